@@ -1,0 +1,1 @@
+//! Internal to mcpgate: targets, installs and the audit pipeline.

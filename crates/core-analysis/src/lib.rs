@@ -1,0 +1,1 @@
+//! Internal to mcpgate: rules and source analysis.

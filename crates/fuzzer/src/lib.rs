@@ -1,0 +1,1 @@
+//! Internal to mcpgate: plans calls and judges what was observed.

@@ -1,0 +1,167 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{EntryKind, Location, Proof, Rule};
+
+crate::word_enum! {
+    /// How bad a finding is.
+    Severity {
+        Low = "low",
+        Medium = "medium",
+        High = "high",
+        Critical = "critical",
+    }
+}
+
+impl Severity {
+    /// One step down, stopping at low.
+    pub fn lowered(self) -> Self {
+        match self {
+            Self::Critical => Self::High,
+            Self::High => Self::Medium,
+            Self::Medium | Self::Low => Self::Low,
+        }
+    }
+}
+
+crate::word_enum! {
+    /// How sure a finding is.
+    Evidence {
+        /// Text matched.
+        Pattern = "pattern",
+        /// There is a data path in the source.
+        Flow = "flow",
+        /// Seen at run time, and again in a fresh jail.
+        Proven = "proven",
+    }
+}
+
+crate::word_enum! {
+    /// Only new findings count towards the verdict.
+    Status {
+        New = "new",
+        Existing = "existing",
+        Accepted = "accepted",
+    }
+}
+
+crate::word_enum! {
+    /// The ways in which a parameter can steer a capability. Source flows and proofs meet on these.
+    Flaw {
+        Shell = "shell",
+        Argument = "argument",
+        Code = "code",
+        Deserialization = "deserialization",
+        Sql = "sql",
+        Path = "path",
+        UrlPath = "url_path",
+        Ssrf = "ssrf",
+    }
+}
+
+impl Flaw {
+    /// The rule that reports this flaw, unless it is the tool's stated job.
+    pub fn rule(self) -> &'static str {
+        match self {
+            Self::Shell => "injection/shell",
+            Self::Argument => "injection/argument",
+            Self::Code => "injection/code",
+            Self::Deserialization => "injection/deserialization",
+            Self::Sql => "injection/sql",
+            Self::Path => "access/path",
+            Self::UrlPath => "access/url-path",
+            Self::Ssrf => "access/ssrf",
+        }
+    }
+
+    /// The rule that reports it as power, for a tool whose stated job it is.
+    pub fn power_rule(self) -> Option<&'static str> {
+        match self {
+            Self::Shell | Self::Argument => Some("privilege/runs-commands"),
+            Self::Code => Some("privilege/runs-code"),
+            Self::Sql => Some("privilege/runs-queries"),
+            Self::Deserialization | Self::Path | Self::UrlPath | Self::Ssrf => None,
+        }
+    }
+}
+
+/// One hop on the way from a parameter to a sink.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Step {
+    pub location: Location,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// Survives moved lines; a second sink is a second finding.
+    pub id: String,
+    pub rule: String,
+    pub cwe: Vec<u32>,
+    pub severity: Severity,
+    pub evidence: Evidence,
+    pub status: Status,
+    /// The kind of entry point that `tool` names. Null for a finding about the whole server.
+    pub entry: Option<EntryKind>,
+    pub tool: Option<String>,
+    /// A path into the arguments, such as `target.name` or `files[]`.
+    pub parameter: Option<String>,
+    /// The sink, else the registration, else the entry file.
+    pub location: Location,
+    /// The normalised sink or span, which tells this finding from its neighbours.
+    pub subject: String,
+    pub message: String,
+    pub remedy: String,
+    /// The source path from the parameter to the sink.
+    pub steps: Vec<Step>,
+    pub proof: Option<Proof>,
+}
+
+impl Finding {
+    /// A finding about the whole server. It gets its id when it joins a [`Server`](crate::Server).
+    pub fn new(
+        rule: &Rule,
+        severity: Severity,
+        evidence: Evidence,
+        location: Location,
+        message: impl Into<String>,
+    ) -> Self {
+        Self {
+            id: String::new(),
+            rule: rule.id.clone(),
+            cwe: rule.cwe.clone(),
+            severity,
+            evidence,
+            status: Status::New,
+            entry: None,
+            tool: None,
+            parameter: None,
+            subject: String::new(),
+            message: message.into(),
+            remedy: rule.remedy_for(&location.path).to_owned(),
+            location,
+            steps: Vec::new(),
+            proof: None,
+        }
+    }
+
+    /// Attributes the finding to an entry point.
+    pub fn on(self, entry: EntryKind, name: &str) -> Self {
+        Self { entry: Some(entry), tool: Some(name.to_owned()), ..self }
+    }
+
+    /// `occurrence` separates sinks that are written identically.
+    pub(crate) fn identity(&self, server_key: &str, occurrence: usize) -> String {
+        let mut id = crate::digest([
+            server_key,
+            &self.rule,
+            self.entry.map_or("", EntryKind::as_str),
+            self.tool.as_deref().unwrap_or_default(),
+            self.parameter.as_deref().unwrap_or_default(),
+            &self.subject,
+            &occurrence.to_string(),
+        ]);
+        id.truncate(16);
+        id
+    }
+}

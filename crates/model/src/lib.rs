@@ -1,0 +1,81 @@
+//! The report, its findings and the risk policy. Does no I/O.
+//!
+//! Internal to mcpgate. The stable interface is the JSON that these types serialise to.
+
+mod capability;
+mod entry;
+mod event;
+mod finding;
+mod location;
+mod proof;
+mod report;
+mod risk;
+mod rule;
+
+pub use capability::{Capabilities, Capability};
+pub use entry::{Declaration, EntryKind};
+pub use event::{Access, Event, Observed};
+pub use finding::{Evidence, Finding, Flaw, Severity, Status, Step};
+pub use location::{Excerpt, Location};
+pub use proof::{Call, Oracle, Plant, Proof, Upstream};
+pub use report::{Gap, Launch, Observer, Report, SCHEMA_VERSION, Server, Tool, ValidCall, Verdict};
+pub use risk::Threshold;
+pub use rule::Rule;
+
+use sha2::{Digest, Sha256};
+
+/// Lower-case hexadecimal SHA-256 of a sequence of fields. Each field is length-prefixed, so that
+/// moving a byte from one field to the next changes the digest.
+pub fn digest<I>(fields: I) -> String
+where
+    I: IntoIterator,
+    I::Item: AsRef<[u8]>,
+{
+    let mut hasher = Sha256::new();
+    for field in fields {
+        let field = field.as_ref();
+        hasher.update((field.len() as u64).to_le_bytes());
+        hasher.update(field);
+    }
+    format!("{:x}", hasher.finalize())
+}
+
+/// Declares a field-less enum whose one spelling serves JSON, TOML, `Display` and `FromStr`.
+macro_rules! word_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        pub enum $name {
+            $($(#[$doc])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.pad(self.as_str())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(format!("expected one of {}", [$($word),+].join(", "))),
+                }
+            }
+        }
+    };
+}
+use word_enum;

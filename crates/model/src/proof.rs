@@ -1,0 +1,90 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Access, EntryKind, Event};
+
+/// One request to an entry point.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Call {
+    pub kind: EntryKind,
+    /// A tool's or a prompt's name, or a resource's URI template.
+    pub name: String,
+    /// For a resource, the values of the template's variables.
+    pub arguments: Value,
+}
+
+crate::word_enum! {
+    /// How the decoy network answers while a call runs. Some sinks sit in fallbacks.
+    #[derive(Default)]
+    Upstream {
+        #[default]
+        Succeeds = "succeeds",
+        Fails = "fails",
+    }
+}
+
+/// Something put into the jail before a call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Plant {
+    File {
+        path: String,
+        content: String,
+    },
+    Program {
+        path: String,
+        script: String,
+    },
+    Folder {
+        path: String,
+    },
+    Link {
+        path: String,
+        target: String,
+    },
+    /// A git repository with a few files and commits.
+    Repository {
+        path: String,
+    },
+}
+
+/// What has to be seen for a proof to hold.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Oracle {
+    /// The marker program named `token` ran.
+    MarkerRan { token: String },
+    /// A decoy at or below `path` was touched in one of these ways.
+    DecoyTouched { path: String, access: Vec<Access> },
+    /// `argument` reached a program as an option of its own.
+    ArgumentSplit { argument: String },
+    /// A request for `token` reached the decoy on loopback.
+    LoopbackReached { token: String },
+    /// The last reply holds `text`, which no call did.
+    ReplyHolds { text: String },
+    /// Of the last two calls, only the first, well-formed one succeeded.
+    OnlyWellFormedSucceeds,
+    /// The decoy secret named `secret` was in the last reply.
+    SecretReturned { secret: String },
+    /// The decoy secret named `secret` was sent to the decoy network.
+    SecretSent { secret: String },
+}
+
+/// A flaw shown at run time, and shown again in a fresh jail.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Proof {
+    /// What happened, as a clause: "the marker program ran".
+    pub effect: String,
+    pub plants: Vec<Plant>,
+    pub upstream: Upstream,
+    /// Valid calls that put the server in the state that the proof needs.
+    pub setup: Vec<Call>,
+    /// The harmless call that did not have the effect. Null when no parameter steers it.
+    pub control: Option<Call>,
+    /// The calls that had the effect. Empty when starting the server is enough.
+    pub calls: Vec<Call>,
+    pub oracle: Oracle,
+    /// What the kernel and the decoys saw.
+    pub events: Vec<Event>,
+}

@@ -1,0 +1,215 @@
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Call, Capabilities, Event, Finding, Location, Rule, Severity, Threshold, risk};
+
+pub const SCHEMA_VERSION: u32 = 1;
+
+crate::word_enum! {
+    /// Ordered so that the greater one wins when verdicts are combined.
+    Verdict {
+        Pass = "pass",
+        Incomplete = "incomplete",
+        Fail = "fail",
+    }
+}
+
+crate::word_enum! {
+    /// What watched the jail's system calls.
+    Observer {
+        Ebpf = "ebpf",
+        Seccomp = "seccomp",
+    }
+}
+
+/// The whole result of an audit. Every format is rendered from this alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Report {
+    pub schema_version: u32,
+    pub mcpgate_version: String,
+    pub verdict: Verdict,
+    /// 0 to 100; that of the worst server.
+    pub score: u8,
+    pub level: Severity,
+    /// The threshold that was applied: a level, a score or `never`.
+    pub fail_on: String,
+    pub servers: Vec<Server>,
+    /// The rules that the findings name.
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Server {
+    /// The package name or the folder: never the server's own word.
+    pub key: String,
+    pub name: String,
+    /// What was scanned: a package with its version, or a folder.
+    pub target: String,
+    /// The server's folder relative to the repository root, ending in a slash. Empty for the root
+    /// itself and for a package. Locations are relative to it.
+    pub root: String,
+    pub verdict: Verdict,
+    pub score: u8,
+    /// Null when nothing ran.
+    pub observer: Option<Observer>,
+    pub launch: Option<Launch>,
+    /// The MCP revision that the server spoke.
+    pub protocol_version: Option<String>,
+    /// SHA-256 digests of what was audited: `code`, and `tools` when the server listed them.
+    pub digests: BTreeMap<String, String>,
+    /// The power of code that runs outside any tool.
+    pub startup: Capabilities,
+    pub gaps: Vec<Gap>,
+    pub tools: Vec<Tool>,
+    pub findings: Vec<Finding>,
+}
+
+/// How the server was started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Launch {
+    /// The command as the jail ran it.
+    pub command: Vec<String>,
+    /// The words given after `--` or in the config.
+    pub words: Vec<String>,
+    /// Extra requirements for a package.
+    pub with: Vec<String>,
+    /// Whether a folder's dependencies were installed.
+    pub install: bool,
+    /// Names of the variables that the user set. Their values never reach a report.
+    pub variables: Vec<String>,
+    /// Variables that were filled in with dummy values.
+    pub dummies: BTreeMap<String, String>,
+    /// Where an HTTP server listened.
+    pub url: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    /// Where it is registered, when the source shows that.
+    pub location: Option<Location>,
+    /// Whether a call got past argument validation into the handler.
+    pub reached: bool,
+    pub capabilities: Capabilities,
+    pub valid_calls: Vec<ValidCall>,
+}
+
+/// A call without any probe in it, and what it did.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ValidCall {
+    pub call: Call,
+    pub succeeded: bool,
+    pub events: Vec<Event>,
+}
+
+/// Something that the audit could not do.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Gap {
+    /// A stable word in kebab case, such as `start-failed`.
+    pub code: String,
+    /// The cause and a remedy. May have several lines, and may quote the server.
+    pub message: String,
+    pub tool: Option<String>,
+    /// Whether the gap makes the audit incomplete.
+    pub blocking: bool,
+}
+
+impl Gap {
+    pub fn blocking(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.to_owned(), message: message.into(), tool: None, blocking: true }
+    }
+
+    pub fn advisory(code: &str, message: impl Into<String>) -> Self {
+        Self { blocking: false, ..Self::blocking(code, message) }
+    }
+
+    pub fn on(self, tool: &str) -> Self {
+        Self { tool: Some(tool.to_owned()), ..self }
+    }
+}
+
+impl Server {
+    /// A server of which nothing is known yet. [`Report::new`] gives it its verdict.
+    pub fn new(key: impl Into<String>, target: impl Into<String>) -> Self {
+        let key = key.into();
+        Self {
+            name: key.clone(),
+            key,
+            target: target.into(),
+            root: String::new(),
+            verdict: Verdict::Incomplete,
+            score: 0,
+            observer: None,
+            launch: None,
+            protocol_version: None,
+            digests: BTreeMap::new(),
+            startup: Capabilities::default(),
+            gaps: Vec::new(),
+            tools: Vec::new(),
+            findings: Vec::new(),
+        }
+    }
+
+    fn conclude(&mut self, threshold: Threshold) {
+        self.identify_findings();
+        self.findings.sort_by_key(|finding| Reverse((finding.severity, finding.evidence)));
+        self.tools.sort_by(|left, right| left.name.cmp(&right.name));
+        self.gaps.sort();
+        self.gaps.dedup();
+        self.score = risk::score(&self.findings);
+        self.verdict = if threshold.is_reached_by(self.score) {
+            Verdict::Fail
+        } else if self.gaps.iter().any(|gap| gap.blocking) {
+            Verdict::Incomplete
+        } else {
+            Verdict::Pass
+        };
+    }
+
+    fn identify_findings(&mut self) {
+        self.findings.sort_by_cached_key(|finding| {
+            let Finding { location, rule, tool, parameter, subject, .. } = finding;
+            (location.clone(), rule.clone(), tool.clone(), parameter.clone(), subject.clone())
+        });
+        let mut occurrences = BTreeMap::<String, usize>::new();
+        for finding in &mut self.findings {
+            let earlier = occurrences.entry(finding.identity(&self.key, 0)).or_default();
+            finding.id = finding.identity(&self.key, *earlier);
+            *earlier += 1;
+        }
+    }
+}
+
+impl Report {
+    /// Applies the policy: ids, order, scores and verdicts. Only the rules in use are kept.
+    pub fn new<'a>(
+        mut servers: Vec<Server>,
+        threshold: Threshold,
+        rules: impl IntoIterator<Item = &'a Rule>,
+    ) -> Self {
+        for server in &mut servers {
+            server.conclude(threshold);
+        }
+        let findings = servers.iter().flat_map(|server| &server.findings);
+        let used: BTreeSet<_> = findings.map(|finding| &finding.rule).collect();
+        let mut rules: Vec<_> =
+            rules.into_iter().filter(|rule| used.contains(&rule.id)).cloned().collect();
+        rules.sort_by(|left, right| left.id.cmp(&right.id));
+        let score = servers.iter().map(|server| server.score).max().unwrap_or(0);
+        let verdict = servers.iter().map(|server| server.verdict).max();
+        Self {
+            schema_version: SCHEMA_VERSION,
+            mcpgate_version: env!("CARGO_PKG_VERSION").to_owned(),
+            verdict: verdict.unwrap_or(Verdict::Incomplete),
+            score,
+            level: risk::level(score),
+            fail_on: threshold.to_string(),
+            servers,
+            rules,
+        }
+    }
+}

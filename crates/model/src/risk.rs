@@ -1,0 +1,94 @@
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Evidence, Finding, Severity, Status};
+
+/// The weight of findings that takes a score half-way up its band.
+const HALF_BAND_WEIGHT: u64 = 100;
+
+/// The risk at which a gate fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Threshold {
+    Level(Severity),
+    Score(u8),
+    Never,
+}
+
+impl Default for Threshold {
+    fn default() -> Self {
+        Self::Level(Severity::High)
+    }
+}
+
+impl Threshold {
+    /// A score of 0 means no finding, which reaches no threshold.
+    pub(crate) fn is_reached_by(self, score: u8) -> bool {
+        match self {
+            Self::Level(severity) => score >= band(severity).0,
+            Self::Score(limit) => score >= limit.max(1),
+            Self::Never => false,
+        }
+    }
+}
+
+impl FromStr for Threshold {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let word = text.trim().to_ascii_lowercase();
+        match (word.parse(), word.parse()) {
+            (Ok(severity), _) => Ok(Self::Level(severity)),
+            (_, Ok(score @ 0..=100)) => Ok(Self::Score(score)),
+            _ if word == "never" => Ok(Self::Never),
+            _ => {
+                Err("expected low, medium, high, critical, a score from 0 to 100, or never".into())
+            }
+        }
+    }
+}
+
+impl fmt::Display for Threshold {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Level(severity) => severity.fmt(formatter),
+            Self::Score(score) => score.fmt(formatter),
+            Self::Never => formatter.pad("never"),
+        }
+    }
+}
+
+/// The lowest and highest score that a worst finding of this severity gives.
+fn band(severity: Severity) -> (u8, u8) {
+    match severity {
+        Severity::Low => (1, 24),
+        Severity::Medium => (25, 49),
+        Severity::High => (50, 74),
+        Severity::Critical => (75, 100),
+    }
+}
+
+pub(crate) fn level(score: u8) -> Severity {
+    let reached = Severity::ALL.iter().copied().filter(|&severity| score >= band(severity).0);
+    reached.max().unwrap_or(Severity::Low)
+}
+
+/// The worst new finding picks the band, and the weight of all of them moves the score inside it.
+/// The arithmetic is integral, so that every platform gives the same verdict.
+pub(crate) fn score(findings: &[Finding]) -> u8 {
+    let counted = || findings.iter().filter(|finding| finding.status == Status::New);
+    let Some(worst) = counted().map(|finding| finding.severity).max() else { return 0 };
+    let weight: u64 = counted().map(|finding| weight(finding, worst)).sum();
+    let (floor, ceiling) = band(worst);
+    let width = u64::from(ceiling - floor) + 1;
+    floor + (width * weight / (weight + HALF_BAND_WEIGHT)) as u8
+}
+
+/// Confidence in per cent, quartered for each step below the worst finding.
+fn weight(finding: &Finding, worst: Severity) -> u64 {
+    let confidence = match finding.evidence {
+        Evidence::Pattern => 30,
+        Evidence::Flow => 60,
+        Evidence::Proven => 100,
+    };
+    confidence >> (2 * (worst as u32 - finding.severity as u32))
+}

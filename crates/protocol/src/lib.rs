@@ -1,0 +1,1 @@
+//! Internal to mcpgate: a raw MCP client.

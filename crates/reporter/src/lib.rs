@@ -1,0 +1,1 @@
+//! Internal to mcpgate: report formats.

@@ -1,0 +1,1 @@
+//! Internal to mcpgate: the jail, its observers and its decoys.
