@@ -1,0 +1,157 @@
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use crate::router::{METHOD_NOT_FOUND, Router};
+use crate::session::Session;
+use crate::{Dialer, Error, Handshake, List, Listing, Notice, Options, Reply};
+use crate::{handshake, http, stream, tasks};
+
+const MAX_PAGES: usize = 1000;
+const MAX_ITEMS: usize = 20_000;
+
+/// One connection to one server. It must be made inside a tokio runtime. Dropping it closes the
+/// server's input, or its HTTP connections.
+pub struct Client {
+    session: Session,
+    /// What the server declared in the handshake.
+    capabilities: Value,
+    /// Aborted on drop.
+    _transport: JoinSet<()>,
+}
+
+impl Client {
+    /// Speaks to a server's standard output and input.
+    pub fn over_stream(
+        reader: impl AsyncRead + Send + Unpin + 'static,
+        writer: impl AsyncWrite + Send + Unpin + 'static,
+        options: Options,
+    ) -> Self {
+        let (router, outgoing) = Router::new(options);
+        let router = Arc::new(router);
+        let mut transport = JoinSet::new();
+        transport.spawn(stream::read(reader, router.clone()));
+        transport.spawn(stream::write(writer, outgoing, router.clone()));
+        Self { session: Session::new(router), capabilities: Value::Null, _transport: transport }
+    }
+
+    /// Speaks Streamable HTTP, or legacy SSE if the server knows nothing else. A dial that fails
+    /// gives [`Error::Closed`].
+    pub fn over_http(dialer: Dialer, url: &str, options: Options) -> Result<Self, Error> {
+        let (router, outgoing) = Router::new(options);
+        let router = Arc::new(router);
+        let mut transport = JoinSet::new();
+        transport.spawn(http::Transport::new(dialer, url, router.clone())?.run(outgoing));
+        Ok(Self { session: Session::new(router), capabilities: Value::Null, _transport: transport })
+    }
+
+    /// Agrees on a protocol version. Some old servers exit or hang on the probe for the modern
+    /// era: after [`Error::Closed`] or [`Error::Timeout`], try a new process with the legacy era.
+    pub async fn connect(&mut self, timeout: Duration) -> Result<Handshake, Error> {
+        let connecting = tokio::time::timeout(timeout, handshake::connect(&mut self.session));
+        let handshake = connecting.await.map_err(|_| Error::Timeout)??;
+        self.capabilities = handshake.capabilities.clone();
+        Ok(handshake)
+    }
+
+    /// Reads every page, all within `timeout`. A list that the server does not have is empty.
+    pub async fn list(&mut self, list: List, timeout: Duration) -> Result<Listing, Error> {
+        let (method, key, capability) = match list {
+            List::Tools => ("tools/list", "tools", "tools"),
+            List::Prompts => ("prompts/list", "prompts", "prompts"),
+            List::Resources => ("resources/list", "resources", "resources"),
+            List::ResourceTemplates => {
+                ("resources/templates/list", "resourceTemplates", "resources")
+            }
+        };
+        // A list is asked for even when undeclared, since a server can hide one that way.
+        let is_declared = !self.capabilities[capability].is_null();
+        let deadline = deadline(timeout);
+        let (mut items, mut cursors, mut bytes) = (Vec::new(), HashSet::new(), 0);
+        let mut seen = HashSet::new();
+        let mut params = json!({});
+        for number in 0..MAX_PAGES {
+            let page = match self.session.request(method, params, &Value::Null, deadline).await? {
+                Ok(page) => page,
+                Err(_) if number > 0 => break,
+                Err(refusal) if refusal.code() == METHOD_NOT_FOUND || !is_declared => {
+                    return Ok(Listing::default());
+                }
+                Err(refusal) => return Err(refusal.into()),
+            };
+            let cursor = page["nextCursor"].clone();
+            let is_new = cursors.insert(cursor.to_string());
+            bytes += page.to_string().len();
+            let fresh = page[key].as_array().into_iter().flatten();
+            // A server that ignores the cursor sends the same page again.
+            let fresh: Vec<_> = fresh.filter(|item| seen.insert(item.to_string())).collect();
+            let is_repeat = !is_new && fresh.is_empty();
+            items.extend(fresh.into_iter().cloned());
+            if cursor.is_null() {
+                return Ok(Listing { items, truncated: false });
+            }
+            let is_full = bytes > self.session.router.options.max_message_bytes;
+            if is_repeat || is_full || items.len() > MAX_ITEMS {
+                break;
+            }
+            params = json!({ "cursor": cursor });
+        }
+        Ok(Listing { items, truncated: true })
+    }
+
+    /// `tool` is the raw definition from [`Client::list`]. A JSON-RPC error is a [`Reply`] too.
+    pub async fn call_tool(
+        &mut self,
+        tool: &Value,
+        arguments: &Value,
+        timeout: Duration,
+    ) -> Result<Reply, Error> {
+        let params = json!({ "name": tool["name"], "arguments": arguments });
+        self.invoke("tools/call", params, tool, timeout).await
+    }
+
+    /// Prompts take only strings, so other values are sent as their JSON text.
+    pub async fn get_prompt(
+        &mut self,
+        name: &str,
+        arguments: &Value,
+        timeout: Duration,
+    ) -> Result<Reply, Error> {
+        let mut params = json!({ "name": name, "arguments": {} });
+        for (key, value) in arguments.as_object().into_iter().flatten() {
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            params["arguments"][key] = text.into();
+        }
+        self.invoke("prompts/get", params, &Value::Null, timeout).await
+    }
+
+    pub async fn read_resource(&mut self, uri: &str, timeout: Duration) -> Result<Reply, Error> {
+        self.invoke("resources/read", json!({ "uri": uri }), &Value::Null, timeout).await
+    }
+
+    /// What the server did besides answering since this was last called, without repeats.
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        self.session.router.take_notices()
+    }
+
+    async fn invoke(
+        &mut self,
+        method: &str,
+        params: Value,
+        tool: &Value,
+        timeout: Duration,
+    ) -> Result<Reply, Error> {
+        let response = tasks::complete(&mut self.session, method, params, tool, deadline(timeout));
+        response.await.map(Reply::new)
+    }
+}
+
+/// The clock overflows on a time-out that stands for "never".
+fn deadline(timeout: Duration) -> Instant {
+    Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()))
+}
