@@ -1,0 +1,131 @@
+//! What the source analysis is given, and what it finds.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use mcpgate_model::{Capability, Declaration, Finding, Flaw, Gap, Location, Step};
+
+/// The files of one server.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    /// A repository, an unpacked package, or a `site-packages` folder.
+    pub root: PathBuf,
+    /// Files that the start command or manifest names, relative to `root`. Always analysed.
+    pub entry_files: Vec<PathBuf>,
+    /// Files or folders, relative to `root`, to which the analysis is restricted. Empty means all.
+    pub only: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Analysis {
+    pub uses_sdk: bool,
+    /// The file that creates the server.
+    pub entry_file: Option<String>,
+    pub entries: Vec<Entry>,
+    /// What runs before any handler does.
+    pub startup: BTreeMap<Capability, Location>,
+    pub variables: Vec<Variable>,
+    /// Findings that are tied to no flow, such as keyword and regex hits.
+    pub findings: Vec<Finding>,
+    pub gaps: Vec<Gap>,
+    /// Of the analysed files' paths and bytes.
+    pub digest: String,
+}
+
+/// A tool, resource or prompt handler. The name is empty when the source does not tell it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub declaration: Declaration,
+    /// The registration.
+    pub location: Location,
+    pub reachable: BTreeMap<Capability, Location>,
+    pub flows: Vec<Flow>,
+    /// Flows that a sound guard clears.
+    pub guarded: Vec<Flow>,
+    /// Strings that the handler compares its parameters with.
+    pub constants: Vec<String>,
+}
+
+/// A data path from a parameter to a sink.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Flow {
+    pub flaw: Flaw,
+    /// A path into the arguments, in wire names: `target.name`, `files[]`.
+    pub parameter: String,
+    pub sink: Location,
+    /// What the sink calls, such as `child_process.exec`.
+    pub callee: String,
+    /// The normalised sink, which survives moved lines and new formatting.
+    pub subject: String,
+    pub guard: Guard,
+    /// Whether the source puts text of its own before the parameter: a command, a folder, a host.
+    pub spliced: bool,
+    pub steps: Vec<Step>,
+}
+
+impl Flow {
+    /// Whether the source states a confinement for this parameter, broken or not.
+    pub fn is_confined(&self) -> bool {
+        let has_base = self.spliced && matches!(self.flaw, Flaw::Path | Flaw::UrlPath | Flaw::Ssrf);
+        has_base || self.guard != Guard::None
+    }
+}
+
+/// What stands between a parameter and a sink.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Guard {
+    /// A confinement that visibly fails.
+    Broken(Weakness),
+    None,
+    /// A check that stops the plain attack and leaves a known way round.
+    Partial(Weakness),
+    /// A check whose effect the analysis cannot tell.
+    Unjudged,
+    Sound,
+}
+
+/// The ways in which a guard is known to fall short.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Weakness {
+    PrefixWithoutSeparator,
+    CheckBeforeResolution,
+    UrlCheckedAsText,
+    HostWithoutBoundary,
+    SwallowedRefusal,
+    DotsStrippedOnce,
+    DecodedAfterCheck,
+    AbsolutePathAllowed,
+    HostNotResolved,
+}
+
+impl Weakness {
+    /// Completes a sentence that starts "..., and".
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::PrefixWithoutSeparator => {
+                "the prefix check has no separator, so a sibling folder with the same prefix passes"
+            }
+            Self::CheckBeforeResolution => "the check runs before `..` is resolved",
+            Self::UrlCheckedAsText => "the URL is checked as text, so another host can pass",
+            Self::HostWithoutBoundary => {
+                "the host check has no dot boundary, so a look-alike domain passes"
+            }
+            Self::SwallowedRefusal => "the check's refusal is swallowed by its own `catch`",
+            Self::DotsStrippedOnce => "removing `../` once leaves one behind in `....//`",
+            Self::DecodedAfterCheck => "the value is decoded after it is checked",
+            Self::AbsolutePathAllowed => "the check refuses `..` but not an absolute path",
+            Self::HostNotResolved => {
+                "the host is checked without being resolved, so a name for a private address passes"
+            }
+        }
+    }
+}
+
+/// An environment variable that the source reads by name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Variable {
+    pub name: String,
+    pub default: Option<String>,
+    /// Best effort: read by subscript, or its absence leads to a throw or an exit.
+    pub required: bool,
+}

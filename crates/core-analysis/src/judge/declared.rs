@@ -1,0 +1,77 @@
+//! What a declaration says about a tool's power.
+
+use std::collections::BTreeSet;
+
+use mcpgate_model::{Capability, Declaration, Flaw};
+use serde_json::Value;
+
+use crate::Rules;
+use crate::rules::vocabulary::Words;
+
+/// The capabilities that the name, description, parameters and annotations own up to.
+pub fn declared_capabilities(declaration: &Declaration, rules: &Rules) -> BTreeSet<Capability> {
+    let mut text = format!("{} {}", declaration.name, without_denials(&declaration.description));
+    let properties = declaration.input_schema["properties"].as_object();
+    for (name, schema) in properties.into_iter().flatten() {
+        text += &format!(" {name} {}", schema["description"].as_str().unwrap_or_default());
+    }
+    text += &format!(" {}", declaration.uri.as_deref().unwrap_or_default());
+    let words = Words::of(&text);
+    let mut declared: BTreeSet<_> = (rules.vocabulary.declares.iter())
+        .filter(|row| {
+            words.has_any(&row.words) || (words.has_any(&row.verbs) && words.has_any(&row.objects))
+        })
+        .map(|row| row.capability)
+        .collect();
+    if declaration.read_only == Some(true) {
+        declared.remove(&Capability::FileWrite);
+    }
+    match declaration.open_world {
+        Some(true) => declared.insert(Capability::NetworkOutbound),
+        Some(false) if declared.contains(&Capability::Database) => false,
+        Some(false) => declared.remove(&Capability::NetworkOutbound),
+        None => false,
+    };
+    declared
+}
+
+/// "Never runs commands" declares nothing, so each clause is cut at its first negation.
+fn without_denials(description: &str) -> String {
+    let is_negation = |word: &str| {
+        let word = word.to_lowercase();
+        matches!(word.as_str(), "no" | "not" | "never" | "without" | "cannot")
+            || word.ends_with("n't")
+    };
+    (description.split(['.', ';', '\n']))
+        .flat_map(|clause| clause.split_whitespace().take_while(|word| !is_negation(word)))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// Whether `parameter` is meant to be a command, code, a query or an argument list.
+pub fn is_stated_job(
+    declaration: &Declaration,
+    parameter: &str,
+    flaw: Flaw,
+    rules: &Rules,
+) -> bool {
+    let path: Vec<_> = parameter.split('.').map(|field| field.trim_end_matches("[]")).collect();
+    let name = Words::of(path.last().unwrap_or(&"")).last();
+    let own_description = description_at(&declaration.input_schema, &path).unwrap_or_default();
+    let context = Words::of(&format!(
+        "{} {} {parameter} {own_description}",
+        declaration.name,
+        without_denials(&declaration.description)
+    ));
+    rules.vocabulary.jobs.iter().filter(|job| job.flaws.contains(&flaw)).any(|job| {
+        name.has_any(&job.parameters)
+            || (name.has_any(&job.vague_parameters) && context.has_any(&job.context))
+    })
+}
+
+fn description_at<'a>(schema: &'a Value, path: &[&str]) -> Option<&'a str> {
+    let field = path.iter().try_fold(schema, |schema, field| {
+        schema.get("items").unwrap_or(schema).get("properties")?.get(field)
+    })?;
+    field["description"].as_str()
+}

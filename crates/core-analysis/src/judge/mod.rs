@@ -1,0 +1,9 @@
+//! Turns flows and capabilities into findings, in the light of what a tool declares.
+
+mod declared;
+mod flow;
+mod privilege;
+
+pub use declared::{declared_capabilities, is_stated_job};
+pub use flow::judge_flow;
+pub use privilege::judge_capabilities;

@@ -1,0 +1,26 @@
+//! The languages that the analysis reads.
+
+use serde::Deserialize;
+
+/// TypeScript counts as JavaScript: the two share their libraries and their run-time behaviour.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Language {
+    Python,
+    #[serde(alias = "typescript")]
+    JavaScript,
+    Go,
+    Rust,
+}
+
+impl Language {
+    pub(crate) fn of(path: &str) -> Option<Self> {
+        match path.rsplit_once('.')?.1 {
+            "py" => Some(Self::Python),
+            "js" | "mjs" | "cjs" | "jsx" | "ts" | "mts" | "cts" | "tsx" => Some(Self::JavaScript),
+            "go" => Some(Self::Go),
+            "rs" => Some(Self::Rust),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Rule files: the catalog of findings, library models and the vocabulary of declarations.
+
+mod catalog;
+mod explain;
+mod file;
+pub(crate) mod vocabulary;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use mcpgate_model::Rule;
+
+pub use catalog::Sample;
+use catalog::CatalogEntry;
+use file::{Problem, RuleFile};
+use vocabulary::Vocabulary;
+
+const EMBEDDED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+
+#[derive(Debug, thiserror::Error)]
+pub enum RulesError {
+    #[error("cannot read rules from {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: std::io::Error },
+    #[error("{} holds no .toml rule file", .0.display())]
+    Empty(PathBuf),
+    #[error("{file}:{line}: {message}")]
+    Invalid { file: String, line: usize, message: String },
+}
+
+/// The embedded rules and the user's, checked and indexed.
+#[derive(Debug, Default)]
+pub struct Rules {
+    catalog: BTreeMap<String, CatalogEntry>,
+    pub(crate) vocabulary: Vocabulary,
+}
+
+impl Rules {
+    /// Loads the embedded rules, then every `.toml` file beneath each of `extra_dirs`.
+    pub fn load(extra_dirs: &[PathBuf]) -> Result<Self, RulesError> {
+        let mut rules = Self::default();
+        for (name, text) in EMBEDDED {
+            rules.add(name, text)?;
+        }
+        for folder in extra_dirs {
+            let paths = rule_files(folder)?;
+            if paths.is_empty() {
+                return Err(RulesError::Empty(folder.clone()));
+            }
+            for path in paths {
+                let bytes = fs::read(&path).map_err(|cause| unreadable(&path, cause))?;
+                rules.add(&path.display().to_string(), &String::from_utf8_lossy(&bytes))?;
+            }
+        }
+        Ok(rules)
+    }
+
+    pub fn get(&self, id: &str) -> Option<&Rule> {
+        self.catalog.get(id).map(|entry| &entry.rule)
+    }
+
+    /// Every rule, in order of id.
+    pub fn iter(&self) -> impl Iterator<Item = &Rule> {
+        self.catalog.values().map(|entry| &entry.rule)
+    }
+
+    /// A server that trips the rule, and its closest safe twin.
+    pub fn sample(&self, id: &str) -> Option<&Sample> {
+        self.catalog.get(id)?.sample.as_ref()
+    }
+
+    /// The rule's page, as plain text.
+    pub fn explain(&self, id: &str) -> Option<String> {
+        self.catalog.get(id).map(explain::text)
+    }
+
+    /// Every rule's page, as one Markdown document.
+    pub fn reference(&self) -> String {
+        explain::markdown(self.catalog.values())
+    }
+
+    fn add(&mut self, name: &str, text: &str) -> Result<(), RulesError> {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        RuleFile::parse(&text).and_then(|file| self.merge(file)).map_err(|problem| {
+            let line = text.bytes().take(problem.offset).filter(|&byte| byte == b'\n').count() + 1;
+            RulesError::Invalid { file: name.to_owned(), line, message: problem.message }
+        })
+    }
+
+    fn merge(&mut self, file: RuleFile) -> Result<(), Problem> {
+        file::each(file.rule, |row| {
+            let entry = CatalogEntry::check(row)?;
+            match self.catalog.insert(entry.rule.id.clone(), entry) {
+                Some(first) => Err(format!("the rule `{}` is already defined", first.rule.id)),
+                None => Ok(()),
+            }
+        })?;
+        self.vocabulary.declares.extend(file.declares);
+        self.vocabulary.jobs.extend(file.job);
+        Ok(())
+    }
+}
+
+fn rule_files(folder: &Path) -> Result<Vec<PathBuf>, RulesError> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder).map_err(|cause| unreadable(folder, cause))? {
+        let entry = entry.map_err(|cause| unreadable(folder, cause))?;
+        let path = entry.path();
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            paths.extend(rule_files(&path)?);
+        } else if path.extension().is_some_and(|extension| extension == "toml") && path.is_file() {
+            paths.push(path);
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn unreadable(path: &Path, cause: std::io::Error) -> RulesError {
+    RulesError::Unreadable { path: path.to_owned(), cause }
+}

@@ -1,0 +1,97 @@
+//! `[[declares]]` and `[[job]]`: the words with which a tool states its power.
+
+use mcpgate_model::{Capability, Flaw};
+use serde::Deserialize;
+
+#[derive(Debug, Default)]
+pub(crate) struct Vocabulary {
+    pub(crate) declares: Vec<Declares>,
+    pub(crate) jobs: Vec<Job>,
+}
+
+/// A capability is declared by one of `words`, or by one of `verbs` together with one of `objects`.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Declares {
+    pub(crate) capability: Capability,
+    #[serde(default)]
+    pub(crate) words: Vec<String>,
+    #[serde(default)]
+    pub(crate) verbs: Vec<String>,
+    #[serde(default)]
+    pub(crate) objects: Vec<String>,
+}
+
+/// How a tool says that a parameter is meant to be a command, code or a query.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Job {
+    pub(crate) flaws: Vec<Flaw>,
+    /// Parameter names that say so by themselves.
+    pub(crate) parameters: Vec<String>,
+    /// Parameter names that say so when the tool or the parameter is described with `context`.
+    #[serde(default)]
+    pub(crate) vague_parameters: Vec<String>,
+    #[serde(default)]
+    pub(crate) context: Vec<String>,
+}
+
+/// Prose or an identifier as lower-case words, for matching whole words and phrases.
+pub(crate) struct Words(Vec<String>);
+
+impl Words {
+    /// Splits at punctuation and at the humps of camel case. A mixed-case word also stays whole,
+    /// so that `JavaScript` and `GitHub` are found.
+    pub(crate) fn of(text: &str) -> Self {
+        let mut words = Vec::new();
+        for token in text.split(|c: char| !c.is_alphanumeric()).filter(|token| !token.is_empty()) {
+            let humps = humps(token);
+            if humps.len() > 1 {
+                words.push(token.to_lowercase());
+            }
+            words.extend(humps);
+        }
+        Self(words)
+    }
+
+    pub(crate) fn last(&self) -> Self {
+        Self(self.0.last().cloned().into_iter().collect())
+    }
+
+    pub(crate) fn has_any(&self, phrases: &[String]) -> bool {
+        phrases.iter().any(|phrase| (0..self.0.len()).any(|start| self.has_at(start, phrase)))
+    }
+
+    fn has_at(&self, start: usize, phrase: &str) -> bool {
+        let mut words = self.0[start..].iter();
+        phrase.split(' ').all(|stem| words.next().is_some_and(|word| is_form_of(word, stem)))
+    }
+}
+
+fn humps(token: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    let (mut start, mut after_lower) = (0, false);
+    for (at, c) in token.char_indices() {
+        if after_lower && c.is_uppercase() {
+            words.push(token[start..at].to_lowercase());
+            start = at;
+        }
+        after_lower = c.is_lowercase();
+    }
+    words.push(token[start..].to_lowercase());
+    words
+}
+
+/// Regular English endings: `runs`, `running`, `saved`, `queries`.
+fn is_form_of(word: &str, stem: &str) -> bool {
+    let root = stem.strip_suffix(['e', 'y']).unwrap_or(stem);
+    let Some(ending) = word.strip_prefix(root) else { return false };
+    if let Some(rest) = word.strip_prefix(stem) {
+        let undoubled = stem.chars().next_back().and_then(|last| rest.strip_prefix(last));
+        if matches!(rest, "" | "s" | "es" | "ed" | "ing") || matches!(undoubled, Some("ed" | "ing"))
+        {
+            return true;
+        }
+    }
+    root != stem && matches!(ending, "ed" | "ing" | "ies" | "ied")
+}
