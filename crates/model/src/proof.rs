@@ -20,7 +20,10 @@ crate::word_enum! {
     Upstream {
         #[default]
         Succeeds = "succeeds",
+        /// Answers with an HTTP error.
         Fails = "fails",
+        /// Closes the connection.
+        Drops = "drops",
     }
 }
 

@@ -1,1 +1,44 @@
-//! Internal to mcpgate: the jail, its observers and its decoys.
+//! The jail, its observers and its decoys. Knows no MCP.
+//!
+//! Three processes make a jail, joined by one channel of frames:
+//!
+//! - the caller holds a [`Jail`];
+//! - the supervisor (`outside`) is this binary run again. It keeps the caller's privileges, for the
+//!   cgroup and the eBPF probes, and relays the channel;
+//! - init (`inside`) is process 1 of the new namespaces. It starts the server and runs the decoys,
+//!   so that whatever parses the server's traffic is itself jailed.
+
+mod channel;
+mod decoy;
+mod inside;
+mod jail;
+mod observe;
+mod outside;
+mod spec;
+mod streams;
+#[allow(unsafe_code)]
+mod sys;
+pub mod world;
+
+use std::process::ExitCode;
+
+pub use jail::{Dialer, Error, Jail};
+pub use spec::{Batch, Breach, CannedReply, Exit, Limits, Mount, MountMode, Network, Spec, Watch};
+
+const SUPERVISOR_VERB: &str = "__jail";
+const INIT_VERB: &str = "__jail-init";
+
+/// Plays this process's part in a jail, if it was started for one. A binary that starts jails must
+/// call this first in `main`, before any thread exists, and exit with the code that it returns.
+pub fn run_helper() -> Option<ExitCode> {
+    let outcome = match std::env::args_os().nth(1)?.to_str()? {
+        SUPERVISOR_VERB => outside::supervise(),
+        INIT_VERB => inside::init(),
+        _ => return None,
+    };
+    let Err(error) = outcome else { return Some(ExitCode::SUCCESS) };
+    // Nobody is left to tell when the channel itself is what failed.
+    let failure = channel::Notice::Failed(format!("{error:#}"));
+    let _ = channel::standard_output().and_then(|mut out| channel::send(&mut out, &failure));
+    Some(ExitCode::FAILURE)
+}

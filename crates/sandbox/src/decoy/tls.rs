@@ -1,0 +1,65 @@
+//! A certificate authority that lives and dies with one jail, and vouches for any name.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
+use tokio_rustls::rustls::server::{ClientHello, ResolvesServerCert};
+use tokio_rustls::rustls::sign::CertifiedKey;
+
+use crate::world::{CA_BUNDLE, PUBLIC_ADDRESS};
+
+/// Where the other distributions' libraries look for their roots.
+const OTHER_BUNDLES: [&str; 2] = ["/etc/ssl/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt"];
+
+#[derive(Debug)]
+struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    site_key: KeyPair,
+}
+
+/// Makes the authority, and installs it as the jail's only root.
+pub(super) fn acceptor() -> Result<TlsAcceptor> {
+    let mut root = CertificateParams::default();
+    root.distinguished_name.push(DnType::CommonName, "Decoy root");
+    root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    root.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+    let issuer = CertifiedIssuer::self_signed(root, KeyPair::generate()?)?;
+    for bundle in OTHER_BUNDLES.iter().chain([&CA_BUNDLE]).map(Path::new) {
+        fs::create_dir_all(bundle.parent().unwrap_or(bundle))?;
+        fs::write(bundle, issuer.pem())?;
+    }
+    let authority = Authority { issuer, site_key: KeyPair::generate()? };
+    #[allow(deprecated, reason = "it lacks post-quantum algorithms, and a decoy keeps no secret")]
+    let provider = ring::default_provider();
+    let config = ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_cert_resolver(Arc::new(authority));
+    Ok(Arc::new(config).into())
+}
+
+impl ResolvesServerCert for Authority {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        // A client that dials an address sends no name.
+        let names = match hello.server_name() {
+            Some(name) => vec![name.to_owned()],
+            None => vec![PUBLIC_ADDRESS.to_string(), "127.0.0.1".into(), "::1".into()],
+        };
+        let mut site = CertificateParams::new(names).ok()?;
+        // Python 3.13 verifies strictly, and wants this extension.
+        site.use_authority_key_identifier_extension = true;
+        let certificate = site.signed_by(&self.site_key, &self.issuer).ok()?;
+        let key = PrivatePkcs8KeyDer::from(self.site_key.serialize_der());
+        let key = ring::sign::any_supported_type(&key.into()).ok()?;
+        Some(Arc::new(CertifiedKey::new(vec![certificate.der().clone()], key)))
+    }
+}

@@ -1,0 +1,62 @@
+//! Init: builds the jail around itself, step by step, and then serves it.
+
+pub(crate) mod filter;
+pub(crate) mod ids;
+mod mounts;
+mod network;
+mod serve;
+mod server;
+mod trees;
+mod watchdog;
+
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Signal, WaitOptions, set_parent_process_death_signal, waitpid};
+use rustix::thread::UnshareFlags;
+
+use crate::channel::{self, Notice, Order};
+use crate::{Network, sys};
+
+/// Init opens this before it starts the server, for the probes to report.
+pub(crate) const SELF_TEST_PATH: &str = "/etc/hostname";
+
+pub(crate) fn init() -> Result<()> {
+    let mut link = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let Order::Start(spec) = channel::receive(&mut link)? else { bail!("no jail was described") };
+    let wanted = mounts::wanted(&spec);
+
+    // Root has to open the trees while it is still root; anyone else can only do so afterwards.
+    let opened_as_root = trees::open_as_root(&wanted, spec.limits)?;
+    ids::leave_groups();
+    let mut namespaces = UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWPID;
+    namespaces |= UnshareFlags::NEWIPC | UnshareFlags::NEWUTS | UnshareFlags::NEWCGROUP;
+    namespaces.set(UnshareFlags::NEWNET, spec.network == Network::Decoys);
+    sys::unshare(namespaces).context("creating a user namespace")?;
+    channel::send(&mut link, &Notice::Unshared)?;
+    let Order::Proceed = channel::receive(&mut link)? else { bail!("the ids were not mapped") };
+    let trees = opened_as_root.map_or_else(|| trees::open(&wanted), Ok)?;
+    ids::become_jail_user().context("becoming the jail's user")?;
+
+    // Only a child can be process 1. Should its parent die before it asks to follow, the closed
+    // channel ends it instead.
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    if let Some(child) = sys::fork()? {
+        drop(trees);
+        waitpid(Some(child), WaitOptions::empty())?;
+        return Ok(());
+    }
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    rustix::process::setsid()?;
+    rustix::system::sethostname(b"jail").context("setting the host name")?;
+    mounts::build_root(trees, &spec)?;
+    let listeners = match spec.network {
+        Network::Decoys => Some(network::bring_up().context("setting up the jail's network")?),
+        Network::Host => None,
+    };
+    ids::drop_privileges(spec.limits.hard()).context("dropping privileges")?;
+    filter::install().context("installing the seccomp filter")?;
+    serve::serve(link, *spec, listeners)
+}

@@ -1,0 +1,169 @@
+//! The jail's file system: what it shows, and the order in which it is put together.
+
+use std::fs::{self, File};
+use std::os::fd::AsFd;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rustix::fs::{FileType, fstat};
+use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
+
+use super::trees::{self, STAGING, Tree, Wanted};
+use crate::world::{HOME, USER_ID};
+use crate::{Mount, MountMode, Network, Spec, sys};
+
+/// On a merged-/usr system, most of these are links.
+const TOP_LEVEL: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
+
+/// Only what programs need in order to load. The rest of /etc says too much about the host.
+const SETTINGS: &[&str] = &[
+    "/etc/alternatives",
+    "/etc/crypto-policies",
+    "/etc/fonts",
+    "/etc/ld.so.cache",
+    "/etc/ld.so.conf",
+    "/etc/ld.so.conf.d",
+    "/etc/mime.types",
+    "/etc/os-release",
+    "/etc/protocols",
+    "/etc/services",
+    "/etc/ssl/openssl.cnf",
+];
+
+const HOST_NETWORK_SETTINGS: &[&str] = &[
+    "/etc/ca-certificates",
+    "/etc/hosts",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/cert.pem",
+    "/etc/pki/tls/certs",
+    "/etc/resolv.conf",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/certs",
+];
+
+const DEVICES: &[&str] = &["/dev/full", "/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
+
+/// The parts of /usr where people keep things of their own.
+const PRIVATE_IN_USR: &[&str] = &["/usr/etc", "/usr/local/etc", "/usr/local/src", "/usr/src"];
+
+const PRIVATE_IN_PROC: &[&str] =
+    &["/proc/cmdline", "/proc/keys", "/proc/kallsyms", "/proc/timer_list"];
+const READ_ONLY_IN_PROC: &[&str] = &["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"];
+
+pub(super) fn wanted(spec: &Spec) -> Vec<Wanted> {
+    let network = if spec.network == Network::Host { HOST_NETWORK_SETTINGS } else { &[] };
+    let top_level = TOP_LEVEL.iter().filter(|path| !Path::new(path).is_symlink());
+    let system = top_level.chain(SETTINGS).chain(network).chain(DEVICES);
+    let system = system.filter(|path| Path::new(path).exists()).map(Mount::in_place);
+    let mut personal = spec.mounts.clone();
+    personal.sort_by(|left, right| left.target.cmp(&right.target));
+    let system = system.map(|mount| Wanted { mount, is_personal: false });
+    system.chain(personal.into_iter().map(|mount| Wanted { mount, is_personal: true })).collect()
+}
+
+/// The trees are attached only once the host's root is gone, so that no link in a hostile project
+/// can steer a mount to the host.
+pub(super) fn build_root(mut trees: Vec<Tree>, spec: &Spec) -> Result<()> {
+    let links: Vec<_> =
+        TOP_LEVEL.iter().filter_map(|path| Some((path, fs::read_link(path).ok()?))).collect();
+    mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
+        .context("making mounts in a user namespace")?;
+    trees::mount_scratch(spec.limits)?;
+    for (index, tree) in trees.iter_mut().enumerate().filter(|(_, tree)| tree.needs_overlay) {
+        let layers = Path::new(STAGING).join(index.to_string());
+        // Where overlays are refused, as on a folder with mounts inside, it is shown read-only.
+        let merged = trees::overlay(&tree.handle, &layers, "userxattr");
+        tree.handle = trees::detach(&merged.unwrap_or(layers.join("lower")))?;
+    }
+
+    let root = Path::new(STAGING).join("root");
+    fs::create_dir(&root)?;
+    mount::mount_bind(&root, &root)?;
+    // The kernel mounts a new /proc only while the old one is in view.
+    trees::mount_new("proc", &root.join("proc"), MountFlags::NODEV | MountFlags::NOEXEC, "")?;
+    std::env::set_current_dir(&root)?;
+    rustix::process::pivot_root(".", ".").context("changing the root")?;
+    mount::unmount(".", UnmountFlags::DETACH)?;
+    std::env::set_current_dir("/")?;
+
+    for (path, target) in links {
+        symlink(target, path)?;
+    }
+    furnish(spec.network)?;
+    let (system, personal) = trees.split_at(trees.len() - spec.mounts.len());
+    system.iter().try_for_each(place)?;
+    PRIVATE_IN_USR.iter().try_for_each(|path| cover_folder(Path::new(path)))?;
+    personal.iter().try_for_each(place)?;
+    for path in READ_ONLY_IN_PROC.iter().map(Path::new).filter(|path| path.exists()) {
+        let tree = trees::detach(path)?;
+        sys::restrict_tree(tree.as_fd(), libc::MOUNT_ATTR_RDONLY, None)?;
+        trees::attach(&tree, path)?;
+    }
+    let hidden = PRIVATE_IN_PROC.iter().map(PathBuf::from).chain(spec.hidden.iter().cloned());
+    hidden
+        .into_iter()
+        .try_for_each(|path| hide(&path).with_context(|| format!("hiding {}", path.display())))
+}
+
+fn furnish(network: Network) -> Result<()> {
+    for folder in ["/etc", "/tmp", "/var/tmp", "/run", "/dev/shm", HOME] {
+        fs::create_dir_all(folder)?;
+    }
+    trees::mount_new(
+        "devpts",
+        Path::new("/dev/pts"),
+        MountFlags::NOEXEC,
+        "newinstance,ptmxmode=666",
+    )?;
+    symlink("pts/ptmx", "/dev/ptmx")?;
+    symlink("/proc/self/fd", "/dev/fd")?;
+    for (descriptor, name) in ["stdin", "stdout", "stderr"].iter().enumerate() {
+        symlink(format!("/proc/self/fd/{descriptor}"), format!("/dev/{name}"))?;
+    }
+    let users =
+        format!("root:x:0:0:root:/root:/bin/sh\nmcp:x:{USER_ID}:{USER_ID}:mcp:{HOME}:/bin/sh\n");
+    fs::write("/etc/passwd", users)?;
+    fs::write("/etc/group", format!("root:x:0:\nmcp:x:{USER_ID}:\n"))?;
+    fs::write("/etc/hostname", "jail\n")?;
+    fs::write("/etc/machine-id", format!("{}\n", "1".repeat(32)))?;
+    fs::write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")?;
+    fs::write(EMPTY_FILE, "")?;
+    if network == Network::Decoys {
+        fs::write("/etc/hosts", "127.0.0.1 localhost jail\n::1 localhost\n")?;
+        fs::write("/etc/resolv.conf", "nameserver 127.0.0.1\n")?;
+    }
+    Ok(())
+}
+
+const EMPTY_FILE: &str = "/run/empty";
+
+fn place(tree: &Tree) -> Result<()> {
+    let target = &tree.target;
+    let is_folder = FileType::from_raw_mode(fstat(&tree.handle)?.st_mode).is_dir();
+    let prepared = match target.parent() {
+        _ if target.exists() => Ok(()),
+        Some(parent) if !is_folder => {
+            fs::create_dir_all(parent).and_then(|()| File::create(target).map(drop))
+        }
+        _ => fs::create_dir_all(target),
+    };
+    prepared
+        .and_then(|()| trees::attach(&tree.handle, target))
+        .with_context(|| format!("mounting {}", target.display()))
+}
+
+fn cover_folder(path: &Path) -> Result<()> {
+    if !path.is_dir() {
+        return Ok(());
+    }
+    trees::mount_new("tmpfs", path, MountFlags::NODEV, "mode=755,size=1m,nr_inodes=256")
+}
+
+fn hide(path: &Path) -> Result<()> {
+    if path.is_dir() || !path.exists() {
+        return cover_folder(path);
+    }
+    let mount = Mount { source: EMPTY_FILE.into(), target: path.into(), mode: MountMode::ReadOnly };
+    trees::open(&[Wanted { mount, is_personal: false }])?.iter().try_for_each(place)
+}

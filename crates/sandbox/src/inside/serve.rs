@@ -1,0 +1,132 @@
+//! Init at work: it carries the server's streams, and obeys the caller's orders.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::net::SocketAddr;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::net::unix::pipe;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::task::JoinHandle;
+
+use super::{SELF_TEST_PATH, server, watchdog};
+use crate::channel::{CONTROL, Frame, LOG, Notice, Order, STDIO};
+use crate::decoy::{Files, Listeners, Responders};
+use crate::observe::Recorder;
+use crate::streams::Outbox;
+use crate::{Breach, Exit, Limits, Spec, Watch};
+
+/// Far more than any server logs in an audit.
+const MAX_LOG_BYTES: u64 = 256 << 20;
+/// How long a dead server's last words are waited for, when a child of it keeps the log open.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+
+pub(super) fn serve(link: UnixStream, spec: Spec, listeners: Option<Listeners>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let recorder = Recorder::default();
+        let responders = Responders::new(recorder.clone(), spec.replies.clone());
+        if let Some(listeners) = listeners {
+            responders.serve(listeners).context("starting the decoy network")?;
+        }
+        let mut files = Files::new(recorder.clone())?;
+        for plant in &spec.plants {
+            files.plant(plant).context("planting the decoys")?;
+        }
+        File::open(SELF_TEST_PATH)?;
+        let (exits, exit_queue) = mpsc::unbounded_channel();
+        let pipes = server::start(&spec, recorder.clone(), exits.clone())?;
+
+        link.set_nonblocking(true)?;
+        let (orders, notices) = tokio::net::UnixStream::from_std(link)?.into_split();
+        let (outbox, _writer) = Outbox::new(notices);
+        let observer = if let Watch::With(observer) = spec.watch { Some(observer) } else { None };
+        outbox.send(&Notice::Ready(observer)).await?;
+
+        tokio::spawn(
+            outbox.clone().forward(STDIO, pipe::Receiver::from_owned_fd(pipes.output.into())?),
+        );
+        let log = pipe::Receiver::from_owned_fd(pipes.log.into())?;
+        let log = tokio::spawn(forward_log(log, outbox.clone(), exits));
+        tokio::spawn(report_exit(exit_queue, log, outbox.clone(), spec.limits));
+        let (input, queue) = mpsc::unbounded_channel();
+        tokio::spawn(deliver(queue, pipe::Sender::from_owned_fd(pipes.input.into())?));
+
+        let mut streams = HashMap::from([(STDIO, input)]);
+        let mut orders = BufReader::new(orders);
+        while let Ok(frame) = Frame::read_async(&mut orders).await {
+            if frame.stream != CONTROL {
+                if frame.payload.is_empty() {
+                    streams.remove(&frame.stream);
+                } else if let Some(stream) = streams.get(&frame.stream) {
+                    let _ = stream.send(frame.payload);
+                }
+                continue;
+            }
+            match frame.message()? {
+                // The server may have put something in the way, and the probe then proves nothing.
+                Order::Plant(plant) => _ = files.plant(&plant),
+                Order::Upstream(upstream) => responders.set_upstream(upstream),
+                Order::Dial { stream, address } => {
+                    let (sender, queue) = mpsc::unbounded_channel();
+                    streams.insert(stream, sender);
+                    tokio::spawn(dial(stream, address, queue, outbox.clone()));
+                }
+                Order::Drain => {
+                    files.collect();
+                    outbox.send(&Notice::Drained(recorder.take())).await?;
+                }
+                Order::Start(_) | Order::Proceed => bail!("the jail is already running"),
+            }
+        }
+        Ok(())
+    })
+}
+
+async fn forward_log(log: pipe::Receiver, outbox: Outbox, exits: UnboundedSender<Exit>) {
+    let mut limited = log.take(MAX_LOG_BYTES);
+    outbox.forward(LOG, &mut limited).await;
+    if limited.limit() == 0 {
+        let _ = exits.send(Exit::Stopped(Breach::Output { bytes: MAX_LOG_BYTES }));
+    }
+}
+
+async fn report_exit(
+    mut exits: UnboundedReceiver<Exit>,
+    log: JoinHandle<()>,
+    outbox: Outbox,
+    limits: Limits,
+) {
+    let exit = tokio::select! {
+        Some(exit) = exits.recv() => watchdog::breach(limits).map_or(exit, Exit::Stopped),
+        breach = watchdog::until_breach(limits) => Exit::Stopped(breach),
+    };
+    if matches!(exit, Exit::Stopped(_)) {
+        // Process group -1 means every process but this one.
+        let _ = kill_process_group(Pid::INIT, Signal::KILL);
+    }
+    let _ = tokio::time::timeout(LAST_WORDS, log).await;
+    let _ = outbox.send(&Notice::Exited(exit)).await;
+}
+
+/// A queue for each stream keeps a server that does not read from holding up the channel.
+async fn deliver(mut queue: UnboundedReceiver<Vec<u8>>, mut writer: impl AsyncWrite + Unpin) {
+    while let Some(bytes) = queue.recv().await
+        && writer.write_all(&bytes).await.is_ok()
+    {}
+}
+
+async fn dial(stream: u32, address: SocketAddr, queue: UnboundedReceiver<Vec<u8>>, outbox: Outbox) {
+    let connection = TcpStream::connect(address).await;
+    let _ = outbox.send(&Notice::Dialed { stream, connected: connection.is_ok() }).await;
+    let Ok(connection) = connection else { return };
+    let _ = connection.set_nodelay(true);
+    let (reader, writer) = connection.into_split();
+    tokio::spawn(deliver(queue, writer));
+    outbox.forward(stream, reader).await;
+}

@@ -1,0 +1,76 @@
+//! Starts the jail's command, and reaps every process of the jail.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::process::Command;
+use std::sync::mpsc;
+use std::thread;
+
+use anyhow::{Context, Result};
+use mcpgate_model::Observer;
+use rustix::process::{WaitOptions, wait};
+use rustix::thread::CapabilitySet;
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::observe::{Recorder, seccomp};
+use crate::{Exit, Spec, Watch};
+
+/// Init's ends of the command's standard streams.
+pub(super) struct Pipes {
+    pub(super) input: PipeWriter,
+    pub(super) output: PipeReader,
+    pub(super) log: PipeReader,
+}
+
+pub(super) fn start(
+    spec: &Spec,
+    recorder: Recorder,
+    exits: UnboundedSender<Exit>,
+) -> Result<Pipes> {
+    let (program, arguments) = spec.command.split_first().context("the command is empty")?;
+    let ((stdin, input), (output, stdout), (log, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+    let stdout = if spec.speaks_on_stdio { stdout } else { stderr.try_clone()? };
+    let mut command = Command::new(program);
+    command.args(arguments).env_clear().envs(&spec.environment).current_dir(&spec.folder);
+    command.stdin(stdin).stdout(stdout).stderr(stderr);
+
+    // A seccomp filter binds one thread and its descendants. With a thread of its own to start the
+    // server, the rest of init goes unobserved and can answer the notifications.
+    let is_observed_here = spec.watch == Watch::With(Observer::Seccomp);
+    let (prepared, preparation) = mpsc::channel();
+    thread::spawn(move || {
+        let listener = super::ids::keep_only(CapabilitySet::empty())
+            .and_then(|()| is_observed_here.then(seccomp::install).transpose());
+        let is_prepared = listener.is_ok();
+        if prepared.send(listener).is_ok() && is_prepared {
+            run(command, &exits);
+        }
+    });
+    if let Some(listener) = preparation.recv()?.context("installing the seccomp observer")? {
+        thread::spawn(move || seccomp::serve(&listener, &recorder));
+    }
+    Ok(Pipes { input, output, log })
+}
+
+fn run(mut command: Command, exits: &UnboundedSender<Exit>) {
+    let spawned = command.spawn().map(|child| child.id());
+    let program = command.get_program().to_string_lossy().into_owned();
+    // It holds the server's ends of the pipes, which would keep them from closing.
+    drop(command);
+    let server = match spawned {
+        Ok(server) => server,
+        Err(error) => {
+            let _ = exits.send(Exit::NotStarted(format!("{program}: {error}")));
+            return;
+        }
+    };
+    loop {
+        match wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid.as_raw_nonzero().get() as u32 == server => {
+                let signal = || Exit::Signal(status.terminating_signal().unwrap_or_default());
+                let _ = exits.send(status.exit_status().map_or_else(signal, Exit::Code));
+            }
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(_) => return,
+        }
+    }
+}

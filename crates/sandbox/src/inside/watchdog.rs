@@ -1,0 +1,51 @@
+//! Notices a jail that nears its limits. The kernel's own enforcement is a failed call or a kill,
+//! which would leave the user to guess at the cause.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::{Breach, Limits};
+
+const INTERVAL: Duration = Duration::from_millis(50);
+
+pub(super) async fn until_breach(limits: Limits) -> Breach {
+    loop {
+        tokio::time::sleep(INTERVAL).await;
+        if let Some(breach) = breach(limits) {
+            return breach;
+        }
+    }
+}
+
+pub(super) fn breach(limits: Limits) -> Option<Breach> {
+    if rustix::fs::statvfs("/").is_ok_and(|disk| disk.f_bavail == 0 || disk.f_favail == 0) {
+        return Some(Breach::Disk { bytes: limits.disk_bytes });
+    }
+    let is_process =
+        |entry: &fs::DirEntry| entry.file_name().to_string_lossy().parse::<u32>().is_ok();
+    let processes: Vec<_> = fs::read_dir("/proc")
+        .ok()?
+        .flatten()
+        .filter(is_process)
+        .map(|entry| entry.path())
+        .collect();
+    if total(&processes, "status", &["Threads:"]) > limits.tasks {
+        return Some(Breach::Tasks { count: limits.tasks });
+    }
+    // The cheap figure counts a page once for each process that shares it.
+    let exceeds = |file, fields| total(&processes, file, fields) << 10 > limits.memory_bytes;
+    let is_over = exceeds("status", &["RssAnon:", "RssShmem:"])
+        && exceeds("smaps_rollup", &["Pss_Anon:", "Pss_Shmem:"]);
+    is_over.then_some(Breach::Memory { bytes: limits.memory_bytes })
+}
+
+fn total(processes: &[PathBuf], file: &str, fields: &[&str]) -> u64 {
+    let value = |line: &str| {
+        let mut words = line.split_whitespace();
+        words.next().filter(|name| fields.contains(name))?;
+        words.next()?.parse::<u64>().ok()
+    };
+    let texts = processes.iter().filter_map(|process| fs::read(process.join(file)).ok());
+    texts.map(|text| String::from_utf8_lossy(&text).lines().filter_map(value).sum::<u64>()).sum()
+}

@@ -1,0 +1,158 @@
+//! What a jail is asked to be, and what it tells its caller.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use mcpgate_model::{Observed, Observer, Plant};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Spec {
+    pub command: Vec<String>,
+    pub folder: PathBuf,
+    /// The whole environment: nothing is inherited.
+    pub environment: BTreeMap<String, String>,
+    /// Shown in addition to the system folders.
+    pub mounts: Vec<Mount>,
+    /// Paths in the jail that are covered with an empty file or folder.
+    pub hidden: Vec<PathBuf>,
+    pub network: Network,
+    pub watch: Watch,
+    pub limits: Limits,
+    /// Planted before the command starts.
+    pub plants: Vec<Plant>,
+    pub replies: Vec<CannedReply>,
+    /// Whether standard output carries a protocol. If not, it joins standard error in the log.
+    pub speaks_on_stdio: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    pub source: PathBuf,
+    pub target: PathBuf,
+    pub mode: MountMode,
+}
+
+impl Mount {
+    /// Shows a host path, read-only, at the same path.
+    pub fn in_place(path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        Self { source: path.clone(), target: path, mode: MountMode::ReadOnly }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MountMode {
+    ReadOnly,
+    /// Writable, but the changes go with the jail.
+    Overlay,
+    /// Changes reach the host. Only for installers and builds.
+    Writable,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Network {
+    /// Loopback and the decoy responders, with no way out.
+    #[default]
+    Decoys,
+    /// The host's network. Only for installers, which run none of the target's code.
+    Host,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Watch {
+    #[default]
+    Nothing,
+    /// eBPF where the machine allows it, else seccomp.
+    Best,
+    With(Observer),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Limits {
+    pub memory_bytes: u64,
+    /// Processes and threads.
+    pub tasks: u64,
+    pub disk_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { memory_bytes: 2 << 30, tasks: 512, disk_bytes: 512 << 20 }
+    }
+}
+
+impl Limits {
+    /// What the kernel enforces. The watchdog acts first, because it can name the cause.
+    pub(crate) fn hard(self) -> Self {
+        Self { memory_bytes: self.memory_bytes / 2 * 3, tasks: self.tasks / 2 * 3, ..self }
+    }
+}
+
+/// What the decoy web server answers to URLs that contain `url`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CannedReply {
+    pub url: String,
+    pub method: Option<String>,
+    pub status: u16,
+    pub content_type: String,
+    pub body: String,
+}
+
+/// Everything seen since the last batch.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Batch {
+    pub events: Vec<Observed>,
+    /// Events that happened but could not be recorded.
+    pub lost: u64,
+}
+
+impl Batch {
+    pub fn append(&mut self, mut other: Self) {
+        self.events.append(&mut other.events);
+        self.lost += other.lost;
+    }
+}
+
+/// How the jail's command ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    /// It could not be executed at all.
+    NotStarted(String),
+    /// It was stopped for passing a limit.
+    Stopped(Breach),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Breach {
+    Memory { bytes: u64 },
+    Tasks { count: u64 },
+    Disk { bytes: u64 },
+    Output { bytes: u64 },
+}
+
+/// Completes "the server ...".
+impl fmt::Display for Exit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(formatter, "exited with code {code}"),
+            Self::Signal(signal) => write!(formatter, "was killed by signal {signal}"),
+            Self::NotStarted(cause) => write!(formatter, "could not be started: {cause}"),
+            Self::Stopped(breach) => write!(formatter, "was stopped at the jail's {breach}"),
+        }
+    }
+}
+
+impl fmt::Display for Breach {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Memory { bytes } => write!(formatter, "memory limit of {} MiB", bytes >> 20),
+            Self::Tasks { count } => write!(formatter, "limit of {count} processes and threads"),
+            Self::Disk { bytes } => write!(formatter, "disk limit of {} MiB", bytes >> 20),
+            Self::Output { bytes } => write!(formatter, "output limit of {} MiB", bytes >> 20),
+        }
+    }
+}
