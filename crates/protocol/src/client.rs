@@ -21,6 +21,8 @@ pub struct Client {
     session: Session,
     /// What the server declared in the handshake.
     capabilities: Value,
+    /// How long silence after the first request is waited out.
+    patience: Duration,
     /// Aborted on drop.
     _transport: JoinSet<()>,
 }
@@ -37,7 +39,7 @@ impl Client {
         let mut transport = JoinSet::new();
         transport.spawn(stream::read(reader, router.clone()));
         transport.spawn(stream::write(writer, outgoing, router.clone()));
-        Self { session: Session::new(router), capabilities: Value::Null, _transport: transport }
+        Self::new(router, handshake::PATIENCE, transport)
     }
 
     /// Speaks Streamable HTTP, or legacy SSE if the server knows nothing else. A dial that fails
@@ -47,14 +49,20 @@ impl Client {
         let router = Arc::new(router);
         let mut transport = JoinSet::new();
         transport.spawn(http::Transport::new(dialer, url, router.clone())?.run(outgoing));
-        Ok(Self { session: Session::new(router), capabilities: Value::Null, _transport: transport })
+        Ok(Self::new(router, handshake::HTTP_PATIENCE, transport))
+    }
+
+    fn new(router: Arc<Router>, patience: Duration, transport: JoinSet<()>) -> Self {
+        let session = Session::new(router);
+        Self { session, capabilities: Value::Null, patience, _transport: transport }
     }
 
     /// Agrees on a protocol version. Some old servers exit or hang on the probe for the modern
     /// era: after [`Error::Closed`] or [`Error::Timeout`], try a new process with the legacy era.
     pub async fn connect(&mut self, timeout: Duration) -> Result<Handshake, Error> {
-        let connecting = tokio::time::timeout(timeout, handshake::connect(&mut self.session));
-        let handshake = connecting.await.map_err(|_| Error::Timeout)??;
+        let connecting = handshake::connect(&mut self.session, self.patience.min(timeout / 2));
+        let handshake =
+            tokio::time::timeout(timeout, connecting).await.map_err(|_| Error::Timeout)??;
         self.capabilities = handshake.capabilities.clone();
         Ok(handshake)
     }

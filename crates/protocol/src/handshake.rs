@@ -16,18 +16,20 @@ use crate::{Era, Error, Handshake, excerpt};
 const LEGACY_VERSIONS: [&str; 5] =
     ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05", "2024-10-07"];
 /// How long a server that is running may take over a request that needs no work.
-const PATIENCE: Duration = Duration::from_millis(500);
+pub(crate) const PATIENCE: Duration = Duration::from_millis(500);
+/// An HTTP server that has taken the connection does answer, but its first answer can be slow.
+pub(crate) const HTTP_PATIENCE: Duration = Duration::from_secs(10);
 
 type Answer = Result<Response, Error>;
 
-pub(crate) async fn connect(session: &mut Session) -> Result<Handshake, Error> {
+pub(crate) async fn connect(session: &mut Session, patience: Duration) -> Result<Handshake, Error> {
     let handshake = match session.router.options.era {
         Some(Era::Modern) => modern(discover(session)?.response().await?)?,
         Some(Era::Legacy) => match initialize(session)?.response().await? {
             Err(refusal) if refusal.is_modern() => modern(discover(session)?.response().await?)?,
             response => legacy(response)?,
         },
-        None => negotiate(session).await?,
+        None => negotiate(session, patience).await?,
     };
     session.era = handshake.era;
     match handshake.era {
@@ -42,15 +44,18 @@ pub(crate) async fn connect(session: &mut Session) -> Result<Handshake, Error> {
     Ok(handshake)
 }
 
-async fn negotiate(session: &mut Session) -> Result<Handshake, Error> {
+async fn negotiate(session: &mut Session, patience: Duration) -> Result<Handshake, Error> {
     let mut probe = discover(session)?;
-    if let Ok(probed) = timeout(PATIENCE, probe.response()).await {
+    if let Ok(probed) = timeout(patience, probe.response()).await {
         return match probed {
             probed if means_modern(&probed) => modern(probed?),
             Ok(_) | Err(Error::Http { .. }) => legacy(initialize(session)?.response().await?),
             Err(error) => Err(error),
         };
     }
+    // The probe alone commits a server of both eras to neither, and `initialize` would then pick
+    // legacy. A real modern request comes first, so that the era does not depend on start-up time.
+    let _commitment = session.send(Era::Modern, "tools/list", json!({}), &Value::Null)?;
     let mut greeting = initialize(session)?;
     tokio::select! {
         biased;
@@ -59,7 +64,7 @@ async fn negotiate(session: &mut Session) -> Result<Handshake, Error> {
                 return legacy(greeting.response().await?);
             }
             match timeout(PATIENCE, greeting.response()).await {
-                // A server of both eras has taken the later request as our choice.
+                // The server has taken the last request as our choice all the same.
                 Ok(Ok(Ok(result))) => legacy(Ok(result)),
                 _ => modern(probed?),
             }
