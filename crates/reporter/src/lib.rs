@@ -1,1 +1,77 @@
-//! Internal to mcpgate: report formats.
+//! Renders a report in each format. Analyses nothing.
+//!
+//! Internal to mcpgate. Much of a report is the audited server's text, and every format keeps that
+//! inert in a terminal and in a CI log.
+
+mod inert;
+mod sarif;
+mod text;
+mod wording;
+
+use std::fmt;
+use std::str::FromStr;
+
+use mcpgate_model::Report;
+
+pub use inert::plain;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Sarif,
+}
+
+impl Format {
+    pub const ALL: &[Self] = &[Self::Text, Self::Json, Self::Sarif];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Json => "json",
+            Self::Sarif => "sarif",
+        }
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.as_str())
+    }
+}
+
+impl FromStr for Format {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Self::ALL.iter().find(|format| text.eq_ignore_ascii_case(format.as_str()));
+        found.copied().ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|format| format.as_str()).collect();
+            format!("expected one of {}", names.join(", "))
+        })
+    }
+}
+
+/// How the text format looks. The other formats ignore it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Style {
+    pub color: bool,
+    /// Prose is wrapped to this many columns. Calls and commands are not, so they can be copied.
+    pub width: usize,
+}
+
+impl Default for Style {
+    fn default() -> Self {
+        Self { color: false, width: 100 }
+    }
+}
+
+/// The whole document, ending in a newline.
+pub fn render(report: &Report, format: Format, style: &Style) -> String {
+    match format {
+        Format::Text => text::render(report, style),
+        Format::Json => inert::json(report),
+        Format::Sarif => inert::json(&sarif::log(report)),
+    }
+}

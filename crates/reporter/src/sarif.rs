@@ -1,0 +1,243 @@
+//! SARIF 2.1.0, within what GitHub and GitLab accept.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use mcpgate_model::{Finding, Gap, Location, Report, Rule, Server, Severity, Status, Verdict};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+use serde_sarif::sarif::{self, ResultLevel};
+
+use crate::{plain, wording};
+
+const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
+/// GitHub keeps no more, and GitLab takes no more.
+const MAX_RESULTS: usize = 5000;
+const MAX_TAGS: usize = 10;
+const MAX_RULE_TEXT: usize = 1024;
+/// GitLab drops a result whose message is longer.
+const MAX_MESSAGE: usize = 2048;
+/// Far below GitHub's 1,000, to keep the file below its 10 MB.
+const MAX_STEPS: usize = 50;
+/// A colon is encoded too, or the first segment could pass for a scheme.
+const ENCODED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~').remove(b'@');
+
+pub(crate) fn log(report: &Report) -> sarif::Sarif {
+    // GitHub ignores `suppressions`, and would open an alert for an accepted finding.
+    let mut findings: Vec<_> = report
+        .servers
+        .iter()
+        .flat_map(|server| server.findings.iter().map(move |finding| (server, finding)))
+        .filter(|(_, finding)| finding.status != Status::Accepted)
+        .collect();
+    findings.sort_by_key(|(_, finding)| Reverse(finding.severity));
+    let left_out = findings.split_off(findings.len().min(MAX_RESULTS)).len();
+
+    // The first finding of each rule is its worst.
+    let mut worst = BTreeMap::new();
+    for (_, finding) in &findings {
+        worst.entry(&finding.rule).or_insert(*finding);
+    }
+    let rules = worst.values().map(|finding| descriptor(report, finding)).collect::<Vec<_>>();
+    let has_base = findings.iter().any(|(_, finding)| finding.status == Status::Existing);
+    let results = findings.iter().map(|(server, finding)| {
+        let index = worst.keys().position(|rule| **rule == finding.rule);
+        result(server, finding, index.unwrap_or_default(), has_base)
+    });
+    let driver = sarif::ToolComponent::builder()
+        .name("mcpgate")
+        .version(&report.mcpgate_version)
+        .semantic_version(&report.mcpgate_version)
+        .rules(rules)
+        .build();
+    let run = sarif::Run::builder()
+        .tool(sarif::Tool::builder().driver(driver).build())
+        .automation_details(sarif::RunAutomationDetails::builder().id(category(report)).build())
+        .column_kind("unicodeCodePoints")
+        .invocations(vec![invocation(report, left_out)])
+        .results(results.collect::<Vec<_>>())
+        .properties(bag(json!({ "verdict": report.verdict, "score": report.score })))
+        .build();
+    sarif::Sarif::builder().schema(SCHEMA).version("2.1.0").runs(vec![run]).build()
+}
+
+/// An upload closes the alerts of earlier ones in its category, so each server has its own.
+fn category(report: &Report) -> String {
+    match &report.servers[..] {
+        [server] => {
+            format!("mcpgate/{}/", utf8_percent_encode(server.key.trim_matches('/'), ENCODED))
+        }
+        _ => "mcpgate/".to_owned(),
+    }
+}
+
+fn invocation(report: &Report, left_out: usize) -> sarif::Invocation {
+    let overflow = (left_out > 0).then(|| {
+        let text = format!("The {left_out} least severe findings are only in the JSON report.");
+        Gap::advisory("too-many-results", text)
+    });
+    let gaps: Vec<_> =
+        report.servers.iter().flat_map(|server| &server.gaps).chain(&overflow).collect();
+    let notification = |gap: &&Gap| {
+        let tool = gap.tool.as_ref().map(|tool| format!("`{tool}`: ")).unwrap_or_default();
+        sarif::Notification::builder()
+            .descriptor(sarif::ReportingDescriptorReference::builder().id(&gap.code).build())
+            .level(if gap.blocking { "error" } else { "warning" })
+            .message(message(&format!("{tool}{}", gap.message)))
+            .build()
+    };
+    let is_complete = report.verdict != Verdict::Incomplete && gaps.iter().all(|gap| !gap.blocking);
+    sarif::Invocation::builder()
+        .execution_successful(is_complete)
+        .tool_execution_notifications(gaps.iter().map(notification).collect::<Vec<_>>())
+        .build()
+}
+
+/// GitHub reads a security severity only from the rule, so it is that of the rule's worst finding.
+fn descriptor(report: &Report, worst: &Finding) -> sarif::ReportingDescriptor {
+    let rule = report.rules.iter().find(|rule| rule.id == worst.rule);
+    let title = rule.map_or(&worst.rule, |rule| &rule.title);
+    let description = wording::unwrapped(rule.map_or(title, |rule| &rule.description));
+    let remedy = wording::unwrapped(rule.map_or(&worst.remedy, |rule| &rule.remedy));
+    let short = |text: &str| {
+        sarif::MultiformatMessageString::builder()
+            .text(wording::shortened(text, MAX_RULE_TEXT))
+            .build()
+    };
+    let help = sarif::MultiformatMessageString::builder()
+        .text(format!("{description}\n\nFix: {remedy}"))
+        .markdown(format!("{description}\n\n**Fix:** {remedy}"));
+    let security_severity = match worst.severity {
+        Severity::Critical => "9.5",
+        Severity::High => "8.0",
+        Severity::Medium => "5.5",
+        Severity::Low => "2.0",
+    };
+    let mut properties = bag(json!({ "security-severity": security_severity }));
+    properties.tags = Some(tags(rule, worst));
+    let configuration =
+        sarif::ReportingConfiguration::builder().level(json!(level(worst.severity)));
+    sarif::ReportingDescriptor::builder()
+        .id(&worst.rule)
+        .short_description(short(title))
+        .full_description(short(&description))
+        .help(help.build())
+        .default_configuration(configuration.build())
+        .properties(properties)
+        .build()
+}
+
+fn tags(rule: Option<&Rule>, finding: &Finding) -> Vec<String> {
+    let owasp = rule.map(|rule| &rule.owasp).filter(|id| !id.is_empty());
+    // GitHub's spelling, then GitLab's.
+    let weaknesses = rule.map_or(&finding.cwe, |rule| &rule.cwe).iter();
+    let weaknesses =
+        weaknesses.flat_map(|id| [format!("external/cwe/cwe-{id:03}"), format!("cwe-{id}")]);
+    let mut seen = BTreeSet::new();
+    let tags = ["security".to_owned()].into_iter().chain(owasp.cloned()).chain(weaknesses);
+    tags.filter(|tag| seen.insert(tag.clone())).take(MAX_TAGS).collect()
+}
+
+fn level(severity: Severity) -> ResultLevel {
+    match severity {
+        Severity::Critical | Severity::High => ResultLevel::Error,
+        Severity::Medium => ResultLevel::Warning,
+        Severity::Low => ResultLevel::Note,
+    }
+}
+
+fn result(server: &Server, finding: &Finding, rule_index: usize, has_base: bool) -> sarif::Result {
+    // GitHub tells alerts apart by this key alone. Its own hash of the line would merge two
+    // findings that share a sink, and its REST API computes none.
+    let fingerprint = BTreeMap::from([("primaryLocationLineHash".to_owned(), finding.id.clone())]);
+    let mut result = sarif::Result::builder()
+        .rule_id(&finding.rule)
+        .rule_index(rule_index as i64)
+        .level(level(finding.severity))
+        .message(message(&story(finding)))
+        .locations(vec![location(server, &finding.location)])
+        .partial_fingerprints(fingerprint)
+        .properties(bag(json!({
+            "id": finding.id,
+            "severity": finding.severity,
+            "evidence": finding.evidence,
+            "tool": finding.tool,
+            "parameter": finding.parameter,
+        })))
+        .build();
+    let state = if finding.status == Status::Existing { "unchanged" } else { "new" };
+    result.baseline_state = has_base.then(|| state.into());
+    result.code_flows = code_flow(server, finding).map(|flow| vec![flow]);
+    result
+}
+
+fn story(finding: &Finding) -> String {
+    let mut lines = vec![wording::shortened(&finding.message, MAX_MESSAGE / 3)];
+    lines.extend(wording::entry_point(finding).map(|entry| format!("In {entry}.")));
+    if let Some(proof) = &finding.proof {
+        lines.push(format!("Proven: {}.", proof.effect));
+        let call = proof.calls.last().map(|call| wording::shortened(&wording::call(call), 400));
+        lines.extend(call.map(|call| format!("Sent: {call}")));
+    }
+    lines.push(format!("Fix: {}", wording::unwrapped(&finding.remedy)));
+    lines.join("\n")
+}
+
+/// The steps, ending at the sink.
+fn code_flow(server: &Server, finding: &Finding) -> Option<sarif::CodeFlow> {
+    let ends_at_sink = finding.steps.last()?.location == finding.location;
+    let steps = finding.steps.iter().map(|step| (&step.location, step.message.as_str()));
+    let sink = (!ends_at_sink).then_some((&finding.location, "reaches the sink"));
+    let mut steps: Vec<_> = steps.chain(sink).collect();
+    if steps.len() > MAX_STEPS {
+        steps.drain(MAX_STEPS - 1..steps.len() - 1);
+    }
+    let locations = steps.into_iter().map(|(place, text)| {
+        let location = sarif::Location { message: Some(message(text)), ..location(server, place) };
+        sarif::ThreadFlowLocation::builder().location(location).build()
+    });
+    let thread = sarif::ThreadFlow::builder().locations(locations.collect::<Vec<_>>()).build();
+    Some(sarif::CodeFlow::builder().thread_flows(vec![thread]).build())
+}
+
+fn location(server: &Server, location: &Location) -> sarif::Location {
+    let start = (location.line.max(1), location.column.max(1));
+    let end = start.max((location.end_line, location.end_column.max(1)));
+    let mut region = sarif::Region::builder().start_line(start.0).build();
+    // Without columns a region is its whole line; an empty one would highlight nothing.
+    if end > start {
+        region.start_column = Some(start.1.into());
+        region.end_line = Some(end.0.into());
+        region.end_column = Some(end.1.into());
+    }
+    let uri = utf8_percent_encode(&wording::path(server, location), ENCODED).to_string();
+    let artifact = sarif::ArtifactLocation::builder().uri(uri).build();
+    let physical = sarif::PhysicalLocation::builder().artifact_location(artifact).region(region);
+    sarif::Location::builder().physical_location(physical.build()).build()
+}
+
+/// In a SARIF message, brackets make links and braces make placeholders.
+fn message(text: &str) -> sarif::Message {
+    let mut escaped = String::new();
+    for next in plain(text).chars() {
+        if escaped.len() + "....".len() + next.len_utf8() > MAX_MESSAGE {
+            escaped.push_str("...");
+            break;
+        }
+        match next {
+            '\\' | '[' | ']' => escaped.extend(['\\', next]),
+            '{' | '}' => escaped.extend([next, next]),
+            _ => escaped.push(next),
+        }
+    }
+    sarif::Message::builder().text(escaped).build()
+}
+
+fn bag(properties: Value) -> sarif::PropertyBag {
+    let entries =
+        properties.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let entries: BTreeMap<_, _> =
+        entries.map(|(key, value)| (key.clone(), value.clone())).collect();
+    sarif::PropertyBag::builder().additional_properties(entries).build()
+}
