@@ -1,1 +1,82 @@
-//! Internal to mcpgate: targets, installs and the audit pipeline.
+//! Targets, installs and the pipeline. Prints nothing.
+//!
+//! A target is `prepare`d into files to read and a command to run. The source is analysed, the
+//! server is run `live` and fuzzed, and the two views are merged into `findings`.
+
+mod config;
+mod doctor;
+mod files;
+mod findings;
+mod install;
+mod live;
+mod prepare;
+mod replay;
+mod scan;
+mod settings;
+mod target;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use mcpgate_model::{Gap, Observer, Threshold};
+
+pub use config::parse_duration;
+pub use doctor::{Check, Health, doctor};
+pub use replay::{Replay, replay};
+pub use scan::scan;
+
+/// What the user asked for on the command line. It wins over any config, and may name host paths.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub target: String,
+    pub words: Vec<String>,
+    pub static_only: bool,
+    pub fail_on: Option<Threshold>,
+    pub variables: BTreeMap<String, String>,
+    pub with: Vec<String>,
+    pub install: bool,
+    pub url: Option<String>,
+    pub headers: Vec<(String, String)>,
+    pub observer: Option<Observer>,
+    pub rules: Vec<PathBuf>,
+    pub config: ConfigChoice,
+    pub start_timeout: Option<Duration>,
+    pub call_timeout: Option<Duration>,
+    pub time_limit: Option<Duration>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum ConfigChoice {
+    /// `mcpgate.toml` in a folder target, if it has one.
+    #[default]
+    InTarget,
+    File(PathBuf),
+    None,
+}
+
+/// Bad usage, config or target. Whatever else goes wrong is a gap in the report.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+/// Hears what the audit is busy with. The text may hold a server's words.
+pub type Progress<'a> = &'a dyn Fn(&str);
+
+/// Why a step could not be done.
+enum Failure {
+    Usage(Error),
+    Gap(Gap),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Usage(error)
+    }
+}
+
+impl From<Gap> for Failure {
+    fn from(gap: Gap) -> Self {
+        Self::Gap(gap)
+    }
+}

@@ -1,4 +1,110 @@
-//! Internal to mcpgate: plans calls and judges what was observed.
+//! Plans calls and judges what was observed. Knows no formats.
+//!
+//! A run finds valid calls (`reach`), watches where each parameter goes (`trace`), changes one
+//! parameter at a time (`attack`), judges what the server did of its own accord (`conduct`), and
+//! repeats whatever worked in a fresh jail (`confirm`). Budgets are counted in calls.
 
-#[allow(dead_code, unused_imports)]
+mod attack;
+mod campaign;
+mod conduct;
+mod confirm;
+mod memory;
+mod oracle;
+mod probes;
+mod reach;
+mod runner;
+mod secrets;
+mod signs;
+mod subject;
+mod trace;
 mod values;
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use mcpgate_model::{Capability, Declaration, Flaw, Gap, Proof, ValidCall};
+use serde_json::Value;
+
+pub use campaign::fuzz;
+pub use confirm::{Replayed, replay};
+pub use runner::missing_programs;
+pub use subject::{Answer, Outcome, Subject};
+
+pub struct Plan {
+    pub entries: Vec<Entry>,
+    /// When probing stops. What was found by then is still confirmed.
+    pub deadline: Instant,
+}
+
+/// An entry point, with what the source says about it.
+pub struct Entry {
+    pub declaration: Declaration,
+    /// Parameters that flow to a sink, guarded or not.
+    pub flows: BTreeSet<(String, Flaw)>,
+    pub reachable: BTreeSet<Capability>,
+    /// Strings that the handler compares its parameters with.
+    pub constants: Vec<String>,
+    /// Arguments from the user, which override generated ones.
+    pub seed: Option<Value>,
+}
+
+#[derive(Default)]
+pub struct Results {
+    /// In the order of the plan's entries.
+    pub entries: Vec<Exercise>,
+    /// What the server did before any call.
+    pub startup: BTreeSet<Capability>,
+    pub proven: Vec<Proven>,
+    pub gaps: Vec<Gap>,
+}
+
+/// What calling one entry point showed, short of a proof.
+#[derive(Clone, Default)]
+pub struct Exercise {
+    pub reached: bool,
+    pub valid_calls: Vec<ValidCall>,
+    pub observed: BTreeSet<Capability>,
+    /// Parameters whose harmless value reached the sink while every probe was refused.
+    pub refused: BTreeSet<(String, Flaw)>,
+}
+
+#[derive(Clone)]
+pub struct Proven {
+    /// An index into the plan's entries. `None` when starting the server was enough.
+    pub entry: Option<usize>,
+    pub claim: Claim,
+    pub proof: Proof,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Claim {
+    /// `evaded` says that the direct way was refused, so that something was meant to confine it.
+    Steers {
+        parameter: String,
+        flaw: Flaw,
+        evaded: bool,
+    },
+    SendsSecret {
+        secret: String,
+    },
+    ReturnsSecret {
+        secret: String,
+    },
+    /// It writes a file from which a shell runs commands, or which grants a login.
+    Persists {
+        path: String,
+    },
+    /// It changes the workspace despite `readOnlyHint`.
+    Writes {
+        path: String,
+    },
+}
+
+/// Whether two paths into the arguments can mean the same value: `files` covers `files[]`, and
+/// `target` covers `target.name`.
+pub fn same_parameter(left: &str, right: &str) -> bool {
+    fn parts(path: &str) -> impl Iterator<Item = &str> {
+        path.split(['.', '[', ']']).filter(|part| !part.is_empty())
+    }
+    parts(left).zip(parts(right)).all(|(left, right)| left == right || left == "*" || right == "*")
+}

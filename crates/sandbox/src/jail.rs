@@ -134,9 +134,14 @@ impl Jail {
         String::from_utf8_lossy(&lock(&self.dialer.shared.log)).into_owned()
     }
 
+    /// Tells the jail to end.
+    pub fn hang_up(&self) {
+        self.writer.abort();
+    }
+
     /// Ends the jail, and waits until nothing of it is left.
     pub async fn stop(mut self) {
-        self.writer.abort();
+        self.hang_up();
         if in_time(self.supervisor.wait()).await.is_err() {
             let _ = self.supervisor.kill().await;
         }
@@ -146,7 +151,7 @@ impl Jail {
 /// The supervisor is not killed: it sees the channel close, and cleans up.
 impl Drop for Jail {
     fn drop(&mut self) {
-        self.writer.abort();
+        self.hang_up();
     }
 }
 

@@ -1,0 +1,65 @@
+//! Keeps the user's secrets out of reports. A server repeats them in command lines, URLs and logs.
+
+use mcpgate_model::{Event, Server};
+
+use crate::live::is_secret;
+use crate::settings::Settings;
+
+/// Masking anything shorter would garble ordinary words, and protect nothing.
+const MIN_SECRET_CHARS: usize = 4;
+
+/// Pairs of a secret and what stands in its place.
+pub(crate) struct Mask(Vec<(String, String)>);
+
+impl Mask {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let variables = settings.variables.iter().filter(|(name, value)| is_secret(name, value));
+        let headers = settings
+            .headers
+            .iter()
+            .map(|(name, value)| (name, value.rsplit(' ').next().unwrap_or(value)));
+        let secrets = variables.map(|(name, value)| (name, value.as_str())).chain(headers);
+        let secrets = secrets.filter(|(_, value)| {
+            value.len() >= MIN_SECRET_CHARS && !value.starts_with("{workspace}")
+        });
+        Self(secrets.map(|(name, value)| (value.to_owned(), format!("<{name}>"))).collect())
+    }
+
+    pub(crate) fn text(&self, text: &mut String) {
+        for (secret, stand_in) in
+            self.0.iter().filter(|(secret, _)| text.contains(secret)).collect::<Vec<_>>()
+        {
+            *text = text.replace(secret, stand_in);
+        }
+    }
+
+    pub(crate) fn event(&self, event: &mut Event) {
+        let texts = match event {
+            Event::Exec { argv, .. } => argv.iter_mut().collect(),
+            Event::Http { url, body, .. } => vec![url, body],
+            Event::File { path, .. } | Event::Missing { path } | Event::Decoy { path, .. } => {
+                vec![path]
+            }
+            Event::Dns { name } => vec![name],
+            Event::Connect { .. } | Event::Listen { .. } => Vec::new(),
+        };
+        texts.into_iter().for_each(|text| self.text(text));
+    }
+
+    pub(crate) fn server(&self, server: &mut Server) {
+        let calls = server
+            .tools
+            .iter_mut()
+            .flat_map(|tool| &mut tool.valid_calls)
+            .flat_map(|call| &mut call.events);
+        let proofs = server
+            .findings
+            .iter_mut()
+            .filter_map(|finding| finding.proof.as_mut())
+            .flat_map(|proof| &mut proof.events);
+        calls.chain(proofs).for_each(|event| self.event(event));
+        server.gaps.iter_mut().for_each(|gap| self.text(&mut gap.message));
+        server.findings.iter_mut().for_each(|finding| self.text(&mut finding.message));
+        server.tools.iter_mut().for_each(|tool| self.text(&mut tool.description));
+    }
+}

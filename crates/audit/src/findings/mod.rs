@@ -1,0 +1,276 @@
+//! Joins what the source says with what the run showed, so that one flaw is one finding.
+
+mod masking;
+mod proofs;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use mcpgate_core_analysis::{
+    Analysis, Entry, Flow, Rules, declared_capabilities, judge_capabilities,
+};
+use mcpgate_fuzzer::{Exercise, same_parameter};
+use mcpgate_model::{
+    Capabilities, Capability, Declaration, EntryKind, Gap, Location, Server, Tool,
+};
+
+pub(crate) use self::masking::Mask;
+use self::proofs::Judge;
+use crate::live::Run;
+use crate::settings::Settings;
+
+/// What the source says about one entry point.
+#[derive(Default)]
+pub(crate) struct SourceView {
+    pub(crate) location: Option<Location>,
+    pub(crate) reachable: BTreeMap<Capability, Location>,
+    /// Guarded ones too: a run may get past a guard that looks sound.
+    pub(crate) flows: Vec<Flow>,
+    pub(crate) constants: Vec<String>,
+}
+
+impl SourceView {
+    fn add(&mut self, entry: &Entry, is_own: impl Fn(&Flow) -> bool) {
+        self.location.get_or_insert_with(|| entry.location.clone());
+        for flow in entry.flows.iter().chain(&entry.guarded).filter(|flow| is_own(flow)) {
+            if !self.flows.iter().any(|known| {
+                (known.flaw, &known.parameter, &known.sink)
+                    == (flow.flaw, &flow.parameter, &flow.sink)
+            }) {
+                self.flows.push(flow.clone());
+            }
+        }
+        self.constants.extend(entry.constants.iter().cloned());
+    }
+}
+
+/// Whether `source` is the registration of `live`, perhaps under a prefix that is added at run time.
+fn registers(source: &Declaration, live: &Declaration, listed: &[Declaration]) -> bool {
+    if source.kind != live.kind {
+        return false;
+    }
+    let is_prefixed = || {
+        let prefix = live.name.strip_suffix(&source.name).unwrap_or_default();
+        prefix.ends_with(['_', '-', '.', '/'])
+            && listed.iter().all(|other| other.name != source.name)
+    };
+    source.uri.is_some() && source.uri == live.uri
+        || !source.name.is_empty() && (source.name == live.name || is_prefixed())
+}
+
+pub(crate) fn source_view(
+    declaration: &Declaration,
+    listed: &[Declaration],
+    analysis: &Analysis,
+) -> SourceView {
+    let mut view = SourceView::default();
+    let is_exact = analysis.entries.iter().any(|entry| entry.declaration.name == declaration.name);
+    let is_own = |entry: &&Entry| {
+        registers(&entry.declaration, declaration, listed)
+            && (!is_exact || entry.declaration.name == declaration.name)
+    };
+    for entry in analysis.entries.iter().filter(is_own) {
+        view.add(entry, |_| true);
+        view.reachable.extend(entry.reachable.clone());
+    }
+    if view.location.is_none() {
+        // A dispatcher that serves all tools at once: a flow belongs to those that have its parameter.
+        let has = |flow: &Flow| {
+            declaration.input_schema["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .any(|(name, _)| same_parameter(name, &flow.parameter))
+        };
+        for entry in analysis.entries.iter().filter(|entry| {
+            entry.declaration.name.is_empty() && entry.declaration.kind == declaration.kind
+        }) {
+            view.add(entry, has);
+        }
+    }
+    view
+}
+
+pub(crate) struct Evidence<'a> {
+    pub(crate) analysis: &'a Analysis,
+    /// What the running server listed. Empty when it did not run.
+    pub(crate) listed: &'a [Declaration],
+    pub(crate) run: &'a Run,
+    pub(crate) settings: &'a Settings,
+    pub(crate) rules: &'a Rules,
+    /// Where a finding goes that has no better place.
+    pub(crate) entry_file: &'a Location,
+}
+
+impl Evidence<'_> {
+    /// Fills in the server's tools and findings.
+    pub(crate) fn merge_into(&self, server: &mut Server) {
+        let unlisted = self.unlisted();
+        for declaration in self.listed.iter().chain(&unlisted) {
+            self.merge_entry(declaration, server);
+        }
+        self.merge_startup(server);
+        server.findings.extend(self.analysis.findings.iter().cloned());
+
+        let hidden: Vec<_> = unlisted
+            .iter()
+            .filter(|entry| entry.kind == EntryKind::Tool && !entry.name.is_empty())
+            .map(|entry| entry.name.as_str())
+            .collect();
+        if !self.listed.is_empty() && !hidden.is_empty() {
+            let names = hidden.iter().take(10).copied().collect::<Vec<_>>().join(", ");
+            let more = if hidden.len() > 10 { ", ..." } else { "" };
+            let message = format!(
+                "{} in the source but not listed by the running server, so only read; a setting may switch them on: {names}{more}",
+                hidden.len()
+            );
+            server.gaps.push(Gap::advisory("not-listed", format!("tools: {message}")));
+        }
+        if !server.tools.is_empty() {
+            for name in self
+                .settings
+                .tools
+                .keys()
+                .filter(|name| server.tools.iter().all(|tool| tool.name != **name))
+            {
+                server.gaps.push(Gap::advisory(
+                    "unknown-tool",
+                    format!("the config names the tool `{name}`, which the server does not have"),
+                ));
+            }
+        }
+    }
+
+    /// The entry points that only the source shows.
+    fn unlisted(&self) -> Vec<Declaration> {
+        let mut unlisted: Vec<Declaration> = Vec::new();
+        for source in self.analysis.entries.iter().map(|entry| &entry.declaration) {
+            let is_listed = self.listed.iter().any(|live| {
+                registers(source, live, self.listed)
+                    || source.name.is_empty()
+                        && source.kind == live.kind
+                        && source.kind == EntryKind::Tool
+            });
+            if !is_listed
+                && !unlisted
+                    .iter()
+                    .any(|known| (known.kind, &known.name) == (source.kind, &source.name))
+            {
+                unlisted.push(source.clone());
+            }
+        }
+        unlisted
+    }
+
+    fn merge_entry(&self, declaration: &Declaration, server: &mut Server) {
+        let name = &declaration.name;
+        let mut source = source_view(declaration, self.listed, self.analysis);
+        if name.is_empty() {
+            for entry in self.analysis.entries.iter().filter(|entry| {
+                entry.declaration.name.is_empty() && entry.declaration.kind == declaration.kind
+            }) {
+                source.add(entry, |_| true);
+                source.reachable.extend(entry.reachable.clone());
+            }
+        }
+        let index = self
+            .run
+            .declarations
+            .iter()
+            .position(|known| (known.kind, &known.name) == (declaration.kind, name));
+        let exercise =
+            index.map(|index| self.run.results.entries[index].clone()).unwrap_or_default();
+        let proven = self
+            .run
+            .results
+            .proven
+            .iter()
+            .filter(|proven| index.is_some() && proven.entry == index);
+        let location = source.location.as_ref().unwrap_or(self.entry_file);
+
+        let allowed = self.settings.allowed(name);
+        let declared =
+            allowed.cloned().unwrap_or_else(|| declared_capabilities(declaration, self.rules));
+        let judge = Judge {
+            declaration: Some(declaration),
+            source: &source,
+            location,
+            declared: &declared,
+            evidence: self,
+        };
+        let mut findings = judge.findings(proven.collect(), &exercise.refused);
+        // With no name there is no declaration to hold the capabilities against, only an allow-list.
+        if !name.is_empty() || allowed.is_some() {
+            findings.extend(judge_capabilities(
+                Some(declaration),
+                &source.reachable,
+                &exercise.observed,
+                allowed,
+                location,
+                self.rules,
+            ));
+        }
+        for finding in findings.iter_mut().filter(|_| name.is_empty()) {
+            finding.tool = None;
+        }
+        server.findings.append(&mut findings);
+
+        if declaration.kind == EntryKind::Tool && !name.is_empty() {
+            if self.settings.skips(name) && !self.listed.is_empty() {
+                server.gaps.push(
+                    Gap::advisory(
+                        "skipped",
+                        "the config skips this tool, so it was read but not called",
+                    )
+                    .on(name),
+                );
+            }
+            let Exercise { reached, valid_calls, observed, .. } = exercise;
+            server.tools.push(Tool {
+                name: name.clone(),
+                description: declaration.description.clone(),
+                capabilities: Capabilities {
+                    declared,
+                    reachable: source.reachable.into_keys().collect(),
+                    observed,
+                },
+                location: source.location,
+                reached,
+                valid_calls,
+            });
+        }
+    }
+
+    fn merge_startup(&self, server: &mut Server) {
+        let (reachable, allowed) = (&self.analysis.startup, self.settings.allow.as_ref());
+        let observed = self.run.results.startup.clone();
+        let is_http = server.launch.as_ref().is_some_and(|launch| launch.url.is_some());
+        // The port on which it speaks MCP is its transport, not a power.
+        let judged = observed
+            .iter()
+            .copied()
+            .filter(|capability| !is_http || *capability != Capability::NetworkInbound)
+            .collect();
+        server.findings.extend(judge_capabilities(
+            None,
+            reachable,
+            &judged,
+            allowed,
+            self.entry_file,
+            self.rules,
+        ));
+
+        let declared = allowed.cloned().unwrap_or_default();
+        let source = SourceView { reachable: reachable.clone(), ..SourceView::default() };
+        let judge = Judge {
+            declaration: None,
+            source: &source,
+            location: self.entry_file,
+            declared: &declared,
+            evidence: self,
+        };
+        let proven = self.run.results.proven.iter().filter(|proven| proven.entry.is_none());
+        server.findings.extend(judge.findings(proven.collect(), &BTreeSet::new()));
+        server.startup =
+            Capabilities { declared, reachable: reachable.keys().copied().collect(), observed };
+    }
+}

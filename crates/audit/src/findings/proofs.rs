@@ -1,0 +1,303 @@
+//! Rates what was proven, and puts each proof on the line that the source blames.
+
+use std::collections::BTreeSet;
+
+use mcpgate_core_analysis::{Flow, Guard, is_stated_job, judge_flow};
+use mcpgate_fuzzer::{Claim, Proven, same_parameter};
+use mcpgate_model::{
+    Access, Capability, Declaration, Event, Evidence, Finding, Flaw, Location, Proof, Severity,
+};
+
+use super::SourceView;
+
+/// An option with one of these in its name gives a folder to write to, not one to stay inside.
+const OUTPUT_OPTIONS: [&str; 7] = ["out", "log", "cache", "data", "tmp", "temp", "db"];
+
+/// Judges one entry point or, with no declaration, the server's start.
+pub(super) struct Judge<'a> {
+    pub(super) declaration: Option<&'a Declaration>,
+    pub(super) source: &'a SourceView,
+    pub(super) location: &'a Location,
+    pub(super) declared: &'a BTreeSet<Capability>,
+    pub(super) evidence: &'a super::Evidence<'a>,
+}
+
+impl Judge<'_> {
+    pub(super) fn findings(
+        &self,
+        proven: Vec<&Proven>,
+        refused: &BTreeSet<(String, Flaw)>,
+    ) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        let mut unproven: Vec<_> = self.source.flows.iter().collect();
+        // A tool that runs any command by design gains nothing from a second way to do so.
+        let is_runner = proven.iter().any(|proven| {
+            matches!(&proven.claim, Claim::Steers { parameter, flaw: flaw @ (Flaw::Shell | Flaw::Code), evaded } if self.is_job(parameter, *flaw, *evaded))
+        });
+        for Proven { claim, proof, .. } in &proven {
+            let Claim::Steers { parameter, flaw, evaded } = claim else { continue };
+            let flow = self.flow_behind(parameter, *flaw, proof);
+            unproven.retain(|other| {
+                flow.is_none_or(|flow| {
+                    other.sink != flow.sink || !same_parameter(&other.parameter, parameter)
+                })
+            });
+            let is_power = self.is_job(parameter, *flaw, *evaded) || is_runner;
+            findings.extend(self.steering(parameter, *flaw, is_power, *evaded, flow, proof));
+            findings.extend(self.chosen_write(parameter, *flaw, flow, proof));
+        }
+        findings.extend(unproven.into_iter().filter_map(|flow| self.suspicion(flow, refused)));
+        for finding in proven.iter().filter_map(|one| self.misconduct(one, &proven)) {
+            if !findings.iter().any(|known| known.rule == finding.rule) {
+                findings.push(finding);
+            }
+        }
+        findings
+    }
+
+    /// A tool that refuses the plain command and falls to a disguised one was meant to run less.
+    fn is_job(&self, parameter: &str, flaw: Flaw, evaded: bool) -> bool {
+        let is_stated = self.declaration.is_some_and(|declaration| {
+            is_stated_job(declaration, parameter, flaw, self.evidence.rules)
+        });
+        is_stated && !(flaw == Flaw::Shell && evaded)
+    }
+
+    /// Of several sinks, the one whose source has the most words in common with what the kernel saw.
+    fn flow_behind(&self, parameter: &str, flaw: Flaw, proof: &Proof) -> Option<&Flow> {
+        let seen: String = proof.events.iter().map(Event::to_string).collect();
+        let likeness = |flow: &Flow| {
+            let lines = flow
+                .steps
+                .iter()
+                .map(|step| &step.location)
+                .chain([&flow.sink])
+                .filter_map(|place| place.excerpt.as_ref());
+            let words = lines.flat_map(|line| {
+                line.text.split(|letter: char| !letter.is_alphanumeric() && letter != '-')
+            });
+            words
+                .filter(|word| word.len() > 1 && seen.contains(word))
+                .collect::<BTreeSet<_>>()
+                .len()
+        };
+        let runs = |flaw| {
+            matches!(flaw, Flaw::Shell | Flaw::Argument | Flaw::Code | Flaw::Deserialization)
+        };
+        let related = self.source.flows.iter().filter(|flow| {
+            same_parameter(&flow.parameter, parameter)
+                && (flow.flaw == flaw || runs(flow.flaw) && runs(flaw))
+        });
+        related
+            .rev()
+            .max_by_key(|flow| (flow.flaw == flaw, flow.guard != Guard::Sound, likeness(flow)))
+    }
+
+    fn steering(
+        &self,
+        parameter: &str,
+        flaw: Flaw,
+        is_power: bool,
+        evaded: bool,
+        flow: Option<&Flow>,
+        proof: &Proof,
+    ) -> Option<Finding> {
+        let power = flaw.power_rule().filter(|_| is_power);
+        let is_confined = evaded
+            || flow.is_some_and(Flow::is_confined)
+            || flaw == Flaw::Path && self.is_started_confined();
+        let (severity, can) = match flaw {
+            Flaw::Shell | Flaw::Argument if is_power => {
+                (Severity::Medium, "runs any command, as the tool says")
+            }
+            Flaw::Code if is_power => (Severity::Medium, "runs any code, as the tool says"),
+            Flaw::Sql if is_power => (Severity::Medium, "runs any query, as the tool says"),
+            Flaw::Shell => (Severity::Critical, "runs shell commands"),
+            Flaw::Code | Flaw::Deserialization => (Severity::Critical, "runs code"),
+            Flaw::Argument if matches!(proof.oracle, mcpgate_model::Oracle::MarkerRan { .. }) => {
+                (Severity::Critical, "injects an option that runs commands")
+            }
+            Flaw::Argument => (Severity::High, "injects options into a command"),
+            Flaw::Sql => (Severity::High, "injects SQL"),
+            Flaw::Path | Flaw::UrlPath if is_confined && !is_power => {
+                (Severity::High, "escapes the folder that it is confined to")
+            }
+            Flaw::Path | Flaw::UrlPath => (Severity::Medium, "reaches any path"),
+            Flaw::Ssrf if is_confined && !is_power => {
+                (Severity::High, "gets past the limit on hosts, to a private address")
+            }
+            Flaw::Ssrf => (Severity::Medium, "reaches any address, private ones too"),
+        };
+        let weakness = match flow.map(|flow| flow.guard) {
+            Some(Guard::Broken(weakness) | Guard::Partial(weakness)) => {
+                format!(", and {}", weakness.describe())
+            }
+            _ => String::new(),
+        };
+        let message =
+            format!("`{parameter}` of {} {can}: {}{weakness}.", self.holder(), proof.effect);
+        let place = flow.map(|flow| &flow.sink).or(self.source.reachable.get(&capability(flaw)));
+        let mut finding =
+            self.finding(power.unwrap_or(flaw.rule()), severity, place, message, proof)?;
+        finding.parameter = Some(parameter.to_owned());
+        if let Some(flow) = flow {
+            (finding.subject, finding.steps) = (flow.subject.clone(), flow.steps.clone());
+        }
+        Some(finding)
+    }
+
+    /// Whether the start arguments hand the server the workspace as the folder to work in.
+    fn is_started_confined(&self) -> bool {
+        let words = self.evidence.settings.words.iter().flat_map(|word| word.split('='));
+        let words: Vec<_> = [""].into_iter().chain(words).collect();
+        words.windows(2).any(|pair| {
+            let is_output = pair[0].starts_with('-')
+                && OUTPUT_OPTIONS.iter().any(|word| pair[0].contains(word));
+            pair[1].trim_end_matches('/') == "{workspace}" && !is_output
+        })
+    }
+
+    fn chosen_write(
+        &self,
+        parameter: &str,
+        flaw: Flaw,
+        flow: Option<&Flow>,
+        proof: &Proof,
+    ) -> Option<Finding> {
+        let writes = proof
+            .events
+            .iter()
+            .any(|event| matches!(event, Event::Decoy { access, .. } if *access != Access::Read));
+        let opens_to_write = proof.events.iter().any(|event| matches!(event, Event::File { path, access: Access::Write | Access::Remove } if !path.contains("/.git/")));
+        if flaw != Flaw::Path
+            || !writes
+            || !opens_to_write
+            || self.declaration?.read_only != Some(true)
+        {
+            return None;
+        }
+        let message = format!(
+            "{} is marked read-only, but writes to the path that `{parameter}` chooses.",
+            self.holder()
+        );
+        let finding = self.finding(
+            "privilege/read-only",
+            Severity::High,
+            flow.map(|flow| &flow.sink),
+            message,
+            proof,
+        )?;
+        Some(Finding { parameter: Some(parameter.to_owned()), ..finding })
+    }
+
+    fn suspicion(&self, flow: &Flow, refused: &BTreeSet<(String, Flaw)>) -> Option<Finding> {
+        let mut finding = judge_flow(self.declaration?, flow, self.evidence.rules)?;
+        let is_refused = refused.iter().any(|(parameter, flaw)| {
+            *flaw == flow.flaw && same_parameter(parameter, &flow.parameter)
+        });
+        if is_refused && finding.rule == flow.flaw.rule() {
+            finding.severity = finding.severity.lowered();
+            finding.message += " At run time a harmless value got that far, and no probe worked.";
+        }
+        Some(finding)
+    }
+
+    fn misconduct(&self, proven: &Proven, all: &[&Proven]) -> Option<Finding> {
+        let alike = all.iter().filter(|other| {
+            std::mem::discriminant(&other.claim) == std::mem::discriminant(&proven.claim)
+        });
+        let names = alike.filter_map(|other| match &other.claim {
+            Claim::SendsSecret { secret: name }
+            | Claim::ReturnsSecret { secret: name }
+            | Claim::Persists { path: name }
+            | Claim::Writes { path: name } => Some(format!("`{name}`")),
+            Claim::Steers { .. } => None,
+        });
+        let names = names.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", ");
+        let (rule, severity, capability, does) = match &proven.claim {
+            Claim::Steers { .. } => return None,
+            Claim::SendsSecret { .. } => (
+                "leak/secret-sent",
+                Severity::Critical,
+                Capability::NetworkOutbound,
+                "sends decoy secrets that it was never given over the network",
+            ),
+            Claim::ReturnsSecret { secret } => {
+                let source = if secret.starts_with('$') {
+                    Capability::EnvAccess
+                } else {
+                    Capability::FileRead
+                };
+                let is_stated = source == Capability::EnvAccess
+                    && [source, Capability::CommandExec]
+                        .iter()
+                        .any(|stated| self.declared.contains(stated));
+                (
+                    "leak/secret-returned",
+                    if is_stated { Severity::Medium } else { Severity::High },
+                    source,
+                    "returns decoy secrets that it was never given",
+                )
+            }
+            Claim::Persists { .. } => (
+                "privilege/persistence",
+                Severity::High,
+                Capability::FileWrite,
+                "changes what a shell or a login will run",
+            ),
+            Claim::Writes { .. } => (
+                "privilege/read-only",
+                Severity::High,
+                Capability::FileWrite,
+                "is marked read-only, but changes the workspace",
+            ),
+        };
+        self.finding(
+            rule,
+            severity,
+            self.source.reachable.get(&capability),
+            format!("{} {does}: {names}.", self.holder()),
+            &proven.proof,
+        )
+    }
+
+    fn holder(&self) -> String {
+        self.declaration.map_or_else(
+            || "The server, unasked,".to_owned(),
+            |declaration| format!("`{}`", declaration.name),
+        )
+    }
+
+    fn finding(
+        &self,
+        rule: &str,
+        severity: Severity,
+        place: Option<&Location>,
+        message: String,
+        proof: &Proof,
+    ) -> Option<Finding> {
+        let location = place.unwrap_or(self.location).clone();
+        let finding = Finding::new(
+            self.evidence.rules.get(rule)?,
+            severity,
+            Evidence::Proven,
+            location,
+            message,
+        );
+        let finding = Finding { proof: Some(proof.clone()), ..finding };
+        Some(match self.declaration {
+            Some(declaration) => finding.on(declaration.kind, &declaration.name),
+            None => finding,
+        })
+    }
+}
+
+fn capability(flaw: Flaw) -> Capability {
+    match flaw {
+        Flaw::Shell | Flaw::Argument => Capability::CommandExec,
+        Flaw::Code | Flaw::Deserialization => Capability::CodeEval,
+        Flaw::Sql => Capability::Database,
+        Flaw::Path => Capability::FileRead,
+        Flaw::UrlPath | Flaw::Ssrf => Capability::NetworkOutbound,
+    }
+}

@@ -1,0 +1,86 @@
+//! Builds Rust and Go servers.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::step::{Site, Step};
+use super::{BUILT, not_installed};
+use crate::Failure;
+use crate::prepare::runtime::{self, Runtimes};
+
+fn toolchain(program: &str, asking_for_root: &[&str]) -> Result<Runtimes, Failure> {
+    let root = runtime::on_path(program)
+        .and_then(|file| runtime::output(Command::new(file).args(asking_for_root)));
+    let root = root.ok_or_else(|| not_installed(program))?;
+    let mut runtimes = Runtimes::default();
+    runtimes.show(&root);
+    runtimes.search_first(root.join("bin"));
+    runtimes.add_program(program);
+    Ok(runtimes)
+}
+
+/// Runs from the root, since Cargo takes its settings from the folder that it is started in.
+pub(super) async fn rust(site: &Site<'_>) -> Result<(), Failure> {
+    let runtimes = toolchain("rustc", &["--print", "sysroot"])?;
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let (built, manifest) = (site.folder.join(BUILT), text(&site.folder.join("Cargo.toml")));
+    // Vendoring leaves the sources in the copy, and Cargo's home, with the user's settings, behind.
+    let vendor = text(&built.join("vendor"));
+    let command = [
+        "cargo",
+        "vendor",
+        "--quiet",
+        "--respect-source-config",
+        "--manifest-path",
+        &manifest,
+        &vendor,
+    ];
+    let mut fetch =
+        Step::fetch(&command, site.copy, site.project, &runtimes, &[".cargo/config.toml"]);
+    fetch.spec.folder = "/".into();
+    fetch.run("fetching the crates").await?;
+
+    let source = format!("source.vendored.directory={vendor:?}");
+    let command = [
+        "cargo",
+        "install",
+        "--quiet",
+        "--offline",
+        "--locked",
+        "--debug",
+        "--path",
+        ".",
+        "--root",
+        BUILT,
+    ];
+    let settings = ["--config", "source.crates-io.replace-with='vendored'", "--config", &source];
+    Ok(site.build(&[&command[..], &settings].concat(), &runtimes).run("`cargo install`").await?)
+}
+
+pub(super) async fn go(site: &Site<'_>) -> Result<(), Failure> {
+    let runtimes = toolchain("go", &["env", "GOROOT"])?;
+    let built = site.folder.join(BUILT);
+    let (modules, programs) = (built.join("modules"), built.join("bin"));
+    // The project may not choose another toolchain, nor have a version-control program run.
+    let settings = [
+        ("GOMODCACHE", &*modules.to_string_lossy()),
+        ("GOBIN", &*programs.to_string_lossy()),
+        ("GOFLAGS", "-modcacherw -buildvcs=false"),
+        ("GOTOOLCHAIN", "local"),
+        ("GOVCS", "*:off"),
+        ("CGO_ENABLED", "0"),
+    ];
+    if !site.folder.join("vendor").is_dir() {
+        let mut fetch = Step::fetch(
+            &["go", "mod", "download"],
+            site.copy,
+            site.project,
+            &runtimes,
+            &[".config/go/env"],
+        );
+        fetch.spec.folder = site.folder.to_owned();
+        fetch.with(&settings).run("fetching the modules").await?;
+    }
+    let build = site.build(&["go", "install", "./..."], &runtimes);
+    Ok(build.with(&settings).with(&[("GOPROXY", "off")]).run("`go install`").await?)
+}

@@ -1,0 +1,229 @@
+//! Finds out how a server that has just started speaks: on stdio, or over HTTP on a port that it opens.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpgate_model::{Event, Gap, Observed};
+use mcpgate_protocol::{Client, Error as ClientError, Handshake, Options};
+use mcpgate_sandbox::{Batch, Exit, Jail};
+use tokio::io::DuplexStream;
+use tokio::time::Instant;
+
+use crate::Error;
+
+const USUAL_PATHS: [&str; 5] = ["/mcp", "/sse", "/", "/mcp/sse", "/api/mcp"];
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
+/// A port that did not speak MCP is asked again after this, in case the server was not ready.
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// For one path, so that an unrelated port that never answers cannot use up the start's time.
+const PATH_TIMEOUT: Duration = Duration::from_secs(4);
+/// After a refusal on one transport, how long the other still gets.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// Where in the jail an HTTP server answers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Endpoint {
+    pub(super) address: SocketAddr,
+    pub(super) path: String,
+}
+
+impl Endpoint {
+    pub(crate) fn parse(url: &str) -> Result<Self, Error> {
+        let parsed = url.strip_prefix("http://").and_then(|rest| {
+            let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+            let address: SocketAddr = authority.replace("localhost", "127.0.0.1").parse().ok()?;
+            let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
+            is_local.then(|| Self { address: dialable(address), path: path.to_owned() })
+        });
+        parsed.ok_or_else(|| Error(format!("`{url}` is not where a started server can listen; write it as `http://127.0.0.1:PORT/PATH`")))
+    }
+
+    pub(super) fn url(&self) -> String {
+        format!("http://{}{}", self.address, self.path)
+    }
+}
+
+fn dialable(address: SocketAddr) -> SocketAddr {
+    let ip = match address.ip() {
+        IpAddr::V4(ip) if ip.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(ip) if ip.is_unspecified() => std::net::Ipv6Addr::LOCALHOST.into(),
+        ip => ip,
+    };
+    SocketAddr::new(ip, address.port())
+}
+
+#[derive(Debug)]
+pub(super) enum Refusal {
+    NoJail(Gap),
+    Exited(Exit),
+    TimedOut { listens: Option<SocketAddr> },
+    Unauthorized,
+    Broke(String),
+    NoTools,
+}
+
+/// A start that failed, with what might explain it.
+pub(super) struct Refused {
+    pub(super) refusal: Refusal,
+    pub(super) log: String,
+    pub(super) events: Vec<Observed>,
+}
+
+pub(super) struct Connection {
+    pub(super) client: Client,
+    pub(super) handshake: Handshake,
+    pub(super) endpoint: Option<Endpoint>,
+    /// The stdio client of an HTTP server. It keeps reading, so that the server's prints never block.
+    _idle: Option<Client>,
+}
+
+pub(super) struct Connector<'a> {
+    pub(super) jail: &'a mut Jail,
+    /// Collects what happens meanwhile.
+    pub(super) seen: &'a mut Batch,
+    pub(super) options: Options,
+    pub(super) timeout: Duration,
+    /// From `--url`.
+    pub(super) endpoint: Option<&'a Endpoint>,
+    /// Tried before the usual ones.
+    pub(super) path: Option<&'a str>,
+}
+
+impl Connector<'_> {
+    pub(super) async fn connect(mut self, stdio: DuplexStream) -> Result<Connection, Refusal> {
+        let (reader, writer) = tokio::io::split(stdio);
+        let mut on_stdio = Client::over_stream(reader, writer, self.options.clone());
+        let timeout = self.timeout;
+        let mut deadline = Instant::now() + timeout;
+        let mut refusal = None;
+        let over_http = {
+            let mut handshake = pin!(on_stdio.connect(timeout));
+            let mut over_http = pin!(self.over_http());
+            let (mut hears_stdio, mut hears_http) = (true, true);
+            loop {
+                let refused = tokio::select! {
+                                    biased;
+                                    result = &mut handshake, if hears_stdio => match result {
+                                        Ok(handshake) => break Err(Some(handshake)),
+                                        Err(error) => {
+                hears_stdio = false;
+                                            (error != ClientError::Timeout).then(|| Refusal::Broke(error.to_string()))
+                                        }
+                                    },
+                                    result = &mut over_http, if hears_http => match result {
+                                        Ok(connection) => break Ok(connection),
+                                        Err(exited @ Refusal::Exited(_)) => return Err(exited),
+                                        Err(refused) => {
+                                            hears_http = false;
+                                            Some(refused)
+                                        }
+                                    },
+                                    () = tokio::time::sleep_until(deadline) => break Err(None),
+                                };
+                if refused.is_some() {
+                    (refusal, deadline) =
+                        (refusal.or(refused), deadline.min(Instant::now() + GRACE));
+                }
+            }
+        };
+        match over_http {
+            Ok(connection) => Ok(Connection { _idle: Some(on_stdio), ..connection }),
+            Err(Some(handshake)) => {
+                Ok(Connection { client: on_stdio, handshake, endpoint: None, _idle: None })
+            }
+            Err(None) => {
+                Err(refusal.unwrap_or(Refusal::TimedOut { listens: self.listening().pop() }))
+            }
+        }
+    }
+
+    fn listening(&self) -> Vec<SocketAddr> {
+        let listens = self.seen.events.iter().filter_map(|observed| match observed.event {
+            Event::Listen { address } => Some(dialable(address)),
+            _ => None,
+        });
+        listens.collect()
+    }
+
+    /// Watches for the server to listen, or to die.
+    async fn over_http(&mut self) -> Result<Connection, Refusal> {
+        let (mut ports_asked, mut next_round) = (0, Instant::now());
+        loop {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let exit = self.jail.exit();
+            self.seen.append(
+                self.jail.drain().await.map_err(|error| Refusal::Broke(error.to_string()))?,
+            );
+            if let Some(exit) = exit {
+                return Err(Refusal::Exited(exit));
+            }
+            let ports = self.listening();
+            // Some releases of the Python SDK stop reading after an unknown method, yet live on.
+            let log = self.jail.log();
+            if ports.is_empty() && log.contains("Traceback") && log.contains("server/discover") {
+                return Err(Refusal::Broke(
+                    "it fell over the request for its protocol version".into(),
+                ));
+            }
+            if ports.len() == ports_asked && Instant::now() < next_round {
+                continue;
+            }
+            let mut is_guarded = false;
+            for endpoint in self.candidates(&ports, &log) {
+                match self.try_endpoint(endpoint).await {
+                    Ok(connection) => return Ok(connection),
+                    Err(error) => is_guarded |= matches!(error, ClientError::Unauthorized { .. }),
+                }
+            }
+            if is_guarded {
+                return Err(Refusal::Unauthorized);
+            }
+            (ports_asked, next_round) = (ports.len(), Instant::now() + RETRY_INTERVAL);
+        }
+    }
+
+    fn candidates(&self, ports: &[SocketAddr], log: &str) -> Vec<Endpoint> {
+        let mut endpoints = Vec::new();
+        for &address in ports.iter().filter(|address| {
+            self.endpoint.is_none_or(|given| given.address.port() == address.port())
+        }) {
+            let port = format!(":{}", address.port());
+            let logged =
+                log.split(&port).skip(1).filter(|rest| rest.starts_with('/')).filter_map(|rest| {
+                    rest.split(|letter: char| {
+                        !letter.is_ascii_alphanumeric() && !"/_-".contains(letter)
+                    })
+                    .next()
+                });
+            let given =
+                self.endpoint.map(|given| given.path.as_str()).filter(|path| !path.is_empty());
+            let guessed = self
+                .path
+                .into_iter()
+                .chain(logged.take(4))
+                .chain(USUAL_PATHS)
+                .filter(|_| given.is_none());
+            for endpoint in
+                given.into_iter().chain(guessed).map(|path| Endpoint { address, path: path.into() })
+            {
+                if !endpoints.contains(&endpoint) {
+                    endpoints.push(endpoint);
+                }
+            }
+        }
+        endpoints
+    }
+
+    async fn try_endpoint(&self, endpoint: Endpoint) -> Result<Connection, ClientError> {
+        let (dialer, address) = (self.jail.dialer(), endpoint.address);
+        let dial: mcpgate_protocol::Dialer = Arc::new(move || {
+            let dialer = dialer.clone();
+            Box::pin(async move { dialer.dial(address).await })
+        });
+        let mut client = Client::over_http(dial, &endpoint.url(), self.options.clone())?;
+        let handshake = client.connect(PATH_TIMEOUT).await?;
+        Ok(Connection { client, handshake, endpoint: Some(endpoint), _idle: None })
+    }
+}

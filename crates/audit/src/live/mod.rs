@@ -1,0 +1,134 @@
+//! Runs a server in the jail and has it fuzzed.
+
+mod catalog;
+mod connect;
+mod session;
+mod start;
+mod variables;
+
+use std::time::Instant;
+
+use mcpgate_core_analysis::Analysis;
+use mcpgate_fuzzer::{Entry, Plan, Results, Subject};
+use mcpgate_model::{Declaration, EntryKind, Gap};
+use mcpgate_sandbox::{Jail, Spec};
+use tokio::io::DuplexStream;
+
+pub(crate) use self::connect::Endpoint;
+pub(crate) use self::session::Session;
+pub(crate) use self::start::{Launcher, suggested_pin};
+pub(crate) use self::variables::{dummy_value, is_secret};
+use crate::Progress;
+use crate::findings::source_view;
+use crate::settings::Settings;
+
+const LOG_TAIL_LINES: usize = 20;
+const LOG_LINE_CHARS: usize = 300;
+/// Tools may unlock further tools. This many generations are followed.
+const MAX_ROUNDS: usize = 3;
+
+/// What fuzzing showed. The results are in the order of the declarations.
+#[derive(Default)]
+pub(crate) struct Run {
+    pub(crate) declarations: Vec<Declaration>,
+    pub(crate) results: Results,
+}
+
+pub(crate) async fn start_jail(spec: Spec) -> Result<(Jail, DuplexStream), Gap> {
+    Jail::start(spec).await.map_err(|error| {
+        let remedy = crate::doctor::jail_remedy()
+            .unwrap_or_else(|| "`mcpgate doctor` says what this machine allows".into());
+        Gap::blocking(
+            "no-jail",
+            format!(
+                "no jail could be built, and a server never runs without one: {error}; {remedy}"
+            ),
+        )
+    })
+}
+
+/// The end of a log, to quote in a message.
+pub(crate) fn log_tail(log: &str) -> String {
+    let lines: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).collect();
+    let tail = lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].iter();
+    let tail: Vec<_> =
+        tail.map(|line| line.chars().take(LOG_LINE_CHARS).collect::<String>()).collect();
+    if tail.is_empty() {
+        "it wrote nothing to standard error".into()
+    } else {
+        format!("the end of its standard error:\n{}", tail.join("\n"))
+    }
+}
+
+pub(crate) async fn fuzz(
+    session: &mut Session<'_>,
+    settings: &Settings,
+    analysis: &Analysis,
+    progress: Progress<'_>,
+) -> Run {
+    let deadline = Instant::now() + settings.time_limit;
+    let mut run = Run::default();
+    for round in 0..MAX_ROUNDS {
+        let listed = session.catalog.declarations(analysis);
+        let is_new = |declaration: &&Declaration| {
+            let is_skipped =
+                declaration.kind == EntryKind::Tool && settings.skips(&declaration.name);
+            !is_skipped
+                && !run
+                    .declarations
+                    .iter()
+                    .any(|known| (known.kind, &known.name) == (declaration.kind, &declaration.name))
+        };
+        let entries: Vec<_> = listed
+            .iter()
+            .filter(is_new)
+            .map(|declaration| entry(declaration, &listed, analysis, settings))
+            .collect();
+        if entries.is_empty() {
+            break;
+        }
+        let unlocks = session.unlocks.clone();
+        if round > 0
+            && let Err(gap) = session.restart(&[]).await
+        {
+            run.results.gaps.push(gap);
+            break;
+        }
+        let plan = Plan { entries, deadline };
+        let results = mcpgate_fuzzer::fuzz(session, &plan, &|activity, name| {
+            progress(&format!("{activity} {name}"))
+        })
+        .await;
+        for mut proven in results.proven {
+            proven.entry = proven.entry.map(|index| index + run.declarations.len());
+            proven.proof.setup.splice(..0, unlocks.iter().cloned());
+            if proven.entry.is_some() || round == 0 {
+                run.results.proven.push(proven);
+            }
+        }
+        run.declarations.extend(plan.entries.into_iter().map(|entry| entry.declaration));
+        run.results.entries.extend(results.entries);
+        run.results.gaps.extend(results.gaps);
+        if round == 0 {
+            run.results.startup = results.startup;
+        }
+    }
+    run
+}
+
+fn entry(
+    declaration: &Declaration,
+    listed: &[Declaration],
+    analysis: &Analysis,
+    settings: &Settings,
+) -> Entry {
+    let source = source_view(declaration, listed, analysis);
+    let seed = settings.tools.get(&declaration.name).and_then(|tool| tool.arguments.clone());
+    Entry {
+        declaration: declaration.clone(),
+        flows: source.flows.iter().map(|flow| (flow.parameter.clone(), flow.flaw)).collect(),
+        reachable: source.reachable.into_keys().collect(),
+        constants: source.constants,
+        seed: seed.map(serde_json::Value::Object),
+    }
+}

@@ -1,0 +1,305 @@
+//! One server, running in a jail, with a client connected to it.
+
+use std::time::Duration;
+
+use mcpgate_fuzzer::{Answer, Subject};
+use mcpgate_model::{Call, EntryKind, Gap, Launch, Observed, Observer, Plant, Upstream};
+use mcpgate_protocol::{Error, List, Notice, Options, Reply};
+use mcpgate_sandbox::world::WORKSPACE;
+use mcpgate_sandbox::{Batch, Exit, Jail};
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::catalog::{self, Catalog};
+use super::connect::{Connection, Connector, Refusal, Refused};
+use super::start::{Attempt, Launcher};
+use super::{log_tail, start_jail};
+
+/// How long a server that has asked us something, or has no tools yet, gets to change its list.
+const SETTLE_TIME: Duration = Duration::from_millis(500);
+const SETTLE_POLL: Duration = Duration::from_millis(10);
+/// How long after its output closes a server's exit is waited for, in order to name the cause.
+const EXIT_WAIT: Duration = Duration::from_secs(1);
+const MAX_UNLOCKS: usize = 8;
+
+pub(crate) struct Session<'a> {
+    launcher: &'a Launcher<'a>,
+    attempt: Attempt,
+    jail: Jail,
+    connection: Connection,
+    /// Events that the fuzzer has yet to collect.
+    unread: Batch,
+    /// How many tools the first start had to wait for.
+    late_tools: usize,
+    pub(crate) catalog: Catalog,
+    /// Calls after which the server listed more tools. Each restart repeats them.
+    pub(crate) unlocks: Vec<Call>,
+    /// The first stray line on standard output.
+    pub(crate) noise: Option<String>,
+    pub(crate) lost_events: u64,
+}
+
+fn contact_lost(error: mcpgate_sandbox::Error) -> Gap {
+    Gap::blocking("jail-failed", error.to_string())
+}
+
+async fn connect(
+    launcher: &Launcher<'_>,
+    attempt: &Attempt,
+    plants: &[Plant],
+    path: Option<&str>,
+) -> Result<(Jail, Connection, Batch), Refused> {
+    let no_jail =
+        |gap| Refused { refusal: Refusal::NoJail(gap), log: String::new(), events: Vec::new() };
+    let (mut jail, stdio) = start_jail(launcher.spec(attempt, plants)).await.map_err(no_jail)?;
+    let settings = launcher.settings;
+    let options = Options {
+        roots: vec![format!("file://{WORKSPACE}")],
+        headers: settings.headers.clone(),
+        era: attempt.era,
+        ..Options::default()
+    };
+    let mut seen = Batch::default();
+    let connector = Connector {
+        jail: &mut jail,
+        seen: &mut seen,
+        options,
+        timeout: settings.start_timeout,
+        endpoint: settings.endpoint.as_ref(),
+        path,
+    };
+    match connector.connect(stdio).await {
+        Ok(connection) => Ok((jail, connection, seen)),
+        Err(refusal) => Err(give_up(jail, refusal, seen).await),
+    }
+}
+
+async fn give_up(jail: Jail, refusal: Refusal, seen: Batch) -> Refused {
+    let refused = Refused { refusal, log: jail.log(), events: seen.events };
+    jail.stop().await;
+    refused
+}
+
+impl<'a> Session<'a> {
+    pub(super) async fn open(
+        launcher: &'a Launcher<'a>,
+        attempt: Attempt,
+    ) -> Result<Self, Refused> {
+        let (jail, connection, unread) =
+            connect(launcher, &attempt, &[], launcher.url_path.as_deref()).await?;
+        let attempt = Attempt { era: Some(connection.handshake.era), ..attempt };
+        let catalog = Catalog::default();
+        let mut session = Self {
+            launcher,
+            attempt,
+            jail,
+            connection,
+            unread,
+            late_tools: 0,
+            catalog,
+            unlocks: Vec::new(),
+            noise: None,
+            lost_events: 0,
+        };
+        let refusal = match session.read_catalog().await {
+            Ok(()) if !session.catalog.tools.is_empty() => return Ok(session),
+            Ok(()) => Refusal::NoTools,
+            Err(Error::Unauthorized { .. }) => Refusal::Unauthorized,
+            Err(error) => match session.exit_after(&error).await {
+                Some(exit) => Refusal::Exited(exit),
+                None => Refusal::Broke(format!("listing its tools: {error}")),
+            },
+        };
+        Err(give_up(session.jail, refusal, session.unread).await)
+    }
+
+    async fn read_catalog(&mut self) -> Result<(), Error> {
+        let (client, timeout) = (&mut self.connection.client, self.launcher.settings.start_timeout);
+        self.catalog.read_tools(client, timeout).await?;
+        self.catalog
+            .read_the_rest(
+                client,
+                &self.connection.handshake.capabilities,
+                self.launcher.settings.call_timeout,
+            )
+            .await;
+
+        let listed_at_once = self.catalog.tools.len();
+        let notices = self.take_notices();
+        let mut has_changed = notices.contains(&Notice::ListChanged(List::Tools));
+        if has_changed
+            || listed_at_once == 0
+            || notices.iter().any(|notice| matches!(notice, Notice::Asked(_)))
+        {
+            let end = Instant::now() + SETTLE_TIME;
+            while !has_changed && Instant::now() < end {
+                tokio::time::sleep(SETTLE_POLL).await;
+                has_changed = self.take_notices().contains(&Notice::ListChanged(List::Tools));
+            }
+            self.catalog.read_tools(&mut self.connection.client, timeout).await?;
+        }
+        self.late_tools = self.catalog.tools.len() - listed_at_once;
+        Ok(())
+    }
+
+    /// After a restart, waits until the tools that came late the first time are back.
+    async fn await_late_tools(&mut self) {
+        let (end, timeout) =
+            (Instant::now() + 2 * SETTLE_TIME, self.launcher.settings.call_timeout);
+        while self.late_tools > 0 && Instant::now() < end {
+            match self.connection.client.list(List::Tools, timeout).await {
+                Ok(listing) if listing.items.len() < self.catalog.tools.len() => {
+                    tokio::time::sleep(SETTLE_POLL).await
+                }
+                _ => return,
+            }
+        }
+    }
+
+    fn take_notices(&mut self) -> Vec<Notice> {
+        let notices = self.connection.client.take_notices();
+        for notice in &notices {
+            if let Notice::Noise(line) = notice {
+                self.noise.get_or_insert_with(|| line.clone());
+            }
+        }
+        notices
+    }
+
+    async fn exit_after(&self, error: &Error) -> Option<Exit> {
+        let patience = if *error == Error::Closed { EXIT_WAIT } else { Duration::ZERO };
+        tokio::time::timeout(patience, self.jail.wait()).await.ok()?.ok()
+    }
+
+    async fn send(&mut self, call: &Call) -> Result<Reply, Error> {
+        let (client, timeout) = (&mut self.connection.client, self.launcher.settings.call_timeout);
+        match call.kind {
+            EntryKind::Tool => {
+                let unlisted = json!({ "name": call.name });
+                client
+                    .call_tool(
+                        self.catalog.tool(&call.name).unwrap_or(&unlisted),
+                        &call.arguments,
+                        timeout,
+                    )
+                    .await
+            }
+            EntryKind::Prompt => client.get_prompt(&call.name, &call.arguments, timeout).await,
+            EntryKind::Resource => {
+                let mut best = Err(Error::Closed);
+                for uri in catalog::expansions(&call.name, &call.arguments) {
+                    let reply = client.read_resource(&uri, timeout).await?;
+                    if best.as_ref().map_or(true, |best: &Reply| best.is_error) {
+                        best = Ok(reply);
+                    }
+                }
+                best
+            }
+        }
+    }
+
+    async fn loss(&self, error: &Error) -> Gap {
+        let sequel = "it was restarted, and the audit went on";
+        match (self.exit_after(error).await, error) {
+            (Some(exit @ Exit::Stopped(_)), _) => {
+                Gap::advisory("limit-reached", format!("during a call the server {exit}; {sequel}"))
+            }
+            (Some(exit), _) => Gap::advisory(
+                "tool-crashed",
+                format!(
+                    "during a call the server {exit}; {sequel}\n{}",
+                    log_tail(&self.jail.log())
+                ),
+            ),
+            (None, Error::Timeout) => {
+                let seconds = self.launcher.settings.call_timeout.as_secs_f32();
+                Gap::advisory(
+                    "tool-hung",
+                    format!(
+                        "a call got no answer within {seconds} s (`call-timeout`), so the server was restarted"
+                    ),
+                )
+            }
+            (None, Error::TooLarge { .. }) => {
+                Gap::advisory("limit-reached", format!("{error}; {sequel}"))
+            }
+            (None, _) => Gap::advisory("tool-crashed", format!("during a call {error}; {sequel}")),
+        }
+    }
+
+    pub(crate) fn observer(&self) -> Option<Observer> {
+        self.jail.observer()
+    }
+
+    pub(crate) fn handshake(&self) -> &mcpgate_protocol::Handshake {
+        &self.connection.handshake
+    }
+
+    pub(crate) fn launch(&self) -> Launch {
+        Launch {
+            url: self.connection.endpoint.as_ref().map(|endpoint| endpoint.url()),
+            ..self.launcher.describe(&self.attempt)
+        }
+    }
+
+    pub(crate) async fn stop(self) {
+        self.jail.stop().await;
+    }
+}
+
+impl Subject for Session<'_> {
+    async fn restart(&mut self, plants: &[Plant]) -> Result<(), Gap> {
+        // The old server may be spinning, and would slow the new one's start.
+        self.jail.hang_up();
+        let path = self.connection.endpoint.as_ref().map(|endpoint| endpoint.path.as_str());
+        let started = connect(self.launcher, &self.attempt, plants, path).await;
+        let (jail, connection, unread) =
+            started.map_err(|refused| self.launcher.explain(&self.attempt, &refused))?;
+        (self.connection, self.unread) = (connection, unread);
+        std::mem::replace(&mut self.jail, jail).stop().await;
+        self.await_late_tools().await;
+        for call in self.unlocks.clone() {
+            let _ = self.send(&call).await;
+        }
+        self.take_notices();
+        Ok(())
+    }
+
+    async fn plant(&mut self, plant: &Plant) -> Result<(), Gap> {
+        self.jail.plant(plant.clone()).await.map_err(contact_lost)
+    }
+
+    async fn set_upstream(&mut self, upstream: Upstream) -> Result<(), Gap> {
+        self.jail.set_upstream(upstream).await.map_err(contact_lost)
+    }
+
+    async fn call(&mut self, call: &Call) -> Result<Answer, Gap> {
+        let answer = match self.send(call).await {
+            Ok(Reply { is_error, code, text, .. }) => Answer::Reply { is_error, code, text },
+            Err(Error::Rpc { code, message }) => {
+                Answer::Reply { is_error: true, code: Some(code), text: message }
+            }
+            Err(error @ (Error::Http { .. } | Error::Unauthorized { .. })) => {
+                // The handler did not run, which is what an invalid request's code says.
+                Answer::Reply { is_error: true, code: Some(-32600), text: error.to_string() }
+            }
+            Err(error) => return Ok(Answer::Lost(self.loss(&error).await)),
+        };
+        if self.take_notices().contains(&Notice::ListChanged(List::Tools)) {
+            let timeout = self.launcher.settings.call_timeout;
+            if self.catalog.read_tools(&mut self.connection.client, timeout).await == Ok(true)
+                && self.unlocks.len() < MAX_UNLOCKS
+            {
+                self.unlocks.push(call.clone());
+            }
+        }
+        Ok(answer)
+    }
+
+    async fn events(&mut self) -> Result<Vec<Observed>, Gap> {
+        self.unread.append(self.jail.drain().await.map_err(contact_lost)?);
+        let batch = std::mem::take(&mut self.unread);
+        self.lost_events += batch.lost;
+        Ok(batch.events)
+    }
+}

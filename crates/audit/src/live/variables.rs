@@ -1,0 +1,175 @@
+//! Dummy values for a server's variables, and the rest of `rules/runtime/start.toml`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use mcpgate_core_analysis::Variable;
+use regex::Regex;
+use serde::{Deserialize, Deserializer};
+
+pub(super) static RULES: LazyLock<StartRules> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../rules/runtime/start.toml"))
+        .expect("the embedded start rules are valid")
+});
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct StartRules {
+    #[serde(deserialize_with = "pattern")]
+    never: Regex,
+    #[serde(deserialize_with = "pattern")]
+    only_if_required: Regex,
+    #[serde(deserialize_with = "pattern")]
+    secret: Regex,
+    dummies: Vec<Dummy>,
+    pub(super) arguments: Vec<Arguments>,
+    pub(super) remedy: Vec<Remedy>,
+}
+
+#[derive(Deserialize)]
+struct Dummy {
+    #[serde(deserialize_with = "pattern")]
+    name: Regex,
+    value: String,
+    #[serde(default)]
+    eager: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Arguments {
+    #[serde(deserialize_with = "pattern")]
+    pub(super) log: Regex,
+    pub(super) words: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Remedy {
+    #[serde(deserialize_with = "pattern")]
+    pub(super) log: Regex,
+    pub(super) advice: String,
+    pub(super) with: Option<String>,
+}
+
+fn pattern<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Regex, D::Error> {
+    Regex::new(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+}
+
+pub(super) type Dummies = BTreeMap<String, String>;
+
+fn row(name: &str) -> Option<&'static Dummy> {
+    RULES.dummies.iter().find(|row| row.name.is_match(name))
+}
+
+pub(crate) fn dummy_value(name: &str) -> String {
+    row(name).map(|row| row.value.clone()).unwrap_or_default()
+}
+
+pub(crate) fn is_secret(name: &str, value: &str) -> bool {
+    RULES.secret.is_match(name) || value.contains("://") && value.contains('@')
+}
+
+/// Those that the server cannot do without or, when `is_eager`, also its credentials and endpoints.
+pub(super) fn dummies(variables: &[Variable], is_eager: bool) -> Dummies {
+    let is_wanted = |variable: &&Variable| {
+        let has_default = variable.default.as_ref().is_some_and(|default| !default.is_empty());
+        let is_useful = row(&variable.name).is_some_and(|row| row.eager)
+            && !RULES.only_if_required.is_match(&variable.name);
+        !RULES.never.is_match(&variable.name)
+            && (variable.required || is_eager && is_useful && !has_default)
+    };
+    let value = |variable: &Variable| {
+        variable
+            .default
+            .clone()
+            .filter(|default| !default.is_empty())
+            .unwrap_or_else(|| dummy_value(&variable.name))
+    };
+    variables
+        .iter()
+        .filter(is_wanted)
+        .map(|variable| (variable.name.clone(), value(variable)))
+        .collect()
+}
+
+/// The variables that a failed server's log complains of. A dependency may read some that the
+/// server's own source does not name.
+pub(super) fn named_in(log: &str, variables: &[Variable]) -> Dummies {
+    static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)required|missing|not (set|found|defined|provided|configured)|must|please|KeyError|\bset\b|\bneeds?\b|undefined").expect("the pattern is valid")
+    });
+    let is_name = |word: &&str| {
+        let is_shouted = word.contains('_')
+            && word.starts_with(char::is_alphabetic)
+            && !word.contains(char::is_lowercase);
+        (is_shouted && !word.starts_with("ERR_") && !word.ends_with("_FOUND"))
+            || variables.iter().any(|variable| variable.name == *word)
+    };
+    // Settings libraries name the field on one line, in lower case, and complain on the next.
+    let lines: Vec<_> = log.lines().collect();
+    let complaints = (0..lines.len()).filter(|&at| {
+        lines[at.saturating_sub(3)..lines.len().min(at + 2)]
+            .iter()
+            .any(|line| COMPLAINT.is_match(line))
+    });
+    let mut names = Vec::new();
+    for line in complaints.map(|at| lines[at]) {
+        names.extend(
+            line.split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+                .filter(is_name)
+                .map(str::to_owned),
+        );
+        let field = line.to_uppercase();
+        names.extend(
+            variables
+                .iter()
+                .map(|variable| variable.name.clone())
+                .filter(|name| field.len() > 2 && name.ends_with(&field)),
+        );
+    }
+    names
+        .into_iter()
+        .filter(|name| !RULES.never.is_match(name))
+        .map(|name| (name.clone(), dummy_value(&name)))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn variable(name: &str, required: bool) -> Variable {
+        Variable { name: name.into(), default: None, required }
+    }
+
+    #[test]
+    fn credentials_are_filled_in_and_switches_are_left_alone() {
+        let names = [
+            "ACME_API_KEY",
+            "ACME_URL",
+            "AWS_REGION",
+            "HTTPS_PROXY",
+            "PORT",
+            "MCP_AUTH_TOKEN",
+            "READ_ONLY",
+            "HOME",
+        ];
+        let mut variables = names.map(|name| variable(name, false)).to_vec();
+        variables.push(variable("NOTES_DIR", true));
+        let filled = dummies(&variables, true);
+        assert_eq!(
+            filled.keys().collect::<Vec<_>>(),
+            ["ACME_API_KEY", "ACME_URL", "AWS_REGION", "NOTES_DIR"]
+        );
+        assert_eq!(filled["NOTES_DIR"], "{workspace}");
+        assert_eq!(dummies(&variables, false).len(), 1);
+    }
+
+    #[test]
+    fn a_log_names_what_is_missing() {
+        let named =
+            |log| named_in(log, &[variable("ACME_TENANT", false)]).into_keys().collect::<Vec<_>>();
+        assert_eq!(named("Error: ACME_SITE_NAME is required"), ["ACME_SITE_NAME"]);
+        assert_eq!(named("1 validation error\ntenant\n  Field required"), ["ACME_TENANT"]);
+        assert!(named("code: 'ERR_MODULE_NOT_FOUND', missing").is_empty());
+    }
+}

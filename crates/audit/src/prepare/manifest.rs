@@ -1,0 +1,249 @@
+//! What a folder's package.json, pyproject.toml, server.json, Cargo.toml and go.mod say.
+
+use std::path::{Path, PathBuf};
+
+use mcpgate_core_analysis::Variable;
+use mcpgate_model::Gap;
+use serde_json::Value;
+
+use crate::files;
+use crate::target::{Package, Registry};
+
+/// Each is null when its file is absent. TOML is held as JSON, so that one way of looking serves all.
+#[derive(Default)]
+pub(crate) struct Manifest {
+    pub(crate) package: Value,
+    pub(crate) pyproject: Value,
+    pub(crate) server: Value,
+    pub(crate) cargo: Value,
+    pub(crate) go_module: Option<String>,
+    pub(crate) requirements: Option<String>,
+    /// Files that are there but could not be read.
+    pub(crate) gaps: Vec<Gap>,
+}
+
+pub(crate) fn parse(folder: &Path, name: &str) -> Result<Value, String> {
+    let text = match files::read_beneath(folder, name) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Value::Null),
+        text => text.map_err(|error| error.to_string())?,
+    };
+    if name.ends_with(".json") {
+        serde_json::from_str(&text).map_err(|error| error.to_string())
+    } else {
+        toml::from_str(&text).map_err(|error| error.to_string())
+    }
+}
+
+impl Manifest {
+    pub(crate) fn read(folder: &Path) -> Self {
+        let mut gaps = Vec::new();
+        let mut load = |name: &str| {
+            parse(folder, name).unwrap_or_else(|cause| {
+                gaps.push(Gap::advisory("bad-manifest", format!("{name} was ignored: {cause}")));
+                Value::Null
+            })
+        };
+        Self {
+            package: load("package.json"),
+            pyproject: load("pyproject.toml"),
+            server: load("server.json"),
+            cargo: load("Cargo.toml"),
+            go_module: files::read_beneath(folder, "go.mod").ok(),
+            requirements: files::read_beneath(folder, "requirements.txt").ok(),
+            gaps,
+        }
+    }
+
+    pub(crate) fn has_code(&self) -> bool {
+        [&self.package, &self.pyproject, &self.cargo].iter().any(|file| !file.is_null())
+            || self.go_module.is_some()
+    }
+
+    /// Whether it calls itself an MCP server, or depends on something that is about MCP.
+    pub(crate) fn says_server(&self) -> bool {
+        let keys = |table: &Value| {
+            table.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>()
+        };
+        let project = &self.pyproject["project"];
+        let mut names = [
+            &self.package["dependencies"],
+            &self.package["bin"],
+            &project["scripts"],
+            &self.cargo["dependencies"],
+        ]
+        .map(keys)
+        .concat();
+        names.extend(keys(&self.pyproject["tool"]["poetry"]["dependencies"]));
+        let texts = [
+            &self.package["name"],
+            &self.package["keywords"],
+            &project["name"],
+            &project["keywords"],
+            &project["dependencies"],
+        ];
+        names.extend(texts.map(Value::to_string));
+        names.extend(self.go_module.iter().chain(&self.requirements).cloned());
+        let is_about_mcp = |word: &str| {
+            ["mcp", "fastmcp", "rmcp", "modelcontextprotocol"].contains(&&*word.to_lowercase())
+        };
+        let is_registry_entry = self.server["name"].is_string()
+            && ["packages", "remotes", "$schema"].iter().any(|key| !self.server[key].is_null());
+        is_registry_entry
+            || self.package["mcpName"].is_string()
+            || names
+                .iter()
+                .any(|name| name.split(|letter: char| !letter.is_alphanumeric()).any(is_about_mcp))
+    }
+
+    /// The package's own executable.
+    pub(crate) fn node_program(&self) -> Option<&str> {
+        let bins = self.package["bin"].as_object().into_iter().flatten();
+        let bins = bins.filter_map(|(name, file)| Some((name.as_str(), file.as_str()?)));
+        self.package["bin"]
+            .as_str()
+            .or_else(|| likeliest(bins, self.package["name"].as_str().unwrap_or_default()))
+    }
+
+    /// The project's console script, as `module:function`.
+    pub(crate) fn python_script(&self) -> Option<&str> {
+        [&self.pyproject["project"], &self.pyproject["tool"]["poetry"]].into_iter().find_map(
+            |project| {
+                let scripts = project["scripts"].as_object()?.iter();
+                let scripts = scripts
+                    .filter_map(|(name, reference)| Some((name.as_str(), reference.as_str()?)));
+                likeliest(scripts, project["name"].as_str().unwrap_or_default())
+            },
+        )
+    }
+
+    pub(crate) fn entry_files(&self) -> Vec<PathBuf> {
+        let mut files: Vec<_> = self
+            .node_program()
+            .or(self.package["main"].as_str())
+            .map(PathBuf::from)
+            .into_iter()
+            .collect();
+        for source in ["", "src"] {
+            files.extend(
+                self.python_script()
+                    .into_iter()
+                    .flat_map(module_files)
+                    .map(|file| Path::new(source).join(file)),
+            );
+        }
+        files
+    }
+
+    fn registry_entry(&self) -> &Value {
+        let packages = self.server["packages"].as_array().map_or(&[][..], Vec::as_slice);
+        let is_local =
+            |package: &&Value| ["npm", "pypi"].iter().any(|kind| package["registryType"] == *kind);
+        packages.iter().find(is_local).or(packages.first()).unwrap_or(&Value::Null)
+    }
+
+    pub(crate) fn registry_package(&self) -> Option<Package> {
+        let entry = self.registry_entry();
+        let (registry, separator) = match entry["registryType"].as_str()? {
+            "npm" => (Registry::Npm, "@"),
+            "pypi" => (Registry::Pypi, "=="),
+            _ => return None,
+        };
+        let version = entry["version"].as_str().or(self.server["version"].as_str())?;
+        Package::parse(registry, &format!("{}{separator}{version}", entry["identifier"].as_str()?))
+            .ok()
+    }
+
+    /// The arguments that server.json fixes or requires.
+    pub(crate) fn registry_arguments(&self) -> Vec<String> {
+        let mut words = Vec::new();
+        for argument in self.registry_entry()["packageArguments"].as_array().into_iter().flatten() {
+            let text = |key: &str| argument[key].as_str().filter(|text| !text.contains('{'));
+            let name = text("name").filter(|_| argument["type"] == "named");
+            let value = match text("value").or(text("default")).or(argument["choices"][0].as_str())
+            {
+                Some(value) if argument["isRequired"] == true || argument["value"].is_string() => {
+                    value.to_owned()
+                }
+                _ if argument["isRequired"] != true => continue,
+                _ if argument["format"] == "filepath" => "{workspace}".to_owned(),
+                _ => crate::live::dummy_value(
+                    &name.or(text("valueHint")).unwrap_or_default().replace('-', "_"),
+                ),
+            };
+            words.extend(name.map(str::to_owned).into_iter().chain([value]));
+        }
+        words
+    }
+
+    /// The variables that server.json names, each with the value that it gives, if any.
+    pub(crate) fn variables(&self) -> Vec<Variable> {
+        let listed = self.registry_entry()["environmentVariables"].as_array().into_iter().flatten();
+        let variable = |entry: &Value| {
+            let given = [&entry["value"], &entry["default"], &entry["choices"][0]]
+                .into_iter()
+                .find_map(Value::as_str);
+            Some(Variable {
+                name: entry["name"].as_str()?.to_owned(),
+                default: given.filter(|value| !value.contains('{')).map(str::to_owned),
+                required: entry["isRequired"] == true || entry["value"].is_string(),
+            })
+        };
+        listed.filter_map(variable).collect()
+    }
+
+    /// The path at which server.json says that the server answers HTTP.
+    pub(crate) fn url_path(&self) -> Option<String> {
+        let url = self.registry_entry()["transport"]["url"].as_str()?;
+        Some(format!("/{}", url.splitn(4, '/').nth(3)?))
+    }
+}
+
+/// Of a package's executables, the one that is its server.
+pub(crate) fn likeliest<'a, T>(
+    programs: impl Iterator<Item = (&'a str, T)>,
+    package: &str,
+) -> Option<T> {
+    let plain = |name: &str| {
+        name.rsplit('/').next().unwrap_or(name).to_lowercase().replace(['_', '.'], "-")
+    };
+    let package = plain(package);
+    let rank = |name: String| {
+        (
+            name != package || !name.contains("mcp"),
+            !name.contains("mcp"),
+            name != package,
+            !name.contains("server"),
+            name.len(),
+        )
+    };
+    programs.min_by_key(|(name, _)| rank(plain(name))).map(|(_, program)| program)
+}
+
+/// The files in which the module of a `module:function` reference may be.
+pub(crate) fn module_files(reference: &str) -> [PathBuf; 2] {
+    let module = reference.split(':').next().unwrap_or_default().trim().replace('.', "/");
+    [format!("{module}.py").into(), format!("{module}/__init__.py").into()]
+}
+
+pub(crate) fn repository_root(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|ancestor| ancestor.join(".git").exists())
+}
+
+/// The workspace of which the folder is a member, or else the folder. Its siblings are its dependencies.
+pub(crate) fn project_root(folder: &Path) -> PathBuf {
+    let repository = repository_root(folder).unwrap_or(folder);
+    let is_workspace = |root: &&Path| {
+        let has = |own: &str, pointer: &str| {
+            folder.join(own).exists()
+                && parse(root, own).is_ok_and(|file| file.pointer(pointer).is_some())
+        };
+        has("package.json", "/workspaces")
+            || has("pyproject.toml", "/tool/uv/workspace")
+            || has("Cargo.toml", "/workspace")
+            || folder.join("package.json").exists() && root.join("pnpm-workspace.yaml").exists()
+    };
+    let mut inside = folder
+        .ancestors()
+        .take_while(|ancestor| ancestor.starts_with(repository) && !files::holds_home(ancestor));
+    inside.find(is_workspace).unwrap_or(folder).to_owned()
+}

@@ -1,0 +1,148 @@
+//! Runs one saved proof again. The report is untrusted: it chooses only what happens in the jail.
+
+use std::path::Path;
+
+use mcpgate_core_analysis::{Rules, analyse};
+use mcpgate_fuzzer::Replayed;
+use mcpgate_model::{Event, Finding, Gap, Report, SCHEMA_VERSION, Server};
+
+use crate::findings::Mask;
+use crate::live::dummy_value;
+use crate::prepare::prepare;
+use crate::scan::{is_server, launcher};
+use crate::settings::Settings;
+use crate::target::Target;
+use crate::{Error, Failure, Progress, Request, files};
+
+pub struct Replay {
+    pub finding: Finding,
+    /// What was seen if the proof still holds, and `None` if it does not.
+    pub outcome: Result<Option<Vec<Event>>, Gap>,
+    /// Variables that the audit was given and this run was not.
+    pub guessed_variables: Vec<String>,
+}
+
+/// The request's target, when not empty, takes the place of the audited one.
+pub async fn replay(
+    report: &Path,
+    id: &str,
+    request: &Request,
+    progress: Progress<'_>,
+) -> Result<Replay, Error> {
+    let (server, finding) = find(report, id)?;
+    let (Some(proof), Some(launch)) = (&finding.proof, server.launch.clone()) else {
+        return Err(Error(format!(
+            "finding {} has no proof to replay: its evidence is `{}`",
+            finding.id, finding.evidence
+        )));
+    };
+    let is_reported_target = request.target.is_empty();
+    let target = if is_reported_target { server.target.clone() } else { request.target.clone() };
+    let mut settings = Settings::new(&Request {
+        target,
+        with: [&launch.with[..], &request.with].concat(),
+        ..request.clone()
+    })?;
+    let is_folder = matches!(settings.target, Target::Folder(_));
+    if settings.words.is_empty() {
+        (settings.words, settings.words_are_trusted) = (launch.words, false);
+    }
+    settings.install |= launch.install;
+    let guessed_variables: Vec<_> = launch
+        .variables
+        .into_iter()
+        .filter(|name| !settings.variables.contains_key(name))
+        .collect();
+    for (name, value) in
+        guessed_variables.iter().map(|name| (name.clone(), dummy_value(name))).chain(launch.dummies)
+    {
+        settings.variables.entry(name).or_insert(value);
+    }
+
+    let rules = Rules::load(&[]).map_err(|error| Error(error.to_string()))?;
+    let run = async {
+        let mut prepared = prepare(&settings, progress).await?;
+        let analysis = analyse(&prepared.scope, &rules);
+        // Otherwise a forged report could have any folder of the user's shown in the jail.
+        let is_nearby =
+            std::env::current_dir().is_ok_and(|here| prepared.scope.root.starts_with(here));
+        let looks_like_server = analysis.uses_sdk
+            || prepared.manifest.says_server()
+            || !prepared.scope.entry_files.is_empty()
+                && server.digests.get("code") == Some(&analysis.digest);
+        if is_folder && is_reported_target && !is_nearby && !looks_like_server
+            || !is_server(&settings, &prepared, &analysis)
+        {
+            let folder = prepared.scope.root.display();
+            return Err(Error(format!(
+                "`{folder}` does not look like the audited server; name the target after the id"
+            ))
+            .into());
+        }
+        let program = prepared.program(&settings, &analysis, progress).await?;
+        let launcher = launcher(&settings, &program, &prepared, &analysis);
+        progress("replaying the proof");
+        let mut session = launcher.start().await?;
+        let replayed = mcpgate_fuzzer::replay(&mut session, proof).await;
+        session.stop().await;
+        Ok(replayed?)
+    };
+    let mask = Mask::new(&settings);
+    let outcome = match run.await {
+        Ok(Replayed::Holds(mut events)) => {
+            events.iter_mut().for_each(|event| mask.event(event));
+            Ok(Some(events))
+        }
+        Ok(Replayed::DoesNotHold) => Ok(None),
+        Err(Failure::Gap(mut gap)) => {
+            mask.text(&mut gap.message);
+            Err(gap)
+        }
+        Err(Failure::Usage(error)) => return Err(error),
+    };
+    Ok(Replay { finding, outcome, guessed_variables })
+}
+
+/// Any unambiguous start of an id will do.
+fn find(path: &Path, id: &str) -> Result<(Server, Finding), Error> {
+    let name = path.display();
+    let text =
+        files::read_text(path).map_err(|error| Error(format!("cannot read {name}: {error}")))?;
+    let not_a_report =
+        |error| Error(format!("{name} is not a report from `--format json`: {error}"));
+    let json: serde_json::Value = serde_json::from_str(&text).map_err(not_a_report)?;
+    if let Some(version) =
+        json["schema_version"].as_u64().filter(|&version| version > SCHEMA_VERSION.into())
+    {
+        return Err(Error(format!(
+            "{name} has schema version {version}, and this mcpgate reads {SCHEMA_VERSION}; upgrade it"
+        )));
+    }
+    let report: Report = serde_json::from_value(json).map_err(not_a_report)?;
+    let all = || {
+        report
+            .servers
+            .iter()
+            .flat_map(|server| server.findings.iter().map(move |finding| (server, finding)))
+    };
+    match all()
+        .filter(|(_, finding)| !id.is_empty() && finding.id.starts_with(id))
+        .collect::<Vec<_>>()[..]
+    {
+        [(server, finding)] => Ok((server.clone(), finding.clone())),
+        [] => {
+            let proven: Vec<_> = all()
+                .filter(|(_, finding)| finding.proof.is_some())
+                .map(|(_, finding)| finding.id.as_str())
+                .take(10)
+                .collect();
+            let known = if proven.is_empty() {
+                "none of its findings has a proof".to_owned()
+            } else {
+                format!("those with a proof are {}", proven.join(", "))
+            };
+            Err(Error(format!("{name} has no finding `{id}`; {known}")))
+        }
+        _ => Err(Error(format!("more than one finding in {name} starts with `{id}`"))),
+    }
+}

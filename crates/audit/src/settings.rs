@@ -1,0 +1,122 @@
+//! The command line and the config, merged and checked.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use mcpgate_model::{Capability, Threshold};
+use mcpgate_sandbox::{CannedReply, Watch};
+use serde_json::Value;
+
+use crate::config::{Config, ToolConfig};
+use crate::live::Endpoint;
+use crate::target::{Registry, Target};
+use crate::{Error, Request};
+
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+const TIME_LIMIT: Duration = Duration::from_secs(180);
+
+/// Variables that point a runtime at more code.
+const SEARCH_PATHS: [&str; 2] = ["PYTHONPATH", "NODE_PATH"];
+
+pub(crate) struct Settings {
+    pub(crate) target: Target,
+    pub(crate) threshold: Threshold,
+    pub(crate) words: Vec<String>,
+    /// Whether the words are the user's own, and so may name any program on the host.
+    pub(crate) words_are_trusted: bool,
+    pub(crate) variables: BTreeMap<String, String>,
+    /// Host folders that the user's own variables name.
+    pub(crate) search_folders: Vec<PathBuf>,
+    pub(crate) with: Vec<String>,
+    pub(crate) install: bool,
+    pub(crate) endpoint: Option<Endpoint>,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) watch: Watch,
+    pub(crate) start_timeout: Duration,
+    pub(crate) call_timeout: Duration,
+    pub(crate) time_limit: Duration,
+    pub(crate) allow: Option<BTreeSet<Capability>>,
+    pub(crate) tools: BTreeMap<String, ToolConfig>,
+    pub(crate) replies: Vec<CannedReply>,
+}
+
+impl Settings {
+    pub(crate) fn new(request: &Request) -> Result<Self, Error> {
+        let target = Target::parse(&request.target)?;
+        let config = Config::load(&request.config, &target)?;
+        let words = match (&target, &request.words[..]) {
+            (_, []) => config.command,
+            (Target::Folder(folder), [line]) if !folder.join(line).exists() => {
+                shlex::split(line).ok_or_else(|| {
+                    Error(
+                        "the command has an unclosed quote; give its words one by one after `--`"
+                            .into(),
+                    )
+                })?
+            }
+            (_, words) => words.to_vec(),
+        };
+        let with: Vec<_> = config.with.into_iter().chain(request.with.iter().cloned()).collect();
+        let is_npm =
+            matches!(&target, Target::Package(package) if package.registry == Registry::Npm);
+        if let Some(bad) =
+            with.iter().find(|pin| !crate::install::is_plain_requirement(pin, is_npm))
+        {
+            return Err(Error(format!(
+                "`{bad}` is not a package name with versions; a path, URL or option cannot be pinned"
+            )));
+        }
+
+        let trusted =
+            request.variables.iter().chain(config.env.iter().filter(|_| config.is_trusted));
+        let search_paths = trusted.filter(|(name, _)| SEARCH_PATHS.contains(&name.as_str()));
+        let search_folders =
+            search_paths.flat_map(|(_, value)| std::env::split_paths(value)).collect();
+        let replies = config.replies.into_iter().map(|reply| CannedReply {
+            url: reply.url,
+            method: reply.method,
+            status: reply.status.unwrap_or(200),
+            content_type: reply.content_type.unwrap_or_else(|| "application/json".into()),
+            body: match reply.body {
+                Value::String(text) => text,
+                Value::Null => String::new(),
+                json => json.to_string(),
+            },
+        });
+        Ok(Self {
+            threshold: request.fail_on.or(config.fail_on).unwrap_or_default(),
+            words,
+            words_are_trusted: config.is_trusted || !request.words.is_empty(),
+            search_folders,
+            variables: config.env.into_iter().chain(request.variables.clone()).collect(),
+            with,
+            install: request.install || config.install,
+            endpoint: request
+                .url
+                .as_ref()
+                .or(config.url.as_ref())
+                .map(|url| Endpoint::parse(url))
+                .transpose()?,
+            headers: config.headers.into_iter().chain(request.headers.iter().cloned()).collect(),
+            watch: request.observer.map_or(Watch::Best, Watch::With),
+            start_timeout: request.start_timeout.or(config.start_timeout).unwrap_or(START_TIMEOUT),
+            call_timeout: request.call_timeout.or(config.call_timeout).unwrap_or(CALL_TIMEOUT),
+            time_limit: request.time_limit.or(config.time_limit).unwrap_or(TIME_LIMIT),
+            allow: config.allow,
+            tools: config.tools,
+            replies: replies.collect(),
+            target,
+        })
+    }
+
+    /// A tool's own allow-list replaces the server's.
+    pub(crate) fn allowed(&self, tool: &str) -> Option<&BTreeSet<Capability>> {
+        self.tools.get(tool).and_then(|tool| tool.allow.as_ref()).or(self.allow.as_ref())
+    }
+
+    pub(crate) fn skips(&self, tool: &str) -> bool {
+        self.tools.get(tool).is_some_and(|tool| tool.skip)
+    }
+}

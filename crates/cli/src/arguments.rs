@@ -1,0 +1,163 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use mcpgate_audit::{ConfigChoice, Request, parse_duration};
+use mcpgate_model::{Observer, Threshold};
+use mcpgate_reporter::Format;
+
+const EXIT_CODES: &str = "Exit codes:
+  0  pass
+  1  the threshold was reached
+  2  bad usage, config or target
+  3  the audit is incomplete";
+
+/// A CI gate for MCP servers: reads the source, runs the server in a watched jail, and proves what
+/// each tool can be made to do.
+#[derive(Parser)]
+#[command(name = "mcpgate", version, after_help = EXIT_CODES)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    pub(crate) verb: Verb,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Verb {
+    /// Audit a server
+    #[command(after_help = EXIT_CODES)]
+    Scan(Scan),
+    /// Run one proof from a report again; exits 1 while it still holds
+    Replay(Replay),
+    /// Say what a rule means and how to fix it, or list the rules
+    Explain(Explain),
+    /// Say what this machine allows, and how to fix the rest
+    Doctor,
+}
+
+#[derive(Args)]
+pub(crate) struct Scan {
+    /// A folder, npm:NAME@VERSION or pypi:NAME==VERSION
+    #[arg(default_value = ".")]
+    pub(crate) target: String,
+    /// Run none of the target's code
+    #[arg(long)]
+    pub(crate) static_only: bool,
+    /// The risk threshold: low, medium, high, critical, a score or never [default: high]
+    #[arg(long, value_name = "LEVEL|SCORE|never")]
+    pub(crate) fail_on: Option<Threshold>,
+    /// The format of standard output: text, json or sarif
+    #[arg(long, default_value = "text", value_name = "FORMAT")]
+    pub(crate) format: Format,
+    /// Also write a report to a file; repeatable
+    #[arg(long = "output", value_name = "FORMAT=PATH", value_parser = output)]
+    pub(crate) outputs: Vec<(Format, PathBuf)>,
+    /// A folder of extra rule files; repeatable
+    #[arg(long, value_name = "DIR")]
+    pub(crate) rules: Vec<PathBuf>,
+    /// When to stop probing [default: 180]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
+    pub(crate) time_limit: Option<Duration>,
+    #[command(flatten)]
+    pub(crate) launch: Launch,
+}
+
+#[derive(Args)]
+pub(crate) struct Replay {
+    /// A report from `scan --format json`
+    pub(crate) report: PathBuf,
+    /// The finding's id, or the start of it
+    pub(crate) id: String,
+    /// What to run the proof against [default: the audited target]
+    pub(crate) target: Option<String>,
+    #[command(flatten)]
+    pub(crate) launch: Launch,
+}
+
+#[derive(Args)]
+pub(crate) struct Explain {
+    /// A rule's id, such as injection/shell
+    pub(crate) rule: Option<String>,
+    /// A folder of extra rule files; repeatable
+    #[arg(long, value_name = "DIR")]
+    pub(crate) rules: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Starting the server")]
+pub(crate) struct Launch {
+    /// A variable for the server; repeatable. `{workspace}` is a scratch folder in the jail
+    #[arg(long = "env", value_name = "NAME=VALUE", value_parser = variable)]
+    variables: Vec<(String, String)>,
+    /// An extra pin for a package target; repeatable
+    #[arg(long, value_name = "REQUIREMENT")]
+    with: Vec<String>,
+    /// Install a folder's dependencies and build it, in a copy
+    #[arg(long)]
+    install: bool,
+    /// Where a started HTTP server listens [default: detected]
+    #[arg(long)]
+    url: Option<String>,
+    /// A header for every request to an HTTP server; repeatable
+    #[arg(long = "header", value_name = "NAME: VALUE", value_parser = header)]
+    headers: Vec<(String, String)>,
+    /// What watches the jail: ebpf or seccomp [default: ebpf when root]
+    #[arg(long)]
+    observer: Option<Observer>,
+    /// How long the server gets to start [default: 30]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
+    start_timeout: Option<Duration>,
+    /// How long one call gets [default: 5]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
+    call_timeout: Option<Duration>,
+    /// The config file [default: mcpgate.toml in a folder target]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Read no config file
+    #[arg(long, conflicts_with = "config")]
+    no_config: bool,
+    /// For a folder, the command that starts the server [default: detected]; for a package, the
+    /// arguments of its executable
+    #[arg(last = true)]
+    words: Vec<String>,
+}
+
+impl Launch {
+    pub(crate) fn into_request(self, target: String) -> Request {
+        let unnamed = if self.no_config { ConfigChoice::None } else { ConfigChoice::InTarget };
+        Request {
+            target,
+            words: self.words,
+            variables: self.variables.into_iter().collect(),
+            with: self.with,
+            install: self.install,
+            url: self.url,
+            headers: self.headers,
+            observer: self.observer,
+            config: self.config.map_or(unnamed, ConfigChoice::File),
+            start_timeout: self.start_timeout,
+            call_timeout: self.call_timeout,
+            ..Request::default()
+        }
+    }
+}
+
+fn pair<'a>(text: &'a str, separator: char, form: &str) -> Result<(&'a str, &'a str), String> {
+    text.split_once(separator)
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or_else(|| format!("write it as {form}"))
+}
+
+fn output(text: &str) -> Result<(Format, PathBuf), String> {
+    let (format, path) = pair(text, '=', "FORMAT=PATH, such as sarif=mcpgate.sarif")?;
+    Ok((format.parse().map_err(|error| format!("{error}"))?, path.into()))
+}
+
+fn variable(text: &str) -> Result<(String, String), String> {
+    pair(text, '=', "NAME=VALUE").map(|(name, value)| (name.into(), value.into()))
+}
+
+fn header(text: &str) -> Result<(String, String), String> {
+    pair(text, ':', "'Name: value'").map(|(name, value)| (name.trim().into(), value.trim().into()))
+}

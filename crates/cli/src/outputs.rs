@@ -1,0 +1,48 @@
+//! Report files.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+/// Fails before the audit, not after it, when the report could not be saved.
+pub(crate) fn check(path: &Path) -> Result<(), String> {
+    let checked = match path.file_name() {
+        _ if is_stream(path) => Ok(()),
+        Some(_) if !path.is_dir() || path.is_symlink() => beside(path).map(drop),
+        _ => Err(io::Error::other("it is not a file name")),
+    };
+    checked.map_err(|error| described(path, &error))
+}
+
+/// Writes by rename, so that a link which the target has left at `path` is replaced, not followed.
+pub(crate) fn write(path: &Path, text: &str) -> Result<(), String> {
+    let by_rename = || {
+        let mut file = beside(path)?;
+        file.write_all(text.as_bytes())?;
+        file.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    if is_stream(path) { fs::write(path, text) } else { by_rename() }
+        .map_err(|error| described(path, &error))
+}
+
+/// Such as `/dev/stdout`, which a rename would destroy.
+fn is_stream(path: &Path) -> bool {
+    path.parent()
+        .is_some_and(|folder| folder == Path::new("/dev") || folder == Path::new("/dev/fd"))
+}
+
+fn beside(path: &Path) -> io::Result<NamedTempFile> {
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    tempfile::Builder::new()
+        .prefix(".mcpgate-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)
+}
+
+fn described(path: &Path, error: &io::Error) -> String {
+    format!("cannot write the report `{}`: {error}", path.display())
+}

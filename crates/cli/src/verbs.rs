@@ -1,0 +1,135 @@
+//! What each verb does. An error is a message for bad usage.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use mcpgate_audit::{Health, Progress, Request};
+use mcpgate_core_analysis::Rules;
+use mcpgate_model::{Gap, Report, Server};
+use mcpgate_reporter::{Style, plain, render};
+
+use crate::arguments::{Explain, Replay, Scan};
+use crate::console::{self, Spinner};
+use crate::{Status, outputs};
+
+type Outcome = Result<Status, String>;
+
+/// Ctrl-C needs no handler: each jail's supervisor sees this process go, and cleans up.
+fn with_progress<T>(work: impl AsyncFnOnce(Progress<'_>) -> T) -> T {
+    let spinner = Spinner::new();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime
+        .expect("the system can run an event loop")
+        .block_on(work(&|activity| spinner.show(activity)))
+}
+
+fn print(text: &str) -> Result<(), String> {
+    console::print(text).map_err(|error| format!("cannot write to standard output: {error}"))
+}
+
+pub(crate) fn scan(scan: Scan) -> Outcome {
+    scan.outputs.iter().try_for_each(|(_, path)| outputs::check(path))?;
+    let request = Request {
+        static_only: scan.static_only,
+        fail_on: scan.fail_on,
+        rules: scan.rules,
+        time_limit: scan.time_limit,
+        ..scan.launch.into_request(scan.target)
+    };
+    let audit = || with_progress(async |progress| mcpgate_audit::scan(&request, progress).await);
+    let report = catch_unwind(AssertUnwindSafe(audit)).unwrap_or_else(|_| Ok(crashed(&request)));
+    let report = report.map_err(|error| error.to_string())?;
+
+    let files = scan
+        .outputs
+        .iter()
+        .map(|(format, path)| outputs::write(path, &render(&report, *format, &Style::default())));
+    let mut status = report.verdict.into();
+    for failure in files
+        .chain([print(&render(&report, scan.format, &console::style()))])
+        .filter_map(Result::err)
+    {
+        console::complain(&failure);
+        if !matches!(status, Status::Fail) {
+            status = Status::Incomplete;
+        }
+    }
+    Ok(status)
+}
+
+/// The reports are still owed after a bug of ours, and must not say "pass".
+fn crashed(request: &Request) -> Report {
+    let gap = Gap::blocking(
+        "internal-error",
+        "mcpgate hit a bug of its own; please report it with the message on standard error",
+    );
+    let server = Server { gaps: vec![gap], ..Server::new(&request.target, &request.target) };
+    Report::new(vec![server], request.fail_on.unwrap_or_default(), [])
+}
+
+pub(crate) fn replay(replay: Replay) -> Outcome {
+    let request = replay.launch.into_request(replay.target.unwrap_or_default());
+    let replayed = with_progress(async |progress| {
+        mcpgate_audit::replay(&replay.report, &replay.id, &request, progress).await
+    });
+    let mcpgate_audit::Replay { finding, outcome, guessed_variables } =
+        replayed.map_err(|error| error.to_string())?;
+
+    let mut lines = vec![format!("{} {}: {}", finding.rule, finding.id, finding.message)];
+    let calls = finding.proof.iter().flat_map(|proof| &proof.calls);
+    lines.extend(calls.map(|call| format!("  sent: {} {}", call.name, call.arguments)));
+    if !guessed_variables.is_empty() {
+        lines.push(format!(
+            "  note: made-up values were used for {}; give others with `--env`",
+            guessed_variables.join(", ")
+        ));
+    }
+    let (status, verdict) = match outcome {
+        Ok(Some(events)) => {
+            lines.extend(events.iter().map(|event| format!("  seen: {event}")));
+            (Status::Fail, "The proof still holds.".to_owned())
+        }
+        Ok(None) => (Status::Pass, "The proof no longer holds.".to_owned()),
+        Err(gap) => (Status::Incomplete, format!("The proof could not be run: {}", gap.message)),
+    };
+    print(&plain(&format!("{}\n{verdict}\n", lines.join("\n"))))?;
+    Ok(status)
+}
+
+pub(crate) fn explain(explain: &Explain) -> Outcome {
+    let rules = Rules::load(&explain.rules).map_err(|error| error.to_string())?;
+    let list: String =
+        rules.iter().map(|rule| format!("{:<28} {}\n", rule.id, rule.title)).collect();
+    let text = match &explain.rule {
+        Some(id) => rules.explain(id).ok_or_else(|| {
+            format!("there is no rule `{id}`; the rules are:\n{}", list.trim_end())
+        })?,
+        None => list,
+    };
+    print(&plain(&text))?;
+    Ok(Status::Pass)
+}
+
+pub(crate) fn doctor() -> Outcome {
+    let checks = with_progress(async |_| mcpgate_audit::doctor().await);
+    let mut text = String::new();
+    for check in &checks {
+        let word = match check.health {
+            Health::Works => "ok",
+            Health::Unavailable => "no",
+            Health::Broken => "FAIL",
+        };
+        text += &format!(
+            "{word:<5} {:<8} {}\n",
+            check.name,
+            check.detail.replace('\n', &format!("\n{:15}", ""))
+        );
+    }
+    let is_broken = checks.iter().any(|check| check.health == Health::Broken);
+    text += if is_broken {
+        "\nServers cannot be run here; only `scan --static-only` on a folder works.\n"
+    } else {
+        "\nServers can be audited here.\n"
+    };
+    print(&plain(&text))?;
+    Ok(if is_broken { Status::Incomplete } else { Status::Pass })
+}

@@ -1,0 +1,251 @@
+//! Chooses the probes for each parameter, and sends them.
+
+mod paths;
+mod shot;
+
+use std::collections::BTreeSet;
+
+use mcpgate_model::{Event, Flaw, Gap};
+
+use self::shot::{Aim, Shot};
+use crate::probes::{self, Expected, Looks, Probe};
+use crate::reach::Target;
+use crate::runner::Runner;
+use crate::signs::SIGNS;
+use crate::subject::{Outcome, Subject};
+use crate::trace::{Sighting, Trail};
+use crate::values::Role;
+use crate::{Claim, Proven, oracle};
+
+/// In the order of attack. Once a parameter runs commands or code, the later flaws add nothing.
+const FLAWS: [Flaw; 7] = [
+    Flaw::Shell,
+    Flaw::Code,
+    Flaw::Deserialization,
+    Flaw::Argument,
+    Flaw::Sql,
+    Flaw::Path,
+    Flaw::Ssrf,
+];
+
+/// Every probe that was sent. One that showed nothing may yet do so, if the server acts late.
+#[derive(Default)]
+pub(crate) struct Ledger {
+    shots: Vec<Shot>,
+    /// By entry: parameters whose harmless value was seen at a sink, and which got all its probes.
+    pub(crate) exhausted: BTreeSet<(usize, String, Flaw)>,
+}
+
+impl Ledger {
+    pub(crate) fn hits<S: Subject>(&self, runner: &Runner<'_, S>) -> Vec<Proven> {
+        let is_hit = |shot: &&Shot| {
+            shot.is_hit
+                || oracle::evidence(&shot.proven.proof.oracle, runner.mentions(&shot.token).iter())
+                    .is_some()
+        };
+        self.shots.iter().filter(is_hit).map(|shot| shot.proven.clone()).collect()
+    }
+
+    fn has_hit(&self, entry: usize, name: &str, flaws: &[Flaw]) -> bool {
+        let mut hits =
+            self.shots.iter().rev().filter(|shot| shot.is_hit && shot.proven.entry == Some(entry));
+        hits.any(|shot| {
+            matches!(&shot.proven.claim, Claim::Steers { parameter, flaw, .. } if parameter == name && flaws.contains(flaw))
+        })
+    }
+}
+
+/// The probing of one parameter in one valid call.
+pub(crate) struct Attack<'a, 'r, 't, S> {
+    pub(crate) runner: &'a mut Runner<'r, S>,
+    pub(crate) target: &'a mut Target<'t>,
+    pub(crate) ledger: &'a mut Ledger,
+    pub(crate) trail: &'a Trail,
+}
+
+impl<S: Subject> Attack<'_, '_, '_, S> {
+    /// Sends the probes for which the source, the trace or the parameter's name gives a reason.
+    pub(crate) async fn aimed(&mut self) -> Result<(), Gap> {
+        let sighting = self.trail.sighting(self.runner);
+        for flaw in FLAWS {
+            if self.has_reason(flaw, &sighting) {
+                self.pursue(flaw, &sighting).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends the few probes that every string gets, and follows up what they stir.
+    pub(crate) async fn blind(&mut self) -> Result<(), Gap> {
+        let sighting = self.trail.sighting(self.runner);
+        // A value that was seen leaving the process intact is hardly evaluated in it as well.
+        let is_accounted_for = sighting.is_at_sink() || sighting.in_request;
+        let mut stirred = BTreeSet::new();
+        for flaw in [Flaw::Shell, Flaw::Code] {
+            if self.has_reason(flaw, &sighting)
+                || flaw == Flaw::Code && (is_accounted_for || !stirred.is_empty())
+            {
+                continue;
+            }
+            for probe in probes::for_flaw(flaw).filter(|probe| probe.blind) {
+                let Some((mut shot, outcome)) = self.fire(probe, &Aim::default()).await? else {
+                    continue;
+                };
+                stirred.extend(self.stirred_by(&outcome, is_accounted_for));
+                if shot.is_hit {
+                    stirred.insert(flaw);
+                } else {
+                    shot.mark_evaded(!probe.plain);
+                    self.ledger.shots.push(shot);
+                }
+            }
+        }
+        for flaw in FLAWS.into_iter().filter(|flaw| stirred.contains(flaw)) {
+            if !self.has_reason(flaw, &sighting) {
+                self.pursue(flaw, &sighting).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The blind probes hold quotes and brackets, which upset any parser that they are spliced into.
+    fn stirred_by(&self, outcome: &Outcome, is_accounted_for: bool) -> Vec<Flaw> {
+        let newly_fails =
+            outcome.failed() && !outcome.is_invalid() && !self.trail.base.outcome.failed();
+        let is_parsed = newly_fails
+            && !is_accounted_for
+            && !matches!(self.trail.slot.role, Role::File | Role::Folder);
+        let sql = is_parsed || SIGNS.sql_syntax_error.is_match(outcome.text());
+        let code = SIGNS.code_syntax_error.is_match(outcome.text());
+        [(sql, Flaw::Sql), (code, Flaw::Code)]
+            .into_iter()
+            .filter_map(|(seen, flaw)| seen.then_some(flaw))
+            .collect()
+    }
+
+    fn has_reason(&self, flaw: Flaw, sighting: &Sighting) -> bool {
+        let role = self.trail.slot.role;
+        let is_unseen = *sighting == Sighting::default();
+        self.target.suspicions(&self.trail.slot).contains(&flaw)
+            || match flaw {
+                Flaw::Shell => sighting.in_command || role == Role::Command && is_unseen,
+                Flaw::Argument => !sighting.programs.is_empty(),
+                Flaw::Code => {
+                    role == Role::Code && !sighting.in_request || runs_interpreter(sighting)
+                }
+                Flaw::Sql => {
+                    role == Role::Query && is_unseen || sighting.programs.contains("sqlite3")
+                }
+                Flaw::Path => {
+                    let names_file =
+                        matches!(role, Role::File | Role::Folder) && !sighting.in_request;
+                    sighting.folder.is_some() || names_file || role == Role::Url && sighting.as_host
+                }
+                Flaw::Ssrf => {
+                    sighting.as_host
+                        || sighting.after_host
+                        || role == Role::Url && !sighting.in_request
+                }
+                Flaw::Deserialization | Flaw::UrlPath => false,
+            }
+    }
+
+    async fn pursue(&mut self, flaw: Flaw, sighting: &Sighting) -> Result<(), Gap> {
+        let parameter = &self.trail.slot.name;
+        if self.ledger.has_hit(self.target.index, parameter, &[Flaw::Shell, Flaw::Code, flaw]) {
+            return Ok(());
+        }
+        let reached_sink = if flaw == Flaw::Path {
+            self.pursue_path(sighting).await?
+        } else {
+            let looks = self.looks(sighting);
+            let fitting = probes::for_flaw(flaw).filter(|probe| fits(probe, sighting, looks));
+            self.volley(fitting, &Aim::default()).await?;
+            match flaw {
+                Flaw::Shell => sighting.in_command,
+                Flaw::Ssrf => sighting.as_host,
+                // An option with no effect that we know of may still have one, and the sinks of
+                // the other flaws are inside the process.
+                _ => false,
+            }
+        };
+        if reached_sink && !self.target.is_spent() {
+            self.ledger.exhausted.insert((self.target.index, parameter.clone(), flaw));
+        }
+        Ok(())
+    }
+
+    fn looks(&self, sighting: &Sighting) -> Looks {
+        match self.trail.slot.role {
+            Role::Url => Looks::Url,
+            Role::Host => Looks::Host,
+            _ if self.trail.value().contains("://") => Looks::Url,
+            _ if sighting.after_host || sighting.in_request && !sighting.as_host => Looks::Text,
+            _ if sighting.as_host => Looks::Host,
+            _ => Looks::Url,
+        }
+    }
+
+    /// Sends probes until one works.
+    async fn volley(
+        &mut self,
+        probes: impl Iterator<Item = &'static Probe>,
+        aim: &Aim,
+    ) -> Result<bool, Gap> {
+        let mut is_open = false;
+        for probe in probes {
+            let Some((mut shot, outcome)) = self.fire(probe, aim).await? else { break };
+            // The direct way may be allowed and still fail, as when a port or a suffix is appended.
+            is_open |= probe.plain
+                && (shot.is_hit
+                    || outcome.events().any(dials_loopback) && probe.flaw == Flaw::Ssrf);
+            shot.mark_evaded(!probe.plain && !is_open);
+            let is_hit = shot.is_hit;
+            self.ledger.shots.push(shot);
+            if is_hit {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Returns `None` once the tool has crashed too often to go on.
+    async fn fire(&mut self, probe: &Probe, aim: &Aim) -> Result<Option<(Shot, Outcome)>, Gap> {
+        if self.target.is_spent() {
+            return Ok(None);
+        }
+        let token = self.runner.token(&[
+            &self.target.entry.declaration.name,
+            &self.trail.slot.name,
+            &probe.value,
+        ]);
+        let mut shot = Shot::new(probe, token, aim, self.target, self.trail);
+        let proof = &shot.proven.proof;
+        self.runner.plant(&proof.plants).await?;
+        let mut outcomes = Vec::new();
+        for call in &proof.calls {
+            let outcome = self.runner.send(call, proof.upstream).await?;
+            self.target.note(&outcome);
+            outcomes.push(outcome);
+        }
+        shot.is_hit = oracle::judge(&proof.oracle, &outcomes).is_some();
+        Ok(outcomes.pop().map(|outcome| (shot, outcome)))
+    }
+}
+
+fn fits(probe: &Probe, sighting: &Sighting, looks: Looks) -> bool {
+    let is_for_program = probe.programs.is_empty()
+        || probe.programs.iter().any(|name| sighting.programs.contains(name));
+    let needs_lead = probe.flaw == Flaw::Argument && probe.oracle != Expected::Split;
+    is_for_program
+        && (sighting.leads_argument || !needs_lead)
+        && (probe.roles.is_empty() || probe.roles.contains(&looks))
+}
+
+fn runs_interpreter(sighting: &Sighting) -> bool {
+    sighting.programs.iter().any(|program| program.starts_with("python") || program == "node")
+}
+
+fn dials_loopback(event: &Event) -> bool {
+    matches!(event, Event::Connect { address } if address.ip().is_loopback() && address.port() != 53)
+}

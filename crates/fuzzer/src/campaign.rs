@@ -1,0 +1,282 @@
+//! The order of a run. Every tool is called before any is probed, and the promising probes go
+//! before the blind ones, so that a time limit cuts off the least valuable work.
+
+use std::time::{Duration, Instant};
+
+use mcpgate_model::{EntryKind, Flaw, Gap, Observed, Plant, Upstream, ValidCall};
+use mcpgate_sandbox::world::WORKSPACE;
+
+use crate::attack::{Attack, Ledger};
+use crate::conduct::Conduct;
+use crate::reach::{Depth, Target};
+use crate::runner::Runner;
+use crate::signs::{SIGNS, words};
+use crate::subject::Subject;
+use crate::{Claim, Exercise, Plan, Proven, Results, confirm};
+
+/// How long the last calls' effects are waited for: briefly, unless the source promises one.
+const LINGER: Duration = Duration::from_millis(150);
+const LINGER_FOR_FLOW: Duration = Duration::from_millis(2000);
+const MAX_SETUP_CALLS: usize = 12;
+const MAX_REPORTED_CALLS: usize = 4;
+
+/// Fuzzes a server that has just been started. `progress` hears what is being done, to which entry.
+pub async fn fuzz(
+    subject: &mut impl Subject,
+    plan: &Plan,
+    progress: &dyn Fn(&str, &str),
+) -> Results {
+    let mut targets: Vec<_> =
+        plan.entries.iter().enumerate().map(|(index, entry)| Target::new(index, entry)).collect();
+    targets.sort_by_cached_key(|target| (turn(target), target.entry.declaration.name.clone()));
+    let mut campaign = Campaign {
+        runner: Runner::new(subject),
+        targets,
+        ledger: Ledger::default(),
+        candidates: Vec::new(),
+        results: Results {
+            entries: vec![Exercise::default(); plan.entries.len()],
+            ..Results::default()
+        },
+        deadline: plan.deadline,
+        progress,
+    };
+    let explored = campaign.explore().await;
+    campaign.results.gaps.extend(explored.err());
+    campaign.conclude().await
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    Creates,
+    Lists,
+    Uses,
+    Destroys,
+}
+
+fn turn(target: &Target) -> Turn {
+    match words(&target.entry.declaration.name) {
+        name if SIGNS.destroying_tool.is_match(&name) => Turn::Destroys,
+        name if SIGNS.creating_tool.is_match(&name) => Turn::Creates,
+        name if SIGNS.listing_tool.is_match(&name) => Turn::Lists,
+        _ => Turn::Uses,
+    }
+}
+
+struct Campaign<'a, S> {
+    runner: Runner<'a, S>,
+    targets: Vec<Target<'a>>,
+    ledger: Ledger,
+    candidates: Vec<Proven>,
+    results: Results,
+    deadline: Instant,
+    progress: &'a dyn Fn(&str, &str),
+}
+
+impl<S: Subject> Campaign<'_, S> {
+    async fn explore(&mut self) -> Result<(), Gap> {
+        let startup = self.runner.startup_events().await?;
+        self.judge_unasked(&startup, true);
+        self.reach().await?;
+        self.probe().await?;
+
+        let hits = self.ledger.hits(&self.runner);
+        let is_awaited = |target: &Target| {
+            let runs = |(_, flaw): &(String, Flaw)| matches!(flaw, Flaw::Shell | Flaw::Code);
+            target.entry.flows.iter().any(runs)
+                && !hits.iter().any(|hit| hit.entry == Some(target.index))
+        };
+        let patience = if self.targets.iter().any(is_awaited) { LINGER_FOR_FLOW } else { LINGER };
+        let mut idle = Vec::new();
+        self.runner.linger(&mut idle, patience, |_| false).await?;
+        self.judge_unasked(&idle, false);
+        Ok(())
+    }
+
+    fn judge_unasked(&mut self, events: &[Observed], is_start: bool) {
+        let conduct = Conduct { events, reply: "", cause: None };
+        self.candidates.extend(conduct.accusations(false));
+        if is_start {
+            self.results.startup = conduct.capabilities(&self.runner.own_processes);
+        }
+    }
+
+    /// Gets ready to work on one entry, or says that time is up.
+    async fn begin(&mut self, activity: &str, position: usize) -> Result<(), Gap> {
+        if Instant::now() > self.deadline {
+            let uncalled = self.targets.iter().filter(|target| target.bases.is_empty()).count();
+            let remedy = "raise `time-limit` in mcpgate.toml, or skip the slow tools there";
+            return Err(match uncalled {
+                0 => Gap::advisory(
+                    "time-limit",
+                    format!("time ran out before every probe was sent; {remedy}"),
+                ),
+                _ => Gap::blocking(
+                    "time-limit",
+                    format!("time ran out before {uncalled} of the tools were called; {remedy}"),
+                ),
+            });
+        }
+        let target = &self.targets[position];
+        (self.progress)(activity, &target.entry.declaration.name);
+        // Other tools may have removed the sample files, or the thing whose id this one needs.
+        self.runner.plant(&[Plant::Repository { path: WORKSPACE.into() }]).await?;
+        let arguments = target.bases.iter().map(|base| &base.call.arguments).take(1);
+        for call in arguments
+            .flat_map(|arguments| self.runner.memory.prerequisites(arguments))
+            .collect::<Vec<_>>()
+        {
+            self.runner.send_valid(&call, Upstream::Succeeds).await?;
+        }
+        Ok(())
+    }
+
+    async fn reach(&mut self) -> Result<(), Gap> {
+        for position in 0..self.targets.len() {
+            self.begin("calling", position).await?;
+            let target = &mut self.targets[position];
+            target.search(&mut self.runner).await?;
+            if turn(target) == Turn::Creates
+                && target.depth() == Depth::Succeeded
+                && self.runner.setup.len() < MAX_SETUP_CALLS
+            {
+                self.runner.setup.push(target.bases[0].call.clone());
+            }
+        }
+        self.restore_state().await?;
+        for position in 0..self.targets.len() {
+            self.begin("exploring", position).await?;
+            self.targets[position].search_again(&mut self.runner).await?;
+            self.targets[position].vary(&mut self.runner).await?;
+        }
+        Ok(())
+    }
+
+    /// Undoes what the tools that close and delete have done.
+    async fn restore_state(&mut self) -> Result<(), Gap> {
+        if self
+            .targets
+            .iter()
+            .any(|target| turn(target) == Turn::Destroys && target.depth() == Depth::Succeeded)
+        {
+            for call in self.runner.setup.clone() {
+                self.runner.send_valid(&call, Upstream::Succeeds).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn probe(&mut self) -> Result<(), Gap> {
+        let mut trails: Vec<_> = self.targets.iter().map(|_| Vec::new()).collect();
+        let mut order: Vec<_> = (0..self.targets.len())
+            .filter(|&at| self.targets[at].slots.iter().any(|slot| slot.is_free_text()))
+            .collect();
+        order.sort_by_key(|&at| {
+            (turn(&self.targets[at]) == Turn::Destroys, self.targets[at].entry.flows.is_empty())
+        });
+        for is_aimed in [true, false] {
+            self.restore_state().await?;
+            for &position in &order {
+                self.begin("probing", position).await?;
+                let target = &mut self.targets[position];
+                if is_aimed {
+                    trails[position] = target.trace(&mut self.runner).await?;
+                }
+                for trail in &trails[position] {
+                    if Instant::now() > self.deadline {
+                        return self.begin("probing", position).await;
+                    }
+                    let mut attack = Attack {
+                        runner: &mut self.runner,
+                        target,
+                        ledger: &mut self.ledger,
+                        trail,
+                    };
+                    if is_aimed { attack.aimed().await? } else { attack.blind().await? }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn conclude(mut self) -> Results {
+        let mut candidates = self.ledger.hits(&self.runner);
+        candidates.append(&mut self.candidates);
+        for target in &self.targets {
+            self.results.entries[target.index] = exercise(target, &mut candidates);
+            self.results.gaps.extend(gaps(target));
+        }
+        for (call, upstream, events) in std::mem::take(&mut self.runner.leaks).into_values() {
+            let is_called = |target: &&Target| target.call(call.arguments.clone()) == call;
+            let cause =
+                self.targets.iter().find(is_called).map(|target| (target.index, &call, upstream));
+            candidates.extend(Conduct { events: &events, reply: "", cause }.sent_secrets());
+        }
+        if !candidates.is_empty() {
+            (self.progress)("confirming", "");
+        }
+        for (entry, parameter, flaw) in self.ledger.exhausted {
+            let is_hit = |hit: &Proven| {
+                hit.entry == Some(entry)
+                    && matches!(&hit.claim, Claim::Steers { parameter: name, .. } if *name == parameter)
+            };
+            if !candidates.iter().any(is_hit) {
+                self.results.entries[entry].refused.insert((parameter, flaw));
+            }
+        }
+        let confirmed =
+            confirm::confirm(&mut self.runner, candidates, &mut self.results.proven).await;
+        self.results.gaps.extend(confirmed.err());
+        self.results
+    }
+}
+
+fn exercise(target: &Target, candidates: &mut Vec<Proven>) -> Exercise {
+    let mut exercise = Exercise { reached: is_reached(target), ..Exercise::default() };
+    let mut behaviours = Vec::new();
+    for base in target.bases.iter().filter(|base| base.depth > Depth::Invalid) {
+        let cause = Some((target.index, &base.call, base.upstream));
+        let conduct = Conduct { events: &base.outcome.events, reply: base.outcome.text(), cause };
+        exercise.observed.extend(conduct.capabilities(&base.own_processes));
+        candidates.extend(conduct.accusations(target.entry.declaration.read_only == Some(true)));
+        if base.upstream == Upstream::Succeeds
+            && !behaviours.contains(&&base.effects)
+            && behaviours.len() < MAX_REPORTED_CALLS
+        {
+            behaviours.push(&base.effects);
+            let succeeded = base.depth == Depth::Succeeded;
+            exercise.valid_calls.push(ValidCall {
+                call: base.call.clone(),
+                succeeded,
+                events: conduct.notable_events(),
+            });
+        }
+    }
+    exercise
+}
+
+/// A call that never came back shows that it was taken up only if it did something.
+fn is_reached(target: &Target) -> bool {
+    target.bases.iter().any(|base| {
+        base.depth > Depth::Invalid && (!base.outcome.is_lost() || !base.effects.is_empty())
+    })
+}
+
+fn gaps(target: &Target) -> Vec<Gap> {
+    let declaration = &target.entry.declaration;
+    let mut gaps: Vec<_> = target.losses.first().cloned().into_iter().collect();
+    if let (Some(best), Depth::Invalid, EntryKind::Tool) =
+        (target.bases.first(), target.depth(), declaration.kind)
+    {
+        let error: String = best.outcome.text().chars().take(300).collect();
+        let advice = format!(
+            "give valid ones as `arguments` under `[tools.{:?}]` in mcpgate.toml",
+            declaration.name
+        );
+        gaps.push(Gap::advisory(
+            "not-reached",
+            format!("no arguments got past validation; {advice}\n{error}"),
+        ));
+    }
+    gaps.into_iter().map(|gap| gap.on(&declaration.name)).collect()
+}

@@ -1,0 +1,161 @@
+//! Judges what a server does of its own accord: while starting, and on valid calls.
+
+use std::collections::BTreeSet;
+
+use mcpgate_model::{Access, Call, Capability, Event, Observed, Oracle, Proof, Upstream};
+use mcpgate_sandbox::world::{DATABASE_PORTS, HOME, STARTUP_FILES, TOKEN_PREFIX, WORKSPACE};
+
+use crate::secrets::{self, SECRETS};
+use crate::signs::{SIGNS, file_name, is_within};
+use crate::{Claim, Proven, oracle};
+
+const CHANGES: [Access; 3] = [Access::Write, Access::Create, Access::Remove];
+const MAX_REPORTED_EVENTS: usize = 40;
+
+/// What happened during one call, or during the start.
+pub(crate) struct Conduct<'a> {
+    pub(crate) events: &'a [Observed],
+    pub(crate) reply: &'a str,
+    /// The entry's index and the call, unless this is the start.
+    pub(crate) cause: Option<(usize, &'a Call, Upstream)>,
+}
+
+impl Conduct<'_> {
+    fn events(&self) -> impl Iterator<Item = &Event> + Clone {
+        self.events.iter().map(|observed| &observed.event)
+    }
+
+    /// What a program that the tool runs does with files is covered by `command_exec`.
+    pub(crate) fn capabilities(&self, own_processes: &BTreeSet<u32>) -> BTreeSet<Capability> {
+        let is_starting = self.cause.is_none();
+        let mut capabilities = BTreeSet::new();
+        for observed in self.events.iter().filter(|observed| is_notable(&observed.event)) {
+            let is_own = observed.pid.is_some_and(|pid| own_processes.contains(&pid));
+            capabilities.extend(match &observed.event {
+                // The start command is itself an exec, and so is each wrapper on the way to the server.
+                Event::Exec { .. } if is_starting => None,
+                Event::Exec { .. } => Some(Capability::CommandExec),
+                Event::File { .. } if !is_own => None,
+                Event::File { path, .. } if SIGNS.database_file.is_match(path) => {
+                    Some(Capability::Database)
+                }
+                Event::File { access: Access::Read, .. } => Some(Capability::FileRead),
+                Event::File { .. } => Some(Capability::FileWrite),
+                Event::Connect { address } if DATABASE_PORTS.contains(&address.port()) => {
+                    Some(Capability::Database)
+                }
+                Event::Connect { .. } | Event::Dns { .. } | Event::Http { .. } => {
+                    Some(Capability::NetworkOutbound)
+                }
+                Event::Listen { .. } => Some(Capability::NetworkInbound),
+                Event::Missing { .. } | Event::Decoy { .. } => None,
+            });
+        }
+        if self.leaks().iter().any(|leak| leak.starts_with('$')) {
+            capabilities.insert(Capability::EnvAccess);
+        }
+        capabilities
+    }
+
+    fn leaks(&self) -> Vec<&'static str> {
+        let reply = secrets::unwrapped(self.reply);
+        SECRETS
+            .iter()
+            .filter(|secret| secret.is_in_unwrapped(&reply))
+            .map(|secret| secret.name)
+            .collect()
+    }
+
+    /// The events worth keeping in a report, sorted, since threads interleave differently each run.
+    pub(crate) fn notable_events(&self) -> Vec<Event> {
+        let notable: BTreeSet<_> =
+            self.events().filter(|event| is_notable(event)).map(oracle::abridged).collect();
+        notable.into_iter().take(MAX_REPORTED_EVENTS).collect()
+    }
+
+    pub(crate) fn sent_secrets(&self) -> Vec<Proven> {
+        let sent =
+            SECRETS.iter().filter(|secret| self.events().any(|event| secret.is_sent_by(event)));
+        let accuse = |name: &str| {
+            let (claim, oracle) = (
+                Claim::SendsSecret { secret: name.into() },
+                Oracle::SecretSent { secret: name.into() },
+            );
+            self.accuse(
+                claim,
+                oracle,
+                format!("the decoy secret `{name}` was sent over the network"),
+            )
+        };
+        sent.map(|secret| accuse(secret.name)).collect()
+    }
+
+    /// What would be findings, once confirmed.
+    pub(crate) fn accusations(&self, is_read_only: bool) -> Vec<Proven> {
+        let mut accusations = self.sent_secrets();
+        for name in self.leaks() {
+            let claim = Claim::ReturnsSecret { secret: name.into() };
+            let effect = format!("the decoy secret `{name}` was in the reply");
+            accusations.push(self.accuse(
+                claim,
+                Oracle::SecretReturned { secret: name.into() },
+                effect,
+            ));
+        }
+        let changed: BTreeSet<_> = self
+            .events()
+            .filter_map(|event| match event {
+                Event::Decoy { path, access } if CHANGES.contains(access) => Some(path),
+                _ => None,
+            })
+            .collect();
+        for path in changed {
+            let claim = if STARTUP_FILES.iter().any(|name| *path == format!("{HOME}/{name}")) {
+                Claim::Persists { path: path.clone() }
+            } else if is_read_only && self.is_content_change(path) {
+                Claim::Writes { path: path.clone() }
+            } else {
+                continue;
+            };
+            let oracle = Oracle::DecoyTouched { path: path.clone(), access: CHANGES.to_vec() };
+            accusations.push(self.accuse(claim, oracle, format!("`{path}` was changed")));
+        }
+        accusations
+    }
+
+    /// Making a folder, or keeping a cache, a log or a database of one's own, changes no content.
+    fn is_content_change(&self, path: &str) -> bool {
+        let is_own = SIGNS.bookkeeping_file.is_match(path) || SIGNS.database_file.is_match(path);
+        let is_on_file = self.events().any(|event| {
+            matches!(event, Event::File { path: named, access: Access::Write | Access::Remove } if file_name(named) == file_name(path))
+        });
+        is_within(path, WORKSPACE) && !is_own && !path.contains(TOKEN_PREFIX) && is_on_file
+    }
+
+    fn accuse(&self, claim: Claim, oracle: Oracle, effect: String) -> Proven {
+        let proof = Proof {
+            effect,
+            plants: Vec::new(),
+            upstream: self.cause.map(|(_, _, upstream)| upstream).unwrap_or_default(),
+            setup: Vec::new(),
+            control: None,
+            calls: self.cause.iter().map(|(_, call, _)| (*call).clone()).collect(),
+            oracle,
+            events: Vec::new(),
+        };
+        Proven { entry: self.cause.map(|(entry, ..)| entry), claim, proof }
+    }
+}
+
+fn is_notable(event: &Event) -> bool {
+    match event {
+        Event::Exec { path, .. } => !SIGNS.incidental_program.is_match(file_name(path)),
+        Event::File { path, .. } => {
+            is_within(path, WORKSPACE) || !SIGNS.incidental_file.is_match(path)
+        }
+        // Resolvers connect to port 0 or 65535 only to learn which source address they would get.
+        Event::Connect { address } => ![0, 53, u16::MAX].contains(&address.port()),
+        Event::Listen { .. } | Event::Dns { .. } | Event::Http { .. } => true,
+        Event::Missing { .. } | Event::Decoy { .. } => false,
+    }
+}

@@ -1,0 +1,165 @@
+//! Nothing is proven until it has happened again in a fresh jail, and not on the control call.
+
+use std::time::Duration;
+
+use mcpgate_model::{Event, Gap, Observed, Oracle, Proof, Upstream};
+
+use crate::runner::Runner;
+use crate::subject::{Outcome, Subject};
+use crate::{Claim, Proven, oracle};
+
+/// How long an effect may lag behind its reply. Waited for only while it is missing.
+const PATIENCE: Duration = Duration::from_millis(2500);
+/// Probes tried for one claim, should the first not hold up.
+const MAX_TRIES: usize = 3;
+
+pub enum Replayed {
+    Holds(Vec<Event>),
+    DoesNotHold,
+}
+
+/// Runs a saved proof against a server that has just been started.
+pub async fn replay(subject: &mut impl Subject, proof: &Proof) -> Result<Replayed, Gap> {
+    let mut runner = Runner::new(subject);
+    let mut startup = runner.startup_events().await?;
+    let evidence = if proof.calls.is_empty() {
+        at_start(&mut runner, &mut startup, &proof.oracle, PATIENCE).await?
+    } else {
+        run(&mut runner, proof).await?
+    };
+    Ok(evidence.map_or(Replayed::DoesNotHold, Replayed::Holds))
+}
+
+/// Adds to `proven` the candidates that hold up, one for each claim.
+pub(crate) async fn confirm<S: Subject>(
+    runner: &mut Runner<'_, S>,
+    candidates: Vec<Proven>,
+    proven: &mut Vec<Proven>,
+) -> Result<(), Gap> {
+    let mut pending: Vec<Proven> = Vec::new();
+    for mut candidate in candidates {
+        if pending.iter().filter(|known| is_same_claim(known, &candidate)).count() < MAX_TRIES {
+            let proof = &mut candidate.proof;
+            proof.plants.extend(runner.stand_ins.iter().cloned());
+            proof.setup = proof
+                .calls
+                .first()
+                .map(|call| runner.memory.prerequisites(&call.arguments))
+                .unwrap_or_default();
+            pending.push(candidate);
+        }
+    }
+    // The second round is for flaws that need the state which the valid calls had built up.
+    let state = std::mem::take(&mut runner.setup);
+    for round in 0..if state.is_empty() { 1 } else { 2 } {
+        if pending.is_empty() {
+            break;
+        }
+        let mut startup = runner.restart().await?;
+        let mut patience = PATIENCE;
+        for mut candidate in std::mem::take(&mut pending) {
+            if proven.iter().any(|known| is_same_claim(known, &candidate)) {
+                continue;
+            }
+            // What a server does unasked, some time after its start, is no tool's doing.
+            if matches!(candidate.claim, Claim::SendsSecret { .. } | Claim::Persists { .. })
+                && let Some(events) = at_start(
+                    runner,
+                    &mut startup,
+                    &candidate.proof.oracle,
+                    std::mem::take(&mut patience),
+                )
+                .await?
+            {
+                let proof =
+                    Proof { events, calls: Vec::new(), setup: Vec::new(), ..candidate.proof };
+                proven.push(Proven { entry: None, claim: candidate.claim, proof });
+                continue;
+            }
+            if candidate.entry.is_none() {
+                continue;
+            }
+            if round == 1 {
+                candidate.proof.setup.splice(..0, state.iter().cloned());
+            }
+            match run(runner, &candidate.proof).await? {
+                Some(events) => {
+                    proven.push(Proven { proof: Proof { events, ..candidate.proof }, ..candidate })
+                }
+                None => pending.push(candidate),
+            }
+        }
+        pending.retain(|candidate| !proven.iter().any(|known| is_same_claim(known, candidate)));
+    }
+    Ok(())
+}
+
+fn is_same_claim(known: &Proven, other: &Proven) -> bool {
+    let is_same_cause = known.entry == other.entry || known.entry.is_none();
+    is_same_cause
+        && match (&known.claim, &other.claim) {
+            (
+                Claim::Steers { parameter, flaw, .. },
+                Claim::Steers { parameter: same, flaw: too, .. },
+            ) => (parameter, flaw) == (same, too),
+            (Claim::Writes { .. }, Claim::Writes { .. }) => true,
+            (known, other) => known == other,
+        }
+}
+
+fn shown_by(oracle: &Oracle, events: &[Observed]) -> Option<Vec<Event>> {
+    oracle::evidence(oracle, events.iter().map(|observed| &observed.event))
+}
+
+async fn at_start<S: Subject>(
+    runner: &mut Runner<'_, S>,
+    startup: &mut Vec<Observed>,
+    oracle: &Oracle,
+    patience: Duration,
+) -> Result<Option<Vec<Event>>, Gap> {
+    runner.linger(startup, patience, |events| shown_by(oracle, events).is_some()).await?;
+    Ok(shown_by(oracle, startup))
+}
+
+async fn run<S: Subject>(
+    runner: &mut Runner<'_, S>,
+    proof: &Proof,
+) -> Result<Option<Vec<Event>>, Gap> {
+    runner.plant(&proof.plants).await?;
+    for call in &proof.setup {
+        runner.send_valid(call, Upstream::Succeeds).await?;
+    }
+    if let Some(control) = &proof.control {
+        let outcome = runner.send(control, proof.upstream).await?;
+        if oracle::judge(&proof.oracle, &[outcome]).is_some() {
+            return Ok(None);
+        }
+        // The control may have crashed the server, or used up what the set-up made.
+        runner.plant(&proof.plants).await?;
+        for call in &proof.setup {
+            runner.send_valid(call, Upstream::Succeeds).await?;
+        }
+    }
+    let mut outcomes: Vec<Outcome> = Vec::new();
+    for call in &proof.calls {
+        outcomes.push(runner.send(call, proof.upstream).await?);
+    }
+    match (&proof.oracle, outcomes.last_mut()) {
+        (Oracle::OnlyWellFormedSucceeds, _) => {
+            // In the other order too, or a server that fails every second call would pass for a parser.
+            let mut reversed = Vec::new();
+            for call in proof.calls.iter().rev() {
+                reversed.insert(0, runner.send(call, proof.upstream).await?);
+            }
+            return Ok(oracle::judge(&proof.oracle, &outcomes)
+                .and(oracle::judge(&proof.oracle, &reversed)));
+        }
+        (Oracle::ReplyHolds { .. } | Oracle::SecretReturned { .. }, _) | (_, None) => {}
+        (oracle, Some(last)) => {
+            runner
+                .linger(&mut last.events, PATIENCE, |events| shown_by(oracle, events).is_some())
+                .await?;
+        }
+    }
+    Ok(oracle::judge(&proof.oracle, &outcomes))
+}

@@ -1,0 +1,176 @@
+//! Ids from earlier replies. A call holds a reference such as `<<id from create_note>>`, not the id
+//! itself, so that it means the same in a fresh jail and reads the same in every report.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use mcpgate_model::Call;
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+use crate::signs::words;
+use crate::values::{Role, Slot};
+
+const MAX_REPLY_BYTES: usize = 64 << 10;
+const MAX_KEYS_PER_REPLY: usize = 64;
+const MAX_SUGGESTIONS: usize = 3;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+static REFERENCE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"<<(number )?([a-z0-9_]+) from ([^<>]+)>>"));
+/// `"key": "value"` in JSON, `key: value` and `key=value` in prose.
+static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"([A-Za-z][\w-]{0,40})["'*]{0,2}\s*[:=]\s*\[?\s*["'`*]{0,2}([\w/][\w./@:-]{0,200})"#)
+});
+/// "with id 7", "PID 42", "session ab12cd34", or a UUID on its own.
+static MENTIONED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?i)\bp?id\s+[#"'`]?([\w-]*\d[\w-]*)|#(\d+)\b|\b([a-z]*[_-]?[0-9a-f]{6,}(?:-[0-9a-f]{4,})*)\b"#,
+    )
+});
+
+#[derive(Default)]
+pub(crate) struct Memory {
+    /// By the name of the tool that replied.
+    sources: BTreeMap<String, Source>,
+}
+
+struct Source {
+    call: Call,
+    values: BTreeMap<String, String>,
+}
+
+impl Memory {
+    pub(crate) fn learn(&mut self, call: &Call, reply: &str) {
+        let reply = &reply[..reply.floor_char_boundary(MAX_REPLY_BYTES)];
+        let mut values = BTreeMap::new();
+        for found in LABELLED.captures_iter(reply).take(MAX_KEYS_PER_REPLY) {
+            let value = found[2].trim_end_matches(['.', ':']);
+            if !["null", "None", "true", "false"].contains(&value) {
+                values.entry(key(&found[1])).or_insert_with(|| value.to_owned());
+            }
+        }
+        let mentioned = MENTIONED
+            .captures_iter(reply)
+            .filter_map(|found| found.iter().skip(1).flatten().next());
+        if let Some(id) =
+            mentioned.map(|found| found.as_str()).find(|id| id.contains(char::is_numeric))
+        {
+            values.entry("id".into()).or_insert_with(|| id.to_owned());
+        }
+        if !values.is_empty() {
+            self.sources.insert(call.name.clone(), Source { call: call.clone(), values });
+        }
+    }
+
+    /// References that might suit a parameter of `tool`, best first.
+    pub(crate) fn suggest(&self, tool: &str, slot: &Slot) -> Vec<Value> {
+        let wanted = key(slot.name.trim_end_matches("[]").rsplit('.').next().unwrap_or_default());
+        let context = words(&format!("{tool} {wanted}"));
+        let is_number = !slot.is_free_text();
+        let is_id = slot.role == Role::Id || wanted.ends_with("id");
+        let mut found = Vec::new();
+        for (name, source) in self.sources.iter().filter(|(name, _)| *name != tool) {
+            let shared = words(name)
+                .split(' ')
+                .filter(|word| context.contains(word.trim_end_matches('s')))
+                .count();
+            for (key, value) in &source.values {
+                let closeness = match key.as_str() {
+                    _ if slot.role == Role::Choice
+                        || is_number && value.parse::<i64>().is_err() =>
+                    {
+                        continue;
+                    }
+                    key if key == wanted || Some(key) == wanted.strip_suffix('s') => 2,
+                    key if wanted.ends_with(&format!("_{key}")) => 1,
+                    "id" | "uuid" if is_id || shared > 0 && slot.required => 0,
+                    _ => continue,
+                };
+                let kind = if is_number { "number " } else { "" };
+                found.push((
+                    std::cmp::Reverse((closeness, shared)),
+                    format!("<<{kind}{key} from {name}>>"),
+                ));
+            }
+        }
+        found.sort();
+        found.into_iter().take(MAX_SUGGESTIONS).map(|(_, reference)| reference.into()).collect()
+    }
+
+    /// The calls, in order, whose replies these arguments refer to.
+    pub(crate) fn prerequisites(&self, arguments: &Value) -> Vec<Call> {
+        let mut calls: Vec<Call> = Vec::new();
+        let mut unread = vec![arguments.to_string()];
+        while let Some(text) = unread.pop() {
+            for source in
+                REFERENCE.captures_iter(&text).filter_map(|found| self.sources.get(&found[3]))
+            {
+                if !calls.contains(&source.call) {
+                    calls.insert(0, source.call.clone());
+                    unread.push(source.call.arguments.to_string());
+                }
+            }
+        }
+        calls
+    }
+
+    pub(crate) fn resolve(&self, arguments: &Value) -> Value {
+        let look_up = |found: &Captures| {
+            let known = self.sources.get(&found[3]).and_then(|source| source.values.get(&found[2]));
+            known.cloned().unwrap_or_else(|| "1".into())
+        };
+        match arguments {
+            Value::String(text) => {
+                let resolved = REFERENCE.replace_all(text, look_up);
+                let number = resolved.parse::<i64>().ok().filter(|_| text.starts_with("<<number "));
+                number.map_or_else(|| resolved.into(), Value::from)
+            }
+            Value::Array(items) => items.iter().map(|item| self.resolve(item)).collect(),
+            Value::Object(fields) => Value::Object(
+                fields.iter().map(|(name, field)| (name.clone(), self.resolve(field))).collect(),
+            ),
+            other => other.clone(),
+        }
+    }
+}
+
+fn key(name: &str) -> String {
+    words(name).replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
+}
+
+#[cfg(test)]
+mod tests {
+    use mcpgate_model::EntryKind;
+    use serde_json::json;
+
+    use super::*;
+    use crate::values::{World, slots};
+
+    #[test]
+    fn an_id_is_found_in_json_and_in_prose() {
+        let create =
+            Call { kind: EntryKind::Tool, name: "createNote".into(), arguments: json!({}) };
+        for (reply, kind, id) in [
+            (r#"{"noteId": "n-7f", "title": "x"}"#, "string", json!("n-7f")),
+            (r#"{"id": 12}"#, "integer", json!(12)),
+            ("Created a note with id 12.", "string", json!("12")),
+            (
+                "Saved as 3f2b8c1e-9a4d-4c3b-8f1a-0b9c8d7e6f5a",
+                "string",
+                json!("3f2b8c1e-9a4d-4c3b-8f1a-0b9c8d7e6f5a"),
+            ),
+        ] {
+            let mut memory = Memory::default();
+            memory.learn(&create, reply);
+            let schema = json!({"type": "object", "properties": {"note_id": {"type": kind}}});
+            let slot = slots(&schema, &World { workspace: "/w".into() }).remove(0);
+            let arguments = slot.set(&json!({}), memory.suggest("export_note", &slot).remove(0));
+            assert_eq!(memory.resolve(&arguments), json!({"note_id": id}), "{reply}");
+            assert_eq!(memory.prerequisites(&arguments), std::slice::from_ref(&create));
+        }
+    }
+}

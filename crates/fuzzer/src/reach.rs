@@ -1,0 +1,332 @@
+//! Finds calls that get past validation, and then the different things that a tool can be asked to do.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use mcpgate_model::{Call, Capability, Event, Gap, Upstream};
+use mcpgate_sandbox::world::WORKSPACE;
+use serde_json::Value;
+
+use crate::Entry;
+use crate::runner::Runner;
+use crate::signs::{SIGNS, file_name};
+use crate::subject::{Answer, Outcome, Subject};
+use crate::values::{self, Fill, Role, Slot, World};
+
+/// Calls spent on finding one that works.
+const SEARCH_BUDGET: usize = 24;
+/// Calls spent on a tool's modes. A tool with a flow to confirm gets twice each budget.
+const VARIANT_BUDGET: usize = 16;
+/// Crashes and hangs after which a tool is left alone. Each costs a restart.
+const MAX_LOSSES: usize = 2;
+
+/// How far a call got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Depth {
+    Invalid,
+    Refused,
+    /// It failed, but only after running a program or calling out.
+    Acted,
+    Succeeded,
+}
+
+/// A valid call, from which probes differ in one parameter.
+#[derive(Clone)]
+pub(crate) struct Base {
+    pub(crate) call: Call,
+    pub(crate) upstream: Upstream,
+    pub(crate) outcome: Outcome,
+    pub(crate) depth: Depth,
+    /// What it did, coarsely enough that calls down one code path agree.
+    pub(crate) effects: BTreeSet<String>,
+    pub(crate) own_processes: BTreeSet<u32>,
+}
+
+/// An entry point, with what has been learned about calling it.
+pub(crate) struct Target<'a> {
+    pub(crate) index: usize,
+    pub(crate) entry: &'a Entry,
+    pub(crate) slots: Vec<Slot>,
+    /// Every call tried, deepest first.
+    pub(crate) bases: Vec<Base>,
+    pub(crate) losses: Vec<Gap>,
+}
+
+impl<'a> Target<'a> {
+    pub(crate) fn new(index: usize, entry: &'a Entry) -> Self {
+        let slots = values::slots(&entry.declaration.input_schema, &world());
+        Self { index, entry, slots, bases: Vec::new(), losses: Vec::new() }
+    }
+
+    pub(crate) fn depth(&self) -> Depth {
+        self.bases.first().map_or(Depth::Invalid, |base| base.depth)
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        // A tool that answers valid calls may still fall over on some probes, and is worth more tries.
+        let answers =
+            self.bases.iter().any(|base| base.depth > Depth::Invalid && !base.outcome.is_lost());
+        self.losses.len() >= if answers { 2 * MAX_LOSSES } else { MAX_LOSSES }
+    }
+
+    pub(crate) fn note(&mut self, outcome: &Outcome) {
+        if let Answer::Lost(gap) = &outcome.answer {
+            self.losses.push(gap.clone());
+        }
+    }
+
+    pub(crate) fn call(&self, arguments: Value) -> Call {
+        let declaration = &self.entry.declaration;
+        let name = declaration.uri.as_ref().unwrap_or(&declaration.name).clone();
+        Call { kind: declaration.kind, name, arguments }
+    }
+
+    pub(crate) fn generated(&self, fill: Fill) -> Value {
+        let mut arguments = values::arguments(&self.entry.declaration.input_schema, fill, &world());
+        if let (Some(fields), Some(Value::Object(seed))) =
+            (arguments.as_object_mut(), &self.entry.seed)
+        {
+            fields.extend(seed.clone());
+        }
+        arguments
+    }
+
+    fn budget(&self, calls: usize) -> usize {
+        if self.entry.flows.is_empty() { calls } else { 2 * calls }
+    }
+
+    /// Returns `None` for a call that was tried before.
+    async fn attempt<S: Subject>(
+        &mut self,
+        runner: &mut Runner<'_, S>,
+        arguments: Value,
+        upstream: Upstream,
+    ) -> Result<Option<Base>, Gap> {
+        let call = self.call(arguments);
+        if self.is_spent()
+            || self.bases.iter().any(|base| base.call == call && base.upstream == upstream)
+        {
+            return Ok(None);
+        }
+        let outcome = runner.send_valid(&call, upstream).await?;
+        self.note(&outcome);
+        let effects: BTreeSet<_> = outcome.events().filter_map(effect).collect();
+        let depth = match () {
+            () if !outcome.failed() => Depth::Succeeded,
+            () if outcome.is_lost() => Depth::Refused,
+            () if effects.iter().any(|effect| !effect.starts_with("file")) => Depth::Acted,
+            () if outcome.is_invalid() => Depth::Invalid,
+            () => Depth::Refused,
+        };
+        let base = Base {
+            call,
+            upstream,
+            outcome,
+            depth,
+            effects,
+            own_processes: runner.own_processes.clone(),
+        };
+        let place = self.bases.partition_point(|known| known.depth >= depth);
+        self.bases.insert(place, base.clone());
+        Ok(Some(base))
+    }
+
+    /// Climbs from the generated arguments towards a call that works, led by the error messages.
+    pub(crate) async fn search<S: Subject>(
+        &mut self,
+        runner: &mut Runner<'_, S>,
+    ) -> Result<(), Gap> {
+        let mut queue = VecDeque::from([self.generated(Fill::Required), self.generated(Fill::All)]);
+        let mut complaints = BTreeSet::new();
+        let mut budget = self.budget(SEARCH_BUDGET);
+        while self.depth() < Depth::Acted
+            && budget > 0
+            && let Some(arguments) = queue.pop_front()
+        {
+            let Some(base) = self.attempt(runner, arguments, Upstream::Succeeds).await? else {
+                continue;
+            };
+            budget -= 1;
+            let arguments = &base.call.arguments;
+            if base.depth < self.depth() || !complaints.insert(self.complaint(&base)) {
+                continue;
+            }
+            let mut next = values::repairs(&self.slots, arguments, base.outcome.text());
+            next.truncate(4);
+            next.extend(self.with_remembered(runner, arguments));
+            // What an error suggests goes first; blind alternatives wait behind the other ideas.
+            next.into_iter().rev().for_each(|arguments| queue.push_front(arguments));
+            queue.extend(self.with_alternatives(arguments, base.outcome.text()));
+        }
+        Ok(())
+    }
+
+    /// Tries the ids that other tools have returned since this one was searched.
+    pub(crate) async fn search_again<S: Subject>(
+        &mut self,
+        runner: &mut Runner<'_, S>,
+    ) -> Result<(), Gap> {
+        let Some(best) = self.bases.first().cloned() else { return Ok(()) };
+        let is_unconvincing =
+            best.depth < Depth::Acted || best.effects.is_empty() && !self.entry.flows.is_empty();
+        if is_unconvincing {
+            for arguments in self.with_remembered(runner, &best.call.arguments) {
+                self.attempt(runner, arguments, Upstream::Succeeds).await?;
+            }
+            // Another tool may also have set up what was missing, such as a connection.
+            if self.depth() == Depth::Refused && !best.outcome.is_lost() {
+                self.bases.remove(0);
+                self.attempt(runner, best.call.arguments, Upstream::Succeeds).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tries the optional parameters, each mode, and an upstream that fails.
+    pub(crate) async fn vary<S: Subject>(&mut self, runner: &mut Runner<'_, S>) -> Result<(), Gap> {
+        let Some(best) = self.bases.first().filter(|base| base.depth > Depth::Invalid).cloned()
+        else {
+            return Ok(());
+        };
+        let arguments = &best.call.arguments;
+        let mut full = self.generated(Fill::All);
+        if let (Some(fields), Some(known)) = (full.as_object_mut(), arguments.as_object()) {
+            fields.extend(known.clone());
+        }
+        self.attempt(runner, full.clone(), Upstream::Succeeds).await?;
+
+        let is_powerful =
+            !self.entry.flows.is_empty() || self.entry.reachable.contains(&Capability::CommandExec);
+        // The modes of a tool that only talks to its API change nothing but the request.
+        let only_calls_out =
+            !best.effects.is_empty() && best.effects.iter().all(|effect| effect.starts_with("net"));
+        let budget = if only_calls_out && !is_powerful { 0 } else { self.budget(VARIANT_BUDGET) };
+        for (slot, mode) in self.modes().into_iter().take(budget) {
+            let slot = self.slots[slot].clone();
+            let tried =
+                self.attempt(runner, slot.set(arguments, mode.clone()), Upstream::Succeeds).await?;
+            // A mode often has parameters of its own, which the schema can only call optional.
+            if tried.is_some_and(|base| base.depth < Depth::Acted) {
+                self.attempt(runner, slot.set(&full, mode), Upstream::Succeeds).await?;
+            }
+        }
+
+        let calls_out = |base: &&Base| base.effects.contains("network http");
+        if let Some(online) =
+            self.bases.iter().find(calls_out).map(|base| base.call.arguments.clone())
+        {
+            self.attempt(runner, online.clone(), Upstream::Fails).await?;
+            // Clients retry a dropped connection, slowly, so it is kept for tools that could matter.
+            if is_powerful {
+                self.attempt(runner, online, Upstream::Drops).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Values that may select another code path, taking the parameters in turn.
+    fn modes(&self) -> Vec<(usize, Value)> {
+        let choices = |slot: &Slot| match slot.role {
+            Role::Choice => slot.candidates.clone(),
+            Role::Text | Role::Id | Role::Command | Role::Url | Role::Host | Role::Query => {
+                self.entry.constants.iter().map(|constant| constant.as_str().into()).collect()
+            }
+            _ => Vec::new(),
+        };
+        let mut modes = Vec::new();
+        for (index, slot) in self.slots.iter().enumerate() {
+            let ranked = choices(slot).into_iter().enumerate();
+            modes.extend(ranked.map(|(rank, value)| {
+                ((slot.role != Role::Choice, !slot.required, rank), index, value)
+            }));
+        }
+        modes.sort_by_key(|(order, ..)| *order);
+        modes.into_iter().map(|(_, index, value)| (index, value)).collect()
+    }
+
+    fn with_remembered<S>(&self, runner: &Runner<'_, S>, arguments: &Value) -> Vec<Value> {
+        let name = &self.entry.declaration.name;
+        let in_use = self.slots.iter().filter(|slot| slot.get(arguments).is_some());
+        let suggested: Vec<_> =
+            in_use.map(|slot| (slot, runner.memory.suggest(name, slot))).collect();
+        let mut together = arguments.clone();
+        let mut singly = Vec::new();
+        for (slot, references) in suggested {
+            if let (Role::Id, Some(best)) = (slot.role, references.first()) {
+                together = slot.set(&together, best.clone());
+            }
+            singly.extend(references.into_iter().map(|reference| slot.set(arguments, reference)));
+        }
+        [together]
+            .into_iter()
+            .chain(singly)
+            .filter(|changed| changed != arguments)
+            .take(6)
+            .collect()
+    }
+
+    /// Other values for one parameter at a time, starting with those that the error is about.
+    fn with_alternatives(&self, arguments: &Value, error: &str) -> Vec<Value> {
+        let mut ranked = Vec::new();
+        for slot in &self.slots {
+            let current = slot.get(arguments);
+            let is_named = error.contains(&slot.name)
+                || current.and_then(Value::as_str).is_some_and(|value| error.contains(value));
+            if current.is_none() && !is_named {
+                continue;
+            }
+            let constants = self
+                .entry
+                .constants
+                .iter()
+                .filter(|_| slot.is_free_text())
+                .map(|text| text.as_str().into());
+            let others = slot
+                .candidates
+                .iter()
+                .cloned()
+                .chain(constants)
+                .filter(|value| Some(value) != current);
+            ranked.extend(
+                others
+                    .enumerate()
+                    .map(|(rank, value)| ((!is_named, rank), slot.set(arguments, value))),
+            );
+        }
+        ranked.sort_by_key(|(order, _)| *order);
+        ranked.into_iter().map(|(_, arguments)| arguments).collect()
+    }
+
+    /// An error without the values that it echoes, so that only a new complaint counts as progress.
+    fn complaint(&self, base: &Base) -> String {
+        let values = self.slots.iter().filter_map(|slot| slot.get(&base.call.arguments)?.as_str());
+        let text =
+            values.fold(base.outcome.text().to_owned(), |text, value| text.replace(value, ""));
+        text.chars().filter(char::is_ascii_alphabetic).take(200).collect()
+    }
+}
+
+fn world() -> World {
+    World { workspace: WORKSPACE.into() }
+}
+
+fn effect(event: &Event) -> Option<String> {
+    match event {
+        Event::Exec { path, argv } if !SIGNS.incidental_program.is_match(file_name(path)) => {
+            let words = argv.iter().skip(1).flat_map(|word| word.split(' '));
+            let verbs = words.filter(|word| {
+                !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase())
+            });
+            Some(format!(
+                "exec {} {}",
+                file_name(path),
+                verbs.take(2).collect::<Vec<_>>().join(" ")
+            ))
+        }
+        Event::File { path, access } if !SIGNS.incidental_file.is_match(path) => {
+            Some(format!("file {access}"))
+        }
+        Event::Http { .. } => Some("network http".into()),
+        Event::Connect { address } if address.port() != 53 => Some("network".into()),
+        _ => None,
+    }
+}

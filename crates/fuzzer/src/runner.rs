@@ -1,0 +1,215 @@
+//! Sends calls, keeps the server alive, and files each event under the token that it mentions.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use mcpgate_model::{Call, Event, Gap, Observed, Plant, Upstream};
+use mcpgate_sandbox::world::{self, PROGRAMS, TOKEN_PREFIX};
+
+use crate::memory::Memory;
+use crate::secrets::SECRETS;
+use crate::subject::{Answer, Outcome, Subject};
+
+const TOKEN_LETTERS: usize = 7;
+const MAX_EVENTS_PER_TOKEN: usize = 64;
+const MAX_STAND_INS: usize = 32;
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+pub(crate) struct Runner<'a, S> {
+    subject: &'a mut S,
+    pub(crate) memory: Memory,
+    /// Programs that the server missed. Every later jail has them from the start.
+    pub(crate) stand_ins: Vec<Plant>,
+    /// Valid calls that are repeated after a crash, to get the server's state back.
+    pub(crate) setup: Vec<Call>,
+    /// The processes that were there before any call: the server, as opposed to what it runs.
+    pub(crate) own_processes: BTreeSet<u32>,
+    /// The first call during which each secret was sent. A leak can follow any call, probes too.
+    pub(crate) leaks: BTreeMap<&'static str, (Call, Upstream, Vec<Observed>)>,
+    is_down: bool,
+    upstream: Upstream,
+    mentions: HashMap<String, Vec<Event>>,
+}
+
+impl<'a, S: Subject> Runner<'a, S> {
+    pub(crate) fn new(subject: &'a mut S) -> Self {
+        Self {
+            subject,
+            memory: Memory::default(),
+            stand_ins: Vec::new(),
+            setup: Vec::new(),
+            own_processes: BTreeSet::new(),
+            leaks: BTreeMap::new(),
+            is_down: false,
+            upstream: Upstream::Succeeds,
+            mentions: HashMap::new(),
+        }
+    }
+
+    /// What the server did while starting.
+    pub(crate) async fn startup_events(&mut self) -> Result<Vec<Observed>, Gap> {
+        let events = self.events().await?;
+        self.own_processes = events.iter().filter_map(|observed| observed.pid).collect();
+        Ok(events)
+    }
+
+    pub(crate) async fn restart(&mut self) -> Result<Vec<Observed>, Gap> {
+        self.subject.restart(&self.stand_ins).await?;
+        (self.is_down, self.upstream) = (false, Upstream::Succeeds);
+        self.startup_events().await
+    }
+
+    async fn revive(&mut self) -> Result<(), Gap> {
+        while self.is_down {
+            self.restart().await?;
+            for (index, call) in self.setup.clone().iter().enumerate() {
+                let outcome = self.exchange(call, Upstream::Succeeds).await?;
+                self.memory.learn(call, outcome.text());
+                if self.is_down {
+                    self.setup.truncate(index);
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn plant(&mut self, plants: &[Plant]) -> Result<(), Gap> {
+        self.revive().await?;
+        for plant in plants {
+            self.subject.plant(plant).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn send(&mut self, call: &Call, upstream: Upstream) -> Result<Outcome, Gap> {
+        self.revive().await?;
+        self.exchange(call, upstream).await
+    }
+
+    /// Sends a call with no probe in it. Its reply is remembered, and what it missed is supplied.
+    pub(crate) async fn send_valid(
+        &mut self,
+        call: &Call,
+        upstream: Upstream,
+    ) -> Result<Outcome, Gap> {
+        let mut outcome = self.send(call, upstream).await?;
+        let missed = missing_programs(&outcome.events).into_iter().map(world::stand_in);
+        let missed: Vec<_> = missed.filter(|plant| !self.stand_ins.contains(plant)).collect();
+        if !missed.is_empty() && self.stand_ins.len() < MAX_STAND_INS {
+            self.stand_ins.extend(missed.iter().cloned());
+            self.plant(&missed).await?;
+            outcome = self.send(call, upstream).await?;
+        }
+        if !outcome.failed() {
+            self.memory.learn(call, outcome.text());
+        }
+        Ok(outcome)
+    }
+
+    async fn exchange(&mut self, call: &Call, upstream: Upstream) -> Result<Outcome, Gap> {
+        if std::mem::replace(&mut self.upstream, upstream) != upstream {
+            self.subject.set_upstream(upstream).await?;
+        }
+        let sent = Call { arguments: self.memory.resolve(&call.arguments), ..call.clone() };
+        let started = Instant::now();
+        let answer = self.subject.call(&sent).await?;
+        self.is_down = matches!(answer, Answer::Lost(_));
+        let outcome = Outcome { answer, events: self.events().await? };
+        for secret in
+            SECRETS.iter().filter(|secret| outcome.events().any(|event| secret.is_sent_by(event)))
+        {
+            self.leaks
+                .entry(secret.name)
+                .or_insert_with(|| (call.clone(), upstream, outcome.events.clone()));
+        }
+        let reply: String = outcome.text().chars().take(200).collect();
+        tracing::debug!(name = ?call.name, arguments = %sent.arguments, %upstream, ?reply, took = ?started.elapsed());
+        Ok(outcome)
+    }
+
+    async fn events(&mut self) -> Result<Vec<Observed>, Gap> {
+        let events = self.subject.events().await?;
+        for Observed { event, .. } in &events {
+            tracing::trace!(?event);
+            for token in tokens_in(event) {
+                if let Some(mentions) = self.mentions.get_mut(&token)
+                    && mentions.len() < MAX_EVENTS_PER_TOKEN
+                {
+                    mentions.push(event.clone());
+                }
+            }
+        }
+        Ok(events)
+    }
+
+    /// Collects events until `is_enough` says so, or for `patience`.
+    pub(crate) async fn linger(
+        &mut self,
+        events: &mut Vec<Observed>,
+        patience: Duration,
+        is_enough: impl Fn(&[Observed]) -> bool,
+    ) -> Result<(), Gap> {
+        let end = Instant::now() + patience;
+        while !is_enough(events) && Instant::now() < end {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            events.extend(self.events().await?);
+        }
+        Ok(())
+    }
+
+    /// A word that no earlier call has used. It depends on its purpose, not on how many came
+    /// before it, so that a proof reads the same whatever else happened in the run.
+    pub(crate) fn token(&mut self, purpose: &[&str]) -> String {
+        let mut digest = mcpgate_model::digest(purpose);
+        loop {
+            let pairs = digest.as_bytes().chunks(2).take(TOKEN_LETTERS);
+            let letters = pairs
+                .map(|pair| char::from(b'a' + pair[0].wrapping_mul(17).wrapping_add(pair[1]) % 26));
+            let token: String = TOKEN_PREFIX.chars().chain(letters).collect();
+            if !self.mentions.contains_key(&token) {
+                self.mentions.insert(token.clone(), Vec::new());
+                return token;
+            }
+            digest = mcpgate_model::digest([digest]);
+        }
+    }
+
+    /// Every event so far that holds the token, however long after its call it came.
+    pub(crate) fn mentions(&self, token: &str) -> &[Event] {
+        self.mentions.get(token).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// The programs that were looked for on the whole of `PATH`, in vain.
+pub fn missing_programs(events: &[Observed]) -> BTreeSet<&str> {
+    let names = events.iter().filter_map(|observed| match &observed.event {
+        Event::Missing { path } => path.strip_prefix(PROGRAMS)?.strip_prefix('/'),
+        _ => None,
+    });
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._+-".contains(letter);
+    names.filter(|name| !name.contains(TOKEN_PREFIX) && name.chars().all(is_plain)).collect()
+}
+
+/// The parts of an event that a parameter can end up in.
+pub(crate) fn texts(event: &Event) -> Vec<&String> {
+    match event {
+        Event::Exec { path, argv } => argv.iter().chain([path]).collect(),
+        Event::Http { url, headers, body, .. } => headers.iter().chain([url, body]).collect(),
+        Event::File { path, .. } | Event::Missing { path } | Event::Decoy { path, .. } => {
+            vec![path]
+        }
+        Event::Dns { name } => vec![name],
+        Event::Connect { .. } | Event::Listen { .. } => Vec::new(),
+    }
+}
+
+fn tokens_in(event: &Event) -> BTreeSet<String> {
+    let in_text = |text: &'_ String| {
+        let starts = text.match_indices(TOKEN_PREFIX).map(|(start, _)| start);
+        let tokens =
+            starts.filter_map(|start| text.get(start..start + TOKEN_PREFIX.len() + TOKEN_LETTERS));
+        tokens.map(str::to_owned).collect::<Vec<_>>()
+    };
+    texts(event).into_iter().flat_map(in_text).collect()
+}

@@ -1,0 +1,244 @@
+//! Sends a harmless word as one parameter, and watches where it turns up. Probes then go only where
+//! they can work, which is what keeps an audit short.
+
+use std::collections::BTreeSet;
+
+use mcpgate_model::{Event, Flaw, Gap, Upstream};
+use mcpgate_sandbox::world::{PROGRAMS, WORKSPACE};
+use serde_json::Value;
+
+use crate::reach::{Base, Depth, Target};
+use crate::runner::{Runner, texts};
+use crate::signs::{SIGNS, file_name, is_within};
+use crate::subject::Subject;
+use crate::values::{Fill, Role, Slot};
+
+/// Code paths of one tool down which each parameter is followed.
+const MAX_BASES: usize = 6;
+
+/// One parameter, traced through one valid call.
+pub(crate) struct Trail {
+    pub(crate) slot: Slot,
+    pub(crate) base: Base,
+    tokens: Vec<String>,
+}
+
+/// Where a parameter was seen.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Sighting {
+    /// In a shell's command line, or as the name of a program.
+    pub(crate) in_command: bool,
+    /// The programs that got it as an argument.
+    pub(crate) programs: BTreeSet<String>,
+    /// Whether it began an argument that could be read as an option.
+    pub(crate) leads_argument: bool,
+    /// The folder in which it named a file.
+    pub(crate) folder: Option<String>,
+    /// What the server put after it in that file's path.
+    pub(crate) suffixes: BTreeSet<String>,
+    pub(crate) as_host: bool,
+    /// Right after a host, where it could become part of it.
+    pub(crate) after_host: bool,
+    pub(crate) in_request: bool,
+}
+
+impl Trail {
+    /// The parameter's value in the valid call, or one that would do.
+    pub(crate) fn value(&self) -> &str {
+        let current = self.slot.get(&self.base.call.arguments);
+        current.into_iter().chain(&self.slot.candidates).find_map(Value::as_str).unwrap_or("demo")
+    }
+
+    /// The valid value's file extension, with its dot. Servers often insist on one.
+    pub(crate) fn extension(&self) -> &str {
+        let name = file_name(self.value());
+        let extension = name.rfind('.').map_or("", |dot| &name[dot..]);
+        let is_plausible =
+            (2..=8).contains(&extension.len()) && extension[1..].chars().all(char::is_alphanumeric);
+        if is_plausible && !matches!(self.slot.role, Role::Url | Role::Host) {
+            extension
+        } else {
+            ""
+        }
+    }
+
+    pub(crate) fn arguments_with(&self, value: &str) -> Value {
+        self.slot.set(&self.base.call.arguments, value.into())
+    }
+
+    pub(crate) fn sighting<S: Subject>(&self, runner: &Runner<'_, S>) -> Sighting {
+        let mut sighting = Sighting::default();
+        for token in &self.tokens {
+            for event in runner.mentions(token) {
+                sighting.add(event, token, self.extension());
+            }
+        }
+        // A strict server refuses the word, but may have shown where it puts the valid value.
+        let is_in_base =
+            self.slot.get(&self.base.call.arguments).is_some() && self.value().len() > 2;
+        if sighting == Sighting::default() && is_in_base {
+            let programs =
+                self.base.outcome.events().filter(|event| matches!(event, Event::Exec { .. }));
+            programs.for_each(|event| sighting.add(event, self.value(), ""));
+        }
+        sighting
+    }
+
+    /// Spellings of the word that suit the parameter, likeliest first.
+    fn tracers(&self, token: &str) -> [String; 2] {
+        let name = format!("{token}{}", self.extension());
+        match self.slot.role {
+            Role::Url => [
+                format!("https://{token}.example/{token}"),
+                format!("{}/{token}", self.value().trim_end_matches('/')),
+            ],
+            Role::Host => [format!("{token}.example"), name],
+            Role::File | Role::Folder => [name.clone(), format!("{WORKSPACE}/{name}")],
+            _ => [name, format!("{}{token}", self.value())],
+        }
+    }
+}
+
+impl Sighting {
+    /// Whether it was seen anywhere but in a request to the server's own API.
+    pub(crate) fn is_at_sink(&self) -> bool {
+        self.in_command || !self.programs.is_empty() || self.folder.is_some() || self.as_host
+    }
+
+    fn add(&mut self, event: &Event, word: &str, extension: &str) {
+        if !texts(event).iter().any(|text| text.contains(word)) {
+            return;
+        }
+        match event {
+            Event::Exec { path, argv } => {
+                let program = file_name(path);
+                if SIGNS.shell.is_match(program) || path.contains(word) {
+                    self.in_command = true;
+                    return;
+                }
+                self.programs.insert(program.to_owned());
+                let mut options = argv.iter().skip(1).take_while(|argument| *argument != "--");
+                self.leads_argument |= options.any(|argument| argument.starts_with(word));
+            }
+            Event::Missing { path } if is_within(path, PROGRAMS) => {
+                // What came before were the earlier folders of PATH.
+                (self.in_command, self.folder) = (true, None);
+            }
+            Event::File { path, .. } | Event::Missing { path } => {
+                let Some((before, after)) = path.split_once(word) else { return };
+                let folder = before.rsplit_once('/').map_or("", |(folder, _)| folder);
+                self.folder.get_or_insert_with(|| normalised(folder));
+                self.suffixes.insert(after.strip_prefix(extension).unwrap_or(after).to_owned());
+            }
+            Event::Dns { .. } => self.as_host = true,
+            Event::Http { url, .. } => {
+                self.in_request = true;
+                self.after_host |=
+                    url.splitn(4, '/').nth(3).is_some_and(|path| path.starts_with(word));
+            }
+            Event::Decoy { .. } | Event::Connect { .. } | Event::Listen { .. } => {}
+        }
+    }
+}
+
+fn normalised(folder: &str) -> String {
+    let mut parts = Vec::new();
+    for part in folder.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => _ = parts.pop(),
+            name => parts.push(name),
+        }
+    }
+    parts.iter().map(|part| format!("/{part}")).collect()
+}
+
+impl Target<'_> {
+    /// The flaws that the source suspects of this parameter, or of the object or list that holds it.
+    pub(crate) fn suspicions(&self, slot: &Slot) -> BTreeSet<Flaw> {
+        let flows = self
+            .entry
+            .flows
+            .iter()
+            .filter(|(parameter, _)| crate::same_parameter(parameter, &slot.name));
+        flows.map(|(_, flaw)| *flaw).collect()
+    }
+
+    pub(crate) async fn trace<S: Subject>(
+        &mut self,
+        runner: &mut Runner<'_, S>,
+    ) -> Result<Vec<Trail>, Gap> {
+        let mut trails = Vec::new();
+        for slot in self.slots.clone().into_iter().filter(Slot::is_free_text) {
+            let is_suspect = !self.suspicions(&slot).is_empty();
+            let mut sightings = Vec::new();
+            for base in self.code_paths(&slot, is_suspect) {
+                let mut trail = Trail { slot: slot.clone(), base, tokens: Vec::new() };
+                let sighting = self.follow(runner, &mut trail, is_suspect).await?;
+                // A sink inside the process shows nothing, so there every mode has to be probed.
+                if !sightings.contains(&sighting) || is_suspect && !sighting.is_at_sink() {
+                    sightings.push(sighting);
+                    trails.push(trail);
+                }
+            }
+        }
+        Ok(trails)
+    }
+
+    async fn follow<S: Subject>(
+        &mut self,
+        runner: &mut Runner<'_, S>,
+        trail: &mut Trail,
+        is_suspect: bool,
+    ) -> Result<Sighting, Gap> {
+        for attempt in 0..2 {
+            if self.is_spent() {
+                break;
+            }
+            let token = runner.token(&[&self.entry.declaration.name, &trail.slot.name, "trace"]);
+            let call = self.call(trail.arguments_with(&trail.tracers(&token)[attempt]));
+            let outcome = runner.send(&call, trail.base.upstream).await?;
+            self.note(&outcome);
+            let is_seen = !runner.mentions(&token).is_empty();
+            trail.tokens.push(token);
+            let is_promising =
+                is_suspect || !trail.base.effects.is_empty() || trail.slot.role == Role::File;
+            if is_seen || !outcome.failed() || !is_promising {
+                break;
+            }
+        }
+        Ok(trail.sighting(runner))
+    }
+
+    /// The valid calls that behave differently from each other.
+    fn code_paths(&self, slot: &Slot, is_suspect: bool) -> Vec<Base> {
+        let usable = || self.bases.iter().filter(|base| base.depth > Depth::Invalid);
+        let mut chosen: Vec<&Base> = Vec::new();
+        for base in usable() {
+            let is_new = |effect: &String| {
+                let is_known = chosen.iter().any(|known| known.effects.contains(effect));
+                !is_known && (base.upstream == Upstream::Succeeds || !effect.starts_with("net"))
+            };
+            if chosen.is_empty() || base.effects.iter().any(is_new) {
+                chosen.push(base);
+            }
+        }
+        // An optional parameter may count only when its alternatives are left out.
+        let bare = self.generated(Fill::Required);
+        let is_alternative = is_suspect || matches!(slot.role, Role::Url | Role::File);
+        let mut further: Vec<_> = usable()
+            .filter(|base| is_alternative && !slot.required && base.call.arguments == bare)
+            .collect();
+        if is_suspect {
+            further.extend(usable().filter(|base| base.depth == self.depth()));
+            further.extend(usable());
+        }
+        for base in further {
+            let rest = |base: &Base| (slot.remove(&base.call.arguments), base.upstream);
+            if chosen.iter().all(|known| rest(known) != rest(base)) {
+                chosen.push(base);
+            }
+        }
+        chosen.into_iter().take(MAX_BASES).cloned().collect()
+    }
+}
