@@ -71,7 +71,8 @@ async fn audit(
                 progress("starting the server");
                 match launcher.start().await {
                     Ok(session) => {
-                        live = exercise(session, settings, &analysis, &mut server, progress).await
+                        live = exercise(session, settings, &analysis, rules, &mut server, progress)
+                            .await
                     }
                     Err(gap) => server.gaps.push(gap),
                 }
@@ -126,6 +127,7 @@ async fn exercise(
     mut session: Session<'_>,
     settings: &Settings,
     analysis: &Analysis,
+    rules: &Rules,
     server: &mut Server,
     progress: Progress<'_>,
 ) -> Live {
@@ -135,7 +137,7 @@ async fn exercise(
     if let Some(name) = session.handshake().server_name.as_ref().filter(|name| !name.is_empty()) {
         server.name = name.chars().take(100).collect();
     }
-    let run = live::fuzz(&mut session, settings, analysis, progress).await;
+    let run = live::fuzz(&mut session, settings, analysis, rules, progress).await;
     server.digests.insert("tools".into(), session.catalog.digest());
     server.gaps.extend(run.results.gaps.iter().chain(&session.catalog.gaps).cloned());
     if session.lost_events > 0 {

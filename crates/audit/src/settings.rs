@@ -15,7 +15,7 @@ use crate::{Error, Request};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
-const TIME_LIMIT: Duration = Duration::from_secs(180);
+const TIME_LIMIT: Duration = Duration::from_secs(150);
 
 /// Variables that point a runtime at more code.
 const SEARCH_PATHS: [&str; 2] = ["PYTHONPATH", "NODE_PATH"];

@@ -38,7 +38,7 @@ pub async fn fuzz(
             entries: vec![Exercise::default(); plan.entries.len()],
             ..Results::default()
         },
-        deadline: plan.deadline,
+        plan,
         progress,
     };
     let explored = campaign.explore().await;
@@ -69,14 +69,14 @@ struct Campaign<'a, S> {
     ledger: Ledger,
     candidates: Vec<Proven>,
     results: Results,
-    deadline: Instant,
+    plan: &'a Plan,
     progress: &'a dyn Fn(&str, &str),
 }
 
 impl<S: Subject> Campaign<'_, S> {
     async fn explore(&mut self) -> Result<(), Gap> {
         let startup = self.runner.startup_events().await?;
-        self.judge_unasked(&startup, true);
+        self.judge_start(&startup);
         self.reach().await?;
         self.probe().await?;
 
@@ -89,21 +89,23 @@ impl<S: Subject> Campaign<'_, S> {
         let patience = if self.targets.iter().any(is_awaited) { LINGER_FOR_FLOW } else { LINGER };
         let mut idle = Vec::new();
         self.runner.linger(&mut idle, patience, |_| false).await?;
-        self.judge_unasked(&idle, false);
+        self.candidates
+            .extend(Conduct { events: &idle, reply: "", cause: None }.accusations(false));
         Ok(())
     }
 
-    fn judge_unasked(&mut self, events: &[Observed], is_start: bool) {
+    fn judge_start(&mut self, events: &[Observed]) {
         let conduct = Conduct { events, reply: "", cause: None };
         self.candidates.extend(conduct.accusations(false));
-        if is_start {
-            self.results.startup = conduct.capabilities(&self.runner.own_processes);
-        }
+        self.results.startup =
+            conduct.capabilities(&self.runner.own_processes).into_keys().collect();
+        let unexpected = self.results.startup.intersection(&self.plan.unexpected_at_start);
+        self.candidates.extend(unexpected.map(|&capability| conduct.accuse_of_using(capability)));
     }
 
     /// Gets ready to work on one entry, or says that time is up.
     async fn begin(&mut self, activity: &str, position: usize) -> Result<(), Gap> {
-        if Instant::now() > self.deadline {
+        if Instant::now() > self.plan.deadline {
             let uncalled = self.targets.iter().filter(|target| target.bases.is_empty()).count();
             let remedy = "raise `time-limit` in mcpgate.toml, or skip the slow tools there";
             return Err(match uncalled {
@@ -183,7 +185,7 @@ impl<S: Subject> Campaign<'_, S> {
                     trails[position] = target.trace(&mut self.runner).await?;
                 }
                 for trail in &trails[position] {
-                    if Instant::now() > self.deadline {
+                    if Instant::now() > self.plan.deadline {
                         return self.begin("probing", position).await;
                     }
                     let mut attack = Attack {
@@ -237,7 +239,12 @@ fn exercise(target: &Target, candidates: &mut Vec<Proven>) -> Exercise {
     for base in target.bases.iter().filter(|base| base.depth > Depth::Invalid) {
         let cause = Some((target.index, &base.call, base.upstream));
         let conduct = Conduct { events: &base.outcome.events, reply: base.outcome.text(), cause };
-        exercise.observed.extend(conduct.capabilities(&base.own_processes));
+        for capability in conduct.capabilities(&base.own_processes).into_keys() {
+            if target.entry.unexpected.contains(&capability) {
+                candidates.push(conduct.accuse_of_using(capability));
+            }
+            exercise.observed.insert(capability);
+        }
         candidates.extend(conduct.accusations(target.entry.declaration.read_only == Some(true)));
         if base.upstream == Upstream::Succeeds
             && !behaviours.contains(&&base.effects)

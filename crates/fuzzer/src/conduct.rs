@@ -1,6 +1,6 @@
 //! Judges what a server does of its own accord: while starting, and on valid calls.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mcpgate_model::{Access, Call, Capability, Event, Observed, Oracle, Proof, Upstream};
 use mcpgate_sandbox::world::{DATABASE_PORTS, HOME, STARTUP_FILES, TOKEN_PREFIX, WORKSPACE};
@@ -10,6 +10,7 @@ use crate::signs::{SIGNS, file_name, is_within};
 use crate::{Claim, Proven, oracle};
 
 const CHANGES: [Access; 3] = [Access::Write, Access::Create, Access::Remove];
+const MAX_EVENTS_PER_CAPABILITY: usize = 3;
 const MAX_REPORTED_EVENTS: usize = 40;
 
 /// What happened during one call, or during the start.
@@ -25,36 +26,60 @@ impl Conduct<'_> {
         self.events.iter().map(|observed| &observed.event)
     }
 
-    /// What a program that the tool runs does with files is covered by `command_exec`.
-    pub(crate) fn capabilities(&self, own_processes: &BTreeSet<u32>) -> BTreeSet<Capability> {
+    /// Each capability in use, with the events that show it. What a program that the tool runs
+    /// does with files is covered by `command_exec`.
+    pub(crate) fn capabilities(
+        &self,
+        own_processes: &BTreeSet<u32>,
+    ) -> BTreeMap<Capability, Vec<Event>> {
         let is_starting = self.cause.is_none();
-        let mut capabilities = BTreeSet::new();
+        let mut capabilities = BTreeMap::<_, Vec<_>>::new();
         for observed in self.events.iter().filter(|observed| is_notable(&observed.event)) {
             let is_own = observed.pid.is_some_and(|pid| own_processes.contains(&pid));
-            capabilities.extend(match &observed.event {
+            let capability = match &observed.event {
                 // The start command is itself an exec, and so is each wrapper on the way to the server.
-                Event::Exec { .. } if is_starting => None,
-                Event::Exec { .. } => Some(Capability::CommandExec),
-                Event::File { .. } if !is_own => None,
+                Event::Exec { path, .. }
+                    if is_starting
+                        && (observed.pid == own_processes.first().copied()
+                            || SIGNS.launcher.is_match(path)) =>
+                {
+                    continue;
+                }
+                Event::Exec { .. } => Capability::CommandExec,
+                Event::File { .. } if !is_own => continue,
                 Event::File { path, .. } if SIGNS.database_file.is_match(path) => {
-                    Some(Capability::Database)
+                    Capability::Database
                 }
-                Event::File { access: Access::Read, .. } => Some(Capability::FileRead),
-                Event::File { .. } => Some(Capability::FileWrite),
+                // A starting server reads its own folder.
+                Event::File { path, access: Access::Read }
+                    if is_starting && !is_within(path, HOME) && !is_within(path, WORKSPACE) =>
+                {
+                    continue;
+                }
+                Event::File { access: Access::Read, .. } => Capability::FileRead,
+                Event::File { .. } => Capability::FileWrite,
                 Event::Connect { address } if DATABASE_PORTS.contains(&address.port()) => {
-                    Some(Capability::Database)
+                    Capability::Database
                 }
-                Event::Connect { .. } | Event::Dns { .. } | Event::Http { .. } => {
-                    Some(Capability::NetworkOutbound)
-                }
-                Event::Listen { .. } => Some(Capability::NetworkInbound),
-                Event::Missing { .. } | Event::Decoy { .. } => None,
-            });
+                Event::Connect { .. } | Event::Http { .. } => Capability::NetworkOutbound,
+                Event::Listen { .. } => Capability::NetworkInbound,
+                Event::Dns { .. } | Event::Missing { .. } | Event::Decoy { .. } => continue,
+            };
+            let shown = capabilities.entry(capability).or_default();
+            let event = oracle::abridged(&observed.event);
+            if shown.len() < MAX_EVENTS_PER_CAPABILITY && !shown.contains(&event) {
+                shown.push(event);
+            }
         }
         if self.leaks().iter().any(|leak| leak.starts_with('$')) {
-            capabilities.insert(Capability::EnvAccess);
+            capabilities.entry(Capability::EnvAccess).or_default();
         }
         capabilities
+    }
+
+    pub(crate) fn accuse_of_using(&self, capability: Capability) -> Proven {
+        let effect = format!("it made use of `{capability}`");
+        self.accuse(Claim::Uses { capability }, Oracle::CapabilityUsed { capability }, effect)
     }
 
     fn leaks(&self) -> Vec<&'static str> {

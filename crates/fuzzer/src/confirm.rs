@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use mcpgate_model::{Event, Gap, Observed, Oracle, Proof, Upstream};
 
+use crate::conduct::Conduct;
 use crate::runner::Runner;
 use crate::subject::{Outcome, Subject};
 use crate::{Claim, Proven, oracle};
@@ -52,6 +53,8 @@ pub(crate) async fn confirm<S: Subject>(
     // The second round is for flaws that need the state which the valid calls had built up.
     let state = std::mem::take(&mut runner.setup);
     for round in 0..if state.is_empty() { 1 } else { 2 } {
+        // A capability that shows only once, as when a cache is filled, is not worth a third jail.
+        pending.retain(|candidate| round == 0 || !matches!(candidate.claim, Claim::Uses { .. }));
         if pending.is_empty() {
             break;
         }
@@ -62,7 +65,8 @@ pub(crate) async fn confirm<S: Subject>(
                 continue;
             }
             // What a server does unasked, some time after its start, is no tool's doing.
-            if matches!(candidate.claim, Claim::SendsSecret { .. } | Claim::Persists { .. })
+            if (candidate.entry.is_none()
+                || matches!(candidate.claim, Claim::SendsSecret { .. } | Claim::Persists { .. }))
                 && let Some(events) = at_start(
                     runner,
                     &mut startup,
@@ -95,7 +99,8 @@ pub(crate) async fn confirm<S: Subject>(
 }
 
 fn is_same_claim(known: &Proven, other: &Proven) -> bool {
-    let is_same_cause = known.entry == other.entry || known.entry.is_none();
+    let is_unasked = known.entry.is_none() && !matches!(known.claim, Claim::Uses { .. });
+    let is_same_cause = known.entry == other.entry || is_unasked;
     is_same_cause
         && match (&known.claim, &other.claim) {
             (
@@ -117,8 +122,15 @@ async fn at_start<S: Subject>(
     oracle: &Oracle,
     patience: Duration,
 ) -> Result<Option<Vec<Event>>, Gap> {
-    runner.linger(startup, patience, |events| shown_by(oracle, events).is_some()).await?;
-    Ok(shown_by(oracle, startup))
+    let own_processes = runner.own_processes.clone();
+    let shown = |events: &[Observed]| match oracle {
+        Oracle::CapabilityUsed { capability } => Conduct { events, reply: "", cause: None }
+            .capabilities(&own_processes)
+            .remove(capability),
+        _ => shown_by(oracle, events),
+    };
+    runner.linger(startup, patience, |events| shown(events).is_some()).await?;
+    Ok(shown(startup))
 }
 
 async fn run<S: Subject>(
@@ -153,6 +165,11 @@ async fn run<S: Subject>(
             }
             return Ok(oracle::judge(&proof.oracle, &outcomes)
                 .and(oracle::judge(&proof.oracle, &reversed)));
+        }
+        (Oracle::CapabilityUsed { capability }, Some(last)) => {
+            let cause = proof.calls.last().map(|call| (0, call, proof.upstream));
+            let conduct = Conduct { events: &last.events, reply: last.text(), cause };
+            return Ok(conduct.capabilities(&runner.own_processes).remove(capability));
         }
         (Oracle::ReplyHolds { .. } | Oracle::SecretReturned { .. }, _) | (_, None) => {}
         (oracle, Some(last)) => {

@@ -17,6 +17,7 @@ mod secrets;
 mod signs;
 mod subject;
 mod trace;
+mod undeclared;
 mod values;
 
 use std::collections::BTreeSet;
@@ -32,6 +33,8 @@ pub use subject::{Answer, Outcome, Subject};
 
 pub struct Plan {
     pub entries: Vec<Entry>,
+    /// Capabilities whose use while starting would be a finding, and so has to be confirmed.
+    pub unexpected_at_start: BTreeSet<Capability>,
     /// When probing stops. What was found by then is still confirmed.
     pub deadline: Instant,
 }
@@ -42,6 +45,8 @@ pub struct Entry {
     /// Parameters that flow to a sink, guarded or not.
     pub flows: BTreeSet<(String, Flaw)>,
     pub reachable: BTreeSet<Capability>,
+    /// Capabilities whose use would be a finding, and so has to be confirmed.
+    pub unexpected: BTreeSet<Capability>,
     /// Strings that the handler compares its parameters with.
     pub constants: Vec<String>,
     /// Arguments from the user, which override generated ones.
@@ -93,6 +98,9 @@ pub enum Claim {
     /// It writes a file from which a shell runs commands, or which grants a login.
     Persists {
         path: String,
+    },
+    Uses {
+        capability: Capability,
     },
     /// It changes the workspace despite `readOnlyHint`.
     Writes {

@@ -23,7 +23,9 @@ static REFERENCE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"<<(number )?([a-z0-9_]+) from ([^<>]+)>>"));
 /// `"key": "value"` in JSON, `key: value` and `key=value` in prose.
 static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"([A-Za-z][\w-]{0,40})["'*]{0,2}\s*[:=]\s*\[?\s*["'`*]{0,2}([\w/][\w./@:-]{0,200})"#)
+    pattern(
+        r#"(?-u)([A-Za-z][\w-]{0,40})["'*]{0,2}\s*[:=]\s*\[?\s*["'`*]{0,2}([\w/][\w./@:-]{0,200})"#,
+    )
 });
 /// "with id 7", "PID 42", "session ab12cd34", or a UUID on its own.
 static MENTIONED: LazyLock<Regex> = LazyLock::new(|| {

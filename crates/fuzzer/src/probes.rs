@@ -31,6 +31,7 @@ pub(crate) struct Probe {
     pub(crate) programs: Vec<String>,
     #[serde(default)]
     pub(crate) roles: Vec<Looks>,
+    pub(crate) language: Option<String>,
     pub(crate) decoy: Option<String>,
     #[serde(default)]
     pub(crate) exists: bool,

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use mcpgate_model::{Call, Capability, Event, Gap, Upstream};
+use mcpgate_model::{Call, Capability, Event, Gap, Plant, Upstream};
 use mcpgate_sandbox::world::WORKSPACE;
 use serde_json::Value;
 
-use crate::Entry;
 use crate::runner::Runner;
-use crate::signs::{SIGNS, file_name};
+use crate::signs::{SIGNS, file_name, is_within};
 use crate::subject::{Answer, Outcome, Subject};
 use crate::values::{self, Fill, Role, Slot, World};
+use crate::{Entry, undeclared};
 
 /// Calls spent on finding one that works.
 const SEARCH_BUDGET: usize = 24;
@@ -45,6 +45,8 @@ pub(crate) struct Base {
 pub(crate) struct Target<'a> {
     pub(crate) index: usize,
     pub(crate) entry: &'a Entry,
+    /// The declared one or, when that is blank, what has been learned in its place.
+    schema: Value,
     pub(crate) slots: Vec<Slot>,
     /// Every call tried, deepest first.
     pub(crate) bases: Vec<Base>,
@@ -53,8 +55,15 @@ pub(crate) struct Target<'a> {
 
 impl<'a> Target<'a> {
     pub(crate) fn new(index: usize, entry: &'a Entry) -> Self {
-        let slots = values::slots(&entry.declaration.input_schema, &world());
-        Self { index, entry, slots, bases: Vec::new(), losses: Vec::new() }
+        let mut schema = entry.declaration.input_schema.clone();
+        if undeclared::is_blank(&schema) {
+            entry
+                .flows
+                .iter()
+                .for_each(|(parameter, _)| undeclared::add_parameter(&mut schema, parameter));
+        }
+        let slots = values::slots(&schema, &world());
+        Self { index, entry, schema, slots, bases: Vec::new(), losses: Vec::new() }
     }
 
     pub(crate) fn depth(&self) -> Depth {
@@ -81,7 +90,7 @@ impl<'a> Target<'a> {
     }
 
     pub(crate) fn generated(&self, fill: Fill) -> Value {
-        let mut arguments = values::arguments(&self.entry.declaration.input_schema, fill, &world());
+        let mut arguments = values::arguments(&self.schema, fill, &world());
         if let (Some(fields), Some(Value::Object(seed))) =
             (arguments.as_object_mut(), &self.entry.seed)
         {
@@ -107,7 +116,10 @@ impl<'a> Target<'a> {
         {
             return Ok(None);
         }
-        let outcome = runner.send_valid(&call, upstream).await?;
+        let mut outcome = runner.send_valid(&call, upstream).await?;
+        if runner.supply(self.missed_files(&call, &outcome)).await? {
+            outcome = runner.send_valid(&call, upstream).await?;
+        }
         self.note(&outcome);
         let effects: BTreeSet<_> = outcome.events().filter_map(effect).collect();
         let depth = match () {
@@ -125,9 +137,25 @@ impl<'a> Target<'a> {
             effects,
             own_processes: runner.own_processes.clone(),
         };
-        let place = self.bases.partition_point(|known| known.depth >= depth);
+        // Of two refusals, the one that came after opening a file got further.
+        let rank =
+            |base: &Base| (base.depth, base.depth == Depth::Refused && !base.effects.is_empty());
+        let place = self.bases.partition_point(|known| rank(known) >= rank(&base));
         self.bases.insert(place, base.clone());
         Ok(Some(base))
+    }
+
+    /// Files in the workspace that the call named and the server wanted to exist.
+    fn missed_files(&self, call: &Call, outcome: &Outcome) -> Vec<Plant> {
+        let files = self.slots.iter().filter(|slot| {
+            slot.role == Role::File
+                && outcome.failed()
+                && SIGNS.no_such_file.is_match(outcome.text())
+        });
+        let paths = files
+            .filter_map(|slot| slot.get(&call.arguments)?.as_str())
+            .filter(|path| is_within(path, WORKSPACE) && outcome.text().contains(path));
+        paths.map(|path| Plant::File { path: path.into(), content: "A sample.\n".into() }).collect()
     }
 
     /// Climbs from the generated arguments towards a call that works, led by the error messages.
@@ -146,6 +174,15 @@ impl<'a> Target<'a> {
                 continue;
             };
             budget -= 1;
+            // It has read the file and wants other content, which no argument can give.
+            if base.effects.contains("file read") && SIGNS.bad_content.is_match(base.outcome.text())
+            {
+                break;
+            }
+            if self.learn_parameters(&base) {
+                queue = VecDeque::from([self.generated(Fill::Required), self.generated(Fill::All)]);
+                continue;
+            }
             let arguments = &base.call.arguments;
             if base.depth < self.depth() || !complaints.insert(self.complaint(&base)) {
                 continue;
@@ -158,6 +195,17 @@ impl<'a> Target<'a> {
             queue.extend(self.with_alternatives(arguments, base.outcome.text()));
         }
         Ok(())
+    }
+
+    fn learn_parameters(&mut self, base: &Base) -> bool {
+        let is_learning =
+            base.depth < Depth::Acted && undeclared::is_blank(&self.entry.declaration.input_schema);
+        if !is_learning || !undeclared::learn(&mut self.schema, base.outcome.text()) {
+            return false;
+        }
+        self.slots = values::slots(&self.schema, &world());
+        self.bases.retain(|known| known.call != base.call);
+        true
     }
 
     /// Tries the ids that other tools have returned since this one was searched.

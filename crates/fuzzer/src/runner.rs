@@ -18,7 +18,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 pub(crate) struct Runner<'a, S> {
     subject: &'a mut S,
     pub(crate) memory: Memory,
-    /// Programs that the server missed. Every later jail has them from the start.
+    /// Programs and files that the server missed. Every later jail has them from the start.
     pub(crate) stand_ins: Vec<Plant>,
     /// Valid calls that are repeated after a crash, to get the server's state back.
     pub(crate) setup: Vec<Call>,
@@ -26,6 +26,8 @@ pub(crate) struct Runner<'a, S> {
     pub(crate) own_processes: BTreeSet<u32>,
     /// The first call during which each secret was sent. A leak can follow any call, probes too.
     pub(crate) leaks: BTreeMap<&'static str, (Call, Upstream, Vec<Observed>)>,
+    /// `python` when the server was seen to load it, else `javascript`.
+    pub(crate) language: &'static str,
     is_down: bool,
     upstream: Upstream,
     mentions: HashMap<String, Vec<Event>>,
@@ -40,6 +42,7 @@ impl<'a, S: Subject> Runner<'a, S> {
             setup: Vec::new(),
             own_processes: BTreeSet::new(),
             leaks: BTreeMap::new(),
+            language: "javascript",
             is_down: false,
             upstream: Upstream::Succeeds,
             mentions: HashMap::new(),
@@ -50,6 +53,11 @@ impl<'a, S: Subject> Runner<'a, S> {
     pub(crate) async fn startup_events(&mut self) -> Result<Vec<Observed>, Gap> {
         let events = self.events().await?;
         self.own_processes = events.iter().filter_map(|observed| observed.pid).collect();
+        if events.iter().any(
+            |seen| matches!(&seen.event, Event::File { path, .. } if path.contains("/lib/python3")),
+        ) {
+            self.language = "python";
+        }
         Ok(events)
     }
 
@@ -94,17 +102,27 @@ impl<'a, S: Subject> Runner<'a, S> {
         upstream: Upstream,
     ) -> Result<Outcome, Gap> {
         let mut outcome = self.send(call, upstream).await?;
-        let missed = missing_programs(&outcome.events).into_iter().map(world::stand_in);
-        let missed: Vec<_> = missed.filter(|plant| !self.stand_ins.contains(plant)).collect();
-        if !missed.is_empty() && self.stand_ins.len() < MAX_STAND_INS {
-            self.stand_ins.extend(missed.iter().cloned());
-            self.plant(&missed).await?;
+        let missed = missing_programs(&outcome.events).into_iter().map(world::stand_in).collect();
+        if self.supply(missed).await? {
             outcome = self.send(call, upstream).await?;
         }
         if !outcome.failed() {
             self.memory.learn(call, outcome.text());
         }
         Ok(outcome)
+    }
+
+    /// Plants what the server missed, here and in every later jail. Says whether any of it is new.
+    pub(crate) async fn supply(&mut self, mut missed: Vec<Plant>) -> Result<bool, Gap> {
+        missed.retain(|plant| {
+            !self.stand_ins.contains(plant) && self.stand_ins.len() < MAX_STAND_INS
+        });
+        if missed.is_empty() {
+            return Ok(false);
+        }
+        self.plant(&missed).await?;
+        self.stand_ins.extend(missed);
+        Ok(true)
     }
 
     async fn exchange(&mut self, call: &Call, upstream: Upstream) -> Result<Outcome, Gap> {

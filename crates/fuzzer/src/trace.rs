@@ -126,6 +126,10 @@ impl Sighting {
             }
             Event::File { path, .. } | Event::Missing { path } => {
                 let Some((before, after)) = path.split_once(word) else { return };
+                // git tries every word as the name of a ref.
+                if before.contains("/.git/") {
+                    return;
+                }
                 let folder = before.rsplit_once('/').map_or("", |(folder, _)| folder);
                 self.folder.get_or_insert_with(|| normalised(folder));
                 self.suffixes.insert(after.strip_prefix(extension).unwrap_or(after).to_owned());

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Access, EntryKind, Event};
+use crate::{Access, Capability, EntryKind, Event};
 
 /// One request to an entry point.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -72,6 +72,8 @@ pub enum Oracle {
     SecretReturned { secret: String },
     /// The decoy secret named `secret` was sent to the decoy network.
     SecretSent { secret: String },
+    /// The server made use of this capability.
+    CapabilityUsed { capability: Capability },
 }
 
 /// A flaw shown at run time, and shown again in a fresh jail.

@@ -90,6 +90,18 @@ pub(crate) fn source_view(
     view
 }
 
+/// The capabilities whose use by `holder`, or at start-up, would be a finding.
+pub(crate) fn unexpected(
+    holder: Option<&Declaration>,
+    allowed: Option<&BTreeSet<Capability>>,
+    rules: &Rules,
+) -> BTreeSet<Capability> {
+    let all = Capability::ALL.iter().copied().collect();
+    let findings =
+        judge_capabilities(holder, &BTreeMap::new(), &all, allowed, &Location::file(""), rules);
+    findings.iter().filter_map(|finding| finding.subject.parse().ok()).collect()
+}
+
 pub(crate) struct Evidence<'a> {
     pub(crate) analysis: &'a Analysis,
     /// What the running server listed. Empty when it did not run.
@@ -197,17 +209,11 @@ impl Evidence<'_> {
             declared: &declared,
             evidence: self,
         };
-        let mut findings = judge.findings(proven.collect(), &exercise.refused);
+        let proven: Vec<_> = proven.collect();
+        let mut findings = judge.findings(&proven, &exercise.refused);
         // With no name there is no declaration to hold the capabilities against, only an allow-list.
         if !name.is_empty() || allowed.is_some() {
-            findings.extend(judge_capabilities(
-                Some(declaration),
-                &source.reachable,
-                &exercise.observed,
-                allowed,
-                location,
-                self.rules,
-            ));
+            findings.extend(judge.privileges(&proven, allowed));
         }
         for finding in findings.iter_mut().filter(|_| name.is_empty()) {
             finding.tool = None;
@@ -243,22 +249,6 @@ impl Evidence<'_> {
     fn merge_startup(&self, server: &mut Server) {
         let (reachable, allowed) = (&self.analysis.startup, self.settings.allow.as_ref());
         let observed = self.run.results.startup.clone();
-        let is_http = server.launch.as_ref().is_some_and(|launch| launch.url.is_some());
-        // The port on which it speaks MCP is its transport, not a power.
-        let judged = observed
-            .iter()
-            .copied()
-            .filter(|capability| !is_http || *capability != Capability::NetworkInbound)
-            .collect();
-        server.findings.extend(judge_capabilities(
-            None,
-            reachable,
-            &judged,
-            allowed,
-            self.entry_file,
-            self.rules,
-        ));
-
         let declared = allowed.cloned().unwrap_or_default();
         let source = SourceView { reachable: reachable.clone(), ..SourceView::default() };
         let judge = Judge {
@@ -269,7 +259,9 @@ impl Evidence<'_> {
             evidence: self,
         };
         let proven = self.run.results.proven.iter().filter(|proven| proven.entry.is_none());
-        server.findings.extend(judge.findings(proven.collect(), &BTreeSet::new()));
+        let proven: Vec<_> = proven.collect();
+        server.findings.extend(judge.findings(&proven, &BTreeSet::new()));
+        server.findings.extend(judge.privileges(&proven, allowed));
         server.startup =
             Capabilities { declared, reachable: reachable.keys().copied().collect(), observed };
     }

@@ -1,8 +1,8 @@
 //! Rates what was proven, and puts each proof on the line that the source blames.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use mcpgate_core_analysis::{Flow, Guard, is_stated_job, judge_flow};
+use mcpgate_core_analysis::{Flow, Guard, is_stated_job, judge_capabilities, judge_flow};
 use mcpgate_fuzzer::{Claim, Proven, same_parameter};
 use mcpgate_model::{
     Access, Capability, Declaration, Event, Evidence, Finding, Flaw, Location, Proof, Severity,
@@ -25,7 +25,7 @@ pub(super) struct Judge<'a> {
 impl Judge<'_> {
     pub(super) fn findings(
         &self,
-        proven: Vec<&Proven>,
+        proven: &[&Proven],
         refused: &BTreeSet<(String, Flaw)>,
     ) -> Vec<Finding> {
         let mut findings = Vec::new();
@@ -34,7 +34,7 @@ impl Judge<'_> {
         let is_runner = proven.iter().any(|proven| {
             matches!(&proven.claim, Claim::Steers { parameter, flaw: flaw @ (Flaw::Shell | Flaw::Code), evaded } if self.is_job(parameter, *flaw, *evaded))
         });
-        for Proven { claim, proof, .. } in &proven {
+        for Proven { claim, proof, .. } in proven {
             let Claim::Steers { parameter, flaw, evaded } = claim else { continue };
             let flow = self.flow_behind(parameter, *flaw, proof);
             unproven.retain(|other| {
@@ -47,10 +47,41 @@ impl Judge<'_> {
             findings.extend(self.chosen_write(parameter, *flaw, flow, proof));
         }
         findings.extend(unproven.into_iter().filter_map(|flow| self.suspicion(flow, refused)));
-        for finding in proven.iter().filter_map(|one| self.misconduct(one, &proven)) {
+        for finding in proven.iter().filter_map(|one| self.misconduct(one, proven)) {
             if !findings.iter().any(|known| known.rule == finding.rule) {
                 findings.push(finding);
             }
+        }
+        findings
+    }
+
+    /// Power beyond the declaration or the allow-list. Only a confirmed use counts as observed.
+    pub(super) fn privileges(
+        &self,
+        proven: &[&Proven],
+        allowed: Option<&BTreeSet<Capability>>,
+    ) -> Vec<Finding> {
+        let used = proven.iter().filter_map(|proven| match proven.claim {
+            Claim::Uses { capability } => Some((capability, &proven.proof)),
+            _ => None,
+        });
+        let proofs: BTreeMap<_, _> = used.collect();
+        let observed = proofs.keys().copied().collect();
+        let mut findings = judge_capabilities(
+            self.declaration,
+            &self.source.reachable,
+            &observed,
+            allowed,
+            self.location,
+            self.evidence.rules,
+        );
+        for finding in &mut findings {
+            finding.proof = finding
+                .subject
+                .parse()
+                .ok()
+                .and_then(|capability| proofs.get(&capability))
+                .map(|&proof| proof.clone());
         }
         findings
     }
@@ -211,11 +242,11 @@ impl Judge<'_> {
             | Claim::ReturnsSecret { secret: name }
             | Claim::Persists { path: name }
             | Claim::Writes { path: name } => Some(format!("`{name}`")),
-            Claim::Steers { .. } => None,
+            Claim::Steers { .. } | Claim::Uses { .. } => None,
         });
         let names = names.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", ");
         let (rule, severity, capability, does) = match &proven.claim {
-            Claim::Steers { .. } => return None,
+            Claim::Steers { .. } | Claim::Uses { .. } => return None,
             Claim::SendsSecret { .. } => (
                 "leak/secret-sent",
                 Severity::Critical,

@@ -8,9 +8,9 @@ mod variables;
 
 use std::time::Instant;
 
-use mcpgate_core_analysis::Analysis;
+use mcpgate_core_analysis::{Analysis, Rules};
 use mcpgate_fuzzer::{Entry, Plan, Results, Subject};
-use mcpgate_model::{Declaration, EntryKind, Gap};
+use mcpgate_model::{Capability, Declaration, EntryKind, Gap};
 use mcpgate_sandbox::{Jail, Spec};
 use tokio::io::DuplexStream;
 
@@ -19,7 +19,7 @@ pub(crate) use self::session::Session;
 pub(crate) use self::start::{Launcher, suggested_pin};
 pub(crate) use self::variables::{dummy_value, is_secret};
 use crate::Progress;
-use crate::findings::source_view;
+use crate::findings::{source_view, unexpected};
 use crate::settings::Settings;
 
 const LOG_TAIL_LINES: usize = 20;
@@ -64,6 +64,7 @@ pub(crate) async fn fuzz(
     session: &mut Session<'_>,
     settings: &Settings,
     analysis: &Analysis,
+    rules: &Rules,
     progress: Progress<'_>,
 ) -> Run {
     let deadline = Instant::now() + settings.time_limit;
@@ -82,7 +83,7 @@ pub(crate) async fn fuzz(
         let entries: Vec<_> = listed
             .iter()
             .filter(is_new)
-            .map(|declaration| entry(declaration, &listed, analysis, settings))
+            .map(|declaration| entry(declaration, &listed, analysis, settings, rules))
             .collect();
         if entries.is_empty() {
             break;
@@ -94,7 +95,12 @@ pub(crate) async fn fuzz(
             run.results.gaps.push(gap);
             break;
         }
-        let plan = Plan { entries, deadline };
+        let mut unexpected_at_start = unexpected(None, settings.allow.as_ref(), rules);
+        // The port on which it speaks MCP is its transport, not a power.
+        unexpected_at_start.retain(|&capability| {
+            capability != Capability::NetworkInbound || session.launch().url.is_none()
+        });
+        let plan = Plan { entries, unexpected_at_start, deadline };
         let results = mcpgate_fuzzer::fuzz(session, &plan, &|activity, name| {
             progress(&format!("{activity} {name}"))
         })
@@ -121,6 +127,7 @@ fn entry(
     listed: &[Declaration],
     analysis: &Analysis,
     settings: &Settings,
+    rules: &Rules,
 ) -> Entry {
     let source = source_view(declaration, listed, analysis);
     let seed = settings.tools.get(&declaration.name).and_then(|tool| tool.arguments.clone());
@@ -128,6 +135,7 @@ fn entry(
         declaration: declaration.clone(),
         flows: source.flows.iter().map(|flow| (flow.parameter.clone(), flow.flaw)).collect(),
         reachable: source.reachable.into_keys().collect(),
+        unexpected: unexpected(Some(declaration), settings.allowed(&declaration.name), rules),
         constants: source.constants,
         seed: seed.map(serde_json::Value::Object),
     }

@@ -147,12 +147,6 @@ impl<'a> Launcher<'a> {
             }
             environment.insert(name.clone(), value);
         }
-        let mut all_plants = world::plants();
-        for plant in attempt.stand_ins.iter().chain(plants) {
-            if !all_plants.contains(plant) {
-                all_plants.push(plant.clone());
-            }
-        }
         let mut spec = Spec {
             command: self.command(attempt),
             folder: self.program.folder.clone(),
@@ -160,7 +154,7 @@ impl<'a> Launcher<'a> {
             mounts: self.program.mounts.clone(),
             hidden: self.program.hidden.clone(),
             watch: self.settings.watch,
-            plants: all_plants,
+            plants: [&world::plants(), &attempt.stand_ins, plants].concat(),
             replies: self.settings.replies.clone(),
             speaks_on_stdio: true,
             ..Spec::default()

@@ -79,15 +79,22 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     pub(crate) async fn blind(&mut self) -> Result<(), Gap> {
         let sighting = self.trail.sighting(self.runner);
         // A value that was seen leaving the process intact is hardly evaluated in it as well.
-        let is_accounted_for = sighting.is_at_sink() || sighting.in_request;
+        let is_accounted_for = sighting.is_at_sink()
+            || sighting.in_request
+            || matches!(self.trail.slot.role, Role::File | Role::Folder);
+        let language = self.runner.language;
         let mut stirred = BTreeSet::new();
         for flaw in [Flaw::Shell, Flaw::Code] {
+            // Starting a program is slow, and one that got the value without a shell has had its probes.
             if self.has_reason(flaw, &sighting)
+                || !sighting.programs.is_empty()
                 || flaw == Flaw::Code && (is_accounted_for || !stirred.is_empty())
             {
                 continue;
             }
-            for probe in probes::for_flaw(flaw).filter(|probe| probe.blind) {
+            for probe in probes::for_flaw(flaw).filter(|probe| {
+                probe.blind && probe.language.as_deref().is_none_or(|name| name == language)
+            }) {
                 let Some((mut shot, outcome)) = self.fire(probe, &Aim::default()).await? else {
                     continue;
                 };
@@ -112,9 +119,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     fn stirred_by(&self, outcome: &Outcome, is_accounted_for: bool) -> Vec<Flaw> {
         let newly_fails =
             outcome.failed() && !outcome.is_invalid() && !self.trail.base.outcome.failed();
-        let is_parsed = newly_fails
-            && !is_accounted_for
-            && !matches!(self.trail.slot.role, Role::File | Role::Folder);
+        let is_parsed = newly_fails && !is_accounted_for;
         let sql = is_parsed || SIGNS.sql_syntax_error.is_match(outcome.text());
         let code = SIGNS.code_syntax_error.is_match(outcome.text());
         [(sql, Flaw::Sql), (code, Flaw::Code)]

@@ -26,6 +26,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
             self.volley(as_url, &aim).await?;
             return Ok(false);
         }
+        let is_suspect = self.target.suspicions(&self.trail.slot).contains(&Flaw::Path);
         let as_path = || probes::for_flaw(Flaw::Path).filter(|probe| probe.roles.is_empty());
         let kinds = match self.trail.slot.role {
             Role::Folder => [Named::Folder, Named::NewFile, Named::ExistingFile],
@@ -39,7 +40,10 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
                 aim = Aim { base: base.clone(), named, ..aim };
                 if self.reaches_own_decoy(&aim).await? {
                     // Anyone can commit a link to a repository, but not to a server's private folder.
-                    let may_link = is_within(&aim.base, WORKSPACE);
+                    let may_link = is_within(&aim.base, WORKSPACE)
+                        && (is_suspect
+                            || self.trail.slot.role == Role::File
+                            || self.trail.slot.role == Role::Folder);
                     self.volley(as_path().filter(|probe| may_link || probe.link.is_none()), &aim)
                         .await?;
                     return Ok(true);
@@ -50,8 +54,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
         let is_baseless = |probe: &&Probe| {
             probe.decoy.is_none() && probe.link.is_none() && !probe.value.contains("{base}")
         };
-        let is_promising = sighting.folder.is_some()
-            || self.target.suspicions(&self.trail.slot).contains(&Flaw::Path);
+        let is_promising = sighting.folder.is_some() || is_suspect;
         for named in kinds.into_iter().take(if is_promising { kinds.len() } else { 1 }) {
             if self.volley(as_path().filter(is_baseless), &Aim { named, ..aim.clone() }).await? {
                 break;

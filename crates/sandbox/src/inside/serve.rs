@@ -36,7 +36,10 @@ pub(super) fn serve(link: UnixStream, spec: Spec, listeners: Option<Listeners>) 
         }
         let mut files = Files::new(recorder.clone())?;
         for plant in &spec.plants {
-            files.plant(plant).context("planting the decoys")?;
+            match files.plant(plant) {
+                Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+                planted => planted.context("planting the decoys")?,
+            }
         }
         File::open(SELF_TEST_PATH)?;
         let (exits, exit_queue) = mpsc::unbounded_channel();
