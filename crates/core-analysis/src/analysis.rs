@@ -46,6 +46,26 @@ pub struct Entry {
     pub constants: Vec<String>,
 }
 
+impl Entry {
+    /// Adds what a second handler of the same name can do.
+    pub(crate) fn absorb(&mut self, twin: Self) {
+        for (capability, location) in twin.reachable {
+            self.reachable.entry(capability).or_insert(location);
+        }
+        for (own, more) in [(&mut self.flows, twin.flows), (&mut self.guarded, twin.guarded)] {
+            for flow in more {
+                let is_same = |own: &Flow| {
+                    (own.flaw, &own.parameter, &own.sink)
+                        == (flow.flaw, &flow.parameter, &flow.sink)
+                };
+                if !own.iter().any(is_same) {
+                    own.push(flow);
+                }
+            }
+        }
+    }
+}
+
 /// A data path from a parameter to a sink.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Flow {
@@ -85,7 +105,7 @@ pub enum Guard {
 }
 
 /// The ways in which a guard is known to fall short.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Weakness {
     PrefixWithoutSeparator,
     CheckBeforeResolution,

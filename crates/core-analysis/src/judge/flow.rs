@@ -31,7 +31,11 @@ pub fn judge_flow(declaration: &Declaration, flow: &Flow, rules: &Rules) -> Opti
 }
 
 fn source(flow: &Flow) -> String {
-    if flow.parameter.is_empty() { "An argument".to_owned() } else { format!("`{}`", flow.parameter) }
+    if flow.parameter.is_empty() {
+        "An argument".to_owned()
+    } else {
+        format!("`{}`", flow.parameter)
+    }
 }
 
 fn power_message(flow: &Flow) -> String {

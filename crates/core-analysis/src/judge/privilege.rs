@@ -66,7 +66,12 @@ fn unremarkable(holder: Option<&Declaration>, rules: &Rules) -> BTreeSet<Capabil
     expected
 }
 
-fn message(holder: Option<&Declaration>, capability: Capability, seen: bool, listed: bool) -> String {
+fn message(
+    holder: Option<&Declaration>,
+    capability: Capability,
+    seen: bool,
+    listed: bool,
+) -> String {
     let who = match holder {
         Some(holder) if holder.name.is_empty() => "A handler".to_owned(),
         Some(holder) => format!("`{}`", holder.name),

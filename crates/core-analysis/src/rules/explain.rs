@@ -17,7 +17,8 @@ The severity shown is the usual one. A finding's own depends on its evidence and
 
 pub(super) fn text(entry: &CatalogEntry) -> String {
     let rule = &entry.rule;
-    let mut page = format!("{}: {}\n{}\n\n{}\n", rule.id, rule.title, facts(rule), rule.description);
+    let mut page =
+        format!("{}: {}\n{}\n\n{}\n", rule.id, rule.title, facts(rule), rule.description);
     page += &format!("\nFix: {}\n", rule.remedy);
     for (language, remedy) in &rule.remedies {
         page += &format!("  {}: {remedy}\n", language_name(language));

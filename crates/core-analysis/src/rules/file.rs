@@ -1,10 +1,17 @@
 //! The layout of one rule file.
 
+use std::collections::BTreeMap;
+use std::mem::take;
+
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::catalog::RuleRow;
+use super::library::Library;
+use super::model::{Bundled, Call, Meaning, Program, Registration, Sink};
 use super::vocabulary::{Declares, Job};
+use crate::ir::name;
+use crate::language::Language;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -18,6 +25,24 @@ pub(super) struct RuleFile {
     pub(super) declares: Vec<Declares>,
     #[serde(default)]
     pub(super) job: Vec<Job>,
+    #[serde(default)]
+    pub(super) program: Vec<Program>,
+    /// The language that the tables below describe.
+    language: Option<Language>,
+    #[serde(default)]
+    sdks: Vec<String>,
+    #[serde(default)]
+    aliases: BTreeMap<String, String>,
+    #[serde(default)]
+    schema: BTreeMap<Meaning, Vec<String>>,
+    #[serde(default)]
+    registration: Vec<Spanned<Registration>>,
+    #[serde(default)]
+    sink: Vec<Spanned<Sink>>,
+    #[serde(default)]
+    call: Vec<Spanned<Call>>,
+    #[serde(default)]
+    bundled: Vec<Bundled>,
 }
 
 /// A mistake at a byte offset of a rule file.
@@ -39,6 +64,40 @@ impl RuleFile {
                 message: format!("this mcpgate reads `version = {FORMAT_VERSION}`, not {other}"),
             }),
         }
+    }
+
+    /// Moves the library models into the library of the file's language.
+    pub(super) fn take_models(&mut self, libraries: &mut [Library; 4]) -> Result<(), Problem> {
+        let Some(language) = self.language else {
+            let rows =
+                self.sink.len() + self.call.len() + self.registration.len() + self.bundled.len();
+            if rows + self.sdks.len() + self.aliases.len() + self.schema.len() == 0 {
+                return Ok(());
+            }
+            let message = "library models need `language = \"...\"` after `version`".to_owned();
+            return Err(Problem { offset: self.version.span().start, message });
+        };
+        let library = &mut libraries[language as usize];
+        library.sdks.append(&mut self.sdks);
+        library.bundled.append(&mut self.bundled);
+        library.aliases.extend(self.aliases.iter().map(|(from, to)| (name(from), name(to))));
+        for (meaning, words) in &self.schema {
+            library.meanings.extend(words.iter().map(|word| (name(word), *meaning)));
+        }
+        each(take(&mut self.registration), |row| {
+            library.registrations.add(&row.names.clone(), row)
+        })?;
+        each(take(&mut self.call), |row| {
+            let index = if row.attribute { &mut library.attributes } else { &mut library.calls };
+            index.add(&row.names.clone(), row)
+        })?;
+        each(take(&mut self.sink), |row| match (row.flaw, row.capability) {
+            (Some(_), _) if row.args.is_empty() => {
+                Err("a sink with a `flaw` needs `args`".to_owned())
+            }
+            (None, None) => Err("a sink needs a `capability` or a `flaw`".to_owned()),
+            _ => library.sinks.add(&row.names.clone(), row),
+        })
     }
 }
 

@@ -3,6 +3,8 @@
 mod catalog;
 mod explain;
 mod file;
+pub(crate) mod library;
+pub(crate) mod model;
 pub(crate) mod vocabulary;
 
 use std::collections::BTreeMap;
@@ -11,10 +13,14 @@ use std::path::{Path, PathBuf};
 
 use mcpgate_model::Rule;
 
-pub use catalog::Sample;
 use catalog::CatalogEntry;
+pub use catalog::Sample;
 use file::{Problem, RuleFile};
+use library::Library;
+use model::Program;
 use vocabulary::Vocabulary;
+
+use crate::language::Language;
 
 const EMBEDDED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
@@ -32,6 +38,8 @@ pub enum RulesError {
 #[derive(Debug, Default)]
 pub struct Rules {
     catalog: BTreeMap<String, CatalogEntry>,
+    libraries: [Library; 4],
+    programs: Vec<Program>,
     pub(crate) vocabulary: Vocabulary,
 }
 
@@ -79,6 +87,20 @@ impl Rules {
         explain::markdown(self.catalog.values())
     }
 
+    pub(crate) fn library(&self, language: Language) -> &Library {
+        &self.libraries[language as usize]
+    }
+
+    /// The row for a program, by its file name.
+    pub(crate) fn program(&self, path: &str) -> Option<&Program> {
+        let file = path.rsplit(['/', '\\']).next()?.trim_end_matches(".exe");
+        self.programs.iter().rev().find(|row| row.names.iter().any(|name| name == file))
+    }
+
+    pub(crate) fn text_rules(&self) -> impl Iterator<Item = &CatalogEntry> {
+        self.catalog.values().filter(|entry| entry.pattern.is_some())
+    }
+
     fn add(&mut self, name: &str, text: &str) -> Result<(), RulesError> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         RuleFile::parse(&text).and_then(|file| self.merge(file)).map_err(|problem| {
@@ -87,7 +109,9 @@ impl Rules {
         })
     }
 
-    fn merge(&mut self, file: RuleFile) -> Result<(), Problem> {
+    fn merge(&mut self, mut file: RuleFile) -> Result<(), Problem> {
+        file.take_models(&mut self.libraries)?;
+        self.programs.extend(file.program);
         file::each(file.rule, |row| {
             let entry = CatalogEntry::check(row)?;
             match self.catalog.insert(entry.rule.id.clone(), entry) {

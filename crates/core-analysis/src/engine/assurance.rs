@@ -1,0 +1,162 @@
+//! What checks and transformations have established about one piece of input.
+
+use mcpgate_model::Flaw;
+
+use crate::Weakness;
+use crate::source::Site;
+
+/// The characters that matter to some sink. `a` stands for every letter.
+pub(super) const WATCHED: &str = ";&|$`\n<>('\"\\ /.:@-a%?#";
+
+/// Further things that a value can be known not to be, beside the bits of [`WATCHED`].
+pub(super) const DOT_SEGMENTS: u32 = 1 << 24;
+pub(super) const OPTION: u32 = 1 << 25;
+pub(super) const ABSOLUTE: u32 = 1 << 26;
+/// Quoted as one word, it cannot be shell syntax unless it is put inside other quotes.
+pub(super) const SHELL_SYNTAX: u32 = 1 << 27;
+/// The path itself was confined, and not only its parent folder.
+pub(super) const OUTSIDE: u32 = 1 << 28;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Assurance {
+    excluded: u32,
+    cleared: u8,
+    doubted: u8,
+    /// The outcome of a test that could not be read. Two paths with opposite outcomes cancel.
+    unread: Option<bool>,
+    pub(super) weakness: Option<(Weakness, Site)>,
+    /// Where a check soundly confined a path or a host.
+    pub(super) confined_at: Option<Site>,
+}
+
+impl Assurance {
+    pub(super) const NONE: Self = Self {
+        excluded: 0,
+        cleared: 0,
+        doubted: 0,
+        unread: None,
+        weakness: None,
+        confined_at: None,
+    };
+    /// The value is one of a fixed set, or a number.
+    pub(super) const TOTAL: Self = Self { excluded: !0, cleared: !0, doubted: !0, ..Self::NONE };
+
+    pub(super) fn excluding(bits: u32) -> Self {
+        Self { excluded: bits, ..Self::default() }
+    }
+
+    pub(super) fn without(characters: &str) -> Self {
+        Self::excluding(bits(characters))
+    }
+
+    pub(super) fn only(is_allowed: impl Fn(char) -> bool) -> Self {
+        Self::without(&WATCHED.replace(is_allowed, ""))
+    }
+
+    pub(super) fn clearing(flaws: &[Flaw]) -> Self {
+        Self { cleared: mask(flaws), ..Self::default() }
+    }
+
+    pub(super) fn confining(flaw: Flaw, site: Site) -> Self {
+        Self { confined_at: Some(site), ..Self::clearing(&[flaw]) }
+    }
+
+    pub(super) fn doubting(flaws: &[Flaw]) -> Self {
+        Self { doubted: mask(flaws), ..Self::default() }
+    }
+
+    pub(super) fn unread(outcome: bool) -> Self {
+        Self { unread: Some(outcome), ..Self::default() }
+    }
+
+    pub(super) fn weak(weakness: Weakness, site: Site) -> Self {
+        Self { weakness: Some((weakness, site)), ..Self::default() }
+    }
+
+    pub(super) fn is_empty(self) -> bool {
+        self == Self::default()
+    }
+
+    pub(super) fn lacks(self, characters: &str) -> bool {
+        self.rules_out(bits(characters))
+    }
+
+    pub(super) fn rules_out(self, bits: u32) -> bool {
+        self.implied().excluded & bits == bits
+    }
+
+    pub(super) fn clears(self, flaw: Flaw) -> bool {
+        self.implied().cleared & mask(&[flaw]) != 0
+    }
+
+    pub(super) fn doubts(self, flaw: Flaw) -> bool {
+        self.unread.is_some() || self.doubted & mask(&[flaw]) != 0
+    }
+
+    /// Takes back what a later change to the value undoes.
+    pub(super) fn readmit(self, characters: &str) -> Self {
+        let is_total = self.cleared == !0;
+        Self { excluded: self.excluded & !(if is_total { 0 } else { bits(characters) }), ..self }
+    }
+
+    /// Both hold, and `later` was established last.
+    pub(super) fn and(self, later: Self) -> Self {
+        let is_overruled = later.excluded & OUTSIDE != 0;
+        let weakness = match self.weakness {
+            earlier if self.is_swallowed() && !is_overruled => earlier,
+            earlier => later.weakness.or(earlier.filter(|_| !is_overruled)),
+        };
+        Self {
+            excluded: self.excluded | later.excluded,
+            cleared: self.cleared | later.cleared,
+            doubted: self.doubted | later.doubted,
+            unread: self.unread.or(later.unread),
+            weakness,
+            confined_at: later.confined_at.or(self.confined_at),
+        }
+    }
+
+    /// One of the two holds, and which is unknown.
+    pub(super) fn or(self, other: Self) -> Self {
+        let (a, b) = (self.implied(), other.implied());
+        let covered = |x: Self| x.cleared | x.doubted;
+        let loosely = |x: Self| if x.unread.is_some() { !0 } else { covered(x) };
+        let confines =
+            |x: Self| x.weakness.is_some() || loosely(x) & mask(&[Flaw::Path, Flaw::Ssrf]) != 0;
+        let survives = |x: Self, y: Self| x.weakness.filter(|_| x.is_swallowed() || confines(y));
+        let (first, second) = if b.is_swallowed() { (b, a) } else { (a, b) };
+        Self {
+            excluded: a.excluded & b.excluded,
+            cleared: a.cleared & b.cleared,
+            doubted: (covered(a) & loosely(b)) | (loosely(a) & covered(b)),
+            unread: a.unread.filter(|_| a.unread == b.unread),
+            weakness: survives(first, second).or(survives(second, first)),
+            confined_at: a.confined_at.or(b.confined_at).filter(|_| a.cleared & b.cleared != 0),
+        }
+    }
+
+    pub(super) fn is_swallowed(self) -> bool {
+        matches!(self.weakness, Some((Weakness::SwallowedRefusal, _)))
+    }
+
+    fn implied(mut self) -> Self {
+        for (character, consequence) in [(".", DOT_SEGMENTS), ("-", OPTION), ("/", ABSOLUTE)] {
+            if self.excluded & bits(character) != 0 {
+                self.excluded |= consequence;
+            }
+        }
+        let stays_inside = DOT_SEGMENTS | ABSOLUTE;
+        if self.excluded & bits("/") != 0 || self.excluded & stays_inside == stays_inside {
+            self.cleared |= mask(&[Flaw::Path, Flaw::UrlPath]);
+        }
+        self
+    }
+}
+
+fn bits(characters: &str) -> u32 {
+    characters.chars().filter_map(|c| WATCHED.find(c)).fold(0, |bits, at| bits | 1 << at)
+}
+
+fn mask(flaws: &[Flaw]) -> u8 {
+    flaws.iter().fold(0, |mask, &flaw| mask | 1 << flaw as u8)
+}

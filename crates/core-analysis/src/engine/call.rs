@@ -1,0 +1,413 @@
+//! Calls into the project's own code.
+
+use std::sync::Arc;
+
+use super::heap::Kind;
+use super::machine::{Frame, Life, Machine, State};
+use super::text::{Taint, Text};
+use super::value::{Arguments, Closure, Value};
+use crate::ir::{Call, Expr, Function, Name, ParameterKind, Pattern, name};
+use crate::language::Language;
+use crate::source::Site;
+
+const MAX_CALL_DEPTH: usize = 64;
+/// One function can wrap itself, as a decorator used twice does, so some re-entry is followed.
+const MAX_REENTRIES: usize = 3;
+/// A method of an unknown object is taken for the project's own if this few classes define it.
+const MAX_CANDIDATES: usize = 4;
+
+impl<'a> Machine<'a> {
+    pub(super) fn call_expression(&mut self, call: &'a Call) -> Value {
+        let site = self.site(call.span);
+        if let Expr::Member(object, method, _) = &call.callee
+            && !(matches!(**object, Expr::Import(_)) && *method == "default")
+            && !call.is_new
+        {
+            let (receiver, arguments) = (self.eval(object), self.arguments(&call.arguments));
+            let result = self.call_method(&receiver, *method, arguments, site);
+            self.write_back(object);
+            return result;
+        }
+        let callee = self.helper(&call.callee).unwrap_or_else(|| self.eval(&call.callee));
+        let arguments = self.arguments(&call.arguments);
+        match callee {
+            Value::Closure(constructor) if call.is_new => {
+                self.call_as_constructor(&constructor, arguments, site)
+            }
+            callee => self.call(&callee, arguments, site),
+        }
+    }
+
+    /// A compiler's helper, such as `__awaiter`, is read from its model and not from its copy.
+    fn helper(&mut self, callee: &Expr) -> Option<Value> {
+        let Expr::Variable(id) = callee else { return None };
+        let word = self.unit().variables[*id as usize].name;
+        (word.starts_with("__") && self.library().calls.has_word(word)).then(|| self.external(word))
+    }
+
+    fn write_back(&mut self, receiver: &'a Expr) {
+        match (self.rewritten.take(), receiver) {
+            (Some(value), Expr::Variable(id)) => self.write(*id, value),
+            (Some(value), Expr::Member(object, key, _)) => {
+                let object = self.eval(object);
+                self.store(&object, &Value::Str(*key), value);
+            }
+            _ => {}
+        }
+    }
+
+    fn call_as_constructor(
+        &mut self,
+        function: &Arc<Closure>,
+        arguments: Arguments,
+        site: Site,
+    ) -> Value {
+        let prototype = self.member(&Value::Closure(function.clone()), name("prototype"));
+        let instance = Value::Object(self.heap.create_with(Kind::Instance, prototype));
+        let bound = Closure { receiver: Some(instance.clone()), ..Closure::clone(function) };
+        let result = self.call_closure(&bound.into(), arguments, site);
+        if result.object().is_some() { result } else { instance }
+    }
+
+    /// Does `work` for each possibility, as the arms of one branch.
+    pub(super) fn for_each_possibility(
+        &mut self,
+        value: &Value,
+        work: &mut dyn FnMut(&mut Self, &Value) -> Value,
+    ) -> Value {
+        let Value::Union(_) = value else { return work(self, value) };
+        let is_definite = |value: &Value| {
+            matches!(value, Value::Object(_) | Value::Closure(_)) || value.is_tainted()
+        };
+        let has_definite = value.possibilities().any(is_definite);
+        let is_vague = |value: &Value| match value {
+            Value::External(external) => external.is_rootless(),
+            other => matches!(other, Value::Unknown),
+        };
+        let worthwhile = value
+            .choices()
+            .filter(|(value, _)| !(value.is_absent() || (has_definite && is_vague(value))));
+        let choices: Vec<_> = worthwhile.collect();
+        let start = self.frame.state.clone();
+        let mut merged = None;
+        for (value, facts) in &choices {
+            self.frame.state = start.clone();
+            let result = if choices.len() == 1 {
+                work(self, value)
+            } else {
+                self.branch(|this| work(this, value))
+            };
+            let outcome = (std::mem::take(&mut self.frame.state), result.given(facts));
+            merged = Some(match merged {
+                Some(earlier) => self.merge(earlier, outcome),
+                None => outcome,
+            });
+        }
+        let (state, result) = merged.unwrap_or_else(|| (start, work(self, &Value::Unknown)));
+        self.frame.state = state;
+        result
+    }
+
+    pub(super) fn call(&mut self, callee: &Value, arguments: Arguments, site: Site) -> Value {
+        match callee {
+            _ if !self.is_running() => Value::Unset,
+            Value::Closure(closure) => self.call_closure(closure, arguments, site),
+            Value::External(external) => self.call_external(external, None, arguments, site),
+            Value::Union(_) => self.for_each_possibility(callee, &mut |this, callee| {
+                this.call(callee, arguments.clone(), site)
+            }),
+            Value::Object(id) if self.heap.get(*id).kind == Kind::Class => {
+                self.construct(*id, arguments, site)
+            }
+            Value::Object(id) if let Some(method) = self.lookup(*id, name("__call__")) => {
+                self.step(|this| this.call(&method, arguments, site))
+            }
+            _ => self.call_external(&self.rootless(name("<call>")), None, arguments, site),
+        }
+    }
+
+    pub(super) fn call_method(
+        &mut self,
+        receiver: &Value,
+        method: Name,
+        arguments: Arguments,
+        site: Site,
+    ) -> Value {
+        let id = match receiver {
+            _ if !self.is_running() => return Value::Unset,
+            Value::Union(_)
+                if let Some(result) = self.call_on_whole(receiver, method, &arguments, site) =>
+            {
+                return result;
+            }
+            Value::Union(_) => {
+                return self.for_each_possibility(receiver, &mut |this, receiver| {
+                    this.call_method(receiver, method, arguments.clone(), site)
+                });
+            }
+            Value::Object(id) => *id,
+            Value::Closure(closure) => closure.object,
+            _ => return self.call_foreign_method(receiver, method, arguments, site),
+        };
+        if self.is_bundled_library(id, method) {
+            return self.call_external(&self.rootless(method), Some(receiver), arguments, site);
+        }
+        let kind = self.heap.get(id).kind;
+        let is_data_key =
+            kind == Kind::Map || (kind == Kind::Record && self.language() == Language::Python);
+        let own = if is_data_key { None } else { self.lookup(id, method) };
+        let own = own.filter(|own| {
+            self.language() != Language::Rust
+                || matches!(own, Value::Closure(_) | Value::External(_) | Value::Object(_))
+        });
+        match own.or_else(|| self.promoted_method(id, method)) {
+            Some(callee) => self.call_registering(receiver, method, &callee, arguments, site),
+            None if kind == Kind::Module => {
+                let callee = self.missing_export(id, method);
+                self.call(&callee, arguments, site)
+            }
+            None => self.call_foreign_method(receiver, method, arguments, site),
+        }
+    }
+
+    fn promoted_method(&mut self, id: super::heap::ObjectId, method: Name) -> Option<Value> {
+        (self.language() == Language::Go).then(|| self.declared_field(id, method))?
+    }
+
+    fn is_bundled_library(&self, id: super::heap::ObjectId, method: Name) -> bool {
+        let mut rows = self
+            .library()
+            .bundled
+            .iter()
+            .filter(|row| row.methods.iter().any(|own| method == *own));
+        rows.any(|row| row.has.iter().all(|member| self.holder(id, name(member)).is_some()))
+    }
+
+    /// Calls the project's methods of this name, for a receiver of unknown class.
+    pub(super) fn call_by_name(
+        &mut self,
+        method: Name,
+        arguments: &Arguments,
+        site: Site,
+    ) -> Option<Value> {
+        let classes = self.world.index.methods.get(&method).or(self.index.methods.get(&method))?;
+        let has_input = arguments.values().any(|value| self.may_hold_input(value));
+        let is_own_language = |class: &&u32| {
+            let file =
+                self.heap.get(**class).class.as_ref().map(|(file, ..)| self.project.file(*file));
+            file.is_some_and(|file| file.language == self.language())
+        };
+        let classes: Vec<_> =
+            classes.iter().filter(is_own_language).take(MAX_CANDIDATES + 1).copied().collect();
+        if classes.is_empty() || classes.len() > if has_input { MAX_CANDIDATES } else { 1 } {
+            return None;
+        }
+        let instances = Value::any(
+            classes
+                .iter()
+                .filter_map(|class| self.instance(&Value::Object(*class)))
+                .collect::<Vec<_>>(),
+        );
+        instances.object()?;
+        let call = |this: &mut Self| this.call_method(&instances, method, arguments.clone(), site);
+        Some(self.perhaps(call).or_unknown())
+    }
+
+    pub(super) fn call_closure(
+        &mut self,
+        closure: &Arc<Closure>,
+        mut arguments: Arguments,
+        site: Site,
+    ) -> Value {
+        if let Some(preset) = &closure.preset {
+            arguments.positional.splice(0..0, preset.positional.iter().cloned());
+            arguments.named.splice(0..0, preset.named.iter().cloned());
+        }
+        let entries = self.stack.iter().filter(|(key, _)| *key == closure.key).count();
+        let is_recursion = self.stack.iter().any(|entry| *entry == (closure.key, site))
+            && closure.scopes.is_none();
+        if entries >= MAX_REENTRIES || is_recursion {
+            return self.passed_through(&arguments);
+        }
+        if self.stack.len() >= MAX_CALL_DEPTH {
+            if arguments.values().any(|value| self.may_hold_input(value)) {
+                self.cut_short();
+            }
+            return self.passed_through(&arguments);
+        }
+        let summary = self.summary(closure, arguments, site);
+        match summary {
+            Some((facts, value)) => {
+                self.assume(&facts);
+                value
+            }
+            // A function that always throws on a path that always runs is more likely a stub
+            // that something unseen replaces than the end of the program.
+            None if self.open_forks == 0 && self.frame.returns.is_empty() => Value::Unknown,
+            None => {
+                self.frame.state.life = Life::Failed;
+                Value::Unset
+            }
+        }
+    }
+
+    /// Stands in for a call that is not followed.
+    pub(super) fn passed_through(&self, arguments: &Arguments) -> Value {
+        let taints = arguments.values().flat_map(Value::taints).copied().map(Taint::changed);
+        let text =
+            Text::of(taints.map(|taint| taint.assured(super::assurance::Assurance::unread(true))));
+        if text.taints.is_empty() { Value::Unknown } else { text.into() }
+    }
+
+    /// Runs a lazy value or a type, whatever calls are being followed.
+    pub(super) fn force(&mut self, closure: &Closure) -> Value {
+        if self.stack.iter().any(|(key, _)| *key == closure.key) {
+            return Value::Unknown;
+        }
+        let site = self.stack.last().map_or(self.site(Default::default()), |(_, site)| *site);
+        self.step(|this| {
+            this.run(closure, Arguments::default(), site).map_or(Value::Unknown, |(_, value)| value)
+        })
+    }
+
+    /// Runs `work` as if inside the function, before its parameters are bound.
+    pub(super) fn inside<T>(
+        &mut self,
+        closure: &Closure,
+        work: impl FnOnce(&mut Self, &'a Function) -> T,
+    ) -> T {
+        let function = self.function(closure.key);
+        let state =
+            State { slots: vec![Value::Unset; function.slots as usize], ..State::default() };
+        let (file, scopes, owner) = (closure.key.0, closure.scopes.clone(), closure.owner);
+        let caller = std::mem::replace(
+            &mut self.frame,
+            Frame { file, scopes, owner, state, ..Frame::default() },
+        );
+        let inherited = self.inherited.len();
+        let checks =
+            caller.state.facts.iter().filter(|fact| matches!(fact, super::fact::Fact::Checked(..)));
+        self.inherited.extend(checks);
+        self.steps += u64::from(function.slots) / 16;
+        let result = work(self, function);
+        self.inherited.truncate(inherited);
+        self.frame = caller;
+        result
+    }
+
+    /// What the function returns and what holds when it does. None if it never returns.
+    pub(super) fn run(
+        &mut self,
+        closure: &Closure,
+        arguments: Arguments,
+        site: Site,
+    ) -> Option<super::summary::Returned> {
+        self.stack.push((closure.key, site));
+        let returned = self.inside(closure, |this, function| {
+            this.enter_scope(function.frame);
+            this.bind_parameters(closure, function, arguments);
+            this.eval(&function.body);
+            this.leave_with(Value::Null);
+            let exits = std::mem::take(&mut this.frame.returns).into_iter().rev();
+            let (state, mut value) = exits.reduce(|later, earlier| this.merge(earlier, later))?;
+            if let Some(annotation) = function.returns.as_ref().filter(|_| !value.is_tainted()) {
+                this.frame.state.life = Life::Running;
+                value = this.coerce(value, annotation);
+            }
+            let mut facts = state.facts;
+            facts.retain(|fact| {
+                matches!(fact, super::fact::Fact::Checked(..) | super::fact::Fact::IsSet(_))
+            });
+            Some((facts, value))
+        });
+        self.stack.pop();
+        returned
+    }
+
+    fn bind_parameters(
+        &mut self,
+        closure: &Closure,
+        function: &'a Function,
+        mut arguments: Arguments,
+    ) {
+        match (function.this, closure.receiver.clone()) {
+            (Some(this), Some(receiver)) => self.write(this, receiver),
+            (Some(this), None) => {
+                let instance = closure.owner.and_then(|owner| self.instance(&Value::Object(owner)));
+                self.write(this, instance.unwrap_or_default());
+            }
+            (None, Some(receiver)) if self.language() != Language::JavaScript => {
+                arguments.positional.insert(0, receiver);
+            }
+            (None, _) => {}
+        }
+        let mut positional = std::mem::take(&mut arguments.positional).into_iter();
+        for (index, parameter) in function.parameters.iter().enumerate() {
+            let value = match parameter.kind {
+                ParameterKind::Rest => {
+                    self.heap.list(positional.by_ref(), arguments.more.is_some())
+                }
+                ParameterKind::Keywords => self.keyword_record(&mut arguments),
+                ParameterKind::Single => {
+                    let named = arguments.named.iter().rposition(|(key, _)| *key == parameter.name);
+                    let given =
+                        named.map(|at| arguments.named.remove(at).1).or_else(|| positional.next());
+                    let value = given.unwrap_or_else(|| {
+                        self.omitted(closure, index, parameter.name, &arguments)
+                    });
+                    match &parameter.annotation {
+                        Some(annotation) if !value.is_tainted() => self.coerce(value, annotation),
+                        _ => value,
+                    }
+                }
+            };
+            if !matches!(parameter.pattern, Pattern::Ignore) {
+                self.assign(&parameter.pattern, value);
+            }
+        }
+    }
+
+    fn keyword_record(&mut self, arguments: &mut Arguments) -> Value {
+        let id = self.heap.create(Kind::Record);
+        for (key, value) in std::mem::take(&mut arguments.named) {
+            self.heap.replace(id, key, value);
+        }
+        self.heap.get_mut(id).parents.extend(arguments.keywords.clone());
+        Value::Object(id)
+    }
+
+    fn omitted(
+        &mut self,
+        closure: &Closure,
+        index: usize,
+        key: Name,
+        arguments: &Arguments,
+    ) -> Value {
+        let default =
+            closure.defaults.iter().find(|(at, _)| *at == index).map(|(_, value)| value.clone());
+        let unseen = match &arguments.keywords {
+            Some(keywords) => Some(self.member(keywords, key)),
+            None => arguments.more.clone(),
+        };
+        match (unseen, default) {
+            (None, None) if self.language() == Language::JavaScript => Value::Null,
+            (unseen, default) => Value::any(unseen.into_iter().chain(default)).or_unknown(),
+        }
+    }
+
+    /// A decorator from outside the project is taken to leave the function as it is.
+    pub(super) fn decorate(&mut self, decorator: &Value, target: Value, site: Site) -> Value {
+        let decorated =
+            self.for_each_possibility(decorator, &mut |this, decorator| match decorator {
+                Value::External(external) => {
+                    this.register(external, None, &Arguments::of([target.clone()]), site);
+                    this.foreign_decorator(external, &target);
+                    target.clone()
+                }
+                other => this.call(other, Arguments::of([target.clone()]), site),
+            });
+        let usable =
+            decorated.filter(|value| matches!(value, Value::Closure(_) | Value::Object(_)));
+        if matches!(usable, Value::Unset) { target } else { usable }
+    }
+}

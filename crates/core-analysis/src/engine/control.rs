@@ -1,0 +1,373 @@
+//! Branches, loops, throws, and the merging of the paths that they make.
+
+use std::sync::Arc;
+
+use super::assurance::Assurance;
+use super::fact::{self, Fact, Test};
+use super::heap::Kind;
+use super::machine::{Life, Machine, State, Thrown};
+use super::value::{ScopeLink, Value};
+use crate::Weakness;
+use crate::ir::{Catches, Expr, FrameId, Handler, Loop, Name, Try};
+
+/// A handler's loop over a longer table runs once for the rest together.
+const MAX_HANDLER_ROUNDS: usize = 40;
+
+pub(super) type Outcome = (State, Value);
+
+impl<'a> Machine<'a> {
+    pub(super) fn control(&mut self, expr: &'a Expr) -> Value {
+        match expr {
+            Expr::Block(parts) => {
+                let mut value = Value::Null;
+                for part in parts {
+                    if !self.is_running() {
+                        break;
+                    }
+                    value = self.eval(part);
+                }
+                return value;
+            }
+            Expr::If(arms, otherwise) => return self.arms(arms, otherwise),
+            Expr::Propagate(value) => return self.propagate(value),
+            Expr::Loop(repeat) => self.repeat(repeat),
+            Expr::Breakable(body) => self.breakable(|this| drop(this.eval(body))),
+            Expr::Try(attempt) => self.attempt(attempt),
+            Expr::Return(value) => {
+                let value = self.eval(value);
+                self.leave_with(value);
+            }
+            Expr::Throw(error) => {
+                let error = self.eval(error);
+                self.throw(self.class_name(&error));
+            }
+            Expr::Break => self.frame.breaks.push(self.frame.state.leave()),
+            Expr::Continue => self.frame.continues.push(self.frame.state.leave()),
+            _ => {}
+        }
+        Value::Unknown
+    }
+
+    pub(super) fn leave_with(&mut self, value: Value) {
+        if !self.is_running() {
+            return;
+        }
+        let last = match &value {
+            Value::Results(values) => values.last().unwrap_or(&value),
+            single => single,
+        };
+        let has_failed = last.possibilities().all(|value| matches!(value, Value::Failure));
+        let exit = State { facts: self.frame.state.facts.clone(), ..State::default() };
+        let value = self.sealed(value.or_unknown());
+        self.frame.returns.push((exit, value));
+        self.frame.state.life = if has_failed { Life::Failed } else { Life::Left };
+    }
+
+    pub(super) fn throw(&mut self, class: Option<Name>) {
+        if self.is_running() {
+            let refusals = self.frame.state.facts.iter().filter(|f| matches!(f, Fact::Refused(..)));
+            self.thrown.push(Thrown { class, refusals: refusals.copied().collect() });
+            self.frame.state.life = Life::Failed;
+        }
+    }
+
+    /// Goes on where the test holds, and throws where it does not.
+    pub(super) fn require(&mut self, test: Test, class: Option<Name>) {
+        self.fork(
+            test,
+            |_| Value::Null,
+            |this| {
+                this.throw(class);
+                Value::Unset
+            },
+        );
+    }
+
+    fn propagate(&mut self, value: &'a Expr) -> Value {
+        let value = self.eval(value);
+        let present = value.filter(|value| !value.is_absent());
+        self.fork(
+            self.presence(&value),
+            |_| present,
+            |this| {
+                this.leave_with(Value::Failure);
+                Value::Unset
+            },
+        )
+    }
+
+    fn arms(&mut self, mut arms: &'a [(Expr, Expr)], otherwise: &'a Expr) -> Value {
+        while let [(condition, body), rest @ ..] = arms {
+            match self.condition(condition) {
+                Test { yes: None, no } => self.assume(&no.unwrap_or_default()),
+                test => {
+                    let others = |this: &mut Self| this.step(|this| this.arms(rest, otherwise));
+                    return self.fork(test, |this| this.eval(body), others);
+                }
+            }
+            arms = rest;
+        }
+        self.eval(otherwise)
+    }
+
+    pub(super) fn fork(
+        &mut self,
+        test: Test,
+        then: impl FnOnce(&mut Self) -> Value,
+        otherwise: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
+        let (id, by_operator) = (self.heap.tick(), test.is_by_operator());
+        let fork = |side| Fact::Fork { id, side, by_operator };
+        let (yes, no) = match (test.yes, test.no) {
+            _ if !self.is_running() => return Value::Unset,
+            (Some(yes), Some(no)) => (yes, no),
+            (Some(yes), None) => {
+                self.assume(&yes);
+                return then(self);
+            }
+            (None, no) => {
+                self.assume(&no.unwrap_or_default());
+                return otherwise(self);
+            }
+        };
+        let start = self.frame.state.clone();
+        let first_value = self.arm(fork(true), &yes, &no, then);
+        let first = std::mem::replace(&mut self.frame.state, start);
+        let second_value = self.arm(fork(false), &no, &yes, otherwise);
+        let second = std::mem::take(&mut self.frame.state);
+        let (state, value) = self.merge((first, first_value), (second, second_value));
+        self.frame.state = state;
+        value
+    }
+
+    fn arm(
+        &mut self,
+        fork: Fact,
+        facts: &[Fact],
+        others: &[Fact],
+        run: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
+        self.frame.state.facts.push(fork);
+        self.assume(facts);
+        let grown_before = self.grown.len();
+        let value = self.branch(run);
+        if self.frame.state.life == Life::Failed {
+            self.note_required(others);
+        }
+        for list in self.grown.split_off(grown_before) {
+            if others.is_empty() {
+                self.grown.push(list);
+            } else {
+                fact::add(&mut self.heap.get_mut(list).if_empty, others);
+            }
+        }
+        value
+    }
+
+    /// Runs code that may not run, as far as the heap is concerned.
+    pub(super) fn branch<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
+        let (now, outer) = (self.heap.tick(), self.heap.branch_start);
+        self.heap.branch_start = now;
+        self.open_forks += 1;
+        let result = run(self);
+        self.open_forks -= 1;
+        self.heap.branch_start = outer;
+        result
+    }
+
+    /// Runs code that may not run. What it checks counts, as a loop that checks each item does.
+    pub(super) fn perhaps(&mut self, run: impl FnOnce(&mut Self) -> Value) -> Value {
+        let skipped = self.frame.state.clone();
+        let value = self.branch(run);
+        let state = &mut self.frame.state;
+        if state.life != Life::Running {
+            *state = skipped;
+            return Value::Unset;
+        }
+        for (slot, earlier) in state.slots.iter_mut().zip(skipped.slots) {
+            if !slot.is_same(&earlier) {
+                *slot = std::mem::take(slot).join(earlier);
+            }
+        }
+        value
+    }
+
+    /// Joins two paths. A check that the operator can switch on counts on both.
+    pub(super) fn merge(&self, first: Outcome, second: Outcome) -> Outcome {
+        let ((mut state, first_value), (other, second_value)) = (first, second);
+        match (state.life, other.life) {
+            (Life::Running, Life::Running) => {}
+            (Life::Running, _) | (Life::Left, Life::Failed) => return (state, first_value),
+            _ => return (other, second_value),
+        }
+        let common = state.facts.iter().zip(&other.facts).take_while(|(a, b)| a == b).count();
+        let by_operator = match (state.facts.get(common), other.facts.get(common)) {
+            (Some(Fact::Fork { id, by_operator, .. }), Some(Fact::Fork { id: other, .. })) => {
+                *by_operator && id == other
+            }
+            _ => false,
+        };
+        let (own, others) = (state.facts.split_off(common), &other.facts[common..]);
+        let join = |a: Value, b: Value| match (a.given(&own), b.given(others)) {
+            (a, b) if by_operator => self.lend(&b, a.clone()).join(self.lend(&a, b)),
+            (a, b) => a.join(b),
+        };
+        for (slot, value) in state.slots.iter_mut().zip(other.slots) {
+            if !slot.is_same(&value) {
+                *slot = join(std::mem::take(slot), value);
+            }
+        }
+        let value = join(first_value, second_value);
+        let mut merged =
+            if by_operator { fact::both(&own, others) } else { fact::either(&own, others) };
+        merged.retain(|fact| matches!(fact, Fact::Checked(..)));
+        fact::add(&mut state.facts, &merged);
+        (state, value)
+    }
+
+    /// Gives each possibility of `value` the checks under which `lender` has the same truth.
+    fn lend(&self, lender: &Value, value: Value) -> Value {
+        if let (Value::Results(lenders), Value::Results(values)) = (lender, &value) {
+            let pairs = lenders.iter().zip(values.iter());
+            return Value::Results(
+                pairs.map(|(lender, value)| self.lend(lender, value.clone())).collect(),
+            );
+        }
+        if !matches!(lender, Value::Union(_)) {
+            return value;
+        }
+        let verdict =
+            |value: &Value| (matches!(value, Value::Failure), self.truth(value).yes.is_some());
+        value.map(|value| {
+            let alike = lender.choices().filter(|(other, _)| verdict(other) == verdict(value));
+            let lent = alike.map(|(_, facts)| facts.to_vec()).reduce(|a, b| fact::either(&a, &b));
+            let mut lent = lent.unwrap_or_default();
+            lent.retain(|fact| matches!(fact, Fact::Checked(..)));
+            value.clone().given(&lent)
+        })
+    }
+
+    /// Joins the paths that left early, latest first, as each shares most with its successor.
+    fn gather(&mut self, states: Vec<State>) {
+        let last = (std::mem::take(&mut self.frame.state), Value::Unset);
+        let join = |later, state| self.merge((state, Value::Unset), later);
+        self.frame.state = states.into_iter().rev().fold(last, join).0;
+    }
+
+    fn breakable(&mut self, run: impl FnOnce(&mut Self)) {
+        let outer = std::mem::take(&mut self.frame.breaks);
+        run(self);
+        let breaks = std::mem::replace(&mut self.frame.breaks, outer);
+        self.gather(breaks);
+    }
+
+    pub(super) fn enter_scope(&mut self, frame: FrameId) {
+        if self.unit().captures[frame as usize] {
+            let (object, outer) = (self.heap.create(Kind::Scope), self.frame.scopes.take());
+            self.frame.scopes = Some(Arc::new(ScopeLink { frame, object, outer }));
+        }
+    }
+
+    fn repeat(&mut self, repeat: &'a Loop) {
+        let (items, is_loose) = match &repeat.source {
+            Some(source) => {
+                let source = self.eval(source);
+                self.iterate(&source, repeat.over)
+            }
+            None => (vec![Value::Unknown], true),
+        };
+        let items = self.bounded(items);
+        let run = |this: &mut Self| {
+            this.breakable(|this| items.into_iter().for_each(|item| this.round(repeat, item)));
+            Value::Null
+        };
+        if is_loose {
+            self.perhaps(run)
+        } else {
+            run(self)
+        };
+    }
+
+    pub(super) fn bounded(&self, mut items: Vec<Value>) -> Vec<Value> {
+        if !self.is_starting() && items.len() > MAX_HANDLER_ROUNDS && self.unread_name.is_none() {
+            let rest = Value::any(items.split_off(MAX_HANDLER_ROUNDS));
+            items.push(rest);
+        }
+        items
+    }
+
+    fn round(&mut self, repeat: &'a Loop, item: Value) {
+        if !self.is_running() {
+            return;
+        }
+        let outer = (self.frame.scopes.clone(), std::mem::take(&mut self.frame.continues));
+        self.enter_scope(repeat.frame);
+        self.assign(&repeat.pattern, item);
+        self.eval(&repeat.body);
+        self.frame.scopes = outer.0;
+        let continues = std::mem::replace(&mut self.frame.continues, outer.1);
+        self.gather(continues);
+    }
+
+    fn attempt(&mut self, attempt: &'a Try) {
+        let (start, thrown_before) = (self.frame.state.clone(), self.thrown.len());
+        self.eval(&attempt.body);
+        let mut thrown = self.thrown.split_off(thrown_before);
+        let end = self.frame.state.clone();
+        self.eval(&attempt.otherwise);
+        let mut outcomes = Vec::new();
+        for handler in &attempt.handlers {
+            let (caught, passed): (Vec<_>, _) =
+                thrown.into_iter().partition(|error| catches(handler, error));
+            thrown = passed;
+            let entry = handler_state(&start, &end, &caught, &thrown);
+            outcomes.push(std::mem::replace(&mut self.frame.state, entry));
+            self.branch(|this| {
+                this.assign(&handler.pattern, Value::Unknown);
+                this.eval(&handler.body)
+            });
+        }
+        self.thrown.extend(thrown);
+        self.gather(outcomes);
+        let life = std::mem::take(&mut self.frame.state.life);
+        self.eval(&attempt.finally);
+        if life != Life::Running {
+            self.frame.state.life = life;
+        }
+    }
+}
+
+fn catches(handler: &Handler, error: &Thrown) -> bool {
+    match &handler.catches {
+        Catches::Everything => true,
+        Catches::Classes(classes) => error.class.is_some_and(|class| classes.contains(&class)),
+        Catches::Some => false,
+    }
+}
+
+/// A handler starts from anywhere in the body. The body's checks hold there only if it lets
+/// their refusals pass; one whose refusal it catches is broken.
+fn handler_state(start: &State, end: &State, caught: &[Thrown], passed: &[Thrown]) -> State {
+    let slots = start.slots.iter().zip(&end.slots).map(|(a, b)| a.clone().join(b.clone()));
+    let mut state = State { slots: slots.collect(), ..start.clone() };
+    if caught.is_empty() && !passed.is_empty() {
+        let checks = end.facts.iter().filter(|fact| matches!(fact, Fact::Checked(..)));
+        fact::add(&mut state.facts, &checks.copied().collect::<Vec<_>>());
+    }
+    for refusal in caught.iter().flat_map(|error| &error.refusals) {
+        if let Fact::Refused(subject, site) = *refusal {
+            let swallowed = Assurance::weak(Weakness::SwallowedRefusal, site);
+            state.facts.push(Fact::Checked(subject, swallowed));
+        }
+    }
+    state
+}
+
+impl State {
+    /// Ends this path here, and gives the state in which it goes on elsewhere.
+    fn leave(&mut self) -> Self {
+        let elsewhere = self.clone();
+        self.life = Life::Left;
+        elsewhere
+    }
+}

@@ -1,0 +1,284 @@
+//! What an entry point says about itself, gathered from wherever the SDK lets it be said.
+
+use mcpgate_model::{Declaration, EntryKind};
+use serde_json::{Map, Value as Json, json};
+
+use super::heap::Kind;
+use super::machine::Machine;
+use super::schema::{Reader, overlay};
+use super::text::HOLE;
+use super::value::{Arguments, Closure, Value};
+use crate::ir::{Name, ParameterKind, name};
+use crate::language::Language;
+use crate::rules::model::Meaning;
+
+pub(super) const SCHEMA_KEYS: &[&str] = &[
+    "inputSchema",
+    "input_schema",
+    "InputSchema",
+    "parameters",
+    "schema",
+    "argsSchema",
+    "paramsSchema",
+];
+const URI_KEYS: &[&str] = &["uri", "URI", "uriTemplate", "uri_template", "URITemplate"];
+
+/// The arguments of a registration, with those of a constructor such as `Tool(...)` laid open.
+pub(super) struct Details {
+    values: Vec<Value>,
+    named: Vec<(Name, Value)>,
+}
+
+impl<'a> Machine<'a> {
+    pub(super) fn details(&mut self, arguments: &Arguments) -> Details {
+        let mut details = Details { values: Vec::new(), named: arguments.named.clone() };
+        for value in &arguments.positional {
+            let nested = value.object().and_then(|id| {
+                ["Tool", "tool", "definition"].iter().find_map(|key| self.lookup(id, name(key)))
+            });
+            for value in std::iter::once(value.clone()).chain(nested) {
+                let Some(built) = value.external().filter(|built| self.meaning(built).is_none())
+                else {
+                    details.values.push(value);
+                    continue;
+                };
+                let calls: Vec<_> = built.chain().filter_map(|link| link.call.as_ref()).collect();
+                for (call, _) in calls.into_iter().rev() {
+                    details.values.extend(call.positional.iter().cloned());
+                    details.named.extend(call.named.iter().cloned());
+                }
+                details.values.push(value);
+            }
+        }
+        details
+    }
+
+    fn detail(&mut self, details: &Details, keys: &[&str]) -> Option<Value> {
+        let named = details
+            .named
+            .iter()
+            .find(|(key, value)| keys.contains(&key.as_str()) && !value.is_absent());
+        named.map(|(_, value)| value.clone()).or_else(|| {
+            let holders = details.values.iter().filter_map(Value::object).collect::<Vec<_>>();
+            let is_shape_field = |value: &Value| {
+                value.external().is_some()
+                    && !SCHEMA_KEYS.contains(&keys[0])
+                    && keys[0] != "annotations"
+            };
+            let mut pairs =
+                holders.into_iter().flat_map(|id| keys.iter().map(move |key| (id, name(key))));
+            pairs.find_map(|(id, key)| {
+                self.lookup(id, key).filter(|value| !value.is_absent() && !is_shape_field(value))
+            })
+        })
+    }
+
+    /// The first argument of an option such as `WithDescription("...")`.
+    fn option(&self, details: &Details, meaning: Meaning) -> Option<Value> {
+        let mut options = details.values.iter().filter_map(Value::external);
+        options
+            .find(|option| {
+                self.meaning(option) == Some(meaning) && option.word.starts_with("With")
+            })?
+            .call
+            .as_ref()?
+            .0
+            .positional
+            .first()
+            .cloned()
+    }
+
+    /// Every name that the entry point may have. None is known when the list is empty.
+    pub(super) fn names(
+        &mut self,
+        details: &Details,
+        kind: EntryKind,
+        handler: &Value,
+    ) -> Vec<String> {
+        let is_text = |value: &&Value| {
+            value.possibilities().any(|v| matches!(v, Value::Str(_) | Value::Text(_)))
+        };
+        let mut texts = details.values.iter().filter(is_text);
+        let is_uri =
+            |value: &&Value| kind == EntryKind::Resource && self.prose(value).contains(':');
+        let positional = texts.find(|value| !is_uri(value)).cloned();
+        let given = match details.values.first().filter(|first| is_text(first) && !is_uri(first)) {
+            Some(first) if details.named.iter().all(|(key, _)| *key != "name") => {
+                Some(first.clone())
+            }
+            _ => self.detail(details, &["name", "Name", "toolName"]).or(positional),
+        };
+        let is_named_after_function = matches!(self.language(), Language::Python | Language::Rust);
+        let given = match given {
+            Some(given) => given,
+            None if is_named_after_function => self.member(handler, name("__name__")),
+            None => Value::Unknown,
+        };
+        let mut names: Vec<_> = given
+            .possibilities()
+            .filter_map(Value::constant)
+            .map(|name| name.to_string())
+            .collect();
+        if names.is_empty() {
+            // A prefix from the settings is empty unless the operator sets it.
+            let shapes = given.possibilities().map(|value| self.text_of(value).shape);
+            let bare = shapes.filter_map(|shape| {
+                shape
+                    .strip_prefix(HOLE)
+                    .filter(|rest| rest.starts_with(char::is_alphabetic))
+                    .map(str::to_owned)
+            });
+            names.extend(bare.filter(|name| !name.contains(HOLE)).take(1));
+        }
+        names.retain(|name| !name.is_empty());
+        names
+    }
+
+    pub(super) fn describe(
+        &mut self,
+        mut declaration: Declaration,
+        details: &Details,
+        handler: &Value,
+        reader: &mut Reader,
+    ) -> Declaration {
+        let second_text =
+            details.values.iter().skip(1).find(|value| self.prose(value).contains(' ')).cloned();
+        let described = self
+            .detail(details, &["description", "Description"])
+            .or(self.option(details, Meaning::Description));
+        let described =
+            described.or(second_text).unwrap_or_else(|| self.member(handler, name("__doc__")));
+        declaration.description = self.prose(&described);
+        declaration.read_only = self.hint(
+            details,
+            &["readOnlyHint", "read_only_hint", "ReadOnlyHint"],
+            Meaning::ReadOnly,
+        );
+        declaration.open_world = self.hint(
+            details,
+            &["openWorldHint", "open_world_hint", "OpenWorldHint"],
+            Meaning::OpenWorld,
+        );
+        if declaration.kind == EntryKind::Resource {
+            let uris =
+                self.detail(details, URI_KEYS).into_iter().chain(details.values.iter().cloned());
+            declaration.uri = uris.map(|uri| self.prose(&uri)).find(|uri| uri.contains(":/"));
+        }
+        declaration.input_schema = self.stated_schema(details, reader);
+        declaration
+    }
+
+    fn hint(&mut self, details: &Details, keys: &[&str], meaning: Meaning) -> Option<bool> {
+        let annotations = self.detail(details, &["annotations", "Annotations"]);
+        let annotations =
+            annotations.map(|annotations| self.details(&Arguments::of([annotations])));
+        let hint = annotations.and_then(|annotations| self.detail(&annotations, keys));
+        let hint = hint.or_else(|| self.detail(details, keys)).or(self.option(details, meaning))?;
+        let mut flags = hint
+            .possibilities()
+            .filter_map(|flag| if let Value::Bool(flag) = flag { Some(*flag) } else { None });
+        flags.next().filter(|first| flags.all(|flag| flag == *first))
+    }
+
+    fn stated_schema(&mut self, details: &Details, reader: &mut Reader) -> Json {
+        let is_config = |this: &Self, id| {
+            ["title", "description", "inputSchema"]
+                .iter()
+                .any(|key| this.heap.field(id, name(key)).is_some_and(|v| v.constant().is_some()))
+        };
+        let is_shape = |this: &Self, id| {
+            let object = this.heap.get(id);
+            object.kind == Kind::Record
+                && !is_config(this, id)
+                && object.fields.keys().all(|key| !key.ends_with("Hint") && *key != "inputSchema")
+        };
+        let shape = details
+            .values
+            .iter()
+            .find(|value| value.object().is_some_and(|id| is_shape(self, id)))
+            .cloned();
+        if let Some(schema) = shape.or_else(|| self.detail(details, SCHEMA_KEYS)) {
+            return self.schema(&schema, reader);
+        }
+        let mut schema = Json::Null;
+        for option in details.values.iter().filter_map(Value::external) {
+            if matches!(
+                self.meaning(option),
+                Some(
+                    Meaning::Property | Meaning::NumberProperty | Meaning::Schema | Meaning::Object
+                )
+            ) {
+                overlay(&mut schema, self.built_schema(option, reader));
+            }
+        }
+        schema
+    }
+
+    /// The function whose signature the SDK sees, through any `functools.wraps`.
+    pub(super) fn signed(&self, handler: &Value) -> Option<std::sync::Arc<Closure>> {
+        let closure = |value: &Value| {
+            value.possibilities().find_map(|value| match value {
+                Value::Closure(closure) => Some(closure.clone()),
+                _ => None,
+            })
+        };
+        let outer =
+            closure(handler).or_else(|| closure(&self.wrapped_function(handler.external()?)?));
+        let inner = |outer: &std::sync::Arc<Closure>| {
+            closure(self.heap.field(outer.object, name("__wrapped__"))?)
+        };
+        std::iter::successors(outer, inner).take(16).last()
+    }
+
+    /// Each parameter that the caller fills, with its type and its default.
+    pub(super) fn signature(&mut self, function: &Closure) -> Vec<(Name, Value, Option<Value>)> {
+        self.inside(function, |this, definition| {
+            let parameters = definition.parameters.iter().enumerate();
+            let is_bound = function.receiver.is_some() && definition.this.is_none();
+            let preset = function.preset.as_ref().map_or(0, |preset| preset.positional.len());
+            let filled = parameters
+                .skip(usize::from(is_bound) + preset)
+                .filter(|(_, p)| p.kind == ParameterKind::Single);
+            let describe = |(index, parameter): (usize, &'a crate::ir::Parameter)| {
+                let kind = parameter.annotation.as_ref().map(|annotation| this.eval(annotation));
+                let default = function.defaults.iter().find(|(at, _)| *at == index);
+                (parameter.name, kind.unwrap_or_default(), default.map(|(_, value)| value.clone()))
+            };
+            filled.map(describe).collect()
+        })
+    }
+
+    /// Arguments named after the handler's parameters, and their schema.
+    pub(super) fn by_signature(
+        &mut self,
+        handler: &Value,
+        reader: &mut Reader,
+    ) -> (Arguments, Json) {
+        let (mut arguments, mut properties) = (Arguments::default(), Map::new());
+        for (key, kind, default) in
+            self.signed(handler).map(|f| self.signature(&f)).unwrap_or_default()
+        {
+            let is_context = |value: &Value| {
+                value.external().is_some_and(|e| self.meaning(e) == Some(Meaning::Context))
+            };
+            let is_unannotated_context =
+                matches!(kind, Value::Unknown) && matches!(key.as_str(), "ctx" | "context");
+            if is_context(&self.unwrapped(&kind))
+                || default.as_ref().is_some_and(is_context)
+                || is_unannotated_context
+                || key == "self"
+            {
+                arguments.named.push((key, Value::Unknown));
+                continue;
+            }
+            let options = default.filter(|default| default.external().is_some());
+            let kinds: Vec<_> = std::iter::once(kind.clone()).chain(options).collect();
+            properties.insert(key.to_string(), self.field_schema(&key, &kinds, reader));
+            arguments.named.push((key, self.typed_input(&kind, &Value::input(&key), 0)));
+        }
+        if arguments.named.is_empty() {
+            arguments.keywords = Some(Value::input(""));
+        }
+        (arguments, json!({ "type": "object", "properties": properties }))
+    }
+}

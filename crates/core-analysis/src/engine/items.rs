@@ -1,0 +1,232 @@
+//! Indexing and iteration.
+
+use super::assurance::Assurance;
+use super::fact::{self, Fact};
+use super::heap::{Kind, ObjectId};
+use super::machine::Machine;
+use super::member::key_name;
+use super::text::{Taint, Text};
+use super::value::{Arguments, Value};
+use crate::ir::{Name, Over};
+use crate::language::Language;
+use crate::source::Site;
+
+impl<'a> Machine<'a> {
+    /// `object[key]` as written in the source. In Python a missing key throws.
+    pub(super) fn subscript(&mut self, object: &Value, key: &Value, site: Site) -> Value {
+        let is_python = self.language() == Language::Python;
+        let value = object.map(|object| match object {
+            Value::External(external) if self.is_environment(external) => {
+                self.variable(key, is_python, site)
+            }
+            Value::External(external)
+                if self.language() != Language::JavaScript && !external.is_rootless() =>
+            {
+                let mut arguments = Arguments::default();
+                match key.object().filter(|id| self.heap.get(*id).kind == Kind::List) {
+                    Some(_) => self.spread(key, &mut arguments),
+                    None => arguments.positional.push(key.clone()),
+                }
+                Value::External(self.result_of(external, arguments, site))
+            }
+            Value::Object(id) if self.is_generic(*id, key) => object.clone(),
+            other => self.item(other, key),
+        });
+        let is_table = object.object().is_some_and(|id| self.heap.get(id).kind != Kind::List);
+        if is_python && is_table && key.is_tainted() {
+            self.require(self.presence(&value), Some(crate::ir::name("KeyError")));
+            return value.filter(|value| !value.is_absent()).or_unknown();
+        }
+        value.or_unknown()
+    }
+
+    fn is_generic(&self, id: ObjectId, key: &Value) -> bool {
+        self.heap.get(id).kind == Kind::Class && key.constant().is_none() && !key.is_tainted()
+    }
+
+    pub(super) fn item(&mut self, object: &Value, key: &Value) -> Value {
+        if let Value::Union(choices) = key
+            && choices.len() <= 8
+            && !key.is_tainted()
+        {
+            return key.map(|key| self.item(object, key)).or_unknown();
+        }
+        let item = object.map(|object| match (object, key) {
+            (_, Value::Str(key)) => {
+                self.unread_name.take_if(|name| name == key && object.object().is_some());
+                self.member(object, *key)
+            }
+            (Value::Object(id), _) if self.heap.get(*id).kind == Kind::List => {
+                self.list_item(*id, key)
+            }
+            (Value::Object(id), _) => match key_name(key).and_then(|key| self.lookup(*id, key)) {
+                Some(value) => value,
+                None => self.any_value(*id, key),
+            },
+            (Value::Results(values), Value::Number(Some(index))) => {
+                values.get(*index as usize).cloned().unwrap_or_default()
+            }
+            (Value::Text(text), _) if !text.taints.is_empty() => {
+                let index = key_name(key).unwrap_or_default();
+                Text::of(text.taints.iter().map(|taint| piece(*taint, &index))).into()
+            }
+            (Value::Null, _) => Value::Null,
+            _ => Value::Unknown,
+        });
+        item.or_unknown()
+    }
+
+    fn list_item(&mut self, id: ObjectId, key: &Value) -> Value {
+        let list = self.heap.get(id);
+        match key {
+            // The words of a command line are loose, but its first word is its first item.
+            Value::Number(Some(0))
+                if list.items.first().is_some_and(|first| first.constant().is_some()) =>
+            {
+                list.items[0].clone()
+            }
+            Value::Number(Some(index)) if !list.is_loose => {
+                let index = if *index < 0 { index + list.items.len() as i64 } else { *index };
+                list.items.get(index as usize).cloned().unwrap_or_default()
+            }
+            _ => {
+                let pick = |taint: Taint| match key_name(key) {
+                    Some(index) if taint.separator.is_some() => piece(taint, &index),
+                    _ => taint,
+                };
+                Value::any(list.items.clone()).map_taints(pick)
+            }
+        }
+    }
+
+    /// Input that finds an entry in a table is one of the table's keys.
+    fn any_value(&mut self, id: ObjectId, key: &Value) -> Value {
+        let keys = self.keys(id);
+        self.note_constants(key, &keys);
+        let found: Vec<_> =
+            key.taints().map(|taint| fact::about(taint, Assurance::TOTAL)).collect();
+        let values: Vec<_> =
+            keys.iter().map(|key| self.own_field(id, *key, false).unwrap_or_default()).collect();
+        let object = self.heap.get(id);
+        let spread = object.parents.iter().filter(|parent| parent.is_tainted()).cloned();
+        let others = Value::any(spread.chain(object.rest.clone()));
+        let missed =
+            if found.is_empty() { Value::Unknown } else { Value::Null.given(&[Fact::OnInput]) };
+        let known =
+            if values.is_empty() { Value::Unknown } else { Value::any(values).given(&found) };
+        Value::any([known, others, missed])
+    }
+
+    pub(super) fn keys(&mut self, id: ObjectId) -> Vec<Name> {
+        let fields = &self.heap.get(id).fields;
+        let keys: Vec<_> = fields.keys().filter(|key| !key.starts_with('<')).copied().collect();
+        self.steps += keys.len() as u64 / 4;
+        keys
+    }
+
+    /// A slice, or the result of a method that has no model.
+    pub(super) fn part_of(&mut self, value: &Value, key: &str) -> Value {
+        value.map(|value| match value {
+            Value::Object(id) if self.heap.get(*id).kind == Kind::List => {
+                let items = self.heap.get(*id).items.clone();
+                self.heap.list(items, true)
+            }
+            Value::Text(text) if !text.taints.is_empty() => {
+                text.map(|taint| taint.part(key)).into()
+            }
+            _ => Value::Unknown,
+        })
+    }
+
+    /// What a loop or a spread meets, and whether any of it may be missing or repeated.
+    pub(super) fn items(&mut self, source: &Value) -> (Vec<Value>, bool) {
+        self.iterate(source, Over::Items)
+    }
+
+    pub(super) fn iterate(&mut self, source: &Value, over: Over) -> (Vec<Value>, bool) {
+        let mut all = Vec::new();
+        let mut is_loose = source.possibilities().count() != 1;
+        for source in source.possibilities() {
+            let (pairs, loose, natural) = self.entries(source);
+            is_loose |= loose;
+            for (key, value) in pairs {
+                all.push(match if over == Over::Items { natural } else { over } {
+                    Over::Keys => key,
+                    Over::Items | Over::Values => value,
+                    Over::Pairs => self.heap.list([key, value], false),
+                });
+            }
+        }
+        self.steps += all.len() as u64 / 4;
+        (all, is_loose)
+    }
+
+    fn entries(&mut self, source: &Value) -> (Vec<(Value, Value)>, bool, Over) {
+        let unnumbered = |value| (Value::Number(None), value);
+        let id = match source {
+            Value::Object(id) => *id,
+            Value::Null | Value::Failure => return (Vec::new(), true, Over::Values),
+            Value::Str(text) if text.len() <= 64 => {
+                let letters =
+                    text.chars().map(|c| unnumbered(Value::text(c.encode_utf8(&mut [0; 4]))));
+                return (letters.collect(), false, Over::Values);
+            }
+            Value::Text(text) if !text.taints.is_empty() => {
+                let each = |taint: &Taint| if taint.is_raw { taint.field("[]") } else { *taint };
+                let item = Value::from(Text::of(text.taints.iter().map(each)));
+                let key =
+                    if self.language() == Language::Go { Value::Unknown } else { item.clone() };
+                return (vec![(key, item)], true, Over::Values);
+            }
+            _ => return (vec![(Value::Unknown, Value::Unknown)], true, Over::Values),
+        };
+        let object = self.heap.get(id);
+        let (kind, is_stale) = (object.kind, object.changed <= self.settled_at);
+        if kind == Kind::List {
+            let mut pairs: Vec<_> = object.items.iter().cloned().map(unnumbered).collect();
+            let may_have_grown = pairs.is_empty() && (is_stale || object.is_loose);
+            pairs.extend(may_have_grown.then_some(unnumbered(Value::Unknown)));
+            return (pairs, object.is_loose || may_have_grown, Over::Values);
+        }
+        let rest = object.rest.clone().map(|rest| (Value::Unknown, rest));
+        let spread: Vec<_> =
+            object.parents.iter().filter(|parent| parent.is_tainted()).cloned().collect();
+        let mut pairs = Vec::new();
+        for key in self.keys(id) {
+            pairs.push((Value::Str(key), self.own_field(id, key, false).unwrap_or_default()));
+        }
+        let known = pairs.len();
+        pairs
+            .extend(rest.into_iter().chain(spread.into_iter().map(|input| (input.clone(), input))));
+        if pairs.is_empty() {
+            pairs.push((Value::Unknown, Value::Unknown));
+        }
+        let natural = match kind {
+            Kind::Record if self.language() == Language::Python => Over::Keys,
+            Kind::Map => Over::Pairs,
+            _ => Over::Values,
+        };
+        let is_loose = pairs.len() != known;
+        (pairs, is_loose, natural)
+    }
+
+    pub(super) fn joined_lists(&mut self, parts: &[Value]) -> Value {
+        let mut all = Arguments::default();
+        parts.iter().for_each(|part| self.spread(part, &mut all));
+        self.heap.list(all.positional, all.more.is_some())
+    }
+}
+
+/// One item of input: of a list that the caller sent, of split text, or one character.
+pub(super) fn piece(taint: Taint, index: &str) -> Taint {
+    match taint.separator {
+        Some(separator) => {
+            let lacks = Assurance::without(separator.encode_utf8(&mut [0; 4]));
+            let mut piece = taint.part(&format!("{separator}{index}")).assured(lacks);
+            piece.separator = None;
+            piece.marked(crate::rules::model::Mark::Words, false)
+        }
+        None if taint.is_raw && index != "0" => taint.field("[]"),
+        None => taint.part(index),
+    }
+}

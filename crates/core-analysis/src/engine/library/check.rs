@@ -1,0 +1,324 @@
+//! Checks: comparisons, searches and pattern matches.
+
+use mcpgate_model::Flaw;
+
+use super::Operation;
+use super::outcome::{
+    NOTHING, Outcomes, confinement, ends_with, equal_to, holds, host_denied, judge, starts_with,
+    tested, type_of, unless_vacuous, with_refusals, with_whole,
+};
+use crate::Weakness;
+use crate::engine::assurance::Assurance;
+use crate::engine::fact::{self, Fact, Test};
+use crate::engine::heap::Kind;
+use crate::engine::machine::Machine;
+use crate::engine::pattern::{self, Anchor, Reading};
+use crate::engine::text::{Taint, Text};
+use crate::engine::value::Value;
+use crate::ir::{Name, name};
+use crate::rules::model::{Does, Mark, Meaning};
+use crate::source::Site;
+
+impl<'a> Machine<'a> {
+    pub(super) fn check_operation(&mut self, op: &Operation) -> Option<Value> {
+        let (subject, other, site) = (op.operand(0), op.operand(1), op.call.site);
+        let test = match op.row.does {
+            Does::StartsWith => {
+                self.any_of(subject, other, |taint, prefix| starts_with(taint, prefix, site))
+            }
+            Does::EndsWith => {
+                self.any_of(subject, other, |taint, suffix| ends_with(taint, suffix, site))
+            }
+            Does::Contains => self.contains(subject, other, site),
+            Does::ContainsAny => {
+                let missed = other
+                    .constant()
+                    .map_or(Assurance::unread(false), |set| Assurance::without(&set));
+                judge(subject, |_| (NOTHING, missed))
+            }
+            Does::IndexOf => return Some(self.index_of(subject, other, site)),
+            Does::Equals => self.equals(subject, other, site),
+            Does::Within => confinement(subject, site),
+            // The same method of a plain string only trims it.
+            Does::RequireWithin
+                if op
+                    .row
+                    .marks
+                    .iter()
+                    .any(|mark| !subject.taints().any(|taint| taint.has(*mark))) =>
+            {
+                return Some(self.part_of(subject, &op.call.callee.word));
+            }
+            Does::RequireWithin => {
+                let class = op.row.text.as_deref().map(name);
+                let test = confinement(subject, site);
+                return Some(self.refusing(test, subject.clone(), class));
+            }
+            Does::Search => return Some(self.search_with(op, Anchor::Nowhere)),
+            Does::MatchStart => return Some(self.search_with(op, Anchor::Start)),
+            Does::MatchWhole => return Some(self.search_with(op, Anchor::Both)),
+            Does::Empty => self.emptiness(subject),
+            Does::Test => tested(op),
+            Does::Require => {
+                let class = op.row.text.as_deref().map(name);
+                return Some(self.refusing(tested(op), subject.map_taints(Taint::changed), class));
+            }
+            Does::TypeOf => return Some(type_of(subject)),
+            Does::InstanceOf => self.instance_of(subject, other),
+            _ => return None,
+        };
+        Some(test.into())
+    }
+
+    /// A check that refuses by throwing or, in a language without exceptions, by an error value.
+    fn refusing(&mut self, test: Test, value: Value, class: Option<Name>) -> Value {
+        if class.is_some() {
+            self.require(test, class);
+            return value;
+        }
+        let side = |facts: Option<Vec<Fact>>, value: Value| {
+            facts.map_or(Value::Unset, |facts| value.given(&facts))
+        };
+        side(test.yes, value).join(side(test.no, Value::Failure))
+    }
+
+    /// A prefix or suffix test, against one text or any of a tuple.
+    fn any_of(
+        &mut self,
+        subject: &Value,
+        candidates: &Value,
+        check: impl Fn(&Taint, &str) -> Outcomes + Copy,
+    ) -> Test {
+        let is_tuple = candidates.object().is_some_and(|id| self.heap.get(id).kind == Kind::List);
+        let candidates = if is_tuple { self.items(candidates).0 } else { vec![candidates.clone()] };
+        let constants: Vec<_> = candidates.iter().filter_map(Value::constant).collect();
+        self.note_constants(subject, &constants);
+        let test = |candidate: &Value| {
+            // `base if base.endswith("/") else base + "/"` has its separator either way.
+            let shapes = candidate.possibilities().map(|value| self.text_of(value).shape);
+            let shape = shapes.max_by_key(|shape| shape.ends_with('/')).unwrap_or_default();
+            match (subject, candidate) {
+                _ if candidate.is_tainted() => {
+                    judge(subject, |_| (NOTHING, NOTHING)).given(&[Fact::OnInput])
+                }
+                (Value::Str(text), Value::Str(affix)) if !text.contains(affix.as_str()) => {
+                    Test::constant(false)
+                }
+                _ => with_refusals(judge(subject, |taint| check(taint, &shape))),
+            }
+        };
+        candidates.iter().map(test).reduce(Test::or).unwrap_or_else(Test::open)
+    }
+
+    pub(in crate::engine) fn equals(&mut self, left: &Value, right: &Value, site: Site) -> Test {
+        for (input, other) in [(left, right), (right, left)] {
+            self.note_constants(input, other.constant().as_slice());
+        }
+        self.unread_name
+            .take_if(|own| left.constant() == Some(*own) && right.constant() == Some(*own));
+        self.test_each(left, |a| self.test_each(right, |b| self.equals_one(a, b, site)))
+    }
+
+    fn equals_one(&self, left: &Value, right: &Value, site: Site) -> Test {
+        match (left, right) {
+            (Value::Null, Value::Failure) | (Value::Failure, Value::Null) => Test::constant(false),
+            (Value::Null, other) | (other, Value::Null) => self.presence(other).negated(),
+            (Value::Bool(flag), other) | (other, Value::Bool(flag)) => match self.truth(other) {
+                truth if *flag => truth,
+                truth => truth.negated(),
+            },
+            (Value::Str(a), Value::Str(b)) => Test::constant(a == b),
+            (Value::Number(Some(a)), Value::Number(Some(b))) if *a.min(b) <= 0 || a == b => {
+                Test::constant(a == b)
+            }
+            (Value::Str(empty), other @ Value::Text(_))
+            | (other @ Value::Text(_), Value::Str(empty))
+                if empty.is_empty() =>
+            {
+                self.truth(other).negated()
+            }
+            // Equal to a cleaned copy of itself, the input is as clean as the copy.
+            _ if left.is_tainted() && right.is_tainted() => {
+                let share = |from: &Value, to: &Value| {
+                    let shared = from
+                        .taints()
+                        .map(|taint| taint.assurance)
+                        .reduce(Assurance::or)
+                        .unwrap_or_default();
+                    judge(to, |_| (shared, NOTHING))
+                };
+                let (a, b) = (share(left, right), share(right, left));
+                Test::new(
+                    fact::both(&a.yes.unwrap_or_default(), &b.yes.unwrap_or_default()),
+                    vec![Fact::OnInput],
+                )
+            }
+            (input, other) | (other, input) if input.is_tainted() => {
+                let shape = self.text_of(other).shape;
+                let test = judge(input, |taint| equal_to(taint, &shape, site));
+                with_refusals(with_whole(test, input, &shape))
+            }
+            (Value::External(external), _) | (_, Value::External(external)) => {
+                self.external_truth(external)
+            }
+            _ => Test::open(),
+        }
+    }
+
+    pub(in crate::engine) fn contains(
+        &mut self,
+        container: &Value,
+        item: &Value,
+        site: Site,
+    ) -> Test {
+        let mut tests = Vec::new();
+        for (container, facts) in
+            container.choices().filter(|(container, _)| !container.is_absent())
+        {
+            tests.push(self.contains_one(container, item, site).given(facts));
+        }
+        tests.into_iter().reduce(Test::merged).unwrap_or_else(Test::open)
+    }
+
+    fn contains_one(&mut self, container: &Value, item: &Value, site: Site) -> Test {
+        let Value::Object(id) = container else {
+            if !container.is_tainted() {
+                let allowed = container
+                    .constant()
+                    .map(|set| (Assurance::only(|c| set.contains(c)), Assurance::without(&set)));
+                return judge(item, |taint| {
+                    allowed.unwrap_or_else(|| equal_to(taint, "\u{1}", site))
+                });
+            }
+            if item.object().is_some() {
+                let any = self
+                    .items(item)
+                    .0
+                    .into_iter()
+                    .map(|item| self.step_test(container, &item, site));
+                return any.reduce(Test::or).unwrap_or_else(Test::open);
+            }
+            self.note_constants(container, item.constant().as_slice());
+            let shape = self.text_of(item).shape;
+            return with_refusals(judge(container, |taint| holds(taint, &shape, site)));
+        };
+        let (members, is_loose) = match self.heap.get(*id).kind {
+            Kind::List | Kind::Class => self.items(container),
+            _ => self.iterate(container, crate::ir::Over::Keys),
+        };
+        let constants: Vec<_> = members.iter().filter_map(Value::constant).collect();
+        self.note_constants(item, &constants);
+        let members = Value::any(members);
+        match item {
+            _ if members.is_tainted() && !item.is_tainted() => {
+                self.contains_one(&self.text_of(&members).into(), item, site)
+            }
+            Value::Str(text)
+                if !is_loose && members.possibilities().all(|m| matches!(m, Value::Str(_))) =>
+            {
+                Test::constant(constants.contains(text))
+            }
+            _ if members.is_tainted() => Test::open().given(&[Fact::OnInput]),
+            _ => {
+                let refused = |taint: &Taint| {
+                    constants
+                        .iter()
+                        .map(|c| equal_to(taint, c, site).1)
+                        .fold(NOTHING, Assurance::and)
+                };
+                with_refusals(judge(item, |taint| {
+                    (equal_to(taint, "\u{1}", site).0, refused(taint))
+                }))
+            }
+        }
+    }
+
+    fn step_test(&mut self, container: &Value, item: &Value, site: Site) -> Test {
+        if item.object().is_some() {
+            Test::open()
+        } else {
+            self.contains_one(container, item, site)
+        }
+    }
+
+    /// -1 for absent, 0 for at the start, and 1 for any later place.
+    fn index_of(&mut self, subject: &Value, item: &Value, site: Site) -> Value {
+        let found = self.contains(subject, item, site);
+        if found.is_by_operator() {
+            return Value::Number(None);
+        }
+        let at_start = self.any_of(subject, item, |taint, prefix| starts_with(taint, prefix, site));
+        let (yes, at) = (found.yes.unwrap_or_default(), |index| Value::Number(Some(index)));
+        Value::any([
+            at(-1)
+                .given(&found.no.unwrap_or_default())
+                .given(&at_start.no.clone().unwrap_or_default()),
+            at(0).given(&yes).given(&at_start.yes.unwrap_or_default()),
+            at(1).given(&yes).given(&at_start.no.unwrap_or_default()),
+        ])
+    }
+
+    pub(in crate::engine) fn reading(&mut self, pattern: Name, anchor: Anchor) -> Option<Reading> {
+        *self.patterns.entry((pattern, anchor)).or_insert_with(|| pattern::read(&pattern, anchor))
+    }
+
+    /// A match, whose groups are parts of the subject, or null.
+    fn search_with(&mut self, op: &Operation, anchor: Anchor) -> Value {
+        let (pattern, subject, site) = (op.operand(0), op.operand(1), op.call.site);
+        if !subject.is_tainted() {
+            return Value::Unknown;
+        }
+        let reading = match pattern {
+            Value::Regex(pattern) | Value::Str(pattern) => self.reading(*pattern, anchor),
+            _ => None,
+        };
+        let test = judge(subject, |taint| match reading {
+            None => (Assurance::unread(true), Assurance::unread(false)),
+            Some(reading) if taint.has(Mark::Host) => {
+                let listed =
+                    if reading.is_whole { Assurance::doubting(&[Flaw::Ssrf]) } else { NOTHING };
+                (reading.matched.and(listed), reading.missed.and(host_denied(taint, site)))
+            }
+            Some(reading) if reading.leaves_host_open => (
+                reading.matched.and(Assurance::weak(Weakness::UrlCheckedAsText, site)),
+                reading.missed,
+            ),
+            Some(reading) => (reading.matched, unless_vacuous(taint, reading.missed)),
+        });
+        let captured = reading.map_or(NOTHING, |reading| reading.captured);
+        let group = |taint: &Taint| Taint {
+            before: Name::default(),
+            ..taint.part("match").assured(captured)
+        };
+        let groups = Value::from(Text::of(subject.taints().map(group)))
+            .given(test.yes.as_deref().unwrap_or_default());
+        let found = self.heap.create(Kind::Instance);
+        self.heap.set_any(found, groups);
+        Value::Object(found)
+            .given(&test.yes.unwrap_or_default())
+            .join(Value::Null.given(&test.no.unwrap_or_default()))
+    }
+
+    fn emptiness(&self, subject: &Value) -> Test {
+        self.test_each(subject, |subject| match subject {
+            Value::Object(id) => Test::new(self.heap.get(*id).if_empty.clone(), Vec::new()),
+            other => self.truth(other).negated(),
+        })
+    }
+
+    fn instance_of(&mut self, subject: &Value, kinds: &Value) -> Test {
+        let is_tuple = kinds.object().is_some_and(|id| self.heap.get(id).kind == Kind::List);
+        let kinds = if is_tuple { Value::any(self.items(kinds).0) } else { kinds.clone() };
+        let is_numeric = kinds.possibilities().all(|kind| {
+            matches!(
+                kind.external().and_then(|kind| self.meaning(kind)),
+                Some(Meaning::Number | Meaning::Boolean)
+            )
+        });
+        self.test_each(subject, |subject| match subject {
+            Value::Null => Test::constant(false),
+            _ if is_numeric => judge(subject, |_| (Assurance::TOTAL, NOTHING)),
+            _ => Test::open(),
+        })
+    }
+}

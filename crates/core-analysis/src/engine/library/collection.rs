@@ -1,0 +1,243 @@
+//! Lists, records and maps.
+
+use super::Operation;
+use crate::engine::fact::{Fact, Test};
+use crate::engine::heap::{Kind, ObjectId};
+use crate::engine::items::piece;
+use crate::engine::machine::Machine;
+use crate::engine::value::{Arguments, Value};
+use crate::ir::{Over, name};
+use crate::language::Language;
+use crate::rules::model::{Does, Mark};
+
+impl<'a> Machine<'a> {
+    pub(super) fn collection_operation(&mut self, op: &Operation) -> Option<Value> {
+        let (first, second) = (op.operand(0), op.operand(1));
+        Some(match op.row.does {
+            Does::List if op.row.returns.is_some() => self.heap.list(op.operands.clone(), false),
+            Does::List => self.joined_lists(op.operands.get(..1).unwrap_or_default()),
+            Does::Append => {
+                let added = self.heap.list(op.from(1).to_vec(), op.call.arguments.more.is_some());
+                self.joined_lists(&[first.clone(), added])
+            }
+            Does::Record | Does::Table => self.new_record(op),
+            Does::Merge => self.merge_all(first, op.from(1), op),
+            Does::Push | Does::Prepend | Does::Extend => self.grow(op),
+            Does::Get => self.get(op),
+            Does::Set => {
+                self.store(first, second, op.operand(2).clone());
+                op.operand(2).clone()
+            }
+            Does::Element => Value::any(self.iterate(first, Over::Values).0).map_taints(|taint| {
+                match taint.separator {
+                    Some(_) => piece(taint, &op.call.callee.word),
+                    None => taint,
+                }
+            }),
+            Does::Keys => self.as_list(first, Over::Keys),
+            Does::Values => self.as_list(first, Over::Values),
+            Does::Pairs | Does::Enumerate => self.as_list(first, Over::Pairs),
+            Does::Map | Does::FlatMap | Does::Filter | Does::Find => self.transformed(op),
+            Does::Some | Does::Every => self.quantify(op).into(),
+            Does::Reduce => {
+                let step = |this: &mut Self, total, item| {
+                    this.call(second, Arguments::open([total, item]), op.call.site)
+                };
+                let items = self.items(first).0;
+                self.bounded(items)
+                    .into_iter()
+                    .fold(op.operand(2).clone(), |total, item| step(self, total, item))
+            }
+            Does::Define => self.define(first, second, op.operand(2)),
+            Does::Getters => {
+                for key in second.object().map(|id| self.keys(id)).unwrap_or_default() {
+                    let getter = self.member(second, key);
+                    self.store_getter(first, &Value::Str(key), getter);
+                }
+                first.clone()
+            }
+            Does::Inherit => {
+                self.inherit(first, second.clone());
+                first.clone()
+            }
+            _ => return None,
+        })
+    }
+
+    fn as_list(&mut self, source: &Value, over: Over) -> Value {
+        let (items, is_loose) = self.iterate(source, over);
+        self.heap.list(items, is_loose)
+    }
+
+    fn new_record(&mut self, op: &Operation) -> Value {
+        let is_map = op.row.does == Does::Table;
+        let record = Value::Object(self.heap.create(if is_map { Kind::Map } else { Kind::Record }));
+        self.merge_all(&record, op.operands.get(..1).unwrap_or_default(), op)
+    }
+
+    fn merge_all(&mut self, target: &Value, sources: &[Value], op: &Operation) -> Value {
+        let Some(id) = target.object() else { return Value::any(op.operands.clone()) };
+        for source in sources {
+            if source.object().is_none_or(|id| self.heap.get(id).kind != Kind::List) {
+                self.merge_into(id, source);
+                continue;
+            }
+            for pair in self.items(source).0 {
+                let [key, value] = [0, 1].map(|at| self.item(&pair, &Value::Number(Some(at))));
+                self.store(target, &key, value);
+            }
+        }
+        for (key, value) in &op.call.arguments.named {
+            self.store(target, &Value::Str(*key), value.clone());
+        }
+        target.clone()
+    }
+
+    /// Adds to a list. A string or a path that grows in place is written back to its variable.
+    fn grow(&mut self, op: &Operation) -> Value {
+        let target = op.operand(0);
+        let Some(id) = target.object() else {
+            let is_text =
+                target.possibilities().any(|value| matches!(value, Value::Str(_) | Value::Text(_)));
+            let is_path =
+                op.row.does == Does::Push && op.operand(1).constant().is_none_or(|c| c.len() > 1);
+            self.rewritten = match self.language() {
+                Language::Rust if is_path && op.row.marks.contains(&Mark::Resets) => Some(
+                    self.join_path(&op.operands, &op.row.marks)
+                        .map_taints(|t| t.marked(Mark::Components, true)),
+                ),
+                Language::Rust if is_text || op.row.marks.is_empty() => {
+                    Some(self.concat(&op.operands))
+                }
+                _ if op.from(1).iter().any(Value::is_tainted) => {
+                    Some(self.heap.list(op.operands.clone(), true))
+                }
+                _ => None,
+            };
+            return target.clone();
+        };
+        let mut added = Arguments { more: op.call.arguments.more.clone(), ..Arguments::default() };
+        match op.row.does {
+            Does::Extend => op.from(1).iter().for_each(|source| self.spread(source, &mut added)),
+            _ => added.positional = op.from(1).to_vec(),
+        }
+        for id in target.possibilities().filter_map(Value::object) {
+            self.add_items(id, &added, op.row.does == Does::Prepend);
+        }
+        if !self.is_starting() && self.heap.get(id).created < self.heap.branch_start {
+            self.grown.push(id);
+        }
+        target.clone()
+    }
+
+    fn add_items(&mut self, id: ObjectId, added: &Arguments, at_front: bool) {
+        for item in &added.positional {
+            self.heap.push(id, self.sealed(item.clone()));
+        }
+        let list = self.heap.get_mut(id);
+        list.is_loose |= added.more.is_some();
+        if at_front {
+            let count = added.positional.len().min(list.items.len());
+            list.items.rotate_right(count);
+        }
+    }
+
+    fn get(&mut self, op: &Operation) -> Value {
+        let (source, key) = (op.operand(0), op.operand(1));
+        let value = source.map(|source| match source {
+            Value::External(external) if self.is_environment(external) => {
+                self.variable(key, false, op.call.site)
+            }
+            other => self.item(other, key),
+        });
+        match op.operands.get(2).or(op.call.arguments.named("default")) {
+            Some(default) => self.with_default(value, |_| default.clone()),
+            None => value,
+        }
+    }
+
+    fn transformed(&mut self, op: &Operation) -> Value {
+        let (source, callback) = (op.operand(0), op.operand(1));
+        let (items, is_loose) = self.items(source);
+        let mut results = Vec::new();
+        for item in self.bounded(items) {
+            let arguments = Arguments::open([item.clone()]);
+            let run = |this: &mut Self| this.call(callback, arguments, op.call.site);
+            let result = if is_loose { self.perhaps(run) } else { run(self) };
+            match (op.row.does, self.truth(&result)) {
+                (Does::Map, _) => results.push((result.or_unknown(), true)),
+                (Does::FlatMap, _) => {
+                    results.extend(self.items(&result).0.into_iter().map(|item| (item, false)))
+                }
+                (_, Test { yes: Some(facts), no }) => {
+                    results.push((item.given(&facts), no.is_none()))
+                }
+                _ => {}
+            }
+        }
+        let is_loose = is_loose || results.iter().any(|(_, is_certain)| !is_certain);
+        let results = results.into_iter().map(|(value, _)| value);
+        match op.row.does {
+            Does::Find if is_loose => Value::any(results.map(present).chain([Value::Null])),
+            Does::Find => { results }.next().unwrap_or(Value::Null),
+            _ => self.heap.list(results, is_loose),
+        }
+    }
+
+    /// A list of unknown length stands for any of its items, so it is never taken to be empty.
+    fn quantify(&mut self, op: &Operation) -> Test {
+        let (items, is_loose) = self.items(op.operand(0));
+        let mut tests = Vec::new();
+        for item in self.bounded(items) {
+            let value = match op.operands.get(1) {
+                Some(callback) => {
+                    self.perhaps(|this| this.call(callback, Arguments::open([item]), op.call.site))
+                }
+                None => item,
+            };
+            tests.push(match self.truth(&value) {
+                Test { yes, no } if is_loose => {
+                    Test::new(yes.unwrap_or_default(), no.unwrap_or_default())
+                }
+                test => test,
+            });
+        }
+        let combine = if op.row.does == Does::Some { Test::or } else { Test::and };
+        tests.into_iter().reduce(combine).unwrap_or_else(Test::open)
+    }
+
+    fn define(&mut self, target: &Value, key: &Value, descriptor: &Value) -> Value {
+        let field = |this: &mut Self, key| {
+            descriptor.object().and_then(|id| this.heap.field(id, name(key)).cloned())
+        };
+        match (field(self, "get"), field(self, "value")) {
+            (Some(getter), _) => self.store_getter(target, key, getter),
+            (_, Some(value)) => self.store(target, key, value),
+            _ => {}
+        }
+        target.clone()
+    }
+
+    fn store_getter(&mut self, target: &Value, key: &Value, getter: Value) {
+        if let Value::Closure(closure) = &getter {
+            // A function whose own object `is_loose` is run when it is read.
+            self.heap.get_mut(closure.object).is_loose = true;
+            self.store(target, key, getter);
+        }
+    }
+}
+
+/// A found item is truthy, whatever else is unknown of it.
+fn present(item: Value) -> Value {
+    let is_checked =
+        item.choices().any(|(_, facts)| facts.iter().any(|fact| matches!(fact, Fact::Checked(..))));
+    if !is_checked || item.is_tainted() {
+        return item;
+    }
+    item.map(|item| match item {
+        Value::Unknown | Value::Text(_) | Value::External(_) => {
+            crate::engine::text::Text::known(name("\u{1}\u{2}")).into()
+        }
+        other => other.clone(),
+    })
+}

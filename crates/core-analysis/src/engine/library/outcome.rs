@@ -1,0 +1,206 @@
+//! What each outcome of a check proves about the input.
+
+use mcpgate_model::Flaw;
+
+use super::Operation;
+use super::text::promised;
+use crate::Weakness;
+use crate::engine::assurance::{ABSOLUTE, Assurance, DOT_SEGMENTS, OPTION, OUTSIDE};
+use crate::engine::fact::{self, Fact, Test};
+use crate::engine::pattern::refused_text;
+use crate::engine::text::{HOLE, Taint};
+use crate::engine::value::Value;
+use crate::ir::name;
+use crate::rules::model::Mark;
+use crate::source::Site;
+
+pub(super) const NOTHING: Assurance = Assurance::NONE;
+
+/// What one outcome of a check means for one piece of input, and the other outcome.
+pub(super) type Outcomes = (Assurance, Assurance);
+
+pub(super) fn judge(subject: &Value, check: impl Fn(&Taint) -> Outcomes) -> Test {
+    let (mut yes, mut no) = (Vec::new(), Vec::new());
+    for taint in subject.taints() {
+        let outcomes = check(taint);
+        fact::add(&mut yes, &[fact::about(taint, outcomes.0)]);
+        fact::add(&mut no, &[fact::about(taint, outcomes.1)]);
+    }
+    Test::new(yes, no)
+}
+
+pub(super) fn confinement(subject: &Value, site: Site) -> Test {
+    with_refusals(judge(subject, |taint| (within(taint, site), NOTHING)))
+}
+
+/// Where one outcome confines a path or a host, marks the other as its refusal.
+pub(super) fn with_refusals(mut test: Test) -> Test {
+    let refusals = |accepted: &Option<Vec<Fact>>| -> Vec<Fact> {
+        let refusal = |fact: &Fact| match fact {
+            Fact::Checked(subject, assurance) => {
+                Some(Fact::Refused(*subject, assurance.confined_at?))
+            }
+            _ => None,
+        };
+        accepted.iter().flatten().filter_map(refusal).collect()
+    };
+    let (of_yes, of_no) = (refusals(&test.yes), refusals(&test.no));
+    test.no.iter_mut().for_each(|facts| fact::add(facts, &of_yes));
+    test.yes.iter_mut().for_each(|facts| fact::add(facts, &of_no));
+    test
+}
+
+pub(super) fn tested(op: &Operation) -> Test {
+    let passed = |taint: &Taint| match op.row.marks.contains(&Mark::Public) {
+        true if taint.has(Mark::Address) => Assurance::confining(Flaw::Ssrf, op.call.site),
+        true => Assurance::weak(Weakness::HostNotResolved, op.call.site),
+        // A way from a base that is not absolute says only that both are on one drive.
+        false if taint.has(Mark::FromBase) && op.row.clears.is_empty() => NOTHING,
+        false => promised(op.row),
+    };
+    let test = with_refusals(judge(op.operand(0), |taint| (passed(taint), NOTHING)));
+    if op.row.negated { test.negated() } else { test }
+}
+
+/// Asking a value's type is no choice of the caller's to hold against a check.
+pub(super) fn type_of(subject: &Value) -> Value {
+    let harmless: Vec<_> =
+        subject.taints().filter(|t| t.is_raw).map(|t| fact::about(t, Assurance::TOTAL)).collect();
+    subject.map(|subject| match subject {
+        Value::Str(_) => Value::text("string"),
+        Value::Closure(_) => Value::text("function"),
+        _ if harmless.is_empty() => Value::Unknown,
+        _ => {
+            let scalars =
+                ["number", "boolean", "undefined"].map(|kind| Value::text(kind).given(&harmless));
+            Value::any(["string", "object"].map(Value::text).into_iter().chain(scalars))
+        }
+    })
+}
+
+fn within(taint: &Taint, site: Site) -> Assurance {
+    match (taint.has(Mark::Normal), taint.has(Mark::Ancestor)) {
+        (false, _) => Assurance::weak(Weakness::CheckBeforeResolution, site),
+        (true, true) => Assurance::confining(Flaw::Path, site),
+        (true, false) => Assurance::confining(Flaw::Path, site).and(Assurance::excluding(OUTSIDE)),
+    }
+}
+
+/// A host that is not on a list of bad ones.
+pub(super) fn host_denied(taint: &Taint, site: Site) -> Assurance {
+    match taint.has(Mark::Address) {
+        true => Assurance::doubting(&[Flaw::Ssrf]),
+        false => Assurance::weak(Weakness::HostNotResolved, site),
+    }
+}
+
+/// A resolved path never holds `..`, wherever it leads. The way from a base does.
+pub(super) fn unless_vacuous(taint: &Taint, refused: Assurance) -> Assurance {
+    match refused.rules_out(DOT_SEGMENTS) && !refused.lacks(".") {
+        true if taint.has(Mark::FromBase) => refused.and(Assurance::clearing(&[Flaw::Path])),
+        true if taint.has(Mark::Absolute)
+            || (taint.has(Mark::Normal) && !taint.before.is_empty()) =>
+        {
+            NOTHING
+        }
+        _ => refused,
+    }
+}
+
+pub(super) fn starts_with(taint: &Taint, prefix: &str, site: Site) -> Outcomes {
+    let at_start =
+        |bits| if taint.before.is_empty() { Assurance::excluding(bits) } else { NOTHING };
+    let not_an_option = if prefix.starts_with(['-', HOLE]) { NOTHING } else { at_start(OPTION) };
+    let is_folder = prefix.len() > 1 && prefix.starts_with('/') || prefix.contains(HOLE);
+    let accepted = match prefix.split_once("://") {
+        _ if taint.has(Mark::Host) => return (NOTHING, host_denied(taint, site)),
+        Some((_, "")) => NOTHING,
+        Some((_, rest)) if rest.contains(['/', '?']) => Assurance::confining(Flaw::Ssrf, site),
+        Some(_) => Assurance::weak(Weakness::UrlCheckedAsText, site),
+        None if taint.has(Mark::Components) && prefix != ".." => within(taint, site),
+        None if is_folder && prefix.ends_with('/') => {
+            within(taint, site).and(Assurance::clearing(&[Flaw::Ssrf]))
+        }
+        None if is_folder => Assurance::weak(Weakness::PrefixWithoutSeparator, site),
+        None => NOTHING,
+    };
+    let refused = match prefix {
+        "-" => at_start(OPTION),
+        "/" if !taint.has(Mark::FromBase) => at_start(ABSOLUTE),
+        "." | ".." | "../" if taint.has(Mark::FromBase) => {
+            Assurance::confining(Flaw::Path, site).and(Assurance::excluding(OUTSIDE))
+        }
+        "." | ".." | "../" if taint.has(Mark::Normal) => {
+            unless_vacuous(taint, Assurance::excluding(DOT_SEGMENTS))
+        }
+        _ => NOTHING,
+    };
+    (accepted.and(not_an_option), refused)
+}
+
+pub(super) fn ends_with(taint: &Taint, suffix: &str, site: Site) -> Outcomes {
+    match (taint.has(Mark::Host), suffix.starts_with('.')) {
+        (true, true) => (Assurance::confining(Flaw::Ssrf, site), host_denied(taint, site)),
+        (true, false) if suffix.starts_with(HOLE) => {
+            (Assurance::doubting(&[Flaw::Ssrf]), host_denied(taint, site))
+        }
+        (true, false) => {
+            (Assurance::weak(Weakness::HostWithoutBoundary, site), host_denied(taint, site))
+        }
+        (false, _) => (NOTHING, NOTHING),
+    }
+}
+
+/// The input holds `text`.
+pub(super) fn holds(taint: &Taint, text: &str, site: Site) -> Outcomes {
+    let labels = text.rsplit('/').next().unwrap_or(text).rsplit_once('.');
+    let is_domain = labels.is_some_and(|(name, top)| {
+        name.len() > 1 && top.len() > 1 && top.chars().all(char::is_alphabetic)
+    });
+    match text {
+        _ if taint.has(Mark::Ancestor) => (within(taint, site), NOTHING),
+        _ if taint.has(Mark::Host) && is_domain => {
+            (Assurance::weak(Weakness::HostWithoutBoundary, site), host_denied(taint, site))
+        }
+        _ if taint.has(Mark::Host) => (NOTHING, host_denied(taint, site)),
+        _ if is_domain => (Assurance::weak(Weakness::UrlCheckedAsText, site), NOTHING),
+        _ if text.contains(HOLE) => (NOTHING, Assurance::unread(false)),
+        _ => (NOTHING, unless_vacuous(taint, refused_text(text))),
+    }
+}
+
+pub(super) fn equal_to(taint: &Taint, text: &str, site: Site) -> Outcomes {
+    match () {
+        () if taint.has(Mark::SharedText) => {
+            (Assurance::weak(Weakness::PrefixWithoutSeparator, site), NOTHING)
+        }
+        () if taint.has(Mark::Ancestor) => (within(taint, site), NOTHING),
+        () if taint.has(Mark::Host) => {
+            (Assurance::confining(Flaw::Ssrf, site), host_denied(taint, site))
+        }
+        () if text == ".." && taint.separator.is_some() => {
+            (Assurance::TOTAL, unless_vacuous(taint, refused_text(text)))
+        }
+        // One character of the input, met in a loop over all of them.
+        () if text.len() == 1 && taint.subject.parameter.ends_with("[]") => {
+            (Assurance::TOTAL, refused_text(text))
+        }
+        () => (Assurance::TOTAL, NOTHING),
+    }
+}
+
+/// What comparing one character says of the whole: `x[0] != "-"`, `path[base.length] == "/"`.
+pub(super) fn with_whole(mut test: Test, input: &Value, text: &str) -> Test {
+    for taint in input.taints().filter(|taint| taint.subject.part.len() > 1) {
+        let whole = fact::Subject { part: name(&taint.subject.part[..1]), ..taint.subject };
+        let is_first = taint.subject.part[1..].starts_with("0/");
+        let (side, assurance) = match text {
+            "-" if is_first => (&mut test.no, Assurance::excluding(OPTION)),
+            "/" if is_first => (&mut test.no, Assurance::excluding(ABSOLUTE)),
+            "/" => (&mut test.yes, Assurance::doubting(&[Flaw::Path])),
+            _ => continue,
+        };
+        side.iter_mut().for_each(|facts| facts.push(Fact::Checked(whole, assurance)));
+    }
+    test
+}

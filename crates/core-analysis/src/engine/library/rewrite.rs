@@ -1,0 +1,152 @@
+//! Replacing and splitting.
+
+use super::Operation;
+use crate::Weakness;
+use crate::engine::assurance::{Assurance, DOT_SEGMENTS};
+use crate::engine::machine::Machine;
+use crate::engine::pattern::{Anchor, refused_text};
+use crate::engine::text::{HOLE, Taint, Text};
+use crate::engine::value::Value;
+use crate::ir::{GLOBAL_REGEX, Name, name};
+use crate::rules::model::{Does, Mark};
+
+const MAX_PIECES: usize = 256;
+
+impl<'a> Machine<'a> {
+    pub(super) fn replace(&mut self, op: &Operation) -> Value {
+        let (subject, target, replacement) = (op.operand(0), op.operand(1), op.operand(2));
+        let literal = target.constant().filter(|_| op.row.does != Does::ReplacePattern);
+        subject.map(|subject| match (subject, literal, replacement) {
+            (Value::Str(text), Some(old), Value::Str(new))
+                if !old.is_empty() && text.len() * new.len() < 1 << 16 =>
+            {
+                let count = if op.row.does == Does::ReplaceFirst { 1 } else { usize::MAX };
+                Value::text(&text.replacen(old.as_str(), new, count))
+            }
+            _ if replacement.is_tainted() => self.fill_placeholder(subject, literal, replacement),
+            _ if subject.is_tainted() => {
+                let (removed, is_at_start) = self.removed_by(op, literal);
+                subject.map_taints(|taint| after_removal(taint, removed, is_at_start, op))
+            }
+            _ => Value::Unknown,
+        })
+    }
+
+    /// `template.replace("{id}", input)`.
+    fn fill_placeholder(
+        &mut self,
+        template: &Value,
+        placeholder: Option<Name>,
+        input: &Value,
+    ) -> Value {
+        let text = self.text_of(template);
+        let (before, after) = match placeholder.and_then(|old| text.shape.split_once(old.as_str()))
+        {
+            Some(halves) => halves,
+            None => (text.shape.as_str(), ""),
+        };
+        let before = Text { shape: name(before), ..text.clone() };
+        self.concat(&[before.into(), input.clone(), Text::known(name(after)).into()])
+    }
+
+    /// What the replacement takes out or escapes, and whether it does so only at the start.
+    fn removed_by(&mut self, op: &Operation, literal: Option<Name>) -> (Assurance, bool) {
+        let is_first_only = op.row.does == Does::ReplaceFirst;
+        let new = op.operand(2).constant().unwrap_or_default();
+        let (removed, pattern) = match (literal, op.operand(1)) {
+            (Some(old), _) if is_first_only && !old.contains("..") => (Assurance::default(), old),
+            (Some(old), _) => (refused_text(&old), old),
+            (None, Value::Regex(pattern) | Value::Str(pattern)) => {
+                let missed = self
+                    .reading(*pattern, Anchor::Nowhere)
+                    .map_or(Assurance::unread(true), |r| r.missed);
+                let is_once =
+                    is_first_only && !pattern.starts_with(GLOBAL_REGEX) && !pattern.contains('^');
+                (
+                    if is_once && !pattern.contains(r"\.\.") {
+                        Assurance::default()
+                    } else {
+                        missed
+                    },
+                    *pattern,
+                )
+            }
+            (None, list) if list.object().is_some() => {
+                let targets = self.items(list).0.into_iter().filter_map(|target| target.constant());
+                (
+                    targets
+                        .map(|old| refused_text(&old))
+                        .fold(Assurance::default(), Assurance::and),
+                    new,
+                )
+            }
+            _ => (Assurance::unread(true), new),
+        };
+        // A character put back beside a backslash or its own twin is escaped, not restored.
+        let is_escape = new.contains('\\')
+            || new.contains("''")
+            || new.contains("\"\"")
+            || new.contains("``")
+            || new.contains("'\"'");
+        let removed = if is_escape { removed } else { removed.readmit(&new) };
+        let strips_whole_segment = pattern.contains('/')
+            && removed == Assurance::excluding(DOT_SEGMENTS)
+            && new.is_empty();
+        match pattern.trim_start_matches(GLOBAL_REGEX).starts_with('^') {
+            false if strips_whole_segment => {
+                (Assurance::weak(Weakness::DotsStrippedOnce, op.call.site), false)
+            }
+            is_at_start => (removed, is_at_start),
+        }
+    }
+
+    pub(super) fn split(&mut self, op: &Operation) -> Value {
+        let separator = match op.operands.get(1) {
+            None | Some(Value::Null) => name(op.row.text.as_deref().unwrap_or(" ")),
+            Some(Value::Regex(pattern)) if pattern.contains(r"\s") || pattern.contains(' ') => {
+                name(" ")
+            }
+            Some(other) => other.constant().unwrap_or_else(|| name("\n")),
+        };
+        op.operand(0).map(|subject| match subject {
+            Value::Str(text) if !separator.is_empty() => {
+                let pieces = text.splitn(MAX_PIECES, separator.as_str()).map(Value::text);
+                self.heap.list(pieces, op.operands.len() > 2)
+            }
+            Value::Text(text) if !text.taints.is_empty() && separator == " " => self.words(text),
+            Value::Text(text) if !text.taints.is_empty() => {
+                let piece = |taint: &Taint| Taint {
+                    separator: separator.chars().next(),
+                    before: Name::default(),
+                    ..taint.changed()
+                };
+                self.heap.list([Text::of(text.taints.iter().map(piece)).into()], true)
+            }
+            _ => Value::Unknown,
+        })
+    }
+
+    /// The known words at the start of a command line, then the input as any number of words.
+    fn words(&mut self, line: &Text) -> Value {
+        let known =
+            line.shape.split(' ').take_while(|word| !word.contains(HOLE)).filter(|w| !w.is_empty());
+        let mut words: Vec<_> = known.map(Value::text).collect();
+        if words.is_empty() && line.taints.iter().all(|taint| !taint.before.is_empty()) {
+            words.push(Text::unknown().into());
+        }
+        let word = |taint: &Taint| {
+            let before = name(taint.before.rsplit(' ').next().unwrap_or_default());
+            Taint { before, separator: Some(' '), ..taint.changed().marked(Mark::Words, true) }
+        };
+        words.push(Text::of(line.taints.iter().map(word)).into());
+        self.heap.list(words, true)
+    }
+}
+
+/// Leading `../` are the only dot segments that a normalised path has.
+fn after_removal(taint: Taint, removed: Assurance, is_at_start: bool, op: &Operation) -> Taint {
+    if is_at_start && removed == Assurance::excluding(DOT_SEGMENTS) && !taint.has(Mark::Normal) {
+        return taint.changed().assured(Assurance::weak(Weakness::DotsStrippedOnce, op.call.site));
+    }
+    taint.changed().assured(removed)
+}

@@ -1,0 +1,248 @@
+//! The state of the abstract interpreter, and its limits.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use mcpgate_model::Capability;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::fact::Fact;
+use super::heap::{Heap, Kind, Object, ObjectId};
+use super::pattern::{Anchor, Reading};
+use super::register::Registered;
+use super::sink::Hit;
+use super::summary::Summaries;
+use super::value::{External, FunctionKey, Scopes, Value};
+use crate::ir::{Function, Name, Span, Unit};
+use crate::language::Language;
+use crate::rules::library::Library;
+use crate::source::{FileId, Project, Site};
+use crate::{Rules, Variable};
+
+/// Evaluation recurses, on threads whose stack is sized for this many levels.
+pub(super) const MAX_NESTING: u32 = 4000;
+
+/// What start-up leaves behind, shared by every handler's machine.
+#[derive(Default)]
+pub(super) struct World {
+    pub(super) objects: Vec<Object>,
+    pub(super) clock: u32,
+    pub(super) index: Directory,
+}
+
+/// Ways to find code when the value that leads to it is unknown.
+#[derive(Default)]
+pub(super) struct Directory {
+    /// The classes that define a method of this name.
+    pub(super) methods: FxHashMap<Name, Vec<ObjectId>>,
+    /// The latest instance of each class.
+    pub(super) instances: FxHashMap<ObjectId, ObjectId>,
+    /// The first closure made of each function, and the name that it goes by.
+    pub(super) closures: IndexMap<FunctionKey, (Value, Name), FxBuildHasher>,
+    pub(super) has_run: FxHashSet<FunctionKey>,
+}
+
+/// What a run has found out.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub(super) hits: Vec<Hit>,
+    /// The first use of each capability in each file, in the order met.
+    pub(super) capabilities: IndexMap<(Capability, FileId), Site, FxBuildHasher>,
+    pub(super) variables: BTreeMap<Name, (Variable, FileId)>,
+    /// The strings that each parameter is compared with.
+    pub(super) constants: BTreeSet<(Name, Name)>,
+    /// A client was given a hook that sees each address before it connects.
+    pub(super) vets_addresses: bool,
+    /// Where a step budget or a depth limit first cut the run short.
+    pub(super) cut_short: Option<Site>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Life {
+    #[default]
+    Running,
+    /// By `return`, `break` or `continue`.
+    Left,
+    /// By a throw, an exit or a returned error.
+    Failed,
+}
+
+/// The part of a function's state that each branch has its own copy of.
+#[derive(Clone, Debug, Default)]
+pub(super) struct State {
+    pub(super) slots: Vec<Value>,
+    /// What has been learned since the function began.
+    pub(super) facts: Vec<Fact>,
+    pub(super) life: Life,
+}
+
+#[derive(Default)]
+pub(super) struct Frame {
+    pub(super) file: FileId,
+    pub(super) scopes: Scopes,
+    pub(super) owner: Option<ObjectId>,
+    pub(super) state: State,
+    pub(super) returns: Vec<(State, Value)>,
+    pub(super) breaks: Vec<State>,
+    pub(super) continues: Vec<State>,
+}
+
+/// An explicit throw, on its way to a handler.
+#[derive(Clone, Debug)]
+pub(super) struct Thrown {
+    pub(super) class: Option<Name>,
+    pub(super) refusals: Vec<Fact>,
+}
+
+/// Which calls into the project's own code a run follows.
+#[derive(Clone, Copy)]
+pub(super) enum Follow<'a> {
+    All,
+    /// Only those that are given input.
+    Input,
+    Only(&'a FxHashSet<FunctionKey>),
+}
+
+pub(super) struct Machine<'a> {
+    pub(super) project: &'a Project,
+    pub(super) rules: &'a Rules,
+    pub(super) world: &'a World,
+    pub(super) heap: Heap<'a>,
+    pub(super) index: Directory,
+    pub(super) frame: Frame,
+    /// The callers' facts.
+    pub(super) inherited: Vec<Fact>,
+    /// Each running function, with the call that started it.
+    pub(super) stack: Vec<(FunctionKey, Site)>,
+    pub(super) thrown: Vec<Thrown>,
+    pub(super) found: Findings,
+    pub(super) summaries: Summaries,
+    pub(super) patterns: FxHashMap<(Name, Anchor), Option<Reading>>,
+    /// Present during start-up, when registrations count.
+    pub(super) registered: Option<Vec<Registered<'a>>>,
+    pub(super) is_sweeping: bool,
+    /// The server behind each `server.tool(...)` that has yet to get its handler, by the callee's address.
+    pub(super) servers: FxHashMap<usize, (Arc<External>, Value)>,
+    pub(super) follow: Follow<'a>,
+    /// Flags and empty values written before this time may have changed since.
+    pub(super) settled_at: u32,
+    /// The name of the entry point being dispatched, until the handler is seen to look at it.
+    pub(super) unread_name: Option<Name>,
+    /// The lists that were added to in the branches now open.
+    pub(super) grown: Vec<ObjectId>,
+    /// The new value of a method's receiver, for a method that changes a string in place.
+    pub(super) rewritten: Option<Value>,
+    pub(super) steps: u64,
+    pub(super) step_limit: u64,
+    pub(super) nesting: u32,
+    pub(super) open_forks: u32,
+}
+
+impl<'a> Machine<'a> {
+    pub(super) fn new(project: &'a Project, rules: &'a Rules, world: &'a World) -> Self {
+        let mut heap = Heap::over(&world.objects, world.clock);
+        // A namespace's names and exports are the objects 2n and 2n + 1.
+        while (heap.next_id() as usize) < 2 * project.namespaces.len() {
+            heap.create(Kind::Module);
+        }
+        Self {
+            project,
+            rules,
+            world,
+            heap,
+            index: Directory::default(),
+            frame: Frame::default(),
+            inherited: Vec::new(),
+            stack: Vec::new(),
+            thrown: Vec::new(),
+            found: Findings::default(),
+            summaries: Summaries::default(),
+            patterns: FxHashMap::default(),
+            registered: None,
+            is_sweeping: false,
+            servers: FxHashMap::default(),
+            follow: Follow::All,
+            settled_at: world.clock,
+            unread_name: None,
+            grown: Vec::new(),
+            rewritten: None,
+            steps: 0,
+            step_limit: u64::MAX,
+            nesting: 0,
+            open_forks: 0,
+        }
+    }
+
+    pub(super) fn unit(&self) -> &'a Unit {
+        &self.project.file(self.frame.file).unit
+    }
+
+    pub(super) fn function(&self, (file, id): FunctionKey) -> &'a Function {
+        &self.project.file(file).unit.functions[id as usize]
+    }
+
+    pub(super) fn language(&self) -> Language {
+        self.project.file(self.frame.file).language
+    }
+
+    pub(super) fn library(&self) -> &'a Library {
+        self.rules.library(self.language())
+    }
+
+    pub(super) fn site(&self, span: Span) -> Site {
+        Site { file: self.frame.file, span }
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.frame.state.life == Life::Running
+    }
+
+    pub(super) fn is_starting(&self) -> bool {
+        self.registered.is_some()
+    }
+
+    /// Runs `work` with at most `steps` of what is left, on a path that is running afterwards.
+    pub(super) fn budgeted<T>(&mut self, steps: u64, work: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.step_limit;
+        self.step_limit = outer.min(self.steps + steps);
+        let result = work(self);
+        self.step_limit = outer;
+        self.frame.state.life = Life::Running;
+        result
+    }
+
+    /// One step and one level of recursion. Gives `Unknown` once either limit is reached.
+    pub(super) fn step(&mut self, work: impl FnOnce(&mut Self) -> Value) -> Value {
+        self.steps += 1;
+        if self.steps > self.step_limit || self.nesting >= MAX_NESTING {
+            self.cut_short();
+            return Value::Unknown;
+        }
+        self.nesting += 1;
+        let value = work(self);
+        self.nesting -= 1;
+        value
+    }
+
+    pub(super) fn cut_short(&mut self) {
+        let site = self.stack.last().map_or(self.site(Span::default()), |(_, site)| *site);
+        self.found.cut_short.get_or_insert(site);
+    }
+
+    /// Writes what the path knows into the value, for when the value outlives the path.
+    pub(super) fn sealed(&self, value: Value) -> Value {
+        if !value.is_tainted() {
+            return value;
+        }
+        value.map_taints(|taint| taint.given(&self.inherited).given(&self.frame.state.facts))
+    }
+
+    pub(super) fn assume(&mut self, facts: &[Fact]) {
+        super::fact::add(&mut self.frame.state.facts, facts);
+    }
+
+    pub(super) fn use_capability(&mut self, capability: Capability, site: Site) {
+        self.found.capabilities.entry((capability, site.file)).or_insert(site);
+    }
+}

@@ -1,0 +1,207 @@
+//! An abstract interpreter over the IR. It runs start-up once to find the entry points, then each
+//! handler on its own, in parallel, with the caller's input marked.
+
+mod assurance;
+mod call;
+mod class;
+mod command;
+mod control;
+mod declaration;
+mod entry;
+mod environment;
+mod eval;
+mod external;
+mod fact;
+mod heap;
+mod items;
+mod library;
+mod machine;
+mod member;
+mod module;
+mod operator;
+mod pattern;
+mod plan;
+mod register;
+mod schema;
+mod sink;
+mod startup;
+mod summary;
+mod text;
+mod value;
+mod verdict;
+
+use std::collections::BTreeMap;
+
+use mcpgate_model::Gap;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use crate::ir::Name;
+use crate::rules::library::Library;
+use crate::rules::model::{Does, Role};
+use crate::source::{FileId, Project};
+use crate::{Analysis, Entry, Rules, Variable};
+use machine::{Findings, Follow, Machine, World};
+use plan::Plan;
+
+/// Functions that read the environment, and those that call them by name.
+const ENVIRONMENT_LEVELS: usize = 2;
+
+/// Everything in an [`Analysis`] that takes running the code to know.
+pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
+    let nothing = World::default();
+    let mut starter = Machine::new(project, rules, &nothing);
+    starter.start();
+    let plans = distinct(starter.plans());
+    let (started, index, clock) = (starter.found, starter.index, starter.heap.clock);
+    let world = World { objects: starter.heap.into_objects(), clock, index };
+    let analyse = |plan: &Plan| {
+        let mut machine = Machine::new(project, rules, &world);
+        let entry = machine.analyse(plan);
+        let is_resolved = machine.is_callable(&plan.registered.handler);
+        (entry, is_resolved, machine.found)
+    };
+    let (runs, unreached) = rayon::join(
+        || plans.par_iter().with_max_len(1).map(analyse).collect::<Vec<_>>(),
+        || read_environment(project, rules, &world),
+    );
+    let mut in_server = project.connected(plans.iter().map(|plan| plan.registered.site.file));
+    if !in_server.contains(&true) {
+        in_server.fill(true);
+    }
+    let mut analysis = Analysis {
+        uses_sdk: project.files.iter().any(|file| file.imports_sdk(rules)),
+        entry_file: entry_file(project, rules, &plans),
+        variables: variables(
+            runs.iter().map(|run| &run.2).chain([&started, &unreached]),
+            &in_server,
+        ),
+        gaps: project.file_gaps(&in_server),
+        ..Analysis::default()
+    };
+    for ((capability, file), site) in &started.capabilities {
+        if in_server[*file as usize] {
+            analysis.startup.entry(*capability).or_insert_with(|| project.location(*site));
+        }
+    }
+    if let Some(site) = started.cut_short.filter(|site| in_server[site.file as usize]) {
+        let at = project.location(site);
+        let message = format!(
+            "Start-up code at {}:{} spent its step budget, so tools registered there may be missing.",
+            at.path, at.line
+        );
+        analysis.gaps.push(Gap::blocking("budget-spent", message));
+    }
+    for (plan, (entry, is_resolved, found)) in plans.iter().zip(runs) {
+        add_entry(&mut analysis, project, plan, entry, is_resolved, &found);
+    }
+    analysis.uses_sdk |= !analysis.entries.is_empty();
+    analysis
+}
+
+/// A factory that runs twice registers everything twice.
+fn distinct(mut plans: Vec<Plan>) -> Vec<Plan> {
+    let is_sure = |plan: &Plan| !plan.registered.is_speculative;
+    let named_at: FxHashSet<_> = plans
+        .iter()
+        .filter(|plan| !plan.name.is_empty())
+        .map(|plan| plan.registered.site)
+        .collect();
+    plans.retain(|plan| {
+        !plan.name.is_empty() || is_sure(plan) || !named_at.contains(&plan.registered.site)
+    });
+    let mut seen = FxHashSet::default();
+    plans.retain(|plan| {
+        let function = match &plan.registered.handler {
+            value::Value::Closure(closure) => Some(closure.key),
+            _ => None,
+        };
+        seen.insert((
+            plan.registered.row.kind,
+            plan.prefix.clone(),
+            plan.name.clone(),
+            plan.registered.site,
+            function,
+        ))
+    });
+    plans
+}
+
+fn add_entry(
+    analysis: &mut Analysis,
+    project: &Project,
+    plan: &Plan,
+    entry: Entry,
+    is_resolved: bool,
+    found: &Findings,
+) {
+    let (kind, name) = (entry.declaration.kind, entry.declaration.name.clone());
+    let is_doubtful =
+        plan.is_unlisted || (name.is_empty() && (plan.registered.is_speculative || !is_resolved));
+    if is_doubtful && entry.flows.is_empty() {
+        return;
+    }
+    let on_entry = |gap: Gap| if name.is_empty() { gap } else { gap.on(&name) };
+    if let Some(at) = found.cut_short.map(|site| project.location(site)) {
+        let message = format!(
+            "The handler spent its step or depth budget at {}:{}, so the rest of it was not analysed.",
+            at.path, at.line
+        );
+        analysis.gaps.push(on_entry(Gap::blocking("budget-spent", message)));
+    }
+    if !is_resolved && plan.registered.row.role != Role::List {
+        let at = &entry.location;
+        let message = format!(
+            "The handler registered at {}:{} is not in the analysed source.",
+            at.path, at.line
+        );
+        analysis.gaps.push(on_entry(Gap::advisory("handler-not-found", message)));
+    }
+    let is_twin = |own: &&mut Entry| (own.declaration.kind, &own.declaration.name) == (kind, &name);
+    match analysis.entries.iter_mut().find(is_twin) {
+        Some(twin) => twin.absorb(entry),
+        None => analysis.entries.push(entry),
+    }
+}
+
+fn entry_file(project: &Project, rules: &Rules, plans: &[Plan]) -> Option<String> {
+    let made_in = plans.iter().find_map(|plan| match plan.registered.server {
+        Some(register::Identity::MadeAt(site)) if site != Default::default() => Some(site.file),
+        _ => None,
+    });
+    let file = made_in
+        .or(plans.first().map(|plan| plan.registered.site.file))
+        .map(|file| project.file(file));
+    file.or(project.files.iter().find(|file| file.imports_sdk(rules))).map(|file| file.path.clone())
+}
+
+/// Runs the functions that read the environment and that start-up did not reach.
+fn read_environment(project: &Project, rules: &Rules, world: &World) -> Findings {
+    let reads = |library: &Library, word: Name| {
+        let rows = library.attributes.named(word).chain(library.calls.named(word));
+        { rows }.any(|row| matches!(row.does, Does::Environment | Does::Variable))
+    };
+    let keys = Machine::new(project, rules, world).callers_of(reads, ENVIRONMENT_LEVELS).concat();
+    let followed = keys.iter().copied().collect();
+    let mut machine = Machine::new(project, rules, world);
+    machine.follow = Follow::Only(&followed);
+    for key in keys.iter().filter(|key| !world.index.has_run.contains(key)) {
+        machine.run_uncalled(*key);
+    }
+    // Whether the server needs a variable is not told by code that may never run.
+    machine.found.variables.values_mut().for_each(|(variable, _)| variable.required = false);
+    machine.found
+}
+
+fn variables<'f>(runs: impl Iterator<Item = &'f Findings>, in_server: &[bool]) -> Vec<Variable> {
+    let mut all: BTreeMap<Name, Variable> = BTreeMap::new();
+    let is_own = |file: FileId| in_server[file as usize];
+    for (key, (variable, _)) in
+        runs.flat_map(|run| &run.variables).filter(|(_, (_, file))| is_own(*file))
+    {
+        let merged = all.entry(*key).or_insert_with(|| variable.clone());
+        merged.default = merged.default.take().or(variable.default.clone());
+        merged.required = (merged.required || variable.required) && merged.default.is_none();
+    }
+    all.into_values().collect()
+}

@@ -1,0 +1,132 @@
+//! Modules: running their top-level code, and finding names in them.
+
+use super::heap::{Kind, ObjectId};
+use super::machine::{Frame, Machine, State};
+use super::value::Value;
+use crate::ir::{Expr, Name, name};
+use crate::language::Language;
+use crate::source::{FileId, NamespaceId};
+
+/// One top-level statement may start the whole server.
+const STEPS_PER_STATEMENT: u64 = 1_500_000;
+
+impl<'a> Machine<'a> {
+    pub(super) fn globals(&self) -> ObjectId {
+        2 * self.project.file(self.frame.file).namespace
+    }
+
+    /// Only JavaScript keeps a module's exports apart from its names.
+    pub(super) fn exports(&self) -> ObjectId {
+        self.globals() + ObjectId::from(self.language() == Language::JavaScript)
+    }
+
+    pub(super) fn import(&mut self, specifier: Name) -> Value {
+        match self.project.imported(self.frame.file, specifier) {
+            Some(namespace) => self.module(namespace),
+            None => self.external(specifier.strip_prefix("node:").map_or(specifier, name)),
+        }
+    }
+
+    /// An import whose name is computed: any module of the project that goes by it.
+    pub(super) fn import_by_name(&mut self, specifier: Name) -> Value {
+        match self.project.named(self.frame.file, &specifier) {
+            Some(namespace) => self.module(namespace),
+            None => self.external(specifier),
+        }
+    }
+
+    /// What importing the namespace gives, after running it if it has not run.
+    pub(super) fn module(&mut self, namespace: NamespaceId) -> Value {
+        let globals = 2 * namespace;
+        let files = &self.project.namespaces[namespace as usize].files;
+        let is_script =
+            files.iter().any(|file| self.project.file(*file).language == Language::JavaScript);
+        // A module's `is_loose` says that it has begun to run.
+        if !self.heap.get(globals).is_loose {
+            self.heap.get_mut(globals).is_loose = true;
+            if is_script {
+                let module = self.heap.create(Kind::Record);
+                self.heap.replace(module, name("exports"), Value::Object(globals + 1));
+                self.heap.replace(globals, name("exports"), Value::Object(globals + 1));
+                self.heap.replace(globals, name("<module>"), Value::Object(module));
+                self.heap.replace(globals, name("module"), Value::Object(module));
+            }
+            self.step(|this| this.run_files(files));
+        }
+        let module = self.heap.field(globals, name("<module>")).and_then(Value::object);
+        let exports = module.and_then(|module| self.heap.field(module, name("exports")));
+        exports.cloned().unwrap_or(Value::Object(globals))
+    }
+
+    /// A module runs once whoever imports it, so its writes are certain and its budget its own.
+    fn run_files(&mut self, files: &[FileId]) -> Value {
+        let outer = (std::mem::take(&mut self.frame), std::mem::take(&mut self.stack));
+        let (start, limit) = (self.steps, std::mem::replace(&mut self.step_limit, u64::MAX));
+        let branches =
+            (std::mem::take(&mut self.heap.branch_start), std::mem::take(&mut self.open_forks));
+        let project = self.project;
+        let stages = files.iter().map(|file| project.file(*file).unit.stages.len()).max();
+        for stage in 0..stages.unwrap_or_default() {
+            for &file in files {
+                let Some(&id) = project.file(file).unit.stages.get(stage) else { continue };
+                let function = self.function((file, id));
+                let state = State {
+                    slots: vec![Value::Unset; function.slots as usize],
+                    ..State::default()
+                };
+                self.frame = Frame { file, state, ..Frame::default() };
+                self.enter_scope(function.frame);
+                let Expr::Block(statements) = &function.body else { continue };
+                for statement in statements {
+                    let allowance = self.startup_allowance(STEPS_PER_STATEMENT);
+                    self.budgeted(allowance, |this| this.eval(statement));
+                    self.frame.state.facts.clear();
+                }
+            }
+        }
+        (self.heap.branch_start, self.open_forks) = branches;
+        self.step_limit = limit.saturating_add(self.steps - start);
+        (self.frame, self.stack) = outer;
+        Value::Null
+    }
+
+    /// `import x from "m"` gives a CommonJS module itself.
+    pub(super) fn default_export(&mut self, module: Value) -> Value {
+        module.object().and_then(|id| self.lookup(id, name("default"))).unwrap_or(module)
+    }
+
+    pub(super) fn missing_export(&mut self, module: ObjectId, key: Name) -> Value {
+        if let Some(namespace) = self.project.submodule(module / 2, &key) {
+            return self.module(namespace);
+        }
+        if key == "default" {
+            return Value::Object(module);
+        }
+        let wildcard = self.foreign_parents(module).into_iter().next();
+        wildcard.map_or(Value::Unknown, |wildcard| self.member(&wildcard, key))
+    }
+
+    /// A name that the module does not declare: from a wildcard import, a sibling crate, or built in.
+    pub(super) fn undeclared(&mut self, key: Name) -> Value {
+        let globals = self.globals();
+        if !self.heap.get(globals).parents.is_empty() {
+            if let Some(value) = self.lookup(globals, key) {
+                return value;
+            }
+            let library = self.library();
+            for wildcard in self.foreign_parents(globals).iter().filter_map(Value::external) {
+                let full = format!("{}.{key}", wildcard.name);
+                let is_type = key.starts_with(char::is_uppercase) && !library.calls.has_word(key);
+                if library.sinks.find(&full, key).is_some()
+                    || (is_type && self.language() == Language::Rust)
+                {
+                    return self.external(name(&full));
+                }
+            }
+        }
+        match self.language() {
+            Language::Rust => self.import(key),
+            _ => self.external(key),
+        }
+    }
+}

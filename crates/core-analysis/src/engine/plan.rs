@@ -1,0 +1,240 @@
+//! From registrations to the list of entry points.
+
+use mcpgate_model::EntryKind;
+
+use super::heap::Kind;
+use super::machine::{Follow, Frame, Machine};
+use super::register::{Identity, Registered, identity};
+use super::value::{Arguments, Value};
+use crate::ir::{Name, name};
+use crate::rules::model::Role;
+
+const STEPS_PER_LISTING: u64 = 1_000_000;
+const MAX_MOUNT_DEPTH: usize = 8;
+/// The parameter under which a dispatcher's entry-point name is traced.
+pub(super) const SELECTOR: &str = "<name>";
+
+/// One entry point to analyse.
+#[derive(Clone)]
+pub(super) struct Plan<'a> {
+    pub(super) registered: Registered<'a>,
+    /// As the dispatcher knows it. Empty when the source does not tell.
+    pub(super) name: String,
+    /// What mounting puts before the name.
+    pub(super) prefix: String,
+    /// The dispatcher tests for this name, and the list leaves it out.
+    pub(super) is_unlisted: bool,
+}
+
+impl<'a> Plan<'a> {
+    fn new(registered: &Registered<'a>, name: String) -> Self {
+        Self { registered: registered.clone(), name, prefix: String::new(), is_unlisted: false }
+    }
+}
+
+impl<'a> Machine<'a> {
+    pub(super) fn plans(&mut self) -> Vec<Plan<'a>> {
+        let all = self.registered.clone().unwrap_or_default();
+        let capabilities = self.found.capabilities.len();
+        self.settled_at = self.heap.clock;
+        let mut plans = Vec::new();
+        for registered in &all {
+            self.frame = Frame { file: registered.site.file, ..Frame::default() };
+            match registered.row.role {
+                Role::Define | Role::DefineEach => plans.extend(self.defined(registered)),
+                Role::Dispatch => plans.extend(self.dispatched(registered, &all)),
+                Role::List if !all.iter().any(|other| serves(other, registered)) => {
+                    let unserved = Registered { handler: Value::Unknown, ..registered.clone() };
+                    plans.extend(self.listed(registered, &unserved).0);
+                }
+                Role::List | Role::Mount => {}
+            }
+        }
+        let is_tool = |plan: &&Plan| plan.registered.row.kind == EntryKind::Tool;
+        let is_lost =
+            |plan: &Plan| plan.name.is_empty() || !self.is_callable(&plan.registered.handler);
+        if plans.iter().filter(is_tool).all(is_lost)
+            || plans.iter().filter(is_tool).any(|p| is_lost(p) && !p.registered.is_speculative)
+        {
+            plans.extend(self.harvested(&plans));
+        }
+        self.found.capabilities.truncate(capabilities);
+        plans.into_iter().flat_map(|plan| self.mounted(plan, &all)).collect()
+    }
+
+    fn defined(&mut self, registered: &Registered<'a>) -> Vec<Plan<'a>> {
+        let details = self.details(&registered.details);
+        let mut names = self.names(&details, registered.row.kind, &registered.handler);
+        if names.is_empty() {
+            names.push(String::new());
+        }
+        names.into_iter().map(|name| Plan::new(registered, name)).collect()
+    }
+
+    fn harvested(&mut self, known: &[Plan<'a>]) -> Vec<Plan<'a>> {
+        let mut plans = Vec::new();
+        for (tool, handler, site) in self.tool_objects() {
+            let Some(row) = self.row_for_tools(site) else { continue };
+            self.frame = Frame { file: site.file, ..Frame::default() };
+            let details = Arguments::of([tool]);
+            plans.extend(self.defined(&Registered {
+                row,
+                site,
+                server: None,
+                details,
+                handler,
+                is_speculative: true,
+            }));
+        }
+        let is_new = |plan: &Plan| {
+            !known
+                .iter()
+                .any(|own| own.name == plan.name && self.is_callable(&own.registered.handler))
+        };
+        plans.retain(|plan| !plan.name.is_empty() && is_new(plan));
+        plans
+    }
+
+    /// A dispatcher's entry points are those listed, and those whose names it tests for.
+    fn dispatched(&mut self, dispatcher: &Registered<'a>, all: &[Registered<'a>]) -> Vec<Plan<'a>> {
+        if dispatcher.row.kind == EntryKind::Resource {
+            return vec![Plan::new(dispatcher, String::new())];
+        }
+        let (mut plans, mut is_complete) = (Vec::new(), false);
+        let lists: Vec<_> = all.iter().filter(|list| serves(dispatcher, list)).collect();
+        let is_near = |list: &&&Registered| list.site.file == dispatcher.site.file;
+        let has_near = lists.iter().any(|list| is_near(&list));
+        for list in lists.iter().filter(|list| !has_near || is_near(list)) {
+            let (listed, complete) = self.listed(list, dispatcher);
+            plans.extend(listed);
+            is_complete |= complete;
+        }
+        for name in self.tested_names(dispatcher) {
+            if plans.iter().all(|plan| plan.name != name.as_str()) {
+                let registered = Registered { details: Arguments::default(), ..dispatcher.clone() };
+                plans.push(Plan {
+                    is_unlisted: is_complete,
+                    ..Plan::new(&registered, name.to_string())
+                });
+            }
+        }
+        if plans.is_empty() {
+            plans.push(Plan::new(
+                &Registered { details: Arguments::default(), ..dispatcher.clone() },
+                String::new(),
+            ));
+        }
+        plans
+    }
+
+    /// What a list handler returns, and whether every item of it was understood.
+    fn listed(
+        &mut self,
+        list: &Registered<'a>,
+        dispatcher: &Registered<'a>,
+    ) -> (Vec<Plan<'a>>, bool) {
+        let reply = self.budgeted(STEPS_PER_LISTING, |this| {
+            this.call(&list.handler, Arguments::open([]), list.site)
+        });
+        let key = format!("{}s", list.row.kind);
+        let items = reply.map(|reply| match reply.object().map(|id| self.heap.get(id).kind) {
+            Some(Kind::List) => reply.clone(),
+            _ => self.member(reply, name(&key)).join(first_list(reply)),
+        });
+        let lists = items.filter(|items| items.object().is_some());
+        let (mut plans, mut is_complete) = (Vec::new(), true);
+        for item in self
+            .items(&lists)
+            .0
+            .iter()
+            .flat_map(Value::possibilities)
+            .filter(|item| !item.is_absent())
+        {
+            let site = item
+                .external()
+                .and_then(|item| item.call.as_ref())
+                .map_or(dispatcher.site, |(_, site)| *site);
+            let registered =
+                Registered { details: Arguments::of([item.clone()]), site, ..dispatcher.clone() };
+            let details = self.details(&registered.details);
+            let names = self.names(&details, list.row.kind, &Value::Unknown);
+            is_complete &= !names.is_empty();
+            plans.extend(names.into_iter().map(|name| Plan::new(&registered, name)));
+        }
+        let is_complete = is_complete && !plans.is_empty();
+        (plans, is_complete)
+    }
+
+    fn tested_names(&mut self, dispatcher: &Registered<'a>) -> Vec<Name> {
+        let (registered, found) = (self.registered.take(), std::mem::take(&mut self.found));
+        let summaries = std::mem::take(&mut self.summaries);
+        self.follow = Follow::Input;
+        let arguments = self.inputs(dispatcher, &Value::input(SELECTOR), &Value::Unknown);
+        self.budgeted(STEPS_PER_LISTING, |this| {
+            this.call(&dispatcher.handler, arguments, dispatcher.site)
+        });
+        self.follow = Follow::All;
+        (self.registered, self.summaries) = (registered, summaries);
+        let tested = std::mem::replace(&mut self.found, found).constants;
+        let is_name = |text: &Name| {
+            text.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c))
+                && text.ends_with(char::is_alphanumeric)
+        };
+        tested
+            .into_iter()
+            .filter(|(parameter, _)| *parameter == SELECTOR)
+            .map(|(_, name)| name)
+            .filter(is_name)
+            .collect()
+    }
+
+    /// One plan for each place at which its server is mounted.
+    fn mounted(&self, plan: Plan<'a>, all: &[Registered<'a>]) -> Vec<Plan<'a>> {
+        let mut prefixes = self.prefixes(plan.registered.server, all, MAX_MOUNT_DEPTH);
+        prefixes.dedup();
+        prefixes
+            .into_iter()
+            .take(MAX_MOUNT_DEPTH)
+            .map(|prefix| Plan { prefix, ..plan.clone() })
+            .collect()
+    }
+
+    fn prefixes(
+        &self,
+        server: Option<Identity>,
+        all: &[Registered<'a>],
+        depth: usize,
+    ) -> Vec<String> {
+        let is_mount_of = |mount: &&Registered| {
+            mount.row.role == Role::Mount
+                && mount.server != server
+                && mount.details.values().any(|value| identity(value) == server)
+        };
+        let mut prefixes = Vec::new();
+        for mount in
+            all.iter().filter(|_| server.is_some() && depth > 0).filter(is_mount_of).take(2)
+        {
+            let named = mount.details.named("namespace").or(mount.details.named("prefix"));
+            let own = named.into_iter().chain(&mount.details.positional).find_map(Value::constant);
+            let own = own
+                .filter(|own| !own.is_empty() && !own.starts_with('/'))
+                .map(|own| format!("{own}_"))
+                .unwrap_or_default();
+            prefixes.extend(
+                self.prefixes(mount.server, all, depth - 1).into_iter().map(|outer| outer + &own),
+            );
+        }
+        if prefixes.is_empty() { vec![String::new()] } else { prefixes }
+    }
+}
+
+fn serves(dispatcher: &Registered, list: &Registered) -> bool {
+    (dispatcher.row.role, list.row.role) == (Role::Dispatch, Role::List)
+        && dispatcher.row.kind == list.row.kind
+}
+
+/// The list in a reply built by a constructor, such as `ListToolsResult::with_all_items(tools)`.
+fn first_list(reply: &Value) -> Value {
+    let call = reply.external().and_then(|reply| reply.call.as_ref());
+    call.and_then(|(arguments, _)| arguments.positional.first().cloned()).unwrap_or(Value::Unset)
+}

@@ -1,0 +1,269 @@
+//! Calls that hand a handler to an SDK.
+
+use std::sync::Arc;
+
+use super::heap::Kind;
+use super::library::Invocation;
+use super::machine::Machine;
+use super::value::{Arguments, External, Value};
+use crate::ir::{Name, name};
+use crate::rules::library::last_word;
+use crate::rules::model::{Registration, Role};
+use crate::source::Site;
+
+/// The members under which a tool object keeps its function.
+pub(super) const HANDLER_KEYS: &[&str] = &[
+    "handler", "Handler", "execute", "callback", "cb", "fn", "func", "run", "invoke", "handle",
+    "load", "call",
+];
+const MAX_REGISTRATIONS: usize = 20_000;
+/// How far after its name a minified schema's definition names its method.
+const DEFINITION_BYTES: usize = 100;
+
+#[derive(Clone)]
+pub(super) struct Registered<'a> {
+    pub(super) row: &'a Registration,
+    pub(super) site: Site,
+    pub(super) server: Option<Identity>,
+    /// Everything but the handler: the name, the description, the schema.
+    pub(super) details: Arguments,
+    pub(super) handler: Value,
+    /// Found by running a function that nothing was seen to call.
+    pub(super) is_speculative: bool,
+}
+
+/// Tells one server object from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Identity {
+    Object(u32),
+    MadeAt(Site),
+}
+
+pub(super) fn identity(server: &Value) -> Option<Identity> {
+    let made_at = |server: &Arc<External>| {
+        server.chain().find_map(|link| link.call.as_ref().map(|(_, site)| *site))
+    };
+    server
+        .object()
+        .map(Identity::Object)
+        .or_else(|| server.external().and_then(made_at).map(Identity::MadeAt))
+}
+
+impl<'a> Machine<'a> {
+    /// Records the call if it is a registration, and then gives what it returns.
+    pub(super) fn register(
+        &mut self,
+        callee: &Arc<External>,
+        receiver: Option<&Value>,
+        arguments: &Arguments,
+        site: Site,
+    ) -> Option<Value> {
+        // In `server.tool(name="x")(handler)` the first call holds the details.
+        let (named, earlier) = match (&callee.call, &callee.parent) {
+            (Some((earlier, _)), Some(parent)) => (parent, Some(earlier)),
+            _ => (callee, None),
+        };
+        let index = &self.library().registrations;
+        if !index.has_word(named.word) {
+            return None;
+        }
+        let mut all = earlier.cloned().unwrap_or_default();
+        all.positional.extend(arguments.positional.iter().cloned());
+        all.named.extend(arguments.named.iter().cloned());
+        let server = receiver.cloned().or_else(|| {
+            self.servers.get(&(Arc::as_ptr(named) as usize)).map(|(_, server)| server.clone())
+        });
+        let server = server.or_else(|| named.parent.clone().map(Value::External));
+        let call = Invocation { callee: named, receiver: server.as_ref(), arguments: &all, site };
+        let mut result = None;
+        for row in index.all(&named.name, named.word).into_iter().filter(|row| row.method.is_none())
+        {
+            let handler = self.register_row(row, &call, earlier.is_some());
+            result = result.or(handler.filter(|_| row.handler.is_empty()));
+        }
+        if let (None, Some(receiver)) = (&result, receiver) {
+            self.servers.insert(Arc::as_ptr(callee) as usize, (callee.clone(), receiver.clone()));
+        }
+        let is_decorator =
+            earlier.is_some() || self.language() == crate::language::Language::Python;
+        result.map(|handler| if is_decorator { handler } else { server.unwrap_or_default() })
+    }
+
+    fn register_row(
+        &mut self,
+        row: &'a Registration,
+        call: &Invocation,
+        is_applied: bool,
+    ) -> Option<Value> {
+        if !row.when.is_empty() && !self.is_for(row, call) {
+            return None;
+        }
+        let mut details = call.arguments.clone();
+        let handler = match row.role {
+            Role::Mount => Value::Null,
+            Role::DefineEach => {
+                let each = std::mem::take(&mut details.positional).into_iter();
+                let added: Vec<_> = each
+                    .filter_map(|tool| {
+                        self.add_registration(row, call, Arguments::of([tool]), None)
+                    })
+                    .collect();
+                return added.into_iter().next();
+            }
+            _ if row.handler.is_empty() => {
+                return self.add_registration(
+                    row,
+                    call,
+                    details,
+                    is_applied.then_some(Value::Unknown),
+                );
+            }
+            _ => self
+                .select(&row.handler, call)
+                .into_iter()
+                .find(|handler| self.is_callable(handler))?,
+        };
+        self.push_registration(row, call, details, handler.clone());
+        Some(handler)
+    }
+
+    fn add_registration(
+        &mut self,
+        row: &'a Registration,
+        call: &Invocation,
+        mut details: Arguments,
+        unseen: Option<Value>,
+    ) -> Option<Value> {
+        let named = details
+            .named
+            .iter()
+            .find(|(key, value)| HANDLER_KEYS.contains(&key.as_str()) && self.is_callable(value));
+        let named = named.map(|(_, handler)| handler.clone());
+        let handler = match details.positional.iter().rposition(|value| self.is_callable(value)) {
+            Some(at) => details.positional.remove(at),
+            None if let Some(handler) = named => handler,
+            None if let Some(handler) =
+                details.positional.iter().find_map(|tool| self.handler_of(tool)) =>
+            {
+                handler
+            }
+            // With a name and details, the last argument is the handler even if it is out of sight.
+            None if details.positional.len() > 1 + usize::from(row.inputs.len() < 2)
+                && row.role == Role::Define =>
+            {
+                details
+                    .positional
+                    .pop()
+                    .filter(|last| last.object().is_none() && last.constant().is_none())?
+            }
+            None => unseen?,
+        };
+        self.push_registration(row, call, details, handler.clone());
+        Some(handler)
+    }
+
+    fn push_registration(
+        &mut self,
+        row: &'a Registration,
+        call: &Invocation,
+        details: Arguments,
+        handler: Value,
+    ) {
+        let (server, is_speculative) = (call.receiver.and_then(identity), self.is_sweeping);
+        if let Some(registered) =
+            self.registered.as_mut().filter(|all| all.len() < MAX_REGISTRATIONS)
+        {
+            registered.push(Registered {
+                row,
+                site: call.site,
+                server,
+                details,
+                handler,
+                is_speculative,
+            });
+            self.summaries.yield_so_far += 1;
+        }
+    }
+
+    pub(super) fn is_callable(&self, value: &Value) -> bool {
+        value.possibilities().any(|value| match value {
+            Value::Closure(_) => true,
+            Value::External(wrapper) => {
+                self.meaning(wrapper).is_none() && self.wrapped_function(wrapper).is_some()
+            }
+            Value::Object(id) => {
+                self.heap.get(*id).kind == Kind::Instance
+                    && self.holder(*id, name("__call__")).is_some()
+            }
+            _ => false,
+        })
+    }
+
+    /// The function of an object that describes a tool.
+    pub(super) fn handler_of(&mut self, tool: &Value) -> Option<Value> {
+        HANDLER_KEYS.iter().find_map(|key| {
+            let own = tool.object().and_then(|id| self.lookup(id, name(key)));
+            let given = || tool.external()?.call.as_ref()?.0.named(key).cloned();
+            own.or_else(given).filter(|handler| self.is_callable(handler))
+        })
+    }
+
+    /// Whether the first argument is the request that the row is for. In a bundle the request's
+    /// schema is a local name, which is known by its spelling or by the method in its definition.
+    fn is_for(&self, row: &Registration, call: &Invocation) -> bool {
+        let is_listed = |word: &str| row.when.iter().any(|own| word.starts_with(own.as_str()));
+        match call.arguments.positional.first() {
+            Some(Value::Str(method)) => return row.when.iter().any(|own| method == own),
+            Some(Value::External(schema)) if schema.call.is_none() && !schema.is_rootless() => {
+                return is_listed(&schema.word);
+            }
+            _ => {}
+        }
+        let text = &self.project.file(call.site.file).text;
+        let written = text
+            .get(call.site.span.start as usize..call.site.span.end as usize)
+            .unwrap_or_default();
+        let after =
+            written.split_once(&format!("{}(", call.callee.word)).map_or("", |(_, after)| after);
+        let variable = last_word(after.split(',').next().unwrap_or_default().trim());
+        let defines = |(at, _): (usize, &str)| {
+            let start = at + variable.len();
+            let definition =
+                text[start..text.floor_char_boundary(start + DEFINITION_BYTES)].trim_start();
+            let method =
+                definition.strip_prefix('=').and_then(|value| value.split(['"', '`']).nth(1));
+            !text[..at].ends_with(|c: char| c.is_alphanumeric() || "_$.".contains(c))
+                && method.is_some_and(|m| row.when.iter().any(|own| own == m))
+        };
+        is_listed(variable)
+            || ((1..=4).contains(&variable.len()) && text.match_indices(variable).any(defines))
+    }
+
+    /// Calls a method of the project's own. If it is named like a registration and yet nothing
+    /// was registered, it is a framework's that keeps its own table, so the call itself counts.
+    pub(super) fn call_registering(
+        &mut self,
+        receiver: &Value,
+        method: Name,
+        callee: &Value,
+        arguments: Arguments,
+        site: Site,
+    ) -> Value {
+        let is_candidate = self.is_starting() && self.library().registrations.has_word(method);
+        if !is_candidate {
+            return self.call(callee, arguments, site);
+        }
+        let count = |this: &Self| this.registered.as_ref().map_or(0, Vec::len);
+        let before = count(self);
+        let result = self.call(callee, arguments.clone(), site);
+        if count(self) == before
+            && matches!(callee, Value::Closure(_))
+            && arguments.positional.len() > 1
+        {
+            self.register(&self.rootless(method), Some(receiver), &arguments, site);
+            let added = self.registered.iter_mut().flatten().skip(before);
+            added.for_each(|registered| registered.is_speculative = true);
+        }
+        result
+    }
+}

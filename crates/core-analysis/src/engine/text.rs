@@ -1,0 +1,198 @@
+//! Strings that are only partly known, and the input inside them.
+
+use super::assurance::Assurance;
+use super::fact::{self, Fact, Subject};
+use crate::ir::{Name, name};
+use crate::rules::model::Mark;
+
+/// Stands for unknown text in a shape.
+pub(super) const HOLE: char = '\u{1}';
+const SHAPE_HEAD_BYTES: usize = 240;
+const SHAPE_TAIL_BYTES: usize = 160;
+/// One parameter can be in one string in this many different ways before they are merged.
+const MAX_VARIANTS: usize = 6;
+const MAX_TAINTS: usize = 96;
+const MAX_PATH_BYTES: usize = 96;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Text {
+    /// The known text, with a [`HOLE`] for each unknown stretch.
+    pub(super) shape: Name,
+    pub(super) taints: Vec<Taint>,
+    /// The environment variable that this is the value of.
+    pub(super) variable: Option<Name>,
+}
+
+/// The caller's input, somewhere inside a string.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Taint {
+    pub(super) subject: Subject,
+    pub(super) assurance: Assurance,
+    /// The shape of the text in front of it.
+    pub(super) before: Name,
+    /// What it was split at, while it stands for all the pieces.
+    pub(super) separator: Option<char>,
+    /// Still as the caller sent it, so its members are parameters too.
+    pub(super) is_raw: bool,
+    /// A set of [`Mark`]s.
+    pub(super) marks: u16,
+}
+
+impl Taint {
+    pub(super) fn new(parameter: Name) -> Self {
+        Self {
+            subject: Subject { parameter, part: name("=") },
+            assurance: Assurance::default(),
+            before: Name::default(),
+            separator: None,
+            is_raw: true,
+            marks: 0,
+        }
+    }
+
+    pub(super) fn has(&self, mark: Mark) -> bool {
+        self.marks & 1 << mark as u16 != 0
+    }
+
+    pub(super) fn marked(self, mark: Mark, is_set: bool) -> Self {
+        let bit = 1 << mark as u16;
+        Self { marks: if is_set { self.marks | bit } else { self.marks & !bit }, ..self }
+    }
+
+    pub(super) fn changed(self) -> Self {
+        Self { is_raw: false, ..self }
+    }
+
+    /// Whether it is all of a parameter, so that an empty value means an empty parameter.
+    pub(super) fn is_whole(&self) -> bool {
+        self.subject.part.len() == 1 && !self.has(Mark::Host) && !self.has(Mark::FromBase)
+    }
+
+    /// A field of the input or, with `[]`, its items.
+    pub(super) fn field(self, field: &str) -> Self {
+        let parent = self.subject.parameter;
+        let path = match field {
+            _ if parent.len() > MAX_PATH_BYTES => parent,
+            "[]" if parent.is_empty() => parent,
+            "[]" => name(&format!("{parent}[]")),
+            _ if parent.is_empty() => name(field),
+            _ => name(&format!("{parent}.{field}")),
+        };
+        Self { subject: Subject { parameter: path, ..self.subject }, ..self }
+    }
+
+    /// A part of it. A check of the part says nothing of the rest, except that a host's parts
+    /// all speak of the host.
+    pub(super) fn part(self, key: &str) -> Self {
+        let mut subject = self.subject;
+        if !self.has(Mark::Host) && subject.part.len() < MAX_PATH_BYTES {
+            subject.part = name(&format!("{}{key}/", subject.part));
+        }
+        Self { subject, ..self.changed() }
+    }
+
+    pub(super) fn assured(self, assurance: Assurance) -> Self {
+        Self { assurance: self.assurance.and(assurance), ..self }
+    }
+
+    pub(super) fn given(self, facts: &[Fact]) -> Self {
+        Self { assurance: fact::assurance(self.assurance, self.subject, facts), ..self }
+    }
+}
+
+impl Text {
+    pub(super) fn known(shape: Name) -> Self {
+        Self { shape, taints: Vec::new(), variable: None }
+    }
+
+    pub(super) fn unknown() -> Self {
+        static SHAPE: std::sync::LazyLock<Name> = std::sync::LazyLock::new(|| name("\u{1}"));
+        Self::known(*SHAPE)
+    }
+
+    /// Unknown text that is, or holds, these inputs.
+    pub(super) fn of(taints: impl IntoIterator<Item = Taint>) -> Self {
+        let mut text = Self::unknown();
+        taints.into_iter().for_each(|taint| text.add(taint));
+        text
+    }
+
+    pub(super) fn map(&self, change: impl FnMut(Taint) -> Taint) -> Self {
+        Self { taints: self.taints.iter().copied().map(change).collect(), ..*self }
+    }
+
+    pub(super) fn concat(parts: &[Self]) -> Self {
+        let mut whole = Self::unknown();
+        let mut shape = String::new();
+        for part in parts {
+            for taint in &part.taints {
+                let before = shorten(&format!("{shape}{}", taint.before));
+                whole.add(Taint { before, ..taint.changed() });
+            }
+            let repeats_hole = shape.ends_with(HOLE) && part.shape.starts_with(HOLE);
+            shape.push_str(&part.shape[usize::from(repeats_hole)..]);
+        }
+        // A description is kept whole, because it is judged as text.
+        whole.shape = if whole.taints.is_empty() { name(&shape) } else { shorten(&shape) };
+        whole
+    }
+
+    /// A string that is one of the two.
+    pub(super) fn merged(&self, other: &Self) -> Self {
+        let mut text = Self { shape: common_shape(self.shape, other.shape), ..self.clone() };
+        text.variable = self.variable.filter(|_| self.variable == other.variable);
+        other.taints.iter().for_each(|taint| text.add(*taint));
+        text
+    }
+
+    fn add(&mut self, taint: Taint) {
+        let is_variant = |own: &Taint| own.subject.parameter == taint.subject.parameter;
+        let is_twin = |own: &Taint| Taint { assurance: taint.assurance, ..*own } == taint;
+        let is_crowded = self.taints.iter().filter(|own| is_variant(own)).count() >= MAX_VARIANTS;
+        let twin = self.taints.iter().position(is_twin);
+        match twin.or_else(|| self.taints.iter().rposition(|own| is_crowded && is_variant(own))) {
+            Some(at) if self.taints[at].assurance == taint.assurance => {}
+            Some(at) => self.taints[at].assurance = self.taints[at].assurance.or(taint.assurance),
+            None if self.taints.len() < MAX_TAINTS => self.taints.push(taint),
+            None => {}
+        }
+    }
+}
+
+fn shorten(shape: &str) -> Name {
+    if shape.len() <= SHAPE_HEAD_BYTES + SHAPE_TAIL_BYTES + 1 {
+        return name(shape);
+    }
+    let head = &shape[..shape.floor_char_boundary(SHAPE_HEAD_BYTES)];
+    let tail = &shape[shape.ceil_char_boundary(shape.len() - SHAPE_TAIL_BYTES)..];
+    name(&format!("{head}{HOLE}{tail}"))
+}
+
+/// The start and the end that two shapes share.
+fn common_shape(first: Name, second: Name) -> Name {
+    if first == second {
+        return first;
+    }
+    let shared = |pairs: &mut dyn Iterator<Item = (char, char)>| -> usize {
+        pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
+    };
+    let head = shared(&mut first.chars().zip(second.chars()));
+    let tail = shared(&mut first[head..].chars().rev().zip(second[head..].chars().rev()));
+    let (head, tail) = (&first[..head], &first[first.len() - tail..]);
+    name(&format!("{}{HOLE}{}", head.trim_end_matches(HOLE), tail.trim_start_matches(HOLE)))
+}
+
+/// The quote that is open at the end of `text`.
+pub(super) fn open_quote(text: &str, quotes: &str) -> Option<char> {
+    let mut open = None;
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        match open {
+            Some(quote) if quote == character => open = None,
+            None if quotes.contains(character) => open = Some(character),
+            _ if character == '\\' && open != Some('\'') => drop(characters.next()),
+            _ => {}
+        }
+    }
+    open
+}

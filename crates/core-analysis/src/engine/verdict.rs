@@ -1,0 +1,119 @@
+//! Whether what is known of some input makes it harmless at the place where it lands.
+
+use mcpgate_model::Flaw;
+
+use super::assurance::{ABSOLUTE, DOT_SEGMENTS, OPTION, SHELL_SYNTAX};
+use super::text::{HOLE, Taint, open_quote};
+use crate::rules::model::Mark;
+use crate::{Guard, Weakness};
+
+/// In a URL, input chooses the host, climbs the path, or is only in the query.
+pub(super) fn flaw_at(flaw: Flaw, taint: &Taint) -> Option<Flaw> {
+    if flaw != Flaw::Ssrf {
+        return Some(flaw);
+    }
+    let after_scheme = taint.before.split_once("//").map(|(_, rest)| rest);
+    match after_scheme.unwrap_or(&taint.before) {
+        rest if rest.contains(['?', '#', '=']) => None,
+        "" => Some(Flaw::Ssrf),
+        rest if rest.contains('/') => Some(Flaw::UrlPath),
+        // A base from the settings may end in a separator.
+        rest if rest.ends_with(HOLE) && after_scheme.is_none() => Some(Flaw::UrlPath),
+        _ => Some(Flaw::Ssrf),
+    }
+}
+
+pub(super) fn guard(flaw: Flaw, taint: &Taint, shape: &str) -> Guard {
+    let known = taint.assurance;
+    let is_confinable = matches!(flaw, Flaw::Path | Flaw::Ssrf);
+    if is_confinable && known.is_swallowed() {
+        return Guard::Broken(Weakness::SwallowedRefusal);
+    }
+    let own = match flaw {
+        Flaw::Shell => shell(taint),
+        Flaw::Argument => {
+            sound_if(known.rules_out(OPTION) && (!taint.has(Mark::Words) || known.lacks(" ")))
+        }
+        Flaw::Code => quoted(taint, "\\", known.lacks("(") || known.lacks("a")),
+        Flaw::Sql => quoted(taint, "", known.lacks(" '(;") || known.lacks("a")),
+        Flaw::Deserialization => Guard::None,
+        Flaw::Path => path(taint),
+        Flaw::UrlPath => sound_if(known.rules_out(DOT_SEGMENTS)),
+        Flaw::Ssrf => host(taint, shape),
+    };
+    match own {
+        _ if known.clears(flaw) => Guard::Sound,
+        Guard::Sound => Guard::Sound,
+        _ if known.doubts(flaw) => Guard::Unjudged,
+        other => other,
+    }
+}
+
+fn sound_if(condition: bool) -> Guard {
+    if condition { Guard::Sound } else { Guard::None }
+}
+
+fn shell(taint: &Taint) -> Guard {
+    let known = taint.assurance;
+    let cannot_substitute = known.lacks("`") && (known.lacks("$") || known.lacks("("));
+    match open_quote(&taint.before, "'\"") {
+        Some('\'') => sound_if(known.lacks("'")),
+        Some(_) => sound_if(cannot_substitute && known.lacks("\"")),
+        // A clean word at the start of the line still names the program.
+        None if taint.before.is_empty() && !known.clears(Flaw::Shell) => Guard::None,
+        None if known.rules_out(SHELL_SYNTAX) => Guard::Sound,
+        None if cannot_substitute && known.lacks(";&|\n") => Guard::Sound,
+        None if cannot_substitute && known.lacks(";&|") => Guard::Unjudged,
+        None => Guard::None,
+    }
+}
+
+/// Inside quotes the input must not end them. Outside, it must be `is_plain`.
+fn quoted(taint: &Taint, also: &str, is_plain: bool) -> Guard {
+    match open_quote(&taint.before, "'\"`") {
+        Some(quote) if taint.assurance.lacks(&format!("{quote}{also}")) => Guard::Sound,
+        Some(quote) if taint.assurance.lacks(&quote.to_string()) => Guard::Unjudged,
+        _ => sound_if(
+            is_plain && (taint.assurance.lacks("'\"") || !taint.before.contains(['\'', '"'])),
+        ),
+    }
+}
+
+fn path(taint: &Taint) -> Guard {
+    let known = taint.assurance;
+    let has_base = !taint.before.is_empty();
+    let weakness = known.weakness.map(|(weakness, _)| weakness);
+    let stays_relative = known.rules_out(ABSOLUTE) || (has_base && !taint.has(Mark::Resets));
+    match weakness {
+        _ if known.rules_out(DOT_SEGMENTS) && stays_relative => Guard::Sound,
+        Some(Weakness::CheckBeforeResolution) if known.rules_out(DOT_SEGMENTS) => Guard::Sound,
+        Some(
+            weakness @ (Weakness::PrefixWithoutSeparator
+            | Weakness::CheckBeforeResolution
+            | Weakness::DotsStrippedOnce
+            | Weakness::DecodedAfterCheck),
+        ) => Guard::Broken(weakness),
+        _ if known.rules_out(DOT_SEGMENTS) && has_base => {
+            Guard::Broken(Weakness::AbsolutePathAllowed)
+        }
+        _ if known.rules_out(DOT_SEGMENTS) => Guard::Partial(Weakness::AbsolutePathAllowed),
+        _ => Guard::None,
+    }
+}
+
+fn host(taint: &Taint, shape: &str) -> Guard {
+    let known = taint.assurance;
+    let is_subdomain =
+        shape.split_once("//").is_some_and(|(_, rest)| rest.contains(&format!("{HOLE}.")));
+    match known.weakness.map(|(weakness, _)| weakness) {
+        _ if is_subdomain && known.lacks("/") => Guard::Sound,
+        _ if taint.before.is_empty() && known.lacks("/:.") => Guard::Sound,
+        Some(weakness @ (Weakness::UrlCheckedAsText | Weakness::HostWithoutBoundary)) => {
+            Guard::Broken(weakness)
+        }
+        Some(weakness @ Weakness::HostNotResolved) => Guard::Partial(weakness),
+        // The prefix comes from the settings, and may or may not end in a separator.
+        Some(Weakness::PrefixWithoutSeparator) => Guard::Unjudged,
+        _ => Guard::None,
+    }
+}

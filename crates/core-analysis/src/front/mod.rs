@@ -1,0 +1,34 @@
+//! Front ends: each lowers one language's syntax tree to the shared IR.
+
+mod builder;
+mod go;
+mod javascript;
+mod literal;
+mod python;
+mod rust;
+mod syntax;
+
+use crate::ir::Unit;
+use crate::language::Language;
+use builder::Builder;
+pub(crate) use builder::MAX_DEPTH;
+use syntax::{Grammar, Tree};
+
+/// Lowers whatever parses. None when the parser gave up on the text.
+pub(crate) fn lower(path: &str, text: &str) -> Option<Unit> {
+    let language = Language::of(path)?;
+    let tree = Tree::parse(Grammar::of(path, language), text, 0)?;
+    let mut builder = Builder::new();
+    match language {
+        Language::Python => python::lower(&mut builder, tree.root()),
+        Language::JavaScript => javascript::lower(&mut builder, tree.root()),
+        Language::Go => go::lower(&mut builder, tree.root()),
+        Language::Rust => rust::lower(&mut builder, tree.root()),
+    }
+    Some(Unit { syntax_error: tree.first_error(), ..builder.finish() })
+}
+
+/// Parses and does nothing else: the floor against which the analysis is timed.
+pub(crate) fn parse_only(path: &str, text: &str) -> bool {
+    Language::of(path).is_some_and(|language| Grammar::of(path, language).parse(text).is_some())
+}

@@ -1,0 +1,218 @@
+//! A syntax tree copied out of tree-sitter in one pass, after which a step costs an array index.
+
+use std::ops::ControlFlow;
+use std::sync::OnceLock;
+
+use tree_sitter::{ParseOptions, Parser};
+
+use crate::ir::{Name, Span, name};
+use crate::language::Language;
+
+/// The parser reports progress every hundred steps. Ordinary code takes under one step a byte;
+/// text built to keep it in error recovery takes far more.
+const BYTES_PER_PROGRESS_REPORT: usize = 5;
+const SPARE_PROGRESS_REPORTS: usize = 1000;
+
+pub(super) struct Grammar {
+    language: tree_sitter::Language,
+    kinds: Vec<&'static str>,
+    fields: Vec<&'static str>,
+}
+
+impl Grammar {
+    pub(super) fn of(path: &str, language: Language) -> &'static Self {
+        static GRAMMARS: [OnceLock<Grammar>; 6] = [const { OnceLock::new() }; 6];
+        let (slot, grammar) = match language {
+            Language::Python => (0, tree_sitter_python::LANGUAGE),
+            Language::Go => (1, tree_sitter_go::LANGUAGE),
+            Language::Rust => (2, tree_sitter_rust::LANGUAGE),
+            _ if path.ends_with("tsx") => (3, tree_sitter_typescript::LANGUAGE_TSX),
+            _ if path.ends_with("ts") => (4, tree_sitter_typescript::LANGUAGE_TYPESCRIPT),
+            Language::JavaScript => (5, tree_sitter_javascript::LANGUAGE),
+        };
+        GRAMMARS[slot].get_or_init(|| {
+            let language = tree_sitter::Language::from(grammar);
+            let keep = |text: Option<&str>| name(text.unwrap_or_default()).as_str();
+            let kinds = (0..language.node_kind_count() as u16)
+                .map(|id| keep(language.node_kind_for_id(id)))
+                .collect();
+            let fields = (0..=language.field_count() as u16)
+                .map(|id| keep(language.field_name_for_id(id)))
+                .collect();
+            Self { language, kinds, fields }
+        })
+    }
+
+    pub(super) fn parse(&self, text: &str) -> Option<tree_sitter::Tree> {
+        let mut parser = Parser::new();
+        parser.set_language(&self.language).ok()?;
+        let mut reports_left = text.len() / BYTES_PER_PROGRESS_REPORT + SPARE_PROGRESS_REPORTS;
+        let mut progress = |_: &tree_sitter::ParseState| {
+            reports_left = reports_left.saturating_sub(1);
+            if reports_left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
+        let options = ParseOptions::new().progress_callback(&mut progress);
+        let mut read = |offset: usize, _| text.as_bytes().get(offset..).unwrap_or_default();
+        parser.parse_with_options(&mut read, None, Some(options))
+    }
+}
+
+/// Nodes are stored in pre-order, so a node's first child follows it.
+struct Stored {
+    kind: u16,
+    field: u16,
+    is_named: bool,
+    is_comment: bool,
+    span: Span,
+    /// The index after this node's last descendant.
+    after: u32,
+}
+
+pub(super) struct Tree<'a> {
+    grammar: &'static Grammar,
+    text: &'a str,
+    /// Where `text` starts in its file.
+    offset: u32,
+    nodes: Vec<Stored>,
+    first_error: Option<Span>,
+}
+
+impl<'a> Tree<'a> {
+    pub(super) fn parse(grammar: &'static Grammar, text: &'a str, offset: u32) -> Option<Self> {
+        let parsed = grammar.parse(text)?;
+        let mut tree = Self { grammar, text, offset, nodes: Vec::new(), first_error: None };
+        let mut cursor = parsed.walk();
+        let mut open = Vec::new();
+        loop {
+            open.push(tree.nodes.len());
+            tree.store(cursor.node(), cursor.field_id().map_or(0, u16::from));
+            if cursor.goto_first_child() {
+                continue;
+            }
+            loop {
+                let closed = open.pop()?;
+                tree.nodes[closed].after = tree.nodes.len() as u32;
+                if cursor.goto_next_sibling() {
+                    break;
+                }
+                if !cursor.goto_parent() {
+                    return Some(tree);
+                }
+            }
+        }
+    }
+
+    fn store(&mut self, node: tree_sitter::Node, field: u16) {
+        let span = Span { start: node.start_byte() as u32, end: node.end_byte() as u32 };
+        let kind = node.kind_id();
+        let is_error = usize::from(kind) >= self.grammar.kinds.len();
+        if is_error && self.first_error.is_none() {
+            self.first_error = Some(span);
+        }
+        let (is_named, is_comment) = (node.is_named(), node.is_extra() && !is_error);
+        self.nodes.push(Stored { kind, field, is_named, is_comment, span, after: 0 });
+    }
+
+    pub(super) fn root(&self) -> Node<'_> {
+        Node { tree: self, index: 0 }
+    }
+
+    pub(super) fn first_error(&self) -> Option<Span> {
+        self.first_error
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Node<'a> {
+    tree: &'a Tree<'a>,
+    index: u32,
+}
+
+impl<'a> Node<'a> {
+    fn stored(self) -> &'a Stored {
+        &self.tree.nodes[self.index as usize]
+    }
+
+    pub(super) fn kind(self) -> &'static str {
+        self.tree.grammar.kinds.get(usize::from(self.stored().kind)).unwrap_or(&"ERROR")
+    }
+
+    /// The name of the field that this node fills in its parent.
+    pub(super) fn role(self) -> &'static str {
+        self.tree.grammar.fields.get(usize::from(self.stored().field)).unwrap_or(&"")
+    }
+
+    /// False for punctuation and keywords.
+    pub(super) fn is_named(self) -> bool {
+        self.stored().is_named
+    }
+
+    pub(super) fn span(self) -> Span {
+        let (Span { start, end }, offset) = (self.stored().span, self.tree.offset);
+        Span { start: start.wrapping_add(offset), end: end.wrapping_add(offset) }
+    }
+
+    pub(super) fn text(self) -> &'a str {
+        let span = self.stored().span;
+        self.tree.text.get(span.start as usize..span.end as usize).unwrap_or_default()
+    }
+
+    pub(super) fn name(self) -> Name {
+        name(self.text())
+    }
+
+    /// Every child: punctuation, keywords and comments too.
+    pub(super) fn tokens(self) -> impl Iterator<Item = Node<'a>> {
+        let (tree, after) = (self.tree, self.stored().after);
+        let at = move |index: u32| (index < after).then_some(Node { tree, index });
+        std::iter::successors(at(self.index + 1), move |node| at(node.stored().after))
+    }
+
+    pub(super) fn descendants(self) -> impl Iterator<Item = Node<'a>> {
+        (self.index..self.stored().after).map(move |index| Node { index, ..self })
+    }
+
+    pub(super) fn children(self) -> impl Iterator<Item = Node<'a>> {
+        self.tokens().filter(|node| node.stored().is_named && !node.stored().is_comment)
+    }
+
+    pub(super) fn first(self) -> Option<Node<'a>> {
+        self.children().next()
+    }
+
+    pub(super) fn fields(self, role: &'static str) -> impl Iterator<Item = Node<'a>> {
+        self.tokens().filter(move |node| node.role() == role)
+    }
+
+    pub(super) fn field(self, role: &'static str) -> Option<Node<'a>> {
+        self.fields(role).find(|node| !matches!(node.kind(), "(" | ")"))
+    }
+
+    pub(super) fn field_text(self, role: &'static str) -> &'a str {
+        self.field(role).map_or("", Node::text)
+    }
+
+    pub(super) fn child(self, kind: &str) -> Option<Node<'a>> {
+        self.tokens().find(|node| node.kind() == kind)
+    }
+
+    pub(super) fn has(self, kind: &str) -> bool {
+        self.child(kind).is_some()
+    }
+
+    /// The operands of a left-leaning chain such as `a + b + c`, found without recursion.
+    pub(super) fn chain(self) -> Vec<Node<'a>> {
+        let (kind, operator) = (self.kind(), self.field_text("operator"));
+        let mut operands = Vec::new();
+        let mut rest = Some(self);
+        while let Some(link) =
+            rest.filter(|node| node.kind() == kind && node.field_text("operator") == operator)
+        {
+            operands.extend(link.field("right"));
+            rest = link.field("left");
+        }
+        operands.extend(rest);
+        operands.reverse();
+        operands
+    }
+}

@@ -1,0 +1,353 @@
+//! The rows that describe libraries. `docs/analysis.md` documents each field.
+
+use mcpgate_model::{Capability, EntryKind, Flaw};
+use serde::Deserialize;
+
+use crate::ir::{Name, name};
+
+/// `[[sink]]`: a call that uses a capability.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Sink {
+    pub(crate) names: Vec<String>,
+    pub(crate) capability: Option<Capability>,
+    /// The flaw that a parameter in one of `args` causes.
+    pub(crate) flaw: Option<Flaw>,
+    #[serde(default)]
+    pub(crate) args: Vec<Selector>,
+    /// Options that make a shell read an argument list.
+    #[serde(default)]
+    pub(crate) shell: Vec<Selector>,
+    /// What is written to the program's standard input.
+    #[serde(default)]
+    pub(crate) input: Vec<Selector>,
+    /// The program that gets `args`, when the call implies it.
+    pub(crate) program: Option<String>,
+    /// A file mode, which may turn reading into writing.
+    #[serde(default)]
+    pub(crate) mode: Vec<Selector>,
+    /// The call is harmless when an argument's name holds one of these.
+    #[serde(default)]
+    pub(crate) unless: Vec<String>,
+    /// For names too common to trust: the text or the parameter must hold one of these words.
+    #[serde(default)]
+    pub(crate) words: Vec<String>,
+    /// The text is relative to a base URL that the client already has.
+    #[serde(default)]
+    pub(crate) relative: bool,
+    pub(crate) returns: Option<String>,
+}
+
+/// `[[call]]`: what a call, or with `attribute` a read, does with its operands.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Call {
+    pub(crate) names: Vec<String>,
+    pub(crate) does: Does,
+    /// The operands. By default a value's method gets the value, then its arguments.
+    #[serde(default)]
+    pub(crate) args: Vec<Selector>,
+    #[serde(default)]
+    pub(crate) attribute: bool,
+    #[serde(default)]
+    pub(crate) clears: Vec<Flaw>,
+    #[serde(default)]
+    pub(crate) doubts: Vec<Flaw>,
+    /// Characters that the result cannot hold.
+    #[serde(default)]
+    pub(crate) excludes: String,
+    /// An argument that lists exceptions to `excludes`. Without it, `text` does.
+    #[serde(default)]
+    pub(crate) except: Vec<Selector>,
+    #[serde(default)]
+    pub(crate) marks: Vec<Mark>,
+    /// A test's assurance holds when it is false.
+    #[serde(default)]
+    pub(crate) negated: bool,
+    /// A constant, the quote put around the result, or the class of the error that is thrown.
+    pub(crate) text: Option<String>,
+    pub(crate) returns: Option<String>,
+}
+
+/// The kinds of reasoning that a `[[call]]` can ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Does {
+    // Text.
+    Same,
+    Keep,
+    Stringify,
+    Part,
+    Lower,
+    Upper,
+    Concat,
+    JoinPath,
+    JoinUrl,
+    FormatBraces,
+    FormatPercent,
+    Replace,
+    ReplaceFirst,
+    ReplacePattern,
+    Split,
+    Join,
+    JoinEither,
+    Regex,
+    Serialise,
+    Constant,
+    Number,
+    Nothing,
+    // Checks.
+    StartsWith,
+    EndsWith,
+    Contains,
+    ContainsAny,
+    IndexOf,
+    Equals,
+    Within,
+    RequireWithin,
+    Search,
+    MatchStart,
+    MatchWhole,
+    Test,
+    Empty,
+    Require,
+    TypeOf,
+    InstanceOf,
+    // Collections.
+    List,
+    Record,
+    Table,
+    Merge,
+    Push,
+    Prepend,
+    Extend,
+    Append,
+    Get,
+    Set,
+    Element,
+    Keys,
+    Values,
+    Pairs,
+    Enumerate,
+    Map,
+    FlatMap,
+    Filter,
+    Find,
+    Some,
+    Every,
+    Reduce,
+    Define,
+    Getters,
+    Inherit,
+    // Functions and control.
+    Invoke,
+    CallWith,
+    Apply,
+    Bind,
+    Partial,
+    Wraps,
+    Then,
+    Transform,
+    Recover,
+    Promise,
+    Unwrap,
+    UnwrapOr,
+    Present,
+    Failure,
+    Exit,
+    Import,
+    // Input and settings.
+    Parse,
+    SafeParse,
+    DecodeInto,
+    Argument,
+    Variable,
+    Environment,
+    Settings,
+    Enum,
+    VetsAddresses,
+}
+
+/// What is known of a result besides its characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Mark {
+    /// Its dot segments are collapsed.
+    Normal,
+    /// It is an absolute path.
+    Absolute,
+    /// In this join, an absolute operand replaces what precedes it.
+    Resets,
+    /// It is a path, compared by components.
+    Components,
+    /// It is the way from a base folder to the path.
+    FromBase,
+    /// It is one or all of the path's parent folders.
+    Ancestor,
+    /// It is the text that the path shares with a base, by characters.
+    SharedText,
+    /// It is a URL's host.
+    Host,
+    /// It is what a host resolves to.
+    Address,
+    /// Its percent escapes are decoded.
+    Decoded,
+    /// It is split into words.
+    Words,
+    /// It is quoted as one shell word.
+    ShellWord,
+    /// It is not an absolute path.
+    Relative,
+    /// It is not a private address.
+    Public,
+    /// It comes from a function with no model, and may be that function's verdict on the input.
+    Verdict,
+}
+
+/// `[[registration]]`: a call that hands a handler to an SDK.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Registration {
+    pub(crate) names: Vec<String>,
+    pub(crate) kind: EntryKind,
+    #[serde(default)]
+    pub(crate) role: Role,
+    /// What the handler gets in each parameter.
+    #[serde(default)]
+    pub(crate) inputs: Vec<Input>,
+    /// Where the handler is, when it is not the last function among the arguments.
+    #[serde(default)]
+    pub(crate) handler: Vec<Selector>,
+    /// The first argument must be named by, or equal to, one of these.
+    #[serde(default)]
+    pub(crate) when: Vec<String>,
+    /// The handler is this method of a class that extends one of `names`.
+    pub(crate) method: Option<String>,
+    /// The SDK does not check arguments against the schema.
+    #[serde(default)]
+    pub(crate) unchecked: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Role {
+    /// Defines one entry point.
+    #[default]
+    Define,
+    /// Each argument defines one.
+    DefineEach,
+    /// Returns the declarations.
+    List,
+    /// Serves every entry point of its kind.
+    Dispatch,
+    /// Adds another server's entry points under a prefix.
+    Mount,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Input {
+    Context,
+    Name,
+    Uri,
+    /// All the arguments, as one value of the parameter's type.
+    Arguments,
+    /// The protocol's request, or its `params`.
+    Request,
+    /// Every parameter is the argument of the same name.
+    Signature,
+    /// Whichever parameter has a type that `[schema]` lists under `arguments`.
+    Extractor,
+}
+
+/// `[schema]`: what the last word of a name means in a schema or a type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Meaning {
+    String,
+    Number,
+    Boolean,
+    Choice,
+    Token,
+    Pattern,
+    Description,
+    Object,
+    Array,
+    Union,
+    Wrapper,
+    Arguments,
+    Context,
+    Optional,
+    Refinement,
+    Validator,
+    Property,
+    NumberProperty,
+    ReadOnly,
+    OpenWorld,
+    Schema,
+}
+
+/// `[[program]]`: how a program reads its command line.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Program {
+    pub(crate) names: Vec<String>,
+    /// Options whose value is a shell line.
+    pub(crate) shell: Vec<String>,
+    /// Options whose value is code.
+    pub(crate) code: Vec<String>,
+    /// Options whose value is a query.
+    pub(crate) query: Vec<String>,
+    /// Options that take no value, so that what follows may be another option.
+    pub(crate) switches: Vec<String>,
+    /// It runs the rest of its arguments as a command.
+    pub(crate) wraps: bool,
+    /// None of its options writes a file or runs a program.
+    pub(crate) harmless: bool,
+}
+
+/// `[[bundled]]`: recognises a library that a bundler copied in, by the members of its objects.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Bundled {
+    pub(crate) has: Vec<String>,
+    /// These methods are read from the models and not from the copy.
+    pub(crate) methods: Vec<String>,
+}
+
+/// Picks arguments: `0`, `1..`, `self` or a keyword, then fields, as in `1.shell`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Selector {
+    pub(crate) start: Start,
+    pub(crate) fields: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Start {
+    Receiver,
+    Position(usize),
+    From(usize),
+    Keyword(Name),
+}
+
+impl TryFrom<String> for Selector {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if let Some(Ok(first)) = text.strip_suffix("..").map(str::parse) {
+            return Ok(Self { start: Start::From(first), fields: Vec::new() });
+        }
+        let is_word =
+            |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || c == '_');
+        if !text.split('.').all(is_word) {
+            return Err(format!("`{text}` is not like `0`, `1..`, `self`, `url` or `1.shell`"));
+        }
+        let mut words = text.split('.');
+        let start = match words.next().unwrap_or_default() {
+            "self" => Start::Receiver,
+            word => word.parse().map_or_else(|_| Start::Keyword(name(word)), Start::Position),
+        };
+        Ok(Self { start, fields: words.map(name).collect() })
+    }
+}

@@ -1,0 +1,196 @@
+//! Which files are analysed without being imported.
+
+use std::fs;
+use std::path::Path;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use mcpgate_model::Gap;
+
+use super::disk::{Disk, join};
+use super::tracked::Tracked;
+use crate::Scope;
+use crate::language::Language;
+
+/// Far deeper than any source tree, and well short of the system's limit on a path.
+const MAX_FOLDER_DEPTH: usize = 64;
+
+const VENDORED: &[&str] = &[
+    "node_modules",
+    "vendor",
+    "_vendor",
+    "vendored",
+    "third_party",
+    "site-packages",
+    "__pycache__",
+];
+const TESTS: &[&str] = &[
+    "test",
+    "tests",
+    "__tests__",
+    "__mocks__",
+    "spec",
+    "e2e",
+    "testdata",
+    "fixtures",
+    "__fixtures__",
+    "benches",
+];
+const SET_ASIDE: &[&str] = &["example", "examples", "samples", "docs", "coverage", "benchmarks"];
+const BUILT: &[&str] = &["dist", "build", "out"];
+const MANIFESTS: &[&str] = &["go.mod", "Cargo.toml", "package.json"];
+
+/// Each later tier is read only if no earlier one uses an SDK.
+#[derive(Default)]
+pub(super) struct Selection {
+    pub(super) sources: Vec<String>,
+    pub(super) built: Vec<String>,
+    /// Examples and ignored files.
+    pub(super) set_aside: Vec<String>,
+    pub(super) entries: Vec<String>,
+    pub(super) manifests: Vec<String>,
+    pub(super) gaps: Vec<Gap>,
+}
+
+pub(super) fn select(disk: &Disk, scope: &Scope) -> Selection {
+    let tracked = Tracked::of(&disk.root);
+    let mut walk = Walk { disk, tracked, ignores: Vec::new(), found: Selection::default() };
+    walk.folder("", false);
+    let mut found = walk.found;
+    for entry in scope.entry_files.iter().filter_map(|path| disk.file(path)) {
+        if Language::of(&entry).is_some() {
+            found.entries.push(source_of(&entry, disk).unwrap_or(entry));
+        }
+    }
+    found.sources.extend(found.entries.iter().cloned());
+    found
+}
+
+/// The source from which a file in `dist/` or beside its TypeScript twin was built.
+pub(super) fn source_of(path: &str, disk: &Disk) -> Option<String> {
+    let (stem, extension) = path.rsplit_once('.')?;
+    let typed = match extension {
+        "js" => "ts",
+        "mjs" => "mts",
+        "cjs" => "cts",
+        _ => return None,
+    };
+    let parts: Vec<_> = stem.split('/').collect();
+    let mut candidates = vec![format!("{stem}.{typed}")];
+    if let Some(at) = parts.iter().position(|part| BUILT.contains(part) || *part == "lib") {
+        let (before, after) = (parts[..at].join("/"), parts[at + 1..].join("/"));
+        for twin in
+            [format!("src/{after}.{typed}"), format!("src/{after}.ts"), format!("{after}.ts")]
+        {
+            candidates.extend(join(&before, &twin));
+        }
+    }
+    candidates.iter().find_map(|candidate| disk.file(candidate))
+}
+
+struct Walk<'a> {
+    disk: &'a Disk,
+    tracked: Tracked,
+    ignores: Vec<Gitignore>,
+    found: Selection,
+}
+
+impl Walk<'_> {
+    fn folder(&mut self, folder: &str, is_ignored: bool) {
+        let entries = match fs::read_dir(self.disk.root.join(folder)) {
+            Ok(_) if self.ignores.len() > MAX_FOLDER_DEPTH => {
+                let message =
+                    format!("{folder} is over {MAX_FOLDER_DEPTH} folders deep and was skipped.");
+                return self.found.gaps.push(Gap::advisory("folder-too-deep", message));
+            }
+            Ok(entries) => entries,
+            Err(cause) => {
+                let message = format!("Cannot list ./{folder}: {cause}.");
+                return self.found.gaps.push(Gap::blocking("file-unreadable", message));
+            }
+        };
+        let mut entries: Vec<_> = entries.flatten().collect();
+        entries.sort_by_key(fs::DirEntry::file_name);
+        self.ignores.push(self.ignore_file(folder));
+        for entry in entries.iter().filter(|entry| self.disk.is_wanted(&entry.path())) {
+            let (Ok(kind), name) = (entry.file_type(), entry.file_name()) else { continue };
+            let name = name.to_string_lossy();
+            let Some(path) = join(folder, &name) else { continue };
+            let is_ignored = is_ignored || self.is_ignored(&entry.path(), kind.is_dir());
+            if kind.is_symlink() {
+                self.symlink(&path, is_ignored);
+            } else if kind.is_dir() && !is_skipped_folder(&entry.path(), &name) {
+                self.folder(&path, is_ignored);
+            } else if kind.is_file() {
+                self.file(path, &name, is_ignored);
+            }
+        }
+        self.ignores.pop();
+    }
+
+    fn ignore_file(&self, folder: &str) -> Gitignore {
+        let text = join(folder, ".gitignore").and_then(|path| self.disk.read_text(&path));
+        let Some(text) = text else { return Gitignore::empty() };
+        let mut builder = GitignoreBuilder::new(self.disk.root.join(folder));
+        for line in text.lines() {
+            // Git, too, skips a pattern that it cannot read.
+            builder.add_line(None, line).ok();
+        }
+        builder.build().unwrap_or_else(|_| Gitignore::empty())
+    }
+
+    fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
+        let mut verdicts = self.ignores.iter().rev().map(|rules| rules.matched(path, is_folder));
+        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+    }
+
+    /// A link is never followed. What it names inside the root is found in its own place.
+    fn symlink(&mut self, path: &str, is_ignored: bool) {
+        let full = self.disk.root.join(path);
+        let problem = match full.canonicalize() {
+            _ if is_ignored || VENDORED.iter().any(|name| path.ends_with(name)) => return,
+            Err(_) => "is a broken symlink or a symlink loop",
+            Ok(real) if full.starts_with(&real) => "is a symlink loop",
+            Ok(real) if real.starts_with(&self.disk.root) => return,
+            Ok(real) if real.is_dir() || Language::of(path).is_some() => {
+                "is a symlink out of the target"
+            }
+            Ok(_) => return,
+        };
+        let message = format!("{path} {problem}, and was not followed.");
+        self.found.gaps.push(Gap::advisory("symlink-skipped", message));
+    }
+
+    fn file(&mut self, path: String, name: &str, is_ignored: bool) {
+        if MANIFESTS.contains(&name) {
+            return self.found.manifests.push(path);
+        }
+        let Some(language) = Language::of(name).filter(|_| !is_test_or_types(name)) else { return };
+        let is_under =
+            |names: &[&str]| path.split('/').rev().skip(1).any(|part| names.contains(&part));
+        let is_built = match language {
+            Language::JavaScript => is_under(BUILT) || source_of(&path, self.disk).is_some(),
+            Language::Python => path.contains("build/lib"),
+            Language::Go | Language::Rust => false,
+        };
+        let tier = if is_built {
+            &mut self.found.built
+        } else if is_under(SET_ASIDE) || (is_ignored && !self.tracked.contains(&path)) {
+            &mut self.found.set_aside
+        } else {
+            &mut self.found.sources
+        };
+        tier.push(path);
+    }
+}
+
+fn is_skipped_folder(path: &Path, name: &str) -> bool {
+    let is_marked = || ["pyvenv.cfg", "CACHEDIR.TAG"].iter().any(|mark| path.join(mark).exists());
+    name.starts_with('.') || VENDORED.contains(&name) || TESTS.contains(&name) || is_marked()
+}
+
+fn is_test_or_types(name: &str) -> bool {
+    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    stem.starts_with("test_")
+        || ["conftest", "tests"].contains(&stem)
+        || ["_test", ".test", ".spec", ".d"].iter().any(|ending| stem.ends_with(ending))
+}
