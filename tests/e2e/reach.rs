@@ -1,0 +1,21 @@
+//! Getting past validation, to every kind of entry point.
+
+use mcpgate_model::EntryKind;
+
+use crate::support::{Project, Scan};
+
+fn proves(name: &str) -> Scan {
+    Project::on_sdk(name).scan("--install").proves_marks_in(name, "server.py").is_complete()
+}
+
+#[test]
+fn fifteen_tools_that_need_valid_siblings_are_all_proven() {
+    assert_eq!(proves("servers/fifteen.py").server().tools.len(), 15);
+}
+
+#[test]
+fn values_come_from_schemas_source_replies_and_errors() {
+    let scan = proves("servers/reach.py");
+    let kind = |name: &str| scan.proof(name).calls[0].kind;
+    assert_eq!([kind("label_page"), kind("review")], [EntryKind::Resource, EntryKind::Prompt]);
+}
