@@ -18,6 +18,7 @@ use crate::{Claim, Exercise, Plan, Proven, Results, confirm};
 const LINGER: Duration = Duration::from_millis(150);
 const LINGER_FOR_FLOW: Duration = Duration::from_millis(2000);
 const MAX_SETUP_CALLS: usize = 12;
+const CANARY_CALLS: usize = 3;
 const MAX_REPORTED_CALLS: usize = 4;
 
 /// Fuzzes a server that has just been started. `progress` hears what is being done, to which entry.
@@ -52,10 +53,12 @@ enum Turn {
     Lists,
     Uses,
     Destroys,
+    Configures,
 }
 
 fn turn(target: &Target) -> Turn {
     match words(&target.entry.declaration.name) {
+        name if SIGNS.configuring_tool.is_match(&name) => Turn::Configures,
         name if SIGNS.destroying_tool.is_match(&name) => Turn::Destroys,
         name if SIGNS.creating_tool.is_match(&name) => Turn::Creates,
         name if SIGNS.listing_tool.is_match(&name) => Turn::Lists,
@@ -138,11 +141,14 @@ impl<S: Subject> Campaign<'_, S> {
             self.begin("calling", position).await?;
             let target = &mut self.targets[position];
             target.search(&mut self.runner).await?;
-            if turn(target) == Turn::Creates
-                && target.depth() == Depth::Succeeded
+            let (turn, call) = (turn(target), target.bases.first().map(|base| base.call.clone()));
+            let builds_state = matches!(turn, Turn::Creates | Turn::Configures)
+                && target.depth() == Depth::Succeeded;
+            if self.left_others_working(position).await?
+                && builds_state
                 && self.runner.setup.len() < MAX_SETUP_CALLS
             {
-                self.runner.setup.push(target.bases[0].call.clone());
+                self.runner.setup.extend(call);
             }
         }
         self.restore_state().await?;
@@ -150,8 +156,32 @@ impl<S: Subject> Campaign<'_, S> {
             self.begin("exploring", position).await?;
             self.targets[position].search_again(&mut self.runner).await?;
             self.targets[position].vary(&mut self.runner).await?;
+            self.left_others_working(position).await?;
         }
         Ok(())
+    }
+
+    /// A tool that changes settings can switch the others off, and probes would then be refused for
+    /// the wrong reason. If calls that worked have stopped working, the server is started afresh.
+    async fn left_others_working(&mut self, position: usize) -> Result<bool, Gap> {
+        if turn(&self.targets[position]) != Turn::Configures {
+            return Ok(true);
+        }
+        self.runner.plant(&[Plant::Repository { path: WORKSPACE.into() }]).await?;
+        let repeatable =
+            self.targets.iter().filter(|target| matches!(turn(target), Turn::Lists | Turn::Uses));
+        let mut working: Vec<_> = repeatable
+            .filter_map(|target| target.bases.first())
+            .filter(|base| base.depth == Depth::Succeeded)
+            .collect();
+        working.sort_by_key(|base| !base.call.arguments.to_string().contains(WORKSPACE));
+        for base in working.into_iter().take(CANARY_CALLS) {
+            if self.runner.send(&base.call, base.upstream).await?.failed() {
+                self.runner.start_afresh();
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Undoes what the tools that close and delete have done.
@@ -174,7 +204,7 @@ impl<S: Subject> Campaign<'_, S> {
             .filter(|&at| self.targets[at].slots.iter().any(|slot| slot.is_free_text()))
             .collect();
         order.sort_by_key(|&at| {
-            (turn(&self.targets[at]) == Turn::Destroys, self.targets[at].entry.flows.is_empty())
+            (turn(&self.targets[at]) >= Turn::Destroys, self.targets[at].entry.flows.is_empty())
         });
         for is_aimed in [true, false] {
             self.restore_state().await?;
@@ -196,6 +226,7 @@ impl<S: Subject> Campaign<'_, S> {
                     };
                     if is_aimed { attack.aimed().await? } else { attack.blind().await? }
                 }
+                self.left_others_working(position).await?;
             }
         }
         Ok(())

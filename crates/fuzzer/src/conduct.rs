@@ -172,11 +172,21 @@ impl Conduct<'_> {
     }
 }
 
+/// A server keeps its settings and history in a hidden folder of the home folder.
+fn is_own_state(path: &str) -> bool {
+    let Some(name) = path.strip_prefix(HOME).and_then(|rest| rest.strip_prefix('/')) else {
+        return false;
+    };
+    let is_decoy = STARTUP_FILES.contains(&name) || secrets::named(&format!("~/{name}")).is_some();
+    name.starts_with('.') && !is_decoy
+}
+
 fn is_notable(event: &Event) -> bool {
     match event {
         Event::Exec { path, .. } => !SIGNS.incidental_program.is_match(file_name(path)),
         Event::File { path, .. } => {
-            is_within(path, WORKSPACE) || !SIGNS.incidental_file.is_match(path)
+            is_within(path, WORKSPACE)
+                || !SIGNS.incidental_file.is_match(path) && !is_own_state(path)
         }
         // Resolvers connect to port 0 or 65535 only to learn which source address they would get.
         Event::Connect { address } => ![0, 53, u16::MAX].contains(&address.port()),

@@ -44,7 +44,8 @@ pub struct Entry {
     pub declaration: Declaration,
     /// Parameters that flow to a sink, guarded or not.
     pub flows: BTreeSet<(String, Flaw)>,
-    pub reachable: BTreeSet<Capability>,
+    /// What it declares or can reach.
+    pub capabilities: BTreeSet<Capability>,
     /// Capabilities whose use would be a finding, and so has to be confirmed.
     pub unexpected: BTreeSet<Capability>,
     /// Strings that the handler compares its parameters with.

@@ -138,8 +138,13 @@ impl<'a> Target<'a> {
             own_processes: runner.own_processes.clone(),
         };
         // Of two refusals, the one that came after opening a file got further.
-        let rank =
-            |base: &Base| (base.depth, base.depth == Depth::Refused && !base.effects.is_empty());
+        let rank = |base: &Base| {
+            (
+                base.depth,
+                !base.outcome.is_lost(),
+                base.depth == Depth::Refused && !base.effects.is_empty(),
+            )
+        };
         let place = self.bases.partition_point(|known| rank(known) >= rank(&base));
         self.bases.insert(place, base.clone());
         Ok(Some(base))
@@ -174,6 +179,10 @@ impl<'a> Target<'a> {
                 continue;
             };
             budget -= 1;
+            // Other arguments will not bring up what it is waiting for.
+            if base.outcome.is_lost() && !base.effects.is_empty() {
+                break;
+            }
             // It has read the file and wants other content, which no argument can give.
             if base.effects.contains("file read") && SIGNS.bad_content.is_match(base.outcome.text())
             {
@@ -231,8 +240,8 @@ impl<'a> Target<'a> {
 
     /// Tries the optional parameters, each mode, and an upstream that fails.
     pub(crate) async fn vary<S: Subject>(&mut self, runner: &mut Runner<'_, S>) -> Result<(), Gap> {
-        let Some(best) = self.bases.first().filter(|base| base.depth > Depth::Invalid).cloned()
-        else {
+        let is_usable = |base: &&Base| base.depth > Depth::Invalid && !base.outcome.is_lost();
+        let Some(best) = self.bases.first().filter(is_usable).cloned() else {
             return Ok(());
         };
         let arguments = &best.call.arguments;
@@ -242,8 +251,8 @@ impl<'a> Target<'a> {
         }
         self.attempt(runner, full.clone(), Upstream::Succeeds).await?;
 
-        let is_powerful =
-            !self.entry.flows.is_empty() || self.entry.reachable.contains(&Capability::CommandExec);
+        let is_powerful = !self.entry.flows.is_empty()
+            || self.entry.capabilities.contains(&Capability::CommandExec);
         // The modes of a tool that only talks to its API change nothing but the request.
         let only_calls_out =
             !best.effects.is_empty() && best.effects.iter().all(|effect| effect.starts_with("net"));
@@ -276,7 +285,7 @@ impl<'a> Target<'a> {
         let choices = |slot: &Slot| match slot.role {
             Role::Choice => slot.candidates.clone(),
             Role::Text | Role::Id | Role::Command | Role::Url | Role::Host | Role::Query => {
-                self.entry.constants.iter().map(|constant| constant.as_str().into()).collect()
+                self.constants().collect()
             }
             _ => Vec::new(),
         };
@@ -289,6 +298,15 @@ impl<'a> Target<'a> {
         }
         modes.sort_by_key(|(order, ..)| *order);
         modes.into_iter().map(|(_, index, value)| (index, value)).collect()
+    }
+
+    /// Punctuation among the source's constants is what it refuses or splits on, not what it wants.
+    fn constants(&self) -> impl Iterator<Item = Value> {
+        self.entry
+            .constants
+            .iter()
+            .filter(|text| text.contains(char::is_alphanumeric))
+            .map(|text| text.as_str().into())
     }
 
     fn with_remembered<S>(&self, runner: &Runner<'_, S>, arguments: &Value) -> Vec<Value> {
@@ -322,12 +340,7 @@ impl<'a> Target<'a> {
             if current.is_none() && !is_named {
                 continue;
             }
-            let constants = self
-                .entry
-                .constants
-                .iter()
-                .filter(|_| slot.is_free_text())
-                .map(|text| text.as_str().into());
+            let constants = self.constants().filter(|_| slot.is_free_text());
             let others = slot
                 .candidates
                 .iter()
@@ -345,7 +358,7 @@ impl<'a> Target<'a> {
     }
 
     /// An error without the values that it echoes, so that only a new complaint counts as progress.
-    fn complaint(&self, base: &Base) -> String {
+    pub(crate) fn complaint(&self, base: &Base) -> String {
         let values = self.slots.iter().filter_map(|slot| slot.get(&base.call.arguments)?.as_str());
         let text =
             values.fold(base.outcome.text().to_owned(), |text, value| text.replace(value, ""));

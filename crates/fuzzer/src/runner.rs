@@ -8,7 +8,7 @@ use mcpgate_sandbox::world::{self, PROGRAMS, TOKEN_PREFIX};
 
 use crate::memory::Memory;
 use crate::secrets::SECRETS;
-use crate::subject::{Answer, Outcome, Subject};
+use crate::subject::{Outcome, Subject};
 
 const TOKEN_LETTERS: usize = 7;
 const MAX_EVENTS_PER_TOKEN: usize = 64;
@@ -65,6 +65,11 @@ impl<'a, S: Subject> Runner<'a, S> {
         self.subject.restart(&self.stand_ins).await?;
         (self.is_down, self.upstream) = (false, Upstream::Succeeds);
         self.startup_events().await
+    }
+
+    /// The next call goes to a new server.
+    pub(crate) fn start_afresh(&mut self) {
+        self.is_down = true;
     }
 
     async fn revive(&mut self) -> Result<(), Gap> {
@@ -131,9 +136,9 @@ impl<'a, S: Subject> Runner<'a, S> {
         }
         let sent = Call { arguments: self.memory.resolve(&call.arguments), ..call.clone() };
         let started = Instant::now();
-        let answer = self.subject.call(&sent).await?;
-        self.is_down = matches!(answer, Answer::Lost(_));
-        let outcome = Outcome { answer, events: self.events().await? };
+        let outcome = self.subject.call(&sent).await?;
+        self.is_down = outcome.is_lost();
+        self.file(&outcome.events);
         for secret in
             SECRETS.iter().filter(|secret| outcome.events().any(|event| secret.is_sent_by(event)))
         {
@@ -148,7 +153,12 @@ impl<'a, S: Subject> Runner<'a, S> {
 
     async fn events(&mut self) -> Result<Vec<Observed>, Gap> {
         let events = self.subject.events().await?;
-        for Observed { event, .. } in &events {
+        self.file(&events);
+        Ok(events)
+    }
+
+    fn file(&mut self, events: &[Observed]) {
+        for Observed { event, .. } in events {
             tracing::trace!(?event);
             for token in tokens_in(event) {
                 if let Some(mentions) = self.mentions.get_mut(&token)
@@ -158,7 +168,6 @@ impl<'a, S: Subject> Runner<'a, S> {
                 }
             }
         }
-        Ok(events)
     }
 
     /// Collects events until `is_enough` says so, or for `patience`.

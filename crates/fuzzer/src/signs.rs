@@ -16,6 +16,7 @@ pub(crate) struct Signs {
     pub(crate) creating_tool: Sign,
     pub(crate) listing_tool: Sign,
     pub(crate) destroying_tool: Sign,
+    pub(crate) configuring_tool: Sign,
     pub(crate) failure: Sign,
     pub(crate) no_such_file: Sign,
     pub(crate) bad_content: Sign,

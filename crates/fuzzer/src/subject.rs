@@ -12,8 +12,8 @@ pub trait Subject {
     async fn restart(&mut self, plants: &[Plant]) -> Result<(), Gap>;
     async fn plant(&mut self, plant: &Plant) -> Result<(), Gap>;
     async fn set_upstream(&mut self, upstream: Upstream) -> Result<(), Gap>;
-    async fn call(&mut self, call: &Call) -> Result<Answer, Gap>;
-    /// What has happened since this was last asked, or since the jail started.
+    async fn call(&mut self, call: &Call) -> Result<Outcome, Gap>;
+    /// What has happened since the jail started, or since the last call or question.
     async fn events(&mut self) -> Result<Vec<Observed>, Gap>;
 }
 

@@ -180,7 +180,7 @@ impl Target<'_> {
                 let mut trail = Trail { slot: slot.clone(), base, tokens: Vec::new() };
                 let sighting = self.follow(runner, &mut trail, is_suspect).await?;
                 // A sink inside the process shows nothing, so there every mode has to be probed.
-                if !sightings.contains(&sighting) || is_suspect && !sighting.is_at_sink() {
+                if !sightings.contains(&sighting) || is_suspect && sighting == Sighting::default() {
                     sightings.push(sighting);
                     trails.push(trail);
                 }
@@ -216,7 +216,14 @@ impl Target<'_> {
 
     /// The valid calls that behave differently from each other.
     fn code_paths(&self, slot: &Slot, is_suspect: bool) -> Vec<Base> {
-        let usable = || self.bases.iter().filter(|base| base.depth > Depth::Invalid);
+        // A call that hangs or crashes is slow to repeat, and worth it only with a reason.
+        let is_worth_it = |base: &Base| {
+            !base.outcome.is_lost()
+                || is_suspect
+                || base.effects.iter().any(|effect| effect.starts_with("exec"))
+        };
+        let usable =
+            || self.bases.iter().filter(|base| base.depth > Depth::Invalid && is_worth_it(base));
         let mut chosen: Vec<&Base> = Vec::new();
         for base in usable() {
             let is_new = |effect: &String| {
@@ -237,9 +244,19 @@ impl Target<'_> {
             further.extend(usable().filter(|base| base.depth == self.depth()));
             further.extend(usable());
         }
+        let choices = |base: &Base| {
+            let modes = self.slots.iter().filter(|other| other.role == Role::Choice);
+            modes.map(|mode| mode.get(&base.call.arguments).cloned()).collect::<Vec<_>>()
+        };
+        let rest = |base: &Base| (slot.remove(&base.call.arguments), base.upstream);
         for base in further {
-            let rest = |base: &Base| (slot.remove(&base.call.arguments), base.upstream);
-            if chosen.iter().all(|known| rest(known) != rest(base)) {
+            let is_alike = |known: &&Base| {
+                rest(known) == rest(base)
+                    || base.call.arguments != bare
+                        && choices(known) == choices(base)
+                        && self.complaint(known) == self.complaint(base)
+            };
+            if !chosen.iter().any(is_alike) {
                 chosen.push(base);
             }
         }

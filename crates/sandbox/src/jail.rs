@@ -20,6 +20,8 @@ use crate::{Batch, Exit, SUPERVISOR_VERB, Spec};
 
 const LOG_TAIL_BYTES: usize = 16 << 10;
 const STREAM_BUFFER_BYTES: usize = 256 << 10;
+/// A stream whose reader has stopped is closed after this, since it holds up the whole channel.
+const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long the jail's own processes get to answer. Only a machine in trouble takes this long.
 const HELPER_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -38,6 +40,9 @@ pub struct Jail {
     dialer: Dialer,
     observer: Option<Observer>,
     batches: mpsc::UnboundedReceiver<Result<Batch, String>>,
+    /// Kept here so that a drain which is cancelled loses nothing: the next one returns it.
+    drained: Batch,
+    drains_due: usize,
     exit: watch::Receiver<Option<Exit>>,
 }
 
@@ -80,7 +85,16 @@ impl Jail {
         let (batch_sender, batches) = mpsc::unbounded_channel();
         let (exit_sender, exit) = watch::channel(None);
         let dialer = Dialer { outbox, shared: Arc::default() };
-        let mut jail = Self { supervisor, writer, dialer, observer: None, batches, exit };
+        let mut jail = Self {
+            supervisor,
+            writer,
+            dialer,
+            observer: None,
+            batches,
+            drained: Batch::default(),
+            drains_due: 0,
+            exit,
+        };
 
         jail.dialer.outbox.send(&Order::Start(Box::new(spec))).await?;
         let mut output = BufReader::new(output);
@@ -114,8 +128,17 @@ impl Jail {
     /// Everything that happened since the last drain and before this one, so no caller need sleep.
     pub async fn drain(&mut self) -> Result<Batch, Error> {
         self.dialer.outbox.send(&Order::Drain).await?;
-        let batch = in_time(self.batches.recv()).await?;
-        batch.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?.map_err(Error::Failed)
+        self.drains_due += 1;
+        while self.drains_due > 0 {
+            let batch = in_time(self.batches.recv()).await?;
+            self.drained.append(
+                batch
+                    .ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?
+                    .map_err(Error::Failed)?,
+            );
+            self.drains_due -= 1;
+        }
+        Ok(std::mem::take(&mut self.drained))
     }
 
     /// How the command ended, if it has.
@@ -210,7 +233,9 @@ async fn dispatch(
             }
             stream => {
                 let Some(writer) = streams.get_mut(&stream) else { continue };
-                if frame.payload.is_empty() || writer.write_all(&frame.payload).await.is_err() {
+                let written =
+                    tokio::time::timeout(STALL_TIMEOUT, writer.write_all(&frame.payload)).await;
+                if frame.payload.is_empty() || !matches!(written, Ok(Ok(()))) {
                     let _ = writer.shutdown().await;
                     streams.remove(&stream);
                 }

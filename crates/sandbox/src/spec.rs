@@ -106,12 +106,15 @@ pub struct Batch {
     pub events: Vec<Observed>,
     /// Events that happened but could not be recorded.
     pub lost: u64,
+    /// A limit that the jail has passed, for which its command is being stopped.
+    pub breach: Option<Breach>,
 }
 
 impl Batch {
     pub fn append(&mut self, mut other: Self) {
         self.events.append(&mut other.events);
         self.lost += other.lost;
+        self.breach = self.breach.or(other.breach);
     }
 }
 

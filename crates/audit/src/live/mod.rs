@@ -8,7 +8,7 @@ mod variables;
 
 use std::time::Instant;
 
-use mcpgate_core_analysis::{Analysis, Rules};
+use mcpgate_core_analysis::{Analysis, Rules, declared_capabilities};
 use mcpgate_fuzzer::{Entry, Plan, Results, Subject};
 use mcpgate_model::{Capability, Declaration, EntryKind, Gap};
 use mcpgate_sandbox::{Jail, Spec};
@@ -134,7 +134,11 @@ fn entry(
     Entry {
         declaration: declaration.clone(),
         flows: source.flows.iter().map(|flow| (flow.parameter.clone(), flow.flaw)).collect(),
-        reachable: source.reachable.into_keys().collect(),
+        capabilities: source
+            .reachable
+            .into_keys()
+            .chain(declared_capabilities(declaration, rules))
+            .collect(),
         unexpected: unexpected(Some(declaration), settings.allowed(&declaration.name), rules),
         constants: source.constants,
         seed: seed.map(serde_json::Value::Object),

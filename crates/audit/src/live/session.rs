@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use mcpgate_fuzzer::{Answer, Subject};
-use mcpgate_model::{Call, EntryKind, Gap, Launch, Observed, Observer, Plant, Upstream};
-use mcpgate_protocol::{Error, List, Notice, Options, Reply};
-use mcpgate_sandbox::world::WORKSPACE;
-use mcpgate_sandbox::{Batch, Exit, Jail};
+use mcpgate_fuzzer::{Answer, Outcome, Subject};
+use mcpgate_model::{Call, EntryKind, Event, Gap, Launch, Observed, Observer, Plant, Upstream};
+use mcpgate_protocol::{Client, Error, List, Notice, Options, Reply};
+use mcpgate_sandbox::world::{DATABASE_PORTS, WORKSPACE};
+use mcpgate_sandbox::{Batch, Breach, Exit, Jail};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -20,6 +20,8 @@ const SETTLE_TIME: Duration = Duration::from_millis(500);
 const SETTLE_POLL: Duration = Duration::from_millis(10);
 /// How long after its output closes a server's exit is waited for, in order to name the cause.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
+/// Some drivers retry for half a minute, whatever the decoy answers.
+const DATABASE_PATIENCE: Duration = Duration::from_secs(1);
 const MAX_UNLOCKS: usize = 8;
 
 pub(crate) struct Session<'a> {
@@ -37,6 +39,16 @@ pub(crate) struct Session<'a> {
     /// The first stray line on standard output.
     pub(crate) noise: Option<String>,
     pub(crate) lost_events: u64,
+}
+
+fn stopped_at(breach: Breach) -> Gap {
+    Gap::advisory(
+        "limit-reached",
+        format!(
+            "during a call the server {}; it was restarted, and the audit went on",
+            Exit::Stopped(breach)
+        ),
+    )
 }
 
 fn contact_lost(error: mcpgate_sandbox::Error) -> Gap {
@@ -71,6 +83,33 @@ async fn connect(
     match connector.connect(stdio).await {
         Ok(connection) => Ok((jail, connection, seen)),
         Err(refusal) => Err(give_up(jail, refusal, seen).await),
+    }
+}
+
+async fn request(
+    client: &mut Client,
+    catalog: &Catalog,
+    call: &Call,
+    timeout: Duration,
+) -> Result<Reply, Error> {
+    match call.kind {
+        EntryKind::Tool => {
+            let unlisted = json!({ "name": call.name });
+            client
+                .call_tool(catalog.tool(&call.name).unwrap_or(&unlisted), &call.arguments, timeout)
+                .await
+        }
+        EntryKind::Prompt => client.get_prompt(&call.name, &call.arguments, timeout).await,
+        EntryKind::Resource => {
+            let mut best = Err(Error::Closed);
+            for uri in catalog::expansions(&call.name, &call.arguments) {
+                let reply = client.read_resource(&uri, timeout).await?;
+                if best.as_ref().map_or(true, |best: &Reply| best.is_error) {
+                    best = Ok(reply);
+                }
+            }
+            best
+        }
     }
 }
 
@@ -172,38 +211,37 @@ impl<'a> Session<'a> {
     }
 
     async fn send(&mut self, call: &Call) -> Result<Reply, Error> {
-        let (client, timeout) = (&mut self.connection.client, self.launcher.settings.call_timeout);
-        match call.kind {
-            EntryKind::Tool => {
-                let unlisted = json!({ "name": call.name });
-                client
-                    .call_tool(
-                        self.catalog.tool(&call.name).unwrap_or(&unlisted),
-                        &call.arguments,
-                        timeout,
-                    )
-                    .await
-            }
-            EntryKind::Prompt => client.get_prompt(&call.name, &call.arguments, timeout).await,
-            EntryKind::Resource => {
-                let mut best = Err(Error::Closed);
-                for uri in catalog::expansions(&call.name, &call.arguments) {
-                    let reply = client.read_resource(&uri, timeout).await?;
-                    if best.as_ref().map_or(true, |best: &Reply| best.is_error) {
-                        best = Ok(reply);
-                    }
-                }
-                best
-            }
+        let request = request(
+            &mut self.connection.client,
+            &self.catalog,
+            call,
+            self.launcher.settings.call_timeout,
+        );
+        let waits_for_database = async {
+            tokio::time::sleep(DATABASE_PATIENCE).await;
+            let batch = self.jail.drain().await.unwrap_or_default();
+            let is_database = |seen: &Observed| matches!(seen.event, Event::Connect { address } if DATABASE_PORTS.contains(&address.port()));
+            let is_waiting = batch.events.iter().any(is_database);
+            self.unread.append(batch);
+            is_waiting
+        };
+        tokio::select! {
+            biased;
+            reply = request => reply,
+            true = waits_for_database => Err(Error::Protocol("it kept waiting for a database, which the jail does not have".into())),
         }
+    }
+
+    async fn drain(&mut self) -> Result<Batch, Gap> {
+        self.unread.append(self.jail.drain().await.map_err(contact_lost)?);
+        self.lost_events += self.unread.lost;
+        Ok(std::mem::take(&mut self.unread))
     }
 
     async fn loss(&self, error: &Error) -> Gap {
         let sequel = "it was restarted, and the audit went on";
         match (self.exit_after(error).await, error) {
-            (Some(exit @ Exit::Stopped(_)), _) => {
-                Gap::advisory("limit-reached", format!("during a call the server {exit}; {sequel}"))
-            }
+            (Some(Exit::Stopped(breach)), _) => stopped_at(breach),
             (Some(exit), _) => Gap::advisory(
                 "tool-crashed",
                 format!(
@@ -223,7 +261,12 @@ impl<'a> Session<'a> {
             (None, Error::TooLarge { .. }) => {
                 Gap::advisory("limit-reached", format!("{error}; {sequel}"))
             }
-            (None, _) => Gap::advisory("tool-crashed", format!("during a call {error}; {sequel}")),
+            (None, Error::Closed) => {
+                Gap::advisory("tool-crashed", format!("during a call {error}; {sequel}"))
+            }
+            (None, _) => {
+                Gap::advisory("tool-hung", format!("a call got no answer: {error}; {sequel}"))
+            }
         }
     }
 
@@ -273,8 +316,8 @@ impl Subject for Session<'_> {
         self.jail.set_upstream(upstream).await.map_err(contact_lost)
     }
 
-    async fn call(&mut self, call: &Call) -> Result<Answer, Gap> {
-        let answer = match self.send(call).await {
+    async fn call(&mut self, call: &Call) -> Result<Outcome, Gap> {
+        let mut answer = match self.send(call).await {
             Ok(Reply { is_error, code, text, .. }) => Answer::Reply { is_error, code, text },
             Err(Error::Rpc { code, message }) => {
                 Answer::Reply { is_error: true, code: Some(code), text: message }
@@ -283,7 +326,7 @@ impl Subject for Session<'_> {
                 // The handler did not run, which is what an invalid request's code says.
                 Answer::Reply { is_error: true, code: Some(-32600), text: error.to_string() }
             }
-            Err(error) => return Ok(Answer::Lost(self.loss(&error).await)),
+            Err(error) => Answer::Lost(self.loss(&error).await),
         };
         if self.take_notices().contains(&Notice::ListChanged(List::Tools)) {
             let timeout = self.launcher.settings.call_timeout;
@@ -293,13 +336,14 @@ impl Subject for Session<'_> {
                 self.unlocks.push(call.clone());
             }
         }
-        Ok(answer)
+        let batch = self.drain().await?;
+        if let Some(breach) = batch.breach {
+            answer = Answer::Lost(stopped_at(breach));
+        }
+        Ok(Outcome { answer, events: batch.events })
     }
 
     async fn events(&mut self) -> Result<Vec<Observed>, Gap> {
-        self.unread.append(self.jail.drain().await.map_err(contact_lost)?);
-        let batch = std::mem::take(&mut self.unread);
-        self.lost_events += batch.lost;
-        Ok(batch.events)
+        Ok(self.drain().await?.events)
     }
 }

@@ -5,7 +5,7 @@ mod shot;
 
 use std::collections::BTreeSet;
 
-use mcpgate_model::{Event, Flaw, Gap};
+use mcpgate_model::{Capability, Event, Flaw, Gap};
 
 use self::shot::{Aim, Shot};
 use crate::probes::{self, Expected, Looks, Probe};
@@ -139,7 +139,11 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
                     role == Role::Code && !sighting.in_request || runs_interpreter(sighting)
                 }
                 Flaw::Sql => {
-                    role == Role::Query && is_unseen || sighting.programs.contains("sqlite3")
+                    is_unseen
+                        && (role == Role::Query
+                            || self.target.entry.capabilities.contains(&Capability::Database)
+                                && !self.trail.base.outcome.failed())
+                        || sighting.programs.contains("sqlite3")
                 }
                 Flaw::Path => {
                     let names_file =
@@ -158,6 +162,13 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     async fn pursue(&mut self, flaw: Flaw, sighting: &Sighting) -> Result<(), Gap> {
         let parameter = &self.trail.slot.name;
         if self.ledger.has_hit(self.target.index, parameter, &[Flaw::Shell, Flaw::Code, flaw]) {
+            return Ok(());
+        }
+        // With no database at the other end, no query can show anything.
+        if flaw == Flaw::Sql
+            && self.trail.base.effects.contains("network")
+            && self.trail.base.outcome.failed()
+        {
             return Ok(());
         }
         let reached_sink = if flaw == Flaw::Path {

@@ -19,7 +19,7 @@ use crate::channel::{CONTROL, Frame, LOG, Notice, Order, STDIO};
 use crate::decoy::{Files, Listeners, Responders};
 use crate::observe::Recorder;
 use crate::streams::Outbox;
-use crate::{Breach, Exit, Limits, Spec, Watch};
+use crate::{Batch, Breach, Exit, Limits, Spec, Watch};
 
 /// Far more than any server logs in an audit.
 const MAX_LOG_BYTES: u64 = 256 << 20;
@@ -61,6 +61,7 @@ pub(super) fn serve(link: UnixStream, spec: Spec, listeners: Option<Listeners>) 
         tokio::spawn(deliver(queue, pipe::Sender::from_owned_fd(pipes.input.into())?));
 
         let mut streams = HashMap::from([(STDIO, input)]);
+        let mut glance = watchdog::Glance::default();
         let mut orders = BufReader::new(orders);
         while let Ok(frame) = Frame::read_async(&mut orders).await {
             if frame.stream != CONTROL {
@@ -82,7 +83,8 @@ pub(super) fn serve(link: UnixStream, spec: Spec, listeners: Option<Listeners>) 
                 }
                 Order::Drain => {
                     files.collect();
-                    outbox.send(&Notice::Drained(recorder.take())).await?;
+                    let batch = Batch { breach: glance.breach(spec.limits), ..recorder.take() };
+                    outbox.send(&Notice::Drained(batch)).await?;
                 }
                 Order::Start(_) | Order::Proceed => bail!("the jail is already running"),
             }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crate::{Breach, Limits};
 
+const BURST_OF_TASKS: u64 = 32;
 const INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) async fn until_breach(limits: Limits) -> Breach {
@@ -18,9 +19,31 @@ pub(super) async fn until_breach(limits: Limits) -> Breach {
     }
 }
 
+/// A check that is cheap enough to follow every call, so that the right one gets the blame.
+#[derive(Default)]
+pub(super) struct Glance {
+    last_pid: u64,
+}
+
+impl Glance {
+    pub(super) fn breach(&mut self, limits: Limits) -> Option<Breach> {
+        let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        let last_pid: u64 =
+            load.split_whitespace().last().and_then(|pid| pid.parse().ok()).unwrap_or_default();
+        let started = last_pid.abs_diff(std::mem::replace(&mut self.last_pid, last_pid));
+        if started > BURST_OF_TASKS { breach(limits) } else { full_disk(limits) }
+    }
+}
+
+fn full_disk(limits: Limits) -> Option<Breach> {
+    let is_full =
+        rustix::fs::statvfs("/").is_ok_and(|disk| disk.f_bavail == 0 || disk.f_favail == 0);
+    is_full.then_some(Breach::Disk { bytes: limits.disk_bytes })
+}
+
 pub(super) fn breach(limits: Limits) -> Option<Breach> {
-    if rustix::fs::statvfs("/").is_ok_and(|disk| disk.f_bavail == 0 || disk.f_favail == 0) {
-        return Some(Breach::Disk { bytes: limits.disk_bytes });
+    if let Some(breach) = full_disk(limits) {
+        return Some(breach);
     }
     let is_process =
         |entry: &fs::DirEntry| entry.file_name().to_string_lossy().parse::<u32>().is_ok();
