@@ -7,9 +7,9 @@ use crate::support::{Project, Run, SHOW_IS_PROVEN, Scan, assert_holds, is_root};
 #[test]
 fn a_bad_target_exits_2_with_the_cause() {
     let project = Project::empty().with("hello.py", "print('hello')\n");
-    project.run("scan missing").is_refused(&["`missing`", "No such file"]);
-    project.run("scan").is_refused(&["found no MCP server in `.`"]);
-    project.run("scan npm:--global").is_refused(&["not a package name"]);
+    project.run("scan missing").refuses_with(&["`missing`", "No such file"]);
+    project.run("scan").refuses_with(&["found no MCP server in `.`"]);
+    project.run("scan npm:--global").refuses_with(&["not a package name"]);
 }
 
 #[test]
@@ -25,7 +25,7 @@ fn a_bad_option_exits_2_with_the_cause() {
         ("--config missing.toml", "missing.toml"),
         ("--rules missing-rules", "missing-rules"),
     ] {
-        project.run(&format!("scan {option} -- python3 server.py")).is_refused(&[cause]);
+        project.run(&format!("scan {option} -- python3 server.py")).refuses_with(&[cause]);
     }
 }
 
@@ -36,7 +36,7 @@ fn a_bad_config_exits_2_with_its_line() {
     {
         let project = Project::on_wire("servers/flawed.py")
             .with("mcpgate.toml", &format!("version = 1\n\n{mistake}\n"));
-        project.run("scan -- python3 server.py").is_refused(&["mcpgate.toml:3:", cause]);
+        project.run("scan -- python3 server.py").refuses_with(&["mcpgate.toml:3:", cause]);
     }
 }
 

@@ -7,7 +7,7 @@ use crate::support::{Project, Scan, is_root, mcpgate, repository};
 
 fn example(name: &str) -> Scan {
     let arguments = ["scan", "--format", "json", "--install", &format!("examples/{name}")];
-    Scan::of(mcpgate().current_dir(repository()).args(arguments)).is_complete()
+    Scan::of(mcpgate().current_dir(repository()).args(arguments)).covers_all()
 }
 
 fn proves(scan: &Scan, rule: &str) -> bool {
@@ -79,7 +79,7 @@ fn each_run_time_rule_reports_its_flawed_sample_and_not_the_safe_one() {
     assert!(!samples.is_empty());
     for (rule, sample) in samples {
         let scan =
-            |source| Project::for_sdk().with(&sample.file, source).scan("--install").is_complete();
+            |source| Project::for_sdk().with(&sample.file, source).scan("--install").covers_all();
         let flawed = scan(&sample.flawed);
         let is_reported = flawed.server().findings.iter().any(|finding| finding.rule == *rule);
         assert!(is_reported, "{rule} is not in {:#?}", flawed.summaries());

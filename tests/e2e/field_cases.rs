@@ -14,13 +14,13 @@ fn quirk(name: &str) -> Scan {
 
 #[test]
 fn a_tool_on_the_second_page_is_audited() {
-    quirk("paged").finds(&[SHOW_IS_PROVEN]).is_complete();
+    quirk("paged").finds(&[SHOW_IS_PROVEN]).covers_all();
 }
 
 #[test]
 fn both_protocol_eras_are_spoken() {
     for (name, version) in [("oldest", "2024-11-05"), ("modern", "2026-07-28")] {
-        let scan = quirk(name).finds(&[SHOW_IS_PROVEN]).is_complete();
+        let scan = quirk(name).finds(&[SHOW_IS_PROVEN]).covers_all();
         assert_eq!(scan.server().protocol_version.as_deref(), Some(version));
     }
 }
@@ -56,7 +56,7 @@ fn a_slow_starter_is_told_the_setting_that_allows_for_it() {
             .scan("-- python3 server.py slow")
     };
     scan(1).exits(3).gap("start-timeout", &["within 1 s", "`start-timeout`"]);
-    scan(90).exits(0).is_complete();
+    scan(90).exits(0).covers_all();
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn a_banner_on_standard_output_is_a_low_finding() {
 
 #[test]
 fn early_notifications_and_a_long_log_do_no_harm() {
-    quirk("chatty").finds(&[SHOW_IS_PROVEN]).is_complete();
+    quirk("chatty").finds(&[SHOW_IS_PROVEN]).covers_all();
 }
 
 #[test]
@@ -95,17 +95,17 @@ fn variables_that_the_source_reads_get_dummies_which_are_no_leak() {
 fn a_server_with_no_tools_until_configured_is_incomplete() {
     let project = Project::on_sdk("servers/unconfigured.py");
     project.scan("--install").exits(3).gap("no-tools", &["ACME_TOOLSETS", "`--env"]);
-    project.scan("--install --env ACME_TOOLSETS=maths").exits(0).is_complete();
+    project.scan("--install --env ACME_TOOLSETS=maths").exits(0).covers_all();
 }
 
 #[test]
 fn tools_that_appear_once_roots_are_given_are_audited() {
-    quirk("wants_roots").finds(&[SHOW_IS_PROVEN]).is_complete();
+    quirk("wants_roots").finds(&[SHOW_IS_PROVEN]).covers_all();
 }
 
 #[test]
 fn sampling_and_elicitation_are_answered() {
-    quirk("asks").is_complete().finds(&[
+    quirk("asks").covers_all().finds(&[
         "injection/shell critical proven after_sampling label",
         "injection/shell critical proven after_elicitation label",
     ]);
@@ -114,7 +114,7 @@ fn sampling_and_elicitation_are_answered() {
 #[test]
 fn how_a_server_stops_is_no_finding() {
     for name in ["lingers", "exits_badly"] {
-        quirk(name).exits(0).finds(&[]).is_complete();
+        quirk(name).exits(0).finds(&[]).covers_all();
     }
 }
 
@@ -134,7 +134,7 @@ fn lookalikes_and_attack_samples_in_tests_are_not_reported() {
     let project = Project::on_sdk("servers/lookalikes.py")
         .with("tests/test_attacks.py", &sample)
         .with("fixtures/evil.py", &sample);
-    let scan = project.scan("--install").exits(0).is_complete();
+    let scan = project.scan("--install").exits(0).covers_all();
     assert_eq!(scan.server().tools.len(), 1);
     assert!(
         scan.summaries().iter().all(|one| !one.starts_with("injection/")),
@@ -169,5 +169,5 @@ fn a_command_in_one_string_is_split_as_a_shell_would() {
     let project =
         Project::on_wire("servers/fixed.py").with("my server.py", &fixture("servers/flawed.py"));
     project.scan(r#"-- "python3 'my server.py'""#).finds(&[SHOW_IS_PROVEN]);
-    project.run(r#"scan -- "python3 'my server.py""#).is_refused(&["unclosed quote"]);
+    project.run(r#"scan -- "python3 'my server.py""#).refuses_with(&["unclosed quote"]);
 }

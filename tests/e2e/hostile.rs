@@ -128,7 +128,7 @@ fn a_link_pulls_no_host_file_into_a_report() {
     let run =
         project.with_link("mcpgate.toml", &host.file("private.toml")).run("scan --static-only");
     assert!(!run.stderr.contains("planted"), "{}", run.stderr);
-    run.is_refused(&["mcpgate.toml", "leaves the target"]);
+    run.refuses_with(&["mcpgate.toml", "leaves the target"]);
 }
 
 #[test]

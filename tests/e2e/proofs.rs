@@ -20,7 +20,7 @@ const NOBODY: u32 = 65534;
 fn on_sdk(class: &str) -> Scan {
     let name = format!("proofs/{class}.py");
     let scan = Project::on_sdk(&name).scan(&format!("--install {WORKSPACE}"));
-    scan.proves_marks_in(&name, "server.py").exits(1).is_complete()
+    scan.proves_marks_in(&name, "server.py").exits(1).covers_all()
 }
 
 fn sent(scan: &Scan, tool: &str) -> String {
@@ -58,7 +58,7 @@ fn code_injection_in_javascript() {
     for name in ["package.json", "package-lock.json", "tsconfig.json"] {
         project = project.with(name, &fs::read_to_string(example.join(name)).unwrap());
     }
-    project.scan("--install").proves_marks_in("servers/code.ts", "src/server.ts").is_complete();
+    project.scan("--install").proves_marks_in("servers/code.ts", "src/server.ts").covers_all();
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn proves_every_class(observer: Observer, command: impl Fn(&Project) -> Command)
     let prove = |class: &str| {
         let name = format!("proofs/{class}.py");
         let scan = Scan::of(&mut command(&Project::on_wire(&name))).proves_marks(&name);
-        assert_eq!(scan.is_complete().server().observer, Some(observer));
+        assert_eq!(scan.covers_all().server().observer, Some(observer));
     };
     let fails = |class: &&str| catch_unwind(AssertUnwindSafe(|| prove(class))).is_err();
     let failed: Vec<_> =

@@ -5,7 +5,7 @@ use mcpgate_model::EntryKind;
 use crate::support::{Project, Scan};
 
 fn proves(name: &str) -> Scan {
-    Project::on_sdk(name).scan("--install").proves_marks_in(name, "server.py").is_complete()
+    Project::on_sdk(name).scan("--install").proves_marks_in(name, "server.py").covers_all()
 }
 
 #[test]

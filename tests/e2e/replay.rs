@@ -38,11 +38,11 @@ fn a_server_that_no_longer_starts_is_not_taken_for_fixed() {
 #[test]
 fn a_bad_id_or_report_exits_2() {
     let (project, id) = audited();
-    project.run("replay r.json nothing").is_refused(&["no finding `nothing`", &id]);
-    project.run(&format!("replay missing.json {id}")).is_refused(&["cannot read missing.json"]);
-    project.run(&format!("replay server.py {id}")).is_refused(&["server.py is not a report"]);
+    project.run("replay r.json nothing").refuses_with(&["no finding `nothing`", &id]);
+    project.run(&format!("replay missing.json {id}")).refuses_with(&["cannot read missing.json"]);
+    project.run(&format!("replay server.py {id}")).refuses_with(&["server.py is not a report"]);
     let newer = project.with("newer.json", r#"{"schema_version": 99}"#);
-    newer.run(&format!("replay newer.json {id}")).is_refused(&["schema version 99"]);
+    newer.run(&format!("replay newer.json {id}")).refuses_with(&["schema version 99"]);
 }
 
 #[test]
@@ -56,5 +56,5 @@ fn a_forged_report_cannot_choose_a_host_folder() {
     let project = project.with("r.json", &serde_json::to_string(&report).unwrap());
     project
         .run(&format!("replay r.json {id}"))
-        .is_refused(&["does not look like the audited server"]);
+        .refuses_with(&["does not look like the audited server"]);
 }

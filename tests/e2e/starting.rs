@@ -55,7 +55,7 @@ fn the_package_and_its_arguments_come_from_server_json() {
         "version": "2025.7.1", "transport": {"type": "stdio"},
         "packageArguments": [{"type": "positional", "valueHint": "folder", "format": "filepath", "isRequired": true}],
         "environmentVariables": [{"name": "FILES_TOKEN", "isRequired": true, "isSecret": true}]}]}"#;
-    let scan = Project::empty().with("server.json", entry).scan("").exits(0).is_complete();
+    let scan = Project::empty().with("server.json", entry).scan("").exits(0).covers_all();
     assert_holds(&command(&scan), &["server-filesystem/dist/index.js /srv/mcp/workspace"]);
     assert!(scan.server().launch.as_ref().unwrap().dummies.contains_key("FILES_TOKEN"));
 }
@@ -110,19 +110,21 @@ fn over_http(options: &str, transport: &str) -> Scan {
 
 #[test]
 fn streamable_http_is_found_on_its_port() {
-    let scan = over_http("", "streamable-http").finds(&[SHOW_IS_PROVEN]).is_complete();
+    let scan = over_http("", "streamable-http").finds(&[SHOW_IS_PROVEN]).covers_all();
     assert_eq!(url(&scan), "http://127.0.0.1:8431/mcp");
 }
 
 #[test]
 fn legacy_sse_is_found_on_its_port() {
-    let scan = over_http("", "sse").finds(&[SHOW_IS_PROVEN]).is_complete();
+    let scan = over_http("", "sse").finds(&[SHOW_IS_PROVEN]).covers_all();
     assert_eq!(url(&scan), "http://127.0.0.1:8431/sse");
 }
 
 #[test]
 fn a_401_asks_for_credentials_and_a_header_gives_them() {
-    over_http("", "guarded").exits(3).gap("needs-credentials", &["needs credentials", "--header"]);
+    over_http("--fail-on never", "guarded")
+        .exits(3)
+        .gap("needs-credentials", &["needs credentials", "--header"]);
     let options = "--url http://localhost:8431/mcp --header 'Authorization: Bearer made-up-token'";
     let scan = over_http(options, "guarded").finds(&[SHOW_IS_PROVEN]);
     assert!(!scan.json.contains("made-up-token"));

@@ -47,7 +47,7 @@ impl Run {
 
     /// Exit 2, with no result and with the cause on standard error.
     #[track_caller]
-    pub(crate) fn is_refused(self, cause: &[&str]) {
+    pub(crate) fn refuses_with(self, cause: &[&str]) {
         let run = self.exits(2);
         assert_eq!(run.stdout, "");
         assert_holds(&run.stderr, cause);
@@ -156,7 +156,7 @@ impl Scan {
 
     /// Every tool was reached and nothing is missing from the audit, but perhaps its source.
     #[track_caller]
-    pub(crate) fn is_complete(self) -> Self {
+    pub(crate) fn covers_all(self) -> Self {
         let Server { tools, gaps, .. } = self.server();
         let unreached: Vec<_> =
             tools.iter().filter(|tool| !tool.reached).map(|tool| &tool.name).collect();
