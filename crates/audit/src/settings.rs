@@ -1,7 +1,7 @@
 //! The command line and the config, merged and checked.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcpgate_model::{Capability, Threshold};
@@ -42,11 +42,22 @@ pub(crate) struct Settings {
     pub(crate) replies: Vec<CannedReply>,
 }
 
+/// The server starts in its own folder, but people name its files from where they stand.
+fn rebase(word: &mut String, folder: &Path) {
+    let from_here =
+        std::path::absolute(&word).ok().filter(|path| word.contains('/') && path.is_file());
+    if let Some(inside) = from_here.as_ref().and_then(|path| path.strip_prefix(folder).ok())
+        && !folder.join(&word).exists()
+    {
+        *word = format!("./{}", inside.display());
+    }
+}
+
 impl Settings {
     pub(crate) fn new(request: &Request) -> Result<Self, Error> {
         let target = Target::parse(&request.target)?;
         let config = Config::load(&request.config, &target)?;
-        let words = match (&target, &request.words[..]) {
+        let mut words = match (&target, &request.words[..]) {
             (_, []) => config.command,
             (Target::Folder(folder), [line]) if !folder.join(line).exists() => {
                 shlex::split(line).ok_or_else(|| {
@@ -58,6 +69,9 @@ impl Settings {
             }
             (_, words) => words.to_vec(),
         };
+        if let (Target::Folder(folder), false) = (&target, request.words.is_empty()) {
+            words.iter_mut().for_each(|word| rebase(word, folder));
+        }
         let with: Vec<_> = config.with.into_iter().chain(request.with.iter().cloned()).collect();
         let is_npm =
             matches!(&target, Target::Package(package) if package.registry == Registry::Npm);

@@ -14,9 +14,10 @@ use crate::signs::{SIGNS, words};
 use crate::subject::Subject;
 use crate::{Claim, Exercise, Plan, Proven, Results, confirm};
 
-/// How long the last calls' effects are waited for: briefly, unless the source promises one.
-const LINGER: Duration = Duration::from_millis(150);
-const LINGER_FOR_FLOW: Duration = Duration::from_millis(2000);
+/// How long the last calls' effects are waited for, once in a run.
+const LINGER: Duration = Duration::from_millis(500);
+/// And how much longer, when the source promises an effect or the server has been late before.
+const FURTHER_LINGER: Duration = Duration::from_millis(1500);
 const MAX_SETUP_CALLS: usize = 12;
 const CANARY_CALLS: usize = 3;
 const MAX_REPORTED_CALLS: usize = 4;
@@ -89,9 +90,11 @@ impl<S: Subject> Campaign<'_, S> {
             target.entry.flows.iter().any(runs)
                 && !hits.iter().any(|hit| hit.entry == Some(target.index))
         };
-        let patience = if self.targets.iter().any(is_awaited) { LINGER_FOR_FLOW } else { LINGER };
         let mut idle = Vec::new();
-        self.runner.linger(&mut idle, patience, |_| false).await?;
+        self.runner.linger(&mut idle, LINGER, |_| false).await?;
+        if self.runner.acts_late || self.targets.iter().any(is_awaited) {
+            self.runner.linger(&mut idle, FURTHER_LINGER, |_| false).await?;
+        }
         self.candidates
             .extend(Conduct { events: &idle, reply: "", cause: None }.accusations(false));
         Ok(())
@@ -214,7 +217,7 @@ impl<S: Subject> Campaign<'_, S> {
                 if is_aimed {
                     trails[position] = target.trace(&mut self.runner).await?;
                 }
-                for trail in &trails[position] {
+                for trail in &mut trails[position] {
                     if Instant::now() > self.plan.deadline {
                         return self.begin("probing", position).await;
                     }
@@ -260,6 +263,11 @@ impl<S: Subject> Campaign<'_, S> {
         let confirmed =
             confirm::confirm(&mut self.runner, candidates, &mut self.results.proven).await;
         self.results.gaps.extend(confirmed.err());
+        for proven in &self.results.proven {
+            if let (Some(entry), Claim::Uses { capability }) = (proven.entry, &proven.claim) {
+                self.results.entries[entry].observed.insert(*capability);
+            }
+        }
         self.results
     }
 }
@@ -273,8 +281,9 @@ fn exercise(target: &Target, candidates: &mut Vec<Proven>) -> Exercise {
         for capability in conduct.capabilities(&base.own_processes).into_keys() {
             if target.entry.unexpected.contains(&capability) {
                 candidates.push(conduct.accuse_of_using(capability));
+            } else {
+                exercise.observed.insert(capability);
             }
-            exercise.observed.insert(capability);
         }
         candidates.extend(conduct.accusations(target.entry.declaration.read_only == Some(true)));
         if base.upstream == Upstream::Succeeds

@@ -11,6 +11,7 @@ use crate::{Claim, Proven, oracle};
 
 /// How long an effect may lag behind its reply. Waited for only while it is missing.
 const PATIENCE: Duration = Duration::from_millis(2500);
+const QUIET_TIME: Duration = Duration::from_millis(600);
 /// Probes tried for one claim, should the first not hold up.
 const MAX_TRIES: usize = 3;
 
@@ -82,6 +83,10 @@ pub(crate) async fn confirm<S: Subject>(
             }
             if candidate.entry.is_none() {
                 continue;
+            }
+            // A capability has no token to tell it from what is left of the call before.
+            if runner.acts_late && matches!(candidate.claim, Claim::Uses { .. }) {
+                runner.linger(&mut Vec::new(), QUIET_TIME, |_| false).await?;
             }
             if round == 1 {
                 candidate.proof.setup.splice(..0, state.iter().cloned());

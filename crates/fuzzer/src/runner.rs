@@ -28,6 +28,8 @@ pub(crate) struct Runner<'a, S> {
     pub(crate) leaks: BTreeMap<&'static str, (Call, Upstream, Vec<Observed>)>,
     /// `python` when the server was seen to load it, else `javascript`.
     pub(crate) language: &'static str,
+    /// Whether a program has been seen to start with a token after that token's call was answered.
+    pub(crate) acts_late: bool,
     is_down: bool,
     upstream: Upstream,
     mentions: HashMap<String, Vec<Event>>,
@@ -43,6 +45,7 @@ impl<'a, S: Subject> Runner<'a, S> {
             own_processes: BTreeSet::new(),
             leaks: BTreeMap::new(),
             language: "javascript",
+            acts_late: false,
             is_down: false,
             upstream: Upstream::Succeeds,
             mentions: HashMap::new(),
@@ -138,7 +141,7 @@ impl<'a, S: Subject> Runner<'a, S> {
         let started = Instant::now();
         let outcome = self.subject.call(&sent).await?;
         self.is_down = outcome.is_lost();
-        self.file(&outcome.events);
+        self.file(&outcome.events, &sent.arguments.to_string());
         for secret in
             SECRETS.iter().filter(|secret| outcome.events().any(|event| secret.is_sent_by(event)))
         {
@@ -153,17 +156,20 @@ impl<'a, S: Subject> Runner<'a, S> {
 
     async fn events(&mut self) -> Result<Vec<Observed>, Gap> {
         let events = self.subject.events().await?;
-        self.file(&events);
+        self.file(&events, "");
         Ok(events)
     }
 
-    fn file(&mut self, events: &[Observed]) {
+    fn file(&mut self, events: &[Observed], just_sent: &str) {
         for Observed { event, .. } in events {
             tracing::trace!(?event);
             for token in tokens_in(event) {
                 if let Some(mentions) = self.mentions.get_mut(&token)
                     && mentions.len() < MAX_EVENTS_PER_TOKEN
                 {
+                    self.acts_late |= mentions.is_empty()
+                        && matches!(event, Event::Exec { .. })
+                        && !just_sent.contains(&token);
                     mentions.push(event.clone());
                 }
             }

@@ -21,6 +21,8 @@ pub(crate) struct Trail {
     pub(crate) slot: Slot,
     pub(crate) base: Base,
     tokens: Vec<String>,
+    /// The flaws whose probes have been sent.
+    pub(crate) pursued: BTreeSet<Flaw>,
 }
 
 /// Where a parameter was seen.
@@ -174,13 +176,22 @@ impl Target<'_> {
     ) -> Result<Vec<Trail>, Gap> {
         let mut trails = Vec::new();
         for slot in self.slots.clone().into_iter().filter(Slot::is_free_text) {
-            let is_suspect = !self.suspicions(&slot).is_empty();
+            let suspicions = self.suspicions(&slot);
+            let is_suspect = suspicions.iter().any(|flaw| *flaw != Flaw::UrlPath);
+            let is_hidden = [Flaw::Code, Flaw::Deserialization, Flaw::Sql]
+                .iter()
+                .any(|flaw| suspicions.contains(flaw));
             let mut sightings = Vec::new();
             for base in self.code_paths(&slot, is_suspect) {
-                let mut trail = Trail { slot: slot.clone(), base, tokens: Vec::new() };
+                let mut trail = Trail {
+                    slot: slot.clone(),
+                    base,
+                    tokens: Vec::new(),
+                    pursued: BTreeSet::new(),
+                };
                 let sighting = self.follow(runner, &mut trail, is_suspect).await?;
                 // A sink inside the process shows nothing, so there every mode has to be probed.
-                if !sightings.contains(&sighting) || is_suspect && sighting == Sighting::default() {
+                if !sightings.contains(&sighting) || is_hidden && sighting == Sighting::default() {
                     sightings.push(sighting);
                     trails.push(trail);
                 }

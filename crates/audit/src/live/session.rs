@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use mcpgate_fuzzer::{Answer, Outcome, Subject};
-use mcpgate_model::{Call, EntryKind, Event, Gap, Launch, Observed, Observer, Plant, Upstream};
+use mcpgate_model::{
+    Access, Call, EntryKind, Event, Gap, Launch, Observed, Observer, Plant, Upstream,
+};
 use mcpgate_protocol::{Client, Error, List, Notice, Options, Reply};
 use mcpgate_sandbox::world::{DATABASE_PORTS, WORKSPACE};
 use mcpgate_sandbox::{Batch, Breach, Exit, Jail};
@@ -20,8 +22,9 @@ const SETTLE_TIME: Duration = Duration::from_millis(500);
 const SETTLE_POLL: Duration = Duration::from_millis(10);
 /// How long after its output closes a server's exit is waited for, in order to name the cause.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
-/// Some drivers retry for half a minute, whatever the decoy answers.
-const DATABASE_PATIENCE: Duration = Duration::from_secs(1);
+const STALL_CHECK: Duration = Duration::from_secs(1);
+/// How many times the call time-out a server gets while it is still loading files.
+const LOADING_ALLOWANCE: u32 = 4;
 const MAX_UNLOCKS: usize = 8;
 
 pub(crate) struct Session<'a> {
@@ -109,6 +112,31 @@ async fn request(
                 }
             }
             best
+        }
+    }
+}
+
+/// Watches a call that is taking its time. It may run past `timeout` while the server keeps opening
+/// files, as one does that imports a large library on first use.
+async fn until_stalled(jail: &mut Jail, seen: &mut Batch, timeout: Duration) -> Error {
+    let end = Instant::now() + timeout;
+    loop {
+        tokio::time::sleep(STALL_CHECK.min(timeout)).await;
+        let batch = jail.drain().await.unwrap_or_default();
+        let events = || batch.events.iter().map(|observed| &observed.event);
+        let is_loading =
+            events().any(|event| matches!(event, Event::File { access: Access::Read, .. }));
+        let is_database = |event: &Event| matches!(event, Event::Connect { address } if DATABASE_PORTS.contains(&address.port()));
+        // Some drivers retry for half a minute, whatever the decoy answers.
+        let waits_for_database = events().any(is_database);
+        seen.append(batch);
+        if waits_for_database {
+            return Error::Protocol(
+                "it kept waiting for a database, which the jail does not have".into(),
+            );
+        }
+        if Instant::now() >= end && !is_loading {
+            return Error::Timeout;
         }
     }
 }
@@ -211,24 +239,11 @@ impl<'a> Session<'a> {
     }
 
     async fn send(&mut self, call: &Call) -> Result<Reply, Error> {
-        let request = request(
-            &mut self.connection.client,
-            &self.catalog,
-            call,
-            self.launcher.settings.call_timeout,
-        );
-        let waits_for_database = async {
-            tokio::time::sleep(DATABASE_PATIENCE).await;
-            let batch = self.jail.drain().await.unwrap_or_default();
-            let is_database = |seen: &Observed| matches!(seen.event, Event::Connect { address } if DATABASE_PORTS.contains(&address.port()));
-            let is_waiting = batch.events.iter().any(is_database);
-            self.unread.append(batch);
-            is_waiting
-        };
+        let timeout = self.launcher.settings.call_timeout;
         tokio::select! {
             biased;
-            reply = request => reply,
-            true = waits_for_database => Err(Error::Protocol("it kept waiting for a database, which the jail does not have".into())),
+            reply = request(&mut self.connection.client, &self.catalog, call, timeout * LOADING_ALLOWANCE) => reply,
+            stalled = until_stalled(&mut self.jail, &mut self.unread, timeout) => Err(stalled),
         }
     }
 

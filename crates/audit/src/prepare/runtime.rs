@@ -69,7 +69,9 @@ impl Runtimes {
 
     /// A folder that exists in the jail, such as that of an installed package.
     pub(crate) fn search_first(&mut self, folder: PathBuf) {
-        if !self.path.contains(&folder) {
+        if !self.path.contains(&folder)
+            && !SYSTEM_PATH.iter().any(|system| folder == Path::new(system))
+        {
             self.path.push(folder);
         }
     }

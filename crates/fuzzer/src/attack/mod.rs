@@ -60,7 +60,7 @@ pub(crate) struct Attack<'a, 'r, 't, S> {
     pub(crate) runner: &'a mut Runner<'r, S>,
     pub(crate) target: &'a mut Target<'t>,
     pub(crate) ledger: &'a mut Ledger,
-    pub(crate) trail: &'a Trail,
+    pub(crate) trail: &'a mut Trail,
 }
 
 impl<S: Subject> Attack<'_, '_, '_, S> {
@@ -77,6 +77,8 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
 
     /// Sends the few probes that every string gets, and follows up what they stir.
     pub(crate) async fn blind(&mut self) -> Result<(), Gap> {
+        // A server that acts late may only now have shown where the parameter goes.
+        self.aimed().await?;
         let sighting = self.trail.sighting(self.runner);
         // A value that was seen leaving the process intact is hardly evaluated in it as well.
         let is_accounted_for = sighting.is_at_sink()
@@ -86,7 +88,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
         let mut stirred = BTreeSet::new();
         for flaw in [Flaw::Shell, Flaw::Code] {
             // Starting a program is slow, and one that got the value without a shell has had its probes.
-            if self.has_reason(flaw, &sighting)
+            if self.trail.pursued.contains(&flaw)
                 || !sighting.programs.is_empty()
                 || flaw == Flaw::Code && (is_accounted_for || !stirred.is_empty())
             {
@@ -108,9 +110,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
             }
         }
         for flaw in FLAWS.into_iter().filter(|flaw| stirred.contains(flaw)) {
-            if !self.has_reason(flaw, &sighting) {
-                self.pursue(flaw, &sighting).await?;
-            }
+            self.pursue(flaw, &sighting).await?;
         }
         Ok(())
     }
@@ -119,7 +119,8 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     fn stirred_by(&self, outcome: &Outcome, is_accounted_for: bool) -> Vec<Flaw> {
         let newly_fails =
             outcome.failed() && !outcome.is_invalid() && !self.trail.base.outcome.failed();
-        let is_parsed = newly_fails && !is_accounted_for;
+        let is_parsed =
+            newly_fails && !is_accounted_for && !self.trail.base.effects.contains("network http");
         let sql = is_parsed || SIGNS.sql_syntax_error.is_match(outcome.text());
         let code = SIGNS.code_syntax_error.is_match(outcome.text());
         [(sql, Flaw::Sql), (code, Flaw::Code)]
@@ -160,8 +161,10 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     }
 
     async fn pursue(&mut self, flaw: Flaw, sighting: &Sighting) -> Result<(), Gap> {
-        let parameter = &self.trail.slot.name;
-        if self.ledger.has_hit(self.target.index, parameter, &[Flaw::Shell, Flaw::Code, flaw]) {
+        let parameter = self.trail.slot.name.clone();
+        if !self.trail.pursued.insert(flaw)
+            || self.ledger.has_hit(self.target.index, &parameter, &[Flaw::Shell, Flaw::Code, flaw])
+        {
             return Ok(());
         }
         // With no database at the other end, no query can show anything.
@@ -186,7 +189,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
             }
         };
         if reached_sink && !self.target.is_spent() {
-            self.ledger.exhausted.insert((self.target.index, parameter.clone(), flaw));
+            self.ledger.exhausted.insert((self.target.index, parameter, flaw));
         }
         Ok(())
     }
