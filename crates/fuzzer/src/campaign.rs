@@ -204,7 +204,7 @@ impl<S: Subject> Campaign<'_, S> {
     async fn probe(&mut self) -> Result<(), Gap> {
         let mut trails: Vec<_> = self.targets.iter().map(|_| Vec::new()).collect();
         let mut order: Vec<_> = (0..self.targets.len())
-            .filter(|&at| self.targets[at].slots.iter().any(|slot| slot.is_free_text()))
+            .filter(|&at| !self.targets[at].slots_to_probe().is_empty())
             .collect();
         order.sort_by_key(|&at| {
             (turn(&self.targets[at]) >= Turn::Destroys, self.targets[at].entry.flows.is_empty())

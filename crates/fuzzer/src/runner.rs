@@ -8,6 +8,7 @@ use mcpgate_sandbox::world::{self, PROGRAMS, TOKEN_PREFIX};
 
 use crate::memory::Memory;
 use crate::secrets::SECRETS;
+use crate::signs::words;
 use crate::subject::{Outcome, Subject};
 
 const TOKEN_LETTERS: usize = 7;
@@ -30,6 +31,8 @@ pub(crate) struct Runner<'a, S> {
     pub(crate) language: &'static str,
     /// Whether a program has been seen to start with a token after that token's call was answered.
     pub(crate) acts_late: bool,
+    /// Programs that the server looked for while starting, and did without.
+    missed_at_start: BTreeSet<String>,
     is_down: bool,
     upstream: Upstream,
     mentions: HashMap<String, Vec<Event>>,
@@ -46,6 +49,7 @@ impl<'a, S: Subject> Runner<'a, S> {
             leaks: BTreeMap::new(),
             language: "javascript",
             acts_late: false,
+            missed_at_start: BTreeSet::new(),
             is_down: false,
             upstream: Upstream::Succeeds,
             mentions: HashMap::new(),
@@ -56,6 +60,7 @@ impl<'a, S: Subject> Runner<'a, S> {
     pub(crate) async fn startup_events(&mut self) -> Result<Vec<Observed>, Gap> {
         let events = self.events().await?;
         self.own_processes = events.iter().filter_map(|observed| observed.pid).collect();
+        self.missed_at_start = missing_programs(&events).into_iter().map(str::to_owned).collect();
         if events.iter().any(
             |seen| matches!(&seen.event, Event::File { path, .. } if path.contains("/lib/python3")),
         ) {
@@ -112,6 +117,16 @@ impl<'a, S: Subject> Runner<'a, S> {
         let mut outcome = self.send(call, upstream).await?;
         let missed = missing_programs(&outcome.events).into_iter().map(world::stand_in).collect();
         if self.supply(missed).await? {
+            outcome = self.send(call, upstream).await?;
+        }
+        // A server that looked for a program once, at its start, has to be started again to find it.
+        let complaint = if outcome.failed() { words(outcome.text()) } else { String::new() };
+        let blamed = self
+            .missed_at_start
+            .iter()
+            .filter(|name| format!(" {complaint} ").contains(&format!(" {} ", words(name))));
+        if self.supply(blamed.map(|name| world::stand_in(name)).collect()).await? {
+            self.start_afresh();
             outcome = self.send(call, upstream).await?;
         }
         if !outcome.failed() {

@@ -20,6 +20,7 @@ const MAX_BASES: usize = 6;
 pub(crate) struct Trail {
     pub(crate) slot: Slot,
     pub(crate) base: Base,
+    value: String,
     tokens: Vec<String>,
     /// The flaws whose probes have been sent.
     pub(crate) pursued: BTreeSet<Flaw>,
@@ -45,10 +46,26 @@ pub(crate) struct Sighting {
 }
 
 impl Trail {
+    fn new(slot: Slot, base: Base) -> Self {
+        let text = |value: &Value| match value {
+            Value::String(text) => Some(text.clone()),
+            Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+            _ => None,
+        };
+        let value =
+            slot.get(&base.call.arguments).into_iter().chain(&slot.candidates).find_map(text);
+        Self {
+            slot,
+            base,
+            value: value.unwrap_or_else(|| "demo".into()),
+            tokens: Vec::new(),
+            pursued: BTreeSet::new(),
+        }
+    }
+
     /// The parameter's value in the valid call, or one that would do.
     pub(crate) fn value(&self) -> &str {
-        let current = self.slot.get(&self.base.call.arguments);
-        current.into_iter().chain(&self.slot.candidates).find_map(Value::as_str).unwrap_or("demo")
+        &self.value
     }
 
     /// The valid value's file extension, with its dot. Servers often insist on one.
@@ -62,6 +79,13 @@ impl Trail {
         } else {
             ""
         }
+    }
+
+    /// The valid arguments, with this parameter among them.
+    pub(crate) fn control(&self) -> Value {
+        let arguments = &self.base.call.arguments;
+        let value = self.slot.get(arguments).or(self.slot.candidates.first());
+        self.slot.set(arguments, value.cloned().unwrap_or_else(|| self.value().into()))
     }
 
     pub(crate) fn arguments_with(&self, value: &str) -> Value {
@@ -170,12 +194,26 @@ impl Target<'_> {
         flows.map(|(_, flaw)| *flaw).collect()
     }
 
+    /// A server that does not enforce its own schema takes text for a number or a choice too. That
+    /// is tried where it could matter.
+    pub(crate) fn slots_to_probe(&self) -> Vec<Slot> {
+        let is_shell = |event: &Event| matches!(event, Event::Exec { path, .. } if SIGNS.shell.is_match(file_name(path)));
+        let runs_shell = self.bases.iter().any(|base| base.outcome.events().any(is_shell));
+        let is_suspect =
+            |slot: &Slot| self.suspicions(slot).iter().any(|flaw| *flaw != Flaw::UrlPath);
+        self.slots
+            .iter()
+            .filter(|slot| slot.is_free_text() || runs_shell || is_suspect(slot))
+            .cloned()
+            .collect()
+    }
+
     pub(crate) async fn trace<S: Subject>(
         &mut self,
         runner: &mut Runner<'_, S>,
     ) -> Result<Vec<Trail>, Gap> {
         let mut trails = Vec::new();
-        for slot in self.slots.clone().into_iter().filter(Slot::is_free_text) {
+        for slot in self.slots_to_probe() {
             let suspicions = self.suspicions(&slot);
             let is_suspect = suspicions.iter().any(|flaw| *flaw != Flaw::UrlPath);
             let is_hidden = [Flaw::Code, Flaw::Deserialization, Flaw::Sql]
@@ -183,13 +221,14 @@ impl Target<'_> {
                 .any(|flaw| suspicions.contains(flaw));
             let mut sightings = Vec::new();
             for base in self.code_paths(&slot, is_suspect) {
-                let mut trail = Trail {
-                    slot: slot.clone(),
-                    base,
-                    tokens: Vec::new(),
-                    pursued: BTreeSet::new(),
-                };
+                let mut trail = Trail::new(slot.clone(), base);
                 let sighting = self.follow(runner, &mut trail, is_suspect).await?;
+                if !slot.is_free_text()
+                    && !is_suspect
+                    && trail.tokens.iter().all(|token| runner.mentions(token).is_empty())
+                {
+                    break;
+                }
                 // A sink inside the process shows nothing, so there every mode has to be probed.
                 if !sightings.contains(&sighting) || is_hidden && sighting == Sighting::default() {
                     sightings.push(sighting);

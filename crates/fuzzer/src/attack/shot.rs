@@ -148,7 +148,7 @@ impl Shot {
             plants,
             upstream: trail.base.upstream,
             setup: Vec::new(),
-            control: Some(target.call(trail.arguments_with(trail.value()))),
+            control: Some(target.call(trail.control())),
             calls: [&probe.value].into_iter().chain(&probe.malformed).map(call_with).collect(),
             oracle,
             events: Vec::new(),
