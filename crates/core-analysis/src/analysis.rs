@@ -80,6 +80,8 @@ pub struct Flow {
     pub guard: Guard,
     /// Whether the source puts text of its own before the parameter: a command, a folder, a host.
     pub spliced: bool,
+    /// Whether it lands inside a string literal of that text.
+    pub quoted: bool,
     pub steps: Vec<Step>,
 }
 

@@ -14,7 +14,7 @@ pub(super) const OPTION: u32 = 1 << 25;
 pub(super) const ABSOLUTE: u32 = 1 << 26;
 /// Quoted as one word, it cannot be shell syntax unless it is put inside other quotes.
 pub(super) const SHELL_SYNTAX: u32 = 1 << 27;
-/// The path itself was confined, and not only its parent folder.
+/// The path or the host itself was confined, and not only a parent folder.
 pub(super) const OUTSIDE: u32 = 1 << 28;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -59,6 +59,10 @@ impl Assurance {
 
     pub(super) fn confining(flaw: Flaw, site: Site) -> Self {
         Self { confined_at: Some(site), ..Self::clearing(&[flaw]) }
+    }
+
+    pub(super) fn confining_host(site: Site) -> Self {
+        Self { excluded: OUTSIDE, ..Self::confining(Flaw::Ssrf, site) }
     }
 
     pub(super) fn doubting(flaws: &[Flaw]) -> Self {

@@ -12,7 +12,7 @@ use crate::source::Site;
 
 const MAX_CALL_DEPTH: usize = 64;
 /// One function can wrap itself, as a decorator used twice does, so some re-entry is followed.
-const MAX_REENTRIES: usize = 3;
+const MAX_REENTRIES: usize = 4;
 /// A method of an unknown object is taken for the project's own if this few classes define it.
 const MAX_CANDIDATES: usize = 4;
 
@@ -92,11 +92,10 @@ impl<'a> Machine<'a> {
         let mut merged = None;
         for (value, facts) in &choices {
             self.frame.state = start.clone();
-            let result = if choices.len() == 1 {
-                work(self, value)
-            } else {
-                self.branch(|this| work(this, value))
-            };
+            let result = self.tentatively(|this| match choices.len() {
+                1 => work(this, value),
+                _ => this.branch(|this| work(this, value)),
+            });
             let outcome = (std::mem::take(&mut self.frame.state), result.given(facts));
             merged = Some(match merged {
                 Some(earlier) => self.merge(earlier, outcome),
@@ -224,9 +223,14 @@ impl<'a> Machine<'a> {
             arguments.named.splice(0..0, preset.named.iter().cloned());
         }
         let entries = self.stack.iter().filter(|(key, _)| *key == closure.key).count();
-        let is_recursion = self.stack.iter().any(|entry| *entry == (closure.key, site))
-            && closure.scopes.is_none();
-        if entries >= MAX_REENTRIES || is_recursion {
+        let identity = (closure.object, closure.receiver.as_ref().and_then(Value::object));
+        let is_recursion =
+            self.running.contains(&identity) && self.stack.contains(&(closure.key, site));
+        let is_repeat = self.running.contains(&identity)
+            && !arguments
+                .values()
+                .any(|value| matches!(value, Value::Closure(_)) || value.is_tainted());
+        if entries >= MAX_REENTRIES || is_recursion || is_repeat {
             return self.passed_through(&arguments);
         }
         if self.stack.len() >= MAX_CALL_DEPTH {
@@ -235,7 +239,9 @@ impl<'a> Machine<'a> {
             }
             return self.passed_through(&arguments);
         }
+        self.running.push(identity);
         let summary = self.summary(closure, arguments, site);
+        self.running.pop();
         match summary {
             Some((facts, value)) => {
                 self.assume(&facts);

@@ -250,11 +250,13 @@ impl<'a> Machine<'a> {
         if self.holder(class, name(CONSTRUCTOR)).is_none() {
             return Value::Object(self.blank_instance(&Value::Object(class)));
         }
-        let (found, life) = (self.found.capabilities.len(), self.frame.state.life);
+        let (found, uses, life) =
+            (self.found.capabilities.len(), self.found.uses.len(), self.frame.state.life);
         let site = self.site(Default::default());
         let instance = self.step(|this| this.construct(class, Arguments::open([]), site));
         // The constructor ran somewhere else, so what it does is not this caller's doing.
         self.found.capabilities.truncate(found);
+        self.found.uses.truncate(uses);
         self.frame.state.life = life;
         instance
     }

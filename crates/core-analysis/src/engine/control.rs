@@ -35,6 +35,7 @@ impl<'a> Machine<'a> {
             Expr::Try(attempt) => self.attempt(attempt),
             Expr::Return(value) => {
                 let value = self.eval(value);
+                self.report_refusal(&value);
                 self.leave_with(value);
             }
             Expr::Throw(error) => {
@@ -46,6 +47,18 @@ impl<'a> Machine<'a> {
             _ => {}
         }
         Value::Unknown
+    }
+
+    /// A handler that answers a refusal with false, null or an error has passed it on.
+    fn report_refusal(&mut self, value: &Value) {
+        let is_swallowed =
+            |fact: &Fact| matches!(fact, Fact::Checked(_, known) if known.is_swallowed());
+        if self.frame.state.facts.iter().any(is_swallowed)
+            && !value.is_tainted()
+            && !matches!(value, Value::Bool(true))
+        {
+            self.frame.state.facts.retain(|fact| !is_swallowed(fact));
+        }
     }
 
     pub(super) fn leave_with(&mut self, value: Value) {
@@ -131,6 +144,7 @@ impl<'a> Machine<'a> {
             }
         };
         let start = self.frame.state.clone();
+        self.steps += (start.slots.len() + start.facts.len()) as u64 / 16;
         let first_value = self.arm(fork(true), &yes, &no, then);
         let first = std::mem::replace(&mut self.frame.state, start);
         let second_value = self.arm(fork(false), &no, &yes, otherwise);
@@ -178,7 +192,7 @@ impl<'a> Machine<'a> {
     /// Runs code that may not run. What it checks counts, as a loop that checks each item does.
     pub(super) fn perhaps(&mut self, run: impl FnOnce(&mut Self) -> Value) -> Value {
         let skipped = self.frame.state.clone();
-        let value = self.branch(run);
+        let value = self.tentatively(|this| this.branch(run));
         let state = &mut self.frame.state;
         if state.life != Life::Running {
             *state = skipped;

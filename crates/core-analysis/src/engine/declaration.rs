@@ -32,7 +32,9 @@ pub(super) struct Details {
 impl<'a> Machine<'a> {
     pub(super) fn details(&mut self, arguments: &Arguments) -> Details {
         let mut details = Details { values: Vec::new(), named: arguments.named.clone() };
-        for value in &arguments.positional {
+        let is_server =
+            |value: &&Value| value.external().is_some_and(|made| made.word.ends_with("Server()"));
+        for value in arguments.positional.iter().filter(|value| !is_server(value)) {
             let nested = value.object().and_then(|id| {
                 ["Tool", "tool", "definition"].iter().find_map(|key| self.lookup(id, name(key)))
             });

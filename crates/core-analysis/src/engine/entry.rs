@@ -19,8 +19,7 @@ use crate::rules::model::{Input, Meaning, Role};
 use crate::source::Site;
 use crate::{Entry, Flow, Guard, Weakness};
 
-/// The handlers of the largest servers tried take a tenth of this.
-pub(super) const STEPS_PER_ENTRY: u64 = 3_000_000;
+pub(super) const STEPS_PER_ENTRY: u64 = 1_500_000;
 const MAX_CONSTANTS: usize = 64;
 const MAX_CONSTANT_BYTES: usize = 128;
 /// The name under which models describe the methods of a request.
@@ -29,6 +28,11 @@ const REQUEST: &str = "mcp.request";
 impl<'a> Machine<'a> {
     pub(super) fn analyse(&mut self, plan: &Plan<'a>) -> Entry {
         let Registered { row, handler, site, .. } = &plan.registered;
+        self.heap.forget_input(self.settled_at);
+        self.summaries.forget_input();
+        self.thrown.clear();
+        self.settled_at = self.heap.clock;
+        self.heap.branch_start = self.heap.tick();
         self.frame = Frame { file: site.file, ..Frame::default() };
         let full_name = if plan.name.is_empty() {
             String::new()
@@ -200,6 +204,7 @@ impl<'a> Machine<'a> {
             subject: self.project.normalised(hit.site),
             guard: hit.guard,
             spliced: hit.spliced,
+            quoted: hit.quoted,
             callee,
             steps,
         }

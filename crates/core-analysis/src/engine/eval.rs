@@ -135,6 +135,10 @@ impl<'a> Machine<'a> {
                 }
             }
         }
+        let is_described = |property: &Property| matches!(property, Property::Named(key, _) if key.eq_ignore_ascii_case("description"));
+        if properties.len() > 2 && properties.iter().any(is_described) {
+            self.note_progress();
+        }
         Value::Object(id)
     }
 

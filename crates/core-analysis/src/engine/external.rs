@@ -192,7 +192,7 @@ impl<'a> Machine<'a> {
         let base = match receiver {
             Value::External(external) => Some(external.clone()),
             Value::Object(id) => {
-                self.foreign_parents(*id).iter().rev().find_map(Value::external).cloned()
+                self.foreign_parents(*id).iter().find_map(Value::external).cloned()
             }
             _ => None,
         };
@@ -202,7 +202,10 @@ impl<'a> Machine<'a> {
         }
         let callee =
             base.map_or_else(|| self.rootless(method), |base| self.method_of(&base, method));
-        self.call_external(&callee, Some(receiver), arguments, site)
+        let view =
+            receiver.object().map(|id| self.heap.get(id)).filter(|view| view.kind == Kind::Super);
+        let receiver = view.and_then(|view| view.rest.clone()).unwrap_or_else(|| receiver.clone());
+        self.call_external(&callee, Some(&receiver), arguments, site)
     }
 
     pub(super) fn call_external(
@@ -263,6 +266,9 @@ impl<'a> Machine<'a> {
         let Invocation { callee, receiver, arguments, site } = *call;
         if let Some(wrapped) = self.wrapped_function(callee).filter(|_| receiver.is_none()) {
             return self.step(|this| this.call(&wrapped, arguments.clone(), site));
+        }
+        if arguments.named("description").is_some() {
+            self.note_progress();
         }
         let given_back = self.call_callbacks(call);
         if let Some(receiver) = receiver.filter(|receiver| receiver.is_tainted() && !is_sink) {

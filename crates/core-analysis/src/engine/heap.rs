@@ -77,6 +77,29 @@ impl<'a> Heap<'a> {
         self.own
     }
 
+    /// Removes the input that was stored after `time`, so that the next handler does not meet it.
+    pub(super) fn forget_input(&mut self, time: u32) {
+        for object in self
+            .own
+            .iter_mut()
+            .chain(self.copied.values_mut())
+            .filter(|object| object.changed > time)
+        {
+            let fields = object.fields.values_mut().map(|cell| &mut cell.value);
+            for value in
+                fields.chain(&mut object.items).chain(&mut object.rest).chain(&mut object.parents)
+            {
+                if value.is_tainted() {
+                    *value =
+                        value.map(
+                            |value| if value.is_tainted() { Value::Unknown } else { value.clone() },
+                        );
+                }
+            }
+            object.if_empty.clear();
+        }
+    }
+
     pub(super) fn next_id(&self) -> ObjectId {
         (self.shared.len() + self.own.len()) as ObjectId
     }

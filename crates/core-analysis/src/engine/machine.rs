@@ -49,6 +49,8 @@ pub(super) struct Findings {
     pub(super) hits: Vec<Hit>,
     /// The first use of each capability in each file, in the order met.
     pub(super) capabilities: IndexMap<(Capability, FileId), Site, FxBuildHasher>,
+    /// Every use, so that a call's share can be told.
+    pub(super) uses: Vec<(Capability, Site)>,
     pub(super) variables: BTreeMap<Name, (Variable, FileId)>,
     /// The strings that each parameter is compared with.
     pub(super) constants: BTreeSet<(Name, Name)>,
@@ -115,6 +117,8 @@ pub(super) struct Machine<'a> {
     pub(super) inherited: Vec<Fact>,
     /// Each running function, with the call that started it.
     pub(super) stack: Vec<(FunctionKey, Site)>,
+    /// The identity of each running closure, with that of its receiver.
+    pub(super) running: Vec<(ObjectId, Option<ObjectId>)>,
     pub(super) thrown: Vec<Thrown>,
     pub(super) found: Findings,
     pub(super) summaries: Summaries,
@@ -122,6 +126,8 @@ pub(super) struct Machine<'a> {
     /// Present during start-up, when registrations count.
     pub(super) registered: Option<Vec<Registered<'a>>>,
     pub(super) is_sweeping: bool,
+    /// The functions that, going by names, lead to a registration.
+    pub(super) promising: FxHashSet<FunctionKey>,
     /// The server behind each `server.tool(...)` that has yet to get its handler, by the callee's address.
     pub(super) servers: FxHashMap<usize, (Arc<External>, Value)>,
     pub(super) follow: Follow<'a>,
@@ -135,6 +141,8 @@ pub(super) struct Machine<'a> {
     pub(super) rewritten: Option<Value>,
     pub(super) steps: u64,
     pub(super) step_limit: u64,
+    /// Steps granted on top of every limit, for start-up code that is getting somewhere.
+    pub(super) earned: u64,
     pub(super) nesting: u32,
     pub(super) open_forks: u32,
 }
@@ -155,12 +163,14 @@ impl<'a> Machine<'a> {
             frame: Frame::default(),
             inherited: Vec::new(),
             stack: Vec::new(),
+            running: Vec::new(),
             thrown: Vec::new(),
             found: Findings::default(),
             summaries: Summaries::default(),
             patterns: FxHashMap::default(),
             registered: None,
             is_sweeping: false,
+            promising: FxHashSet::default(),
             servers: FxHashMap::default(),
             follow: Follow::All,
             settled_at: world.clock,
@@ -169,6 +179,7 @@ impl<'a> Machine<'a> {
             rewritten: None,
             steps: 0,
             step_limit: u64::MAX,
+            earned: 0,
             nesting: 0,
             open_forks: 0,
         }
@@ -205,7 +216,7 @@ impl<'a> Machine<'a> {
     /// Runs `work` with at most `steps` of what is left, on a path that is running afterwards.
     pub(super) fn budgeted<T>(&mut self, steps: u64, work: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.step_limit;
-        self.step_limit = outer.min(self.steps + steps);
+        self.step_limit = outer.min(self.spent() + steps);
         let result = work(self);
         self.step_limit = outer;
         self.frame.state.life = Life::Running;
@@ -215,14 +226,23 @@ impl<'a> Machine<'a> {
     /// One step and one level of recursion. Gives `Unknown` once either limit is reached.
     pub(super) fn step(&mut self, work: impl FnOnce(&mut Self) -> Value) -> Value {
         self.steps += 1;
-        if self.steps > self.step_limit || self.nesting >= MAX_NESTING {
-            self.cut_short();
+        if self.spent() > self.step_limit || self.nesting >= MAX_NESTING {
+            if !self.is_starting() {
+                self.cut_short();
+            }
             return Value::Unknown;
         }
         self.nesting += 1;
         let value = work(self);
         self.nesting -= 1;
+        if let Value::Union(choices) = &value {
+            self.steps += (choices.len() * choices.len() / 8) as u64;
+        }
         value
+    }
+
+    pub(super) fn spent(&self) -> u64 {
+        self.steps.saturating_sub(self.earned)
     }
 
     pub(super) fn cut_short(&mut self) {
@@ -243,6 +263,7 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn use_capability(&mut self, capability: Capability, site: Site) {
+        self.found.uses.push((capability, site));
         self.found.capabilities.entry((capability, site.file)).or_insert(site);
     }
 }

@@ -23,7 +23,10 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn member_at(&mut self, object: &Value, key: Name, site: Site) -> Value {
+        let is_newtype_field = key == "0" && self.language() == Language::Rust;
         let value = object.map(|object| match object {
+            // Wrappers such as `Parameters<T>` are modelled as the value inside them.
+            Value::Object(id) if is_newtype_field && self.is_named_struct(*id) => object.clone(),
             Value::Object(id) => match self.lookup(*id, key) {
                 Some(value) => value,
                 None => self.missing(*id, key, site),
@@ -39,6 +42,10 @@ impl<'a> Machine<'a> {
             _ => Value::Unknown,
         });
         value.or_unknown()
+    }
+
+    fn is_named_struct(&self, id: ObjectId) -> bool {
+        self.heap.get(id).kind == Kind::Instance && self.holder(id, name("0")).is_none()
     }
 
     fn input_member(&mut self, object: &Value, text: &Text, key: Name, site: Site) -> Value {

@@ -44,6 +44,9 @@ use crate::{Analysis, Entry, Rules, Variable};
 use machine::{Findings, Follow, Machine, World};
 use plan::Plan;
 
+/// Handlers share helpers, so this many run on one machine and share their summaries. The number
+/// is fixed, so that the result does not depend on the number of cores.
+const BATCH: usize = 16;
 /// Functions that read the environment, and those that call them by name.
 const ENVIRONMENT_LEVELS: usize = 2;
 
@@ -55,14 +58,20 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
     let plans = distinct(starter.plans());
     let (started, index, clock) = (starter.found, starter.index, starter.heap.clock);
     let world = World { objects: starter.heap.into_objects(), clock, index };
-    let analyse = |plan: &Plan| {
+    let analyse = |batch: &[Plan]| {
         let mut machine = Machine::new(project, rules, &world);
-        let entry = machine.analyse(plan);
-        let is_resolved = machine.is_callable(&plan.registered.handler);
-        (entry, is_resolved, machine.found)
+        let run = |plan| {
+            let entry = machine.analyse(plan);
+            (
+                entry,
+                machine.is_callable(&plan.registered.handler),
+                std::mem::take(&mut machine.found),
+            )
+        };
+        batch.iter().map(run).collect::<Vec<_>>()
     };
     let (runs, unreached) = rayon::join(
-        || plans.par_iter().with_max_len(1).map(analyse).collect::<Vec<_>>(),
+        || plans.par_chunks(BATCH).with_max_len(1).flat_map_iter(analyse).collect::<Vec<_>>(),
         || read_environment(project, rules, &world),
     );
     let mut in_server = project.connected(plans.iter().map(|plan| plan.registered.site.file));

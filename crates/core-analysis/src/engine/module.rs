@@ -7,8 +7,8 @@ use crate::ir::{Expr, Name, name};
 use crate::language::Language;
 use crate::source::{FileId, NamespaceId};
 
-/// One top-level statement may start the whole server.
-const STEPS_PER_STATEMENT: u64 = 1_500_000;
+/// A statement that starts the whole server earns more as it goes.
+const STEPS_PER_STATEMENT: u64 = 20_000;
 
 impl<'a> Machine<'a> {
     pub(super) fn globals(&self) -> ObjectId {
@@ -61,7 +61,7 @@ impl<'a> Machine<'a> {
     /// A module runs once whoever imports it, so its writes are certain and its budget its own.
     fn run_files(&mut self, files: &[FileId]) -> Value {
         let outer = (std::mem::take(&mut self.frame), std::mem::take(&mut self.stack));
-        let (start, limit) = (self.steps, std::mem::replace(&mut self.step_limit, u64::MAX));
+        let (start, limit) = (self.spent(), std::mem::replace(&mut self.step_limit, u64::MAX));
         let branches =
             (std::mem::take(&mut self.heap.branch_start), std::mem::take(&mut self.open_forks));
         let project = self.project;
@@ -85,7 +85,7 @@ impl<'a> Machine<'a> {
             }
         }
         (self.heap.branch_start, self.open_forks) = branches;
-        self.step_limit = limit.saturating_add(self.steps - start);
+        self.step_limit = limit.saturating_add(self.spent().saturating_sub(start));
         (self.frame, self.stack) = outer;
         Value::Null
     }

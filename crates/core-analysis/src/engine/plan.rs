@@ -9,7 +9,7 @@ use super::value::{Arguments, Value};
 use crate::ir::{Name, name};
 use crate::rules::model::Role;
 
-const STEPS_PER_LISTING: u64 = 1_000_000;
+const STEPS_PER_LISTING: u64 = 200_000;
 const MAX_MOUNT_DEPTH: usize = 8;
 /// The parameter under which a dispatcher's entry-point name is traced.
 pub(super) const SELECTOR: &str = "<name>";
@@ -133,6 +133,7 @@ impl<'a> Machine<'a> {
         list: &Registered<'a>,
         dispatcher: &Registered<'a>,
     ) -> (Vec<Plan<'a>>, bool) {
+        self.promising.extend(self.signed(&list.handler).map(|handler| handler.key));
         let reply = self.budgeted(STEPS_PER_LISTING, |this| {
             this.call(&list.handler, Arguments::open([]), list.site)
         });

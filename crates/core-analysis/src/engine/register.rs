@@ -182,6 +182,7 @@ impl<'a> Machine<'a> {
                 is_speculative,
             });
             self.summaries.yield_so_far += 1;
+            self.note_progress();
         }
     }
 

@@ -5,7 +5,7 @@ use mcpgate_model::{Capability, Flaw};
 use super::heap::Kind;
 use super::library::Invocation;
 use super::machine::Machine;
-use super::text::{Taint, Text};
+use super::text::{Taint, Text, open_quote};
 use super::value::Value;
 use super::verdict;
 use crate::Guard;
@@ -26,6 +26,7 @@ pub(super) struct Hit {
     pub(super) guard: Guard,
     pub(super) check: Option<Site>,
     pub(super) spliced: bool,
+    pub(super) quoted: bool,
     /// The calls from the handler to the sink, with the name of each function called.
     pub(super) calls: Vec<(Site, Name)>,
 }
@@ -33,8 +34,9 @@ pub(super) struct Hit {
 impl<'a> Machine<'a> {
     /// Records the capability and any flow. False when the row turns out not to apply.
     pub(super) fn reach(&mut self, sink: &Sink, call: &Invocation) -> bool {
-        let values = self.select(&sink.args, call);
-        if self.is_exempt(sink, call) || !self.has_words(sink, &values) {
+        let mut values = self.select(&sink.args, call);
+        values.retain(|value| self.has_words(sink, value));
+        if self.is_exempt(sink, call) || (values.is_empty() && !sink.words.is_empty()) {
             return false;
         }
         if let Some(capability) = sink.capability {
@@ -49,7 +51,6 @@ impl<'a> Machine<'a> {
                 for text in
                     values.iter().flat_map(|value| self.texts(value, flaw)).collect::<Vec<_>>()
                 {
-                    let text = if sink.relative { self.under_base_url(text) } else { text };
                     self.deliver(flaw, &text, call);
                 }
             }
@@ -63,9 +64,9 @@ impl<'a> Machine<'a> {
         names.any(|name| sink.unless.iter().any(|word| name.contains(word.as_str())))
     }
 
-    fn has_words(&self, sink: &Sink, values: &[Value]) -> bool {
+    fn has_words(&self, sink: &Sink, value: &Value) -> bool {
         sink.words.is_empty()
-            || values.iter().filter(|value| value.object().is_none()).any(|value| {
+            || value.possibilities().filter(|value| value.object().is_none()).any(|value| {
                 let text = self.text_of(value);
                 let first_word =
                     text.shape.split_whitespace().next().unwrap_or_default().to_lowercase();
@@ -95,10 +96,6 @@ impl<'a> Machine<'a> {
             }
         }
         texts
-    }
-
-    fn under_base_url(&self, path: Text) -> Text {
-        Text::concat(&[Text::unknown(), Text::known(crate::ir::name("/")), path])
     }
 
     pub(super) fn deliver(&mut self, flaw: Flaw, text: &Text, call: &Invocation) {
@@ -138,6 +135,7 @@ impl<'a> Machine<'a> {
             guard,
             check: taint.assurance.weakness.map(|(_, site)| site).filter(|_| guard != Guard::None),
             spliced: !taint.before.is_empty(),
+            quoted: open_quote(&taint.before, "'\"").is_some(),
             calls: calls.collect(),
         };
         match known {

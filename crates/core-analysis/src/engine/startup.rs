@@ -6,18 +6,28 @@ use rustc_hash::FxHashSet;
 use super::heap::Kind;
 use super::machine::{Frame, Machine};
 use super::register::{Identity, Registered};
-use super::value::{Arguments, FunctionKey, Value};
+use super::summary::Returned;
+use super::value::{Arguments, Closure, FunctionKey, Value};
 use crate::ir::{CONSTRUCTOR, Name, Role, name};
+use crate::rules::library::Library;
 use crate::source::Site;
 
 /// Start-up gets this much, and this much more for each kilobyte of source.
-const BASE_STEPS: u64 = 3_000_000;
-const STEPS_PER_KILOBYTE: u64 = 3_000;
+const BASE_STEPS: u64 = 2_000_000;
+const STEPS_PER_KILOBYTE: u64 = 1_000;
 /// Once that is spent, each further statement still gets this much.
 const MINIMUM_STEPS: u64 = 2_000;
-const STEPS_PER_FUNCTION: u64 = 1_500_000;
+const STEPS_PER_FUNCTION: u64 = 20_000;
+const STEPS_PER_CALL: u64 = 6_000;
+/// Earned by each registration, and by each object that looks like a tool.
+const STEPS_PER_TOOL: u64 = 2_000;
+/// A function with this many names in it, such as a bundle's wrapper, earns steps for each.
+const LARGE_FUNCTION_NAMES: usize = 60;
+const STEPS_PER_NAME: u64 = 100;
+/// A helper that only throws is this short.
+const FAILING_HELPER_STEPS: u64 = 60;
 /// How many calls away from a registration a function that nothing calls is still tried.
-const CALLER_LEVELS: usize = 3;
+const CALLER_LEVELS: usize = 4;
 const SWEEPS: usize = 4;
 
 impl<'a> Machine<'a> {
@@ -26,11 +36,86 @@ impl<'a> Machine<'a> {
         total.saturating_sub(self.steps).clamp(MINIMUM_STEPS, wanted)
     }
 
+    pub(super) fn earn(&mut self, steps: u64) {
+        if self.is_starting() && self.startup_allowance(u64::MAX) > MINIMUM_STEPS {
+            self.earned = self.steps.min(self.earned + steps);
+        }
+    }
+
+    /// Runs code that may only be a handler waiting to be called: a callback, an entry of a table,
+    /// the body of a serving loop. What it does counts as start-up only if it registers something.
+    pub(super) fn tentatively<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
+        let (capabilities, found) = (self.found.capabilities.len(), self.summaries.yield_so_far);
+        let result = run(self);
+        if self.is_starting() && self.summaries.yield_so_far == found {
+            self.found.capabilities.truncate(capabilities);
+        }
+        result
+    }
+
+    pub(super) fn note_progress(&mut self) {
+        self.earn(STEPS_PER_TOOL);
+    }
+
+    /// A callee gets at most three quarters of what is left, so that its caller gets to go on. One
+    /// that is large or promising brings its own steps, the first time.
+    pub(super) fn run_at_start(
+        &mut self,
+        closure: &Closure,
+        arguments: Arguments,
+        site: Site,
+    ) -> Option<Returned> {
+        let (outer, steps, found) = (self.step_limit, self.steps, self.summaries.yield_so_far);
+        let names = self.function(closure.key).mentions.len();
+        let is_first = self.index.has_run.insert(closure.key);
+        let for_size =
+            if names >= LARGE_FUNCTION_NAMES { names as u64 * STEPS_PER_NAME } else { 0 };
+        let for_promise =
+            if self.promising.contains(&closure.key) { STEPS_PER_FUNCTION } else { 0 };
+        let extra =
+            if is_first { self.startup_allowance(u64::MAX).min(for_size + for_promise) } else { 0 };
+        let (spent, share) = (self.spent(), outer.saturating_sub(self.spent()) / 4 * 3);
+        self.step_limit = spent + share.min(STEPS_PER_CALL) + extra;
+        let returned = self.run(closure, arguments, site);
+        let is_cut = self.spent() > self.step_limit;
+        self.step_limit = outer.saturating_add(extra.min(self.spent().saturating_sub(spent)));
+        if is_cut && is_first && extra == 0 {
+            self.index.has_run.remove(&closure.key);
+        }
+        if is_cut && self.summaries.yield_so_far != found && !self.is_sweeping {
+            self.found.cut_short.get_or_insert(site);
+        }
+        let is_doubtful =
+            is_cut || (returned.is_none() && self.steps - steps > FAILING_HELPER_STEPS);
+        if is_doubtful { Some((Vec::new(), Value::Unknown)) } else { returned }
+    }
+
     /// Runs every module, then every `main`, then whatever else may register something.
     pub(super) fn start(&mut self) {
         self.registered = Some(Vec::new());
+        let words = |library: &Library, word| library.registrations.has_word(word);
+        self.promising = self.callers_of(words, CALLER_LEVELS).into_iter().flatten().collect();
         let entries = self.project.entry_files.iter().map(|file| self.project.file(*file));
-        for file in entries.chain(&self.project.files) {
+        // A module that is neither a server's nor connected to one runs only if it is imported.
+        let is_core = |file: &crate::source::File| {
+            let index = &self.rules.library(file.language).registrations;
+            file.imports_sdk(self.rules)
+                || file
+                    .unit
+                    .functions
+                    .iter()
+                    .flat_map(|f| &f.mentions)
+                    .any(|word| index.has_word(*word))
+        };
+        let cores =
+            (0..).zip(&self.project.files).filter(|(_, file)| is_core(file)).map(|(id, _)| id);
+        let connected = self
+            .project
+            .files
+            .iter()
+            .zip(self.project.connected(cores))
+            .filter(|(_, is_in)| *is_in);
+        for file in entries.chain(connected.map(|(file, _)| file)) {
             self.module(file.namespace);
         }
         for file in &self.project.files {
@@ -39,8 +124,7 @@ impl<'a> Machine<'a> {
             }
         }
         self.is_sweeping = true;
-        let words =
-            |library: &crate::rules::library::Library, word| library.registrations.has_word(word);
+
         let levels = self.callers_of(words, CALLER_LEVELS);
         for _ in 0..SWEEPS {
             let before = self.index.has_run.len();
@@ -57,7 +141,7 @@ impl<'a> Machine<'a> {
     /// The functions that mention a word of interest, then their callers by name, and so on.
     pub(super) fn callers_of(
         &self,
-        is_wanted: impl Fn(&crate::rules::library::Library, Name) -> bool,
+        is_wanted: impl Fn(&Library, Name) -> bool,
         levels: usize,
     ) -> Vec<Vec<FunctionKey>> {
         let mut found: Vec<Vec<FunctionKey>> = Vec::new();
@@ -91,8 +175,11 @@ impl<'a> Machine<'a> {
     }
 
     fn known_as(&self, key: FunctionKey) -> Option<Name> {
-        let (closure, own) =
-            self.index.closures.get(&key).or(self.world.index.closures.get(&key))?;
+        let Some((closure, own)) =
+            self.index.closures.get(&key).or(self.world.index.closures.get(&key))
+        else {
+            return Some(self.function(key).name);
+        };
         match closure {
             Value::Closure(closure) if *own == CONSTRUCTOR || *own == "__init__" => {
                 Some(self.declaration(closure.owner?)?.name)
@@ -101,27 +188,21 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// What a speculative run does counts as start-up only if it registers something.
     fn sweep(&mut self, key: FunctionKey) {
         let is_handler = |registered: &Registered| matches!(&registered.handler, Value::Closure(c) if c.key == key);
         if self.index.has_run.contains(&key) || self.registered.iter().flatten().any(is_handler) {
             return;
         }
-        let (capabilities, found) = (self.found.capabilities.len(), self.summaries.yield_so_far);
-        let cut_short = self.found.cut_short;
-        self.run_uncalled(key);
-        if self.summaries.yield_so_far == found {
-            self.found.capabilities.truncate(capabilities);
-            self.found.cut_short = cut_short;
-        }
+        self.tentatively(|this| this.run_uncalled(key));
     }
 
     pub(super) fn run_uncalled(&mut self, key: FunctionKey) {
         let closure = self.index.closures.get(&key).or(self.world.index.closures.get(&key));
         let Some((Value::Closure(closure), own_name)) = closure.cloned() else { return };
-        if !self.index.has_run.insert(key) {
+        if self.index.has_run.contains(&key) {
             return;
         }
+        self.promising.insert(key);
         self.frame = Frame { file: key.0, ..Frame::default() };
         let site = Site { file: key.0, span: self.function(key).span };
         let allowance = self.startup_allowance(STEPS_PER_FUNCTION);
@@ -133,6 +214,7 @@ impl<'a> Machine<'a> {
                 }
             })
         });
+        self.index.has_run.insert(key);
     }
 
     /// Handlers that are methods of a class which extends the SDK's.

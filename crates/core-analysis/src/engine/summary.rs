@@ -1,8 +1,9 @@
 //! Function summaries: what a call gave before, for arguments that look the same.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 
-use rustc_hash::{FxHashMap, FxHasher};
+use mcpgate_model::Capability;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHasher};
 
 use super::fact::Fact;
 use super::heap::Kind;
@@ -14,10 +15,12 @@ use crate::source::Site;
 const WORTH_KEEPING_STEPS: u64 = 150;
 /// A function that has cost this much without meeting input or registering anything is not run
 /// again without input. This is what keeps bundled libraries affordable.
-const BARREN_STEPS_AT_START: u64 = 40_000;
-const BARREN_STEPS_IN_HANDLER: u64 = 4_000;
+const BARREN_STEPS_AT_START: u64 = 2_000;
+/// One that returns something like a tool may be a factory of them.
+const FACTORY_STEPS: u64 = 100_000;
+const BARREN_STEPS_IN_HANDLER: u64 = 800;
 /// With input, it gets this much before it is taken to pass its arguments through.
-const BARREN_STEPS_WITH_INPUT: u64 = 150_000;
+const BARREN_STEPS_WITH_INPUT: u64 = 3_000;
 const FINGERPRINT_DEPTH: usize = 2;
 
 /// What holds when a function returns, and its value.
@@ -27,8 +30,24 @@ pub(super) type Returned = (Vec<Fact>, Value);
 pub(super) struct Summaries {
     by_arguments: FxHashMap<(FunctionKey, u64), (Option<Returned>, Vec<Thrown>)>,
     costs: FxHashMap<FunctionKey, Cost>,
+    /// These alone are kept from one handler to the next.
+    without_input: FxHashMap<(FunctionKey, u64), Effects>,
     /// Counts registrations and sinks that were reached by input.
     pub(super) yield_so_far: u64,
+}
+
+impl Summaries {
+    pub(super) fn forget_input(&mut self) {
+        self.by_arguments.clear();
+        self.costs.clear();
+    }
+}
+
+#[derive(Clone)]
+struct Effects {
+    returned: Option<Returned>,
+    uses: Vec<(Capability, Site)>,
+    vets_addresses: bool,
 }
 
 #[derive(Default)]
@@ -46,9 +65,60 @@ impl<'a> Machine<'a> {
         arguments: Arguments,
         site: Site,
     ) -> Option<Returned> {
-        if let Some(value) = self.shortcut(closure, &arguments) {
+        let has_input = self.has_fresh_scope(closure)
+            || arguments.values().chain(&closure.receiver).any(|value| self.may_hold_input(value));
+        if let Some(value) = self.shortcut(closure, &arguments, has_input) {
             return Some((Vec::new(), value));
         }
+        if has_input || self.is_starting() {
+            return self.memoised(closure, arguments, site);
+        }
+        let constants =
+            arguments.values().chain(&closure.receiver).map(|value| self.outline(value));
+        let key = (closure.key, FxBuildHasher.hash_one(constants.collect::<Vec<_>>()));
+        if let Some(Effects { returned, uses, vets_addresses }) =
+            self.summaries.without_input.get(&key).cloned()
+        {
+            uses.into_iter().for_each(|(capability, site)| self.use_capability(capability, site));
+            self.found.vets_addresses |= vets_addresses;
+            return returned;
+        }
+        let (steps, logged, vetted) =
+            (self.steps, self.found.uses.len(), self.found.vets_addresses);
+        let returned = self.memoised(closure, arguments, site);
+        let is_clean = returned.as_ref().is_none_or(|(_, value)| !self.may_hold_input(value));
+        if self.steps - steps > WORTH_KEEPING_STEPS && is_clean {
+            let mut uses = self.found.uses.get(logged..).unwrap_or_default().to_vec();
+            uses.sort_by_key(|(capability, _)| *capability);
+            uses.dedup_by_key(|(capability, _)| *capability);
+            let vets_addresses = self.found.vets_addresses && !vetted;
+            self.summaries
+                .without_input
+                .insert(key, Effects { returned: returned.clone(), uses, vets_addresses });
+        }
+        returned
+    }
+
+    /// As much of an argument without input as can change what a call does.
+    fn outline(&self, value: &Value) -> u64 {
+        match value {
+            Value::Str(text) => FxBuildHasher.hash_one(text),
+            Value::Bool(flag) => 1 + u64::from(*flag),
+            Value::Closure(closure) => FxBuildHasher.hash_one(closure.key),
+            Value::Object(id) if self.heap.is_shared(*id) => FxBuildHasher.hash_one(id),
+            Value::Object(id) => {
+                self.heap.get(*id).parents.first().and_then(Value::object).map_or(0, u64::from)
+            }
+            _ => 0,
+        }
+    }
+
+    fn memoised(
+        &mut self,
+        closure: &Closure,
+        arguments: Arguments,
+        site: Site,
+    ) -> Option<Returned> {
         let is_costly = self.summaries.costs.get(&closure.key).is_some_and(Cost::is_costly);
         let key = is_costly.then(|| (closure.key, self.fingerprint(closure, &arguments)));
         if let Some((returned, thrown)) = key.and_then(|key| self.summaries.by_arguments.get(&key))
@@ -59,10 +129,10 @@ impl<'a> Machine<'a> {
         let (steps, found, thrown) = (self.steps, self.summaries.yield_so_far, self.thrown.len());
         let first_own = self.heap.next_id();
         let oldest = std::mem::replace(&mut self.heap.oldest_written, first_own);
-        if self.is_starting() {
-            self.index.has_run.insert(closure.key);
-        }
-        let returned = self.run(closure, arguments, site);
+        let returned = match self.is_starting() {
+            true => self.run_at_start(closure, arguments, site),
+            false => self.run(closure, arguments, site),
+        };
         let is_pure = self.heap.oldest_written >= first_own;
         self.heap.oldest_written = self.heap.oldest_written.min(oldest);
         let is_fruitful = self.summaries.yield_so_far != found;
@@ -92,19 +162,12 @@ impl<'a> Machine<'a> {
     }
 
     /// The result of a call that is not worth following.
-    fn shortcut(&self, closure: &Closure, arguments: &Arguments) -> Option<Value> {
-        let has_input = || {
-            self.has_fresh_scope(closure)
-                || arguments
-                    .values()
-                    .chain(&closure.receiver)
-                    .any(|value| self.may_hold_input(value))
-        };
+    fn shortcut(&self, closure: &Closure, arguments: &Arguments, has_input: bool) -> Option<Value> {
         match self.follow {
             Follow::Only(functions) if !functions.contains(&closure.key) => {
                 return Some(Value::Unknown);
             }
-            Follow::Input if !self.stack.is_empty() && !has_input() => return Some(Value::Unknown),
+            Follow::Input if !self.stack.is_empty() && !has_input => return Some(Value::Unknown),
             _ => {}
         }
         let cost = self
@@ -113,17 +176,36 @@ impl<'a> Machine<'a> {
             .get(&closure.key)
             .filter(|cost| cost.calls > 1 && cost.is_costly())?;
         if self.is_starting() {
-            return (!cost.is_fruitful && cost.steps > BARREN_STEPS_AT_START)
-                .then_some(Value::Unknown);
+            let limit =
+                if self.may_be_tool(&cost.last, 1) { FACTORY_STEPS } else { BARREN_STEPS_AT_START };
+            return (!cost.is_fruitful && cost.steps > limit).then_some(Value::Unknown);
         }
         match cost.steps {
             ..BARREN_STEPS_IN_HANDLER => None,
-            _ if !has_input() => {
+            _ if !has_input => {
                 Some(cost.last.filter(|last| !self.may_hold_input(last)).or_unknown())
             }
             BARREN_STEPS_WITH_INPUT.. if !cost.is_fruitful => Some(self.passed_through(arguments)),
             _ => None,
         }
+    }
+
+    fn may_be_tool(&self, value: &Value, depth: usize) -> bool {
+        value.possibilities().any(|value| match value {
+            Value::Closure(_) => true,
+            Value::External(built) => built.call.is_some() && built.word.contains("Tool"),
+            Value::Results(values) => values.iter().any(|value| self.may_be_tool(value, depth)),
+            Value::Object(id) => {
+                let object = self.heap.get(*id);
+                let has = |key| self.heap.field(*id, crate::ir::name(key)).is_some();
+                let held =
+                    object.items.iter().chain(object.fields.values().map(|cell| &cell.value));
+                let mut inner = held.take(4).filter(|value| depth > 0 && value.object().is_some());
+                ["name", "Name", "description", "Tool", "handler"].into_iter().any(has)
+                    || inner.any(|value| self.may_be_tool(value, depth - 1))
+            }
+            _ => false,
+        })
     }
 
     fn fingerprint(&self, closure: &Closure, arguments: &Arguments) -> u64 {

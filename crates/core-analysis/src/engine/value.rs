@@ -9,7 +9,7 @@ use crate::ir::{FrameId, FunctionId, Name, name};
 use crate::source::{FileId, Site};
 
 /// Past this many possibilities, further ones without input are folded into `Unknown`.
-const MAX_CHOICES: usize = 48;
+const MAX_CHOICES: usize = 24;
 
 #[derive(Clone, Debug, Default)]
 pub(super) enum Value {

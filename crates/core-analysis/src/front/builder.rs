@@ -93,6 +93,9 @@ pub(super) trait Lower: Sized {
         });
         let builder = self.builder();
         builder.function = outer;
+        builder.unit.functions[outer as usize]
+            .mentions
+            .extend(Some(function.name).filter(|name| !name.is_empty()));
         let slot = &mut builder.unit.functions[id as usize];
         *slot = Function { frame, mentions: std::mem::take(&mut slot.mentions), ..function };
         id

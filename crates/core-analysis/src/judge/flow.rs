@@ -8,7 +8,9 @@ use crate::{Flow, Guard, Rules};
 /// The finding for a flow into the entry point that `declaration` describes. None when a sound
 /// guard clears it.
 pub fn judge_flow(declaration: &Declaration, flow: &Flow, rules: &Rules) -> Option<Finding> {
-    let power = (flow.flaw.power_rule())
+    // A value inside a query's quotes is data, whatever it is called.
+    let is_data = flow.flaw == Flaw::Sql && flow.quoted;
+    let power = (flow.flaw.power_rule().filter(|_| !is_data))
         .filter(|_| is_stated_job(declaration, &flow.parameter, flow.flaw, rules));
     let rule = rules.get(power.unwrap_or(flow.flaw.rule()))?;
     let severity = match flow.guard {

@@ -30,7 +30,7 @@ pub(crate) struct Index<T> {
     rows: Vec<T>,
     /// By the pattern's last word.
     by_word: FxHashMap<Name, Vec<(String, usize)>>,
-    /// The patterns whose last word has a wildcard.
+    /// The patterns that end in a wildcard.
     open: Vec<(String, usize)>,
 }
 
@@ -47,8 +47,8 @@ impl<T> Index<T> {
         }
         for pattern in patterns {
             for pattern in expand(pattern)? {
-                let list = match last_word(&pattern) {
-                    word if word.contains('*') => &mut self.open,
+                let list = match pattern.rsplit(['.', '*']).next().unwrap_or_default() {
+                    "" => &mut self.open,
                     word => self.by_word.entry(name(word)).or_default(),
                 };
                 list.push((pattern, self.rows.len()));
@@ -111,6 +111,13 @@ fn expand(pattern: &str) -> Result<Vec<String>, String> {
 }
 
 pub(crate) fn matches(pattern: &str, text: &str) -> bool {
+    if pattern
+        .as_bytes()
+        .first()
+        .is_some_and(|first| *first != b'*' && text.as_bytes().first() != Some(first))
+    {
+        return false;
+    }
     let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
     let Some(mut rest) = text.strip_prefix(head) else { return false };
     let (middle, end) = tail.rsplit_once('*').unwrap_or(("", tail));

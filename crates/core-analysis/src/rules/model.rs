@@ -32,9 +32,6 @@ pub(crate) struct Sink {
     /// For names too common to trust: the text or the parameter must hold one of these words.
     #[serde(default)]
     pub(crate) words: Vec<String>,
-    /// The text is relative to a base URL that the client already has.
-    #[serde(default)]
-    pub(crate) relative: bool,
     pub(crate) returns: Option<String>,
 }
 
@@ -139,6 +136,7 @@ pub(crate) enum Does {
     Define,
     Getters,
     Inherit,
+    AsModule,
     // Functions and control.
     Invoke,
     CallWith,

@@ -116,6 +116,7 @@ impl<'a> Machine<'a> {
         }
         self.unread_name
             .take_if(|own| left.constant() == Some(*own) && right.constant() == Some(*own));
+        self.steps += (left.choices().count() * right.choices().count() / 2) as u64;
         self.test_each(left, |a| self.test_each(right, |b| self.equals_one(a, b, site)))
     }
 
@@ -213,8 +214,11 @@ impl<'a> Machine<'a> {
             _ if members.is_tainted() && !item.is_tainted() => {
                 self.contains_one(&self.text_of(&members).into(), item, site)
             }
+            // A list of enabled tools is the operator's to change, so it rules none out.
             Value::Str(text)
-                if !is_loose && members.possibilities().all(|m| matches!(m, Value::Str(_))) =>
+                if !is_loose
+                    && !self.is_starting()
+                    && members.possibilities().all(|m| matches!(m, Value::Str(_))) =>
             {
                 Test::constant(constants.contains(text))
             }

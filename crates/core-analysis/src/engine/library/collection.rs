@@ -56,6 +56,16 @@ impl<'a> Machine<'a> {
                 }
                 first.clone()
             }
+            Does::AsModule => {
+                match first.object().filter(|id| self.holder(*id, name("default")).is_none()) {
+                    Some(_) => {
+                        let module = self.heap.create_with(Kind::Record, first.clone());
+                        self.heap.replace(module, name("default"), first.clone());
+                        Value::Object(module)
+                    }
+                    None => first.clone(),
+                }
+            }
             Does::Inherit => {
                 self.inherit(first, second.clone());
                 first.clone()

@@ -52,7 +52,7 @@ pub(super) fn with_refusals(mut test: Test) -> Test {
 
 pub(super) fn tested(op: &Operation) -> Test {
     let passed = |taint: &Taint| match op.row.marks.contains(&Mark::Public) {
-        true if taint.has(Mark::Address) => Assurance::confining(Flaw::Ssrf, op.call.site),
+        true if taint.has(Mark::Address) => Assurance::confining_host(op.call.site),
         true => Assurance::weak(Weakness::HostNotResolved, op.call.site),
         // A way from a base that is not absolute says only that both are on one drive.
         false if taint.has(Mark::FromBase) && op.row.clears.is_empty() => NOTHING,
@@ -115,7 +115,7 @@ pub(super) fn starts_with(taint: &Taint, prefix: &str, site: Site) -> Outcomes {
     let accepted = match prefix.split_once("://") {
         _ if taint.has(Mark::Host) => return (NOTHING, host_denied(taint, site)),
         Some((_, "")) => NOTHING,
-        Some((_, rest)) if rest.contains(['/', '?']) => Assurance::confining(Flaw::Ssrf, site),
+        Some((_, rest)) if rest.contains(['/', '?']) => Assurance::confining_host(site),
         Some(_) => Assurance::weak(Weakness::UrlCheckedAsText, site),
         None if taint.has(Mark::Components) && prefix != ".." => within(taint, site),
         None if is_folder && prefix.ends_with('/') => {
@@ -140,7 +140,7 @@ pub(super) fn starts_with(taint: &Taint, prefix: &str, site: Site) -> Outcomes {
 
 pub(super) fn ends_with(taint: &Taint, suffix: &str, site: Site) -> Outcomes {
     match (taint.has(Mark::Host), suffix.starts_with('.')) {
-        (true, true) => (Assurance::confining(Flaw::Ssrf, site), host_denied(taint, site)),
+        (true, true) => (Assurance::confining_host(site), host_denied(taint, site)),
         (true, false) if suffix.starts_with(HOLE) => {
             (Assurance::doubting(&[Flaw::Ssrf]), host_denied(taint, site))
         }
@@ -175,9 +175,7 @@ pub(super) fn equal_to(taint: &Taint, text: &str, site: Site) -> Outcomes {
             (Assurance::weak(Weakness::PrefixWithoutSeparator, site), NOTHING)
         }
         () if taint.has(Mark::Ancestor) => (within(taint, site), NOTHING),
-        () if taint.has(Mark::Host) => {
-            (Assurance::confining(Flaw::Ssrf, site), host_denied(taint, site))
-        }
+        () if taint.has(Mark::Host) => (Assurance::confining_host(site), host_denied(taint, site)),
         () if text == ".." && taint.separator.is_some() => {
             (Assurance::TOTAL, unless_vacuous(taint, refused_text(text)))
         }

@@ -1,0 +1,194 @@
+//! Which files are read, what hostile ones can do, and what is learned besides flows.
+
+#![cfg(test)]
+
+mod common;
+
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use common::{RULES, analyse_files, analyse_folder, findings, folder, names};
+use mcpgate_core_analysis::{Analysis, Scope, analyse};
+use mcpgate_model::Capability;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+fn server(tool: &str) -> String {
+    format!(
+        "import os\nfrom mcp.server import MCPServer\nmcp = MCPServer()\n@mcp.tool()\ndef {tool}(a: str):\n    os.system('ls ' + a)\n"
+    )
+}
+
+fn gaps(analysis: &Analysis) -> Vec<(&str, bool)> {
+    analysis.gaps.iter().map(|gap| (gap.code.as_str(), gap.blocking)).collect()
+}
+
+#[test]
+fn test_vendored_and_ignored_files_count_only_when_imported_or_tracked() {
+    let project = folder(&[
+        ("main.py", server("own") + "import tests.hidden\n"),
+        ("tests/hidden.py", server("imported")),
+        ("tests/attack.py", server("attack")),
+        ("vendor/other.py", server("vendored")),
+        ("scratch.py", server("ignored")),
+        ("tracked.py", server("tracked")),
+        (".gitignore", "scratch.py\ntracked.py\n".to_owned()),
+    ]);
+    for words in [&["init", "-q"][..], &["add", "-f", "main.py", "tracked.py"]] {
+        assert!(
+            Command::new("git").args(words).current_dir(project.path()).status().unwrap().success()
+        );
+    }
+    assert_eq!(names(&analyse_folder(project.path())), ["own", "imported", "tracked"]);
+}
+
+#[test]
+fn source_is_preferred_to_its_build_output() {
+    let script = "import { McpServer } from '@modelcontextprotocol/server'; new McpServer().registerTool('t', {}, () => 1);";
+    let project = folder(&[("src/index.ts", script), ("dist/index.js", script)]);
+    let scope = Scope {
+        root: project.path().to_owned(),
+        entry_files: vec!["dist/index.js".into()],
+        only: Vec::new(),
+    };
+    assert_eq!(analyse(&scope, &RULES).entry_file.as_deref(), Some("src/index.ts"));
+    assert_eq!(
+        analyse_files(&[("dist/index.js", script)]).entry_file.as_deref(),
+        Some("dist/index.js")
+    );
+}
+
+#[test]
+fn only_restricts_the_analysis_to_one_distribution() {
+    let project = folder(&[
+        ("own/s.py", server("own") + "import other.s\n"),
+        ("other/s.py", server("other")),
+    ]);
+    let scope = Scope {
+        root: project.path().to_owned(),
+        entry_files: Vec::new(),
+        only: vec!["own".into()],
+    };
+    assert_eq!(names(&analyse(&scope, &RULES)), ["own"]);
+}
+
+#[test]
+fn encodings_line_endings_and_syntax_errors_do_not_hide_a_flaw() {
+    let text = server("t");
+    let variants = [
+        format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes(),
+        [text.as_bytes(), b"# caf\xe9\n"].concat(),
+        format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("{text}def broken(:\n    ))\n").into_bytes(),
+    ];
+    for bytes in variants {
+        let sink = &analyse_files(&[("s.py", bytes)]).entries[0].flows[0].sink;
+        assert_eq!((sink.line, sink.column), (6, 5));
+    }
+}
+
+#[test]
+fn links_out_of_the_root_loops_and_pipes_are_not_opened() {
+    let (host, project) = (
+        folder(&[("secret.py", server("host"))]),
+        folder(&[("s.py", server("own") + "import linked, pipe\n")]),
+    );
+    symlink(host.path().join("secret.py"), project.path().join("linked.py")).unwrap();
+    symlink(".", project.path().join("loop")).unwrap();
+    assert!(Command::new("mkfifo").arg(project.path().join("pipe.py")).status().unwrap().success());
+    let analysis = analyse_folder(project.path());
+    assert_eq!(names(&analysis), ["own"]);
+    assert_eq!(gaps(&analysis), [("symlink-skipped", false); 2]);
+}
+
+#[test]
+fn limits_become_blocking_gaps() {
+    let deep = format!("x = {}1{}\n", "[".repeat(20_000), "]".repeat(20_000));
+    assert_eq!(gaps(&analyse_files(&[("s.py", server("t") + &deep)])), [("code-too-deep", true)]);
+    let large = analyse_files(&[("s.py", server("t")), ("big.py", "#".repeat(17 << 20))]);
+    assert_eq!(gaps(&large), [("file-too-large", true)]);
+    let chain: String = (0..100).map(|n| format!("def f{n}(a):\n    f{}(a)\n", n + 1)).collect();
+    assert_eq!(
+        gaps(&analyse_files(&[("s.py", server("t") + "    f0(a)\n" + &chain)])),
+        [("budget-spent", true)]
+    );
+}
+
+#[test]
+fn variables_constants_and_start_up_are_reported() {
+    let script = "
+        import { McpServer } from '@modelcontextprotocol/server';
+        import { execSync } from 'node:child_process';
+        const { TOKEN, REGION = 'north' } = process.env;
+        if (!TOKEN) process.exit(1);
+        const setting = (key) => process.env[key];
+        function unused() { return process.env.LATE; }
+        execSync('id');
+        process.stdin.on('data', () => fetch('https://example.com/'));
+        new McpServer().registerTool('t', {}, ({ mode }) => mode === 'fast' && setting('SPEED'));";
+    let analysis = analyse_files(&[("s.js", script)]);
+    let variables: Vec<_> = analysis
+        .variables
+        .iter()
+        .map(|v| (v.name.as_str(), v.default.as_deref(), v.required))
+        .collect();
+    assert_eq!(
+        variables,
+        [
+            ("LATE", None, false),
+            ("REGION", Some("north"), false),
+            ("SPEED", None, false),
+            ("TOKEN", None, true)
+        ]
+    );
+    assert_eq!(analysis.entries[0].constants, ["fast"]);
+    assert!(analysis.startup.contains_key(&Capability::CommandExec));
+    assert!(!analysis.startup.contains_key(&Capability::NetworkOutbound));
+    assert!(!analysis.entries[0].reachable.contains_key(&Capability::CommandExec));
+}
+
+#[test]
+fn a_finding_has_its_steps_and_a_subject_that_survives_reformatting() {
+    let scan = |call: &str| {
+        let text =
+            server("t").replace("os.system('ls ' + a)", &format!("go(a)\ndef go(a):\n    {call}"));
+        findings(&analyse_files(&[("s.py", text)]), None, &RULES).remove(0)
+    };
+    let (first, second) =
+        (scan("os.system('ls ' + a)"), scan("\n    os.system(\n \"ls \" + a,\n)"));
+    let steps: Vec<_> = first.steps.iter().map(|step| step.location.line).collect();
+    assert_eq!(steps, [5, 6, 8]);
+    assert_eq!(first.subject, second.subject);
+}
+
+const SEEDS: [(&str, &str); 6] = [
+    ("s.py", include_str!("samples/python_guards.txt")),
+    ("s.py", include_str!("samples/python_discovery.txt")),
+    ("s.ts", include_str!("samples/script_guards.txt")),
+    ("s.js", include_str!("samples/script_discovery.txt")),
+    ("s.go", include_str!("samples/go.txt")),
+    ("s.rs", include_str!("samples/rust.txt")),
+];
+
+proptest! {
+    #![proptest_config(Config { cases: 60, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn arbitrary_bytes_never_panic(seed in 0..SEEDS.len(), bytes in prop::collection::vec(any::<u8>(), 0..400)) {
+        prop_assert_eq!(analyse_files(&[(SEEDS[seed].0, bytes)]).digest.len(), 64);
+    }
+
+    #[test]
+    fn damaged_code_never_panics_and_gives_one_result(
+        seed in 0..SEEDS.len(),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), any::<prop::sample::Index>(), 0..12usize, "[(){}\\[\\]\"'`é,.:=!\\\\]{0,2}"), 1..25),
+    ) {
+        let (path, mut bytes) = (SEEDS[seed].0, SEEDS[seed].1.as_bytes().to_vec());
+        for (to, from, length, noise) in edits {
+            let (to, from) = (to.index(bytes.len() - 12), from.index(bytes.len() - 12));
+            let patch = [&bytes[from..from + length], noise.as_bytes()].concat();
+            bytes.splice(to..to + length, patch);
+        }
+        prop_assert_eq!(analyse_files(&[(path, &bytes)]), analyse_files(&[(path, &bytes)]));
+    }
+}
