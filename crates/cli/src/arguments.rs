@@ -151,7 +151,7 @@ fn pair<'a>(text: &'a str, separator: char, form: &str) -> Result<(&'a str, &'a 
 
 fn output(text: &str) -> Result<(Format, PathBuf), String> {
     let (format, path) = pair(text, '=', "FORMAT=PATH, such as sarif=mcpgate.sarif")?;
-    Ok((format.parse().map_err(|error| format!("{error}"))?, path.into()))
+    Ok((format.parse()?, path.into()))
 }
 
 fn variable(text: &str) -> Result<(String, String), String> {

@@ -44,7 +44,7 @@ pub struct Entry {
     pub declaration: Declaration,
     /// Parameters that flow to a sink, guarded or not.
     pub flows: BTreeSet<(String, Flaw)>,
-    /// What it declares or can reach.
+    /// What its source can reach or, with no source, what it declares.
     pub capabilities: BTreeSet<Capability>,
     /// Capabilities whose use would be a finding, and so has to be confirmed.
     pub unexpected: BTreeSet<Capability>,

@@ -247,7 +247,11 @@ impl Evidence<'_> {
     }
 
     fn merge_startup(&self, server: &mut Server) {
-        let (reachable, allowed) = (&self.analysis.startup, self.settings.allow.as_ref());
+        // Where the source shows no handler, start-up code cannot be told from a tool's.
+        let unknown = BTreeMap::new();
+        let reachable =
+            if self.analysis.entries.is_empty() { &unknown } else { &self.analysis.startup };
+        let allowed = self.settings.allow.as_ref();
         let observed = self.run.results.startup.clone();
         let declared = allowed.cloned().unwrap_or_default();
         let source = SourceView { reachable: reachable.clone(), ..SourceView::default() };

@@ -134,11 +134,10 @@ fn entry(
     Entry {
         declaration: declaration.clone(),
         flows: source.flows.iter().map(|flow| (flow.parameter.clone(), flow.flaw)).collect(),
-        capabilities: source
-            .reachable
-            .into_keys()
-            .chain(declared_capabilities(declaration, rules))
-            .collect(),
+        capabilities: match source.location {
+            Some(_) => source.reachable.into_keys().collect(),
+            None => declared_capabilities(declaration, rules),
+        },
         unexpected: unexpected(Some(declaration), settings.allowed(&declaration.name), rules),
         constants: source.constants,
         seed: seed.map(serde_json::Value::Object),

@@ -4,6 +4,7 @@
 
 use std::env;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -132,9 +133,7 @@ impl Runtimes {
                 self.path.insert(0, bin.to_owned());
                 self.has_python = true;
             }
-        } else if !self.path.iter().any(|folder| folder.join(&program).exists())
-            && !(self.has_python && program.starts_with("python"))
-        {
+        } else if !self.provides(program) {
             self.add_program(program);
         }
         if !program.contains("python") {
@@ -143,6 +142,11 @@ impl Runtimes {
         if !self.has_python && !program.ends_with("node") {
             self.add_program("python3");
         }
+    }
+
+    fn provides(&self, program: &str) -> bool {
+        self.has_python && program.starts_with("python")
+            || self.path.iter().any(|folder| folder.join(program).exists())
     }
 
     /// Finds a program on the user's `PATH`.
@@ -260,7 +264,11 @@ impl Runtimes {
 pub(crate) fn on_path(name: &str) -> Option<PathBuf> {
     let folders: Vec<_> =
         env::split_paths(&env::var_os("PATH")?).filter(|folder| folder.is_absolute()).collect();
-    folders.into_iter().map(|folder| folder.join(name)).find(|file| file.is_file())
+    folders.into_iter().map(|folder| folder.join(name)).find(|file| is_program(file))
+}
+
+fn is_program(file: &Path) -> bool {
+    file.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0)
 }
 
 /// Asks one of the user's own tools for a path.
