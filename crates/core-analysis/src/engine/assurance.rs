@@ -106,7 +106,14 @@ impl Assurance {
     /// Both hold, and `later` was established last.
     pub(super) fn and(self, later: Self) -> Self {
         let is_overruled = later.excluded & OUTSIDE != 0;
+        let has_passed = |site| self.confined_at == Some(site) && self.weakness.is_none();
         let weakness = match self.weakness {
+            // Swallowing a second run of a check that has already passed lets nothing through.
+            _ if later.is_swallowed()
+                && later.weakness.is_some_and(|(_, site)| has_passed(site)) =>
+            {
+                None
+            }
             earlier if self.is_swallowed() && !is_overruled => earlier,
             earlier => later.weakness.or(earlier.filter(|_| !is_overruled)),
         };

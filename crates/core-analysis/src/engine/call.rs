@@ -230,7 +230,10 @@ impl<'a> Machine<'a> {
             && !arguments
                 .values()
                 .any(|value| matches!(value, Value::Closure(_)) || value.is_tainted());
-        if entries >= MAX_REENTRIES || is_recursion || is_repeat {
+        let reentries = self.running.iter().filter(|own| **own == identity).count();
+        let is_spiral = reentries > usize::from(!self.is_hurried())
+            && !arguments.values().any(|value| matches!(value, Value::Closure(_)));
+        if entries >= MAX_REENTRIES || is_recursion || is_repeat || is_spiral {
             return self.passed_through(&arguments);
         }
         if self.stack.len() >= MAX_CALL_DEPTH {

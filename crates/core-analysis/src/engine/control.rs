@@ -303,8 +303,11 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn bounded(&self, mut items: Vec<Value>) -> Vec<Value> {
-        if !self.is_starting() && items.len() > MAX_HANDLER_ROUNDS && self.unread_name.is_none() {
-            let rest = Value::any(items.split_off(MAX_HANDLER_ROUNDS));
+        let is_constant = items.iter().all(|item| matches!(item, Value::Str(_) | Value::Regex(_)));
+        let rounds = if self.is_hurried() && !is_constant { 0 } else { MAX_HANDLER_ROUNDS };
+        let is_searching = self.unread_name.is_some() && !self.is_hurried();
+        if !self.is_starting() && items.len() > rounds && !is_searching {
+            let rest = Value::any(items.split_off(rounds));
             items.push(rest);
         }
         items

@@ -20,6 +20,7 @@ use crate::source::Site;
 use crate::{Entry, Flow, Guard, Weakness};
 
 pub(super) const STEPS_PER_ENTRY: u64 = 1_500_000;
+const UNHURRIED_STEPS: u64 = 12_000;
 const MAX_CONSTANTS: usize = 64;
 const MAX_CONSTANT_BYTES: usize = 128;
 /// The name under which models describe the methods of a request.
@@ -31,6 +32,7 @@ impl<'a> Machine<'a> {
         self.heap.forget_input(self.settled_at);
         self.summaries.forget_input();
         self.thrown.clear();
+        self.hurry_at = self.steps + UNHURRIED_STEPS;
         self.settled_at = self.heap.clock;
         self.heap.branch_start = self.heap.tick();
         self.frame = Frame { file: site.file, ..Frame::default() };

@@ -157,6 +157,16 @@ impl<'a> Machine<'a> {
                 });
             }
         }
+        // A list that was empty before a loop filled it adds nothing to what the loop put there.
+        if source.possibilities().count() > 1
+            && all.iter().any(|item| !matches!(item, Value::Unknown))
+            && source.possibilities().all(|list| list.object().is_some())
+        {
+            all.retain(|item| !matches!(item, Value::Unknown));
+        }
+        if is_loose {
+            all.dedup_by(|a, b| a.is_same(b));
+        }
         self.steps += all.len() as u64 / 4;
         (all, is_loose)
     }

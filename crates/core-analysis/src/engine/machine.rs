@@ -143,6 +143,8 @@ pub(super) struct Machine<'a> {
     pub(super) step_limit: u64,
     /// Steps granted on top of every limit, for start-up code that is getting somewhere.
     pub(super) earned: u64,
+    /// Past this many steps a handler's loops and repeated calls are run more coarsely.
+    pub(super) hurry_at: u64,
     pub(super) nesting: u32,
     pub(super) open_forks: u32,
 }
@@ -180,6 +182,7 @@ impl<'a> Machine<'a> {
             steps: 0,
             step_limit: u64::MAX,
             earned: 0,
+            hurry_at: u64::MAX,
             nesting: 0,
             open_forks: 0,
         }
@@ -239,6 +242,10 @@ impl<'a> Machine<'a> {
             self.steps += (choices.len() * choices.len() / 8) as u64;
         }
         value
+    }
+
+    pub(super) fn is_hurried(&self) -> bool {
+        self.steps > self.hurry_at
     }
 
     pub(super) fn spent(&self) -> u64 {

@@ -181,8 +181,11 @@ impl<'a> Machine<'a> {
                 handler,
                 is_speculative,
             });
-            self.summaries.yield_so_far += 1;
-            self.note_progress();
+            // HTTP clients and web frameworks mount things too, so a mount alone is no progress.
+            if row.role != Role::Mount {
+                self.summaries.yield_so_far += 1;
+                self.note_progress();
+            }
         }
     }
 

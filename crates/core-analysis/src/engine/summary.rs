@@ -5,7 +5,8 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use mcpgate_model::Capability;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHasher};
 
-use super::fact::Fact;
+use super::assurance::Assurance;
+use super::fact::{self, Fact};
 use super::heap::Kind;
 use super::machine::{Follow, Machine, Thrown};
 use super::value::{Arguments, Closure, FunctionKey, Value};
@@ -21,6 +22,7 @@ const FACTORY_STEPS: u64 = 100_000;
 const BARREN_STEPS_IN_HANDLER: u64 = 800;
 /// With input, it gets this much before it is taken to pass its arguments through.
 const BARREN_STEPS_WITH_INPUT: u64 = 3_000;
+const HURRIED_STEPS: u64 = 400;
 const FINGERPRINT_DEPTH: usize = 2;
 
 /// What holds when a function returns, and its value.
@@ -68,7 +70,12 @@ impl<'a> Machine<'a> {
         let has_input = self.has_fresh_scope(closure)
             || arguments.values().chain(&closure.receiver).any(|value| self.may_hold_input(value));
         if let Some(value) = self.shortcut(closure, &arguments, has_input) {
-            return Some((Vec::new(), value));
+            // The call that is skipped may have been a check.
+            let input = arguments.values().flat_map(Value::taints);
+            return Some((
+                input.map(|taint| fact::about(taint, Assurance::unread(true))).collect(),
+                value,
+            ));
         }
         if has_input || self.is_starting() {
             return self.memoised(closure, arguments, site);
@@ -155,7 +162,7 @@ impl<'a> Machine<'a> {
         let from = from.min(self.thrown.len());
         for error in self.thrown.split_off(from) {
             match self.thrown[from..].iter_mut().find(|own| own.class == error.class) {
-                Some(own) => super::fact::add(&mut own.refusals, &error.refusals),
+                Some(own) => fact::add(&mut own.refusals, &error.refusals),
                 None => self.thrown.push(error),
             }
         }
@@ -170,11 +177,18 @@ impl<'a> Machine<'a> {
             Follow::Input if !self.stack.is_empty() && !has_input => return Some(Value::Unknown),
             _ => {}
         }
-        let cost = self
-            .summaries
-            .costs
-            .get(&closure.key)
-            .filter(|cost| cost.calls > 1 && cost.is_costly())?;
+        let cost = self.summaries.costs.get(&closure.key).filter(|cost| cost.calls > 1)?;
+        if self.is_hurried()
+            && !cost.is_fruitful
+            && cost.steps > HURRIED_STEPS
+            && !self.has_fresh_scope(closure)
+            && arguments.values().all(|value| !matches!(value, Value::Closure(_)))
+        {
+            return Some(self.passed_through(arguments));
+        }
+        if !cost.is_costly() {
+            return None;
+        }
         if self.is_starting() {
             let limit =
                 if self.may_be_tool(&cost.last, 1) { FACTORY_STEPS } else { BARREN_STEPS_AT_START };

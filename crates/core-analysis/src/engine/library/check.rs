@@ -319,8 +319,24 @@ impl<'a> Machine<'a> {
                 Some(Meaning::Number | Meaning::Boolean)
             )
         });
+        // What the caller sends is JSON, and no instance of a library's class.
+        let is_library_class = |kind: &Value| {
+            kind.external().is_some_and(|kind| {
+                kind.depth > 0
+                    && self.meaning(kind).is_none()
+                    && !kind.name.starts_with("collections")
+                    && !kind.name.starts_with("typing")
+            })
+        };
+        let is_foreign = kinds.possibilities().all(is_library_class);
         self.test_each(subject, |subject| match subject {
             Value::Null => Test::constant(false),
+            _ if is_foreign
+                && subject.is_tainted()
+                && subject.taints().all(|taint| taint.is_raw) =>
+            {
+                Test::constant(false)
+            }
             _ if is_numeric => judge(subject, |_| (Assurance::TOTAL, NOTHING)),
             _ => Test::open(),
         })

@@ -147,6 +147,10 @@ pub(super) fn ends_with(taint: &Taint, suffix: &str, site: Site) -> Outcomes {
         (true, false) => {
             (Assurance::weak(Weakness::HostWithoutBoundary, site), host_denied(taint, site))
         }
+        // Code that sees to a resolved path's last separator may keep its bases that way too.
+        (false, _) if suffix == "/" && taint.has(Mark::Absolute) => {
+            (Assurance::doubting(&[Flaw::Path]), Assurance::doubting(&[Flaw::Path]))
+        }
         (false, _) => (NOTHING, NOTHING),
     }
 }
