@@ -134,8 +134,11 @@ impl Judge<'_> {
         proof: &Proof,
     ) -> Option<Finding> {
         let power = flaw.power_rule().filter(|_| is_power);
+        // A check that lets even the direct probe through, with no visible fault, is switched off.
+        let states_confinement =
+            |flow: &Flow| flow.spliced || matches!(flow.guard, Guard::Broken(_));
         let is_confined = evaded
-            || flow.is_some_and(Flow::is_confined)
+            || flow.is_some_and(states_confinement)
             || flaw == Flaw::Path && self.is_started_confined();
         let (severity, can) = match flaw {
             Flaw::Shell | Flaw::Argument if is_power => {
@@ -160,7 +163,7 @@ impl Judge<'_> {
             Flaw::Ssrf => (Severity::Medium, "reaches any address, private ones too"),
         };
         let weakness = match flow.map(|flow| flow.guard) {
-            Some(Guard::Broken(weakness) | Guard::Partial(weakness)) => {
+            Some(Guard::Broken(weakness) | Guard::Partial(weakness)) if is_confined => {
                 format!(", and {}", weakness.describe())
             }
             _ => String::new(),
