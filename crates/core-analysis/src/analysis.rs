@@ -85,14 +85,6 @@ pub struct Flow {
     pub steps: Vec<Step>,
 }
 
-impl Flow {
-    /// Whether the source states a confinement for this parameter, broken or not.
-    pub fn is_confined(&self) -> bool {
-        let has_base = self.spliced && matches!(self.flaw, Flaw::Path | Flaw::UrlPath | Flaw::Ssrf);
-        has_base || self.guard != Guard::None
-    }
-}
-
 /// What stands between a parameter and a sink.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Guard {

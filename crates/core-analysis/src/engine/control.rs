@@ -78,7 +78,10 @@ impl<'a> Machine<'a> {
 
     pub(super) fn throw(&mut self, class: Option<Name>) {
         if self.is_running() {
-            let refusals = self.frame.state.facts.iter().filter(|f| matches!(f, Fact::Refused(..)));
+            // Only the test that led straight here is the reason for this throw.
+            let latest =
+                self.frame.state.facts.iter().rev().take_while(|f| !matches!(f, Fact::Fork { .. }));
+            let refusals = latest.filter(|f| matches!(f, Fact::Refused(..)));
             self.thrown.push(Thrown { class, refusals: refusals.copied().collect() });
             self.frame.state.life = Life::Failed;
         }

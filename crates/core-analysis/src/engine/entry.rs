@@ -13,7 +13,7 @@ use super::schema::Reader;
 use super::sink::Hit;
 use super::text::Taint;
 use super::value::{Arguments, Value};
-use crate::ir::name;
+use crate::ir::{Name, name};
 use crate::rules::library::last_word;
 use crate::rules::model::{Input, Meaning, Role};
 use crate::source::Site;
@@ -184,14 +184,11 @@ impl<'a> Machine<'a> {
             format!("`{parameter}` enters")
         };
         let mut steps = vec![step(start, format!("{source} the handler"))];
-        for (site, function) in hit.calls.iter().filter(|(site, _)| site.span != Default::default())
-        {
-            let message = if function.is_empty() {
-                "passes through this call".to_owned()
-            } else {
-                format!("passes through `{function}`")
-            };
-            steps.push(step(*site, message));
+        let is_shown = |(site, function): &&(Site, Name)| {
+            site.span != Default::default() && !function.is_empty()
+        };
+        for (site, function) in hit.calls.iter().filter(is_shown) {
+            steps.push(step(*site, format!("passes through `{function}`")));
         }
         if let (Some(check), Guard::Broken(weakness) | Guard::Partial(weakness)) =
             (hit.check, hit.guard)

@@ -126,7 +126,11 @@ impl<'a> Machine<'a> {
         {
             return;
         }
-        let calls = self.stack.iter().skip(1).map(|(key, site)| (*site, self.function(*key).name));
+        let calls = self
+            .stack
+            .iter()
+            .skip(1)
+            .map(|(key, site)| (*site, self.known_as(*key).unwrap_or_default()));
         let hit = Hit {
             flaw,
             parameter,

@@ -174,7 +174,7 @@ impl<'a> Machine<'a> {
         found
     }
 
-    fn known_as(&self, key: FunctionKey) -> Option<Name> {
+    pub(super) fn known_as(&self, key: FunctionKey) -> Option<Name> {
         let Some((closure, own)) =
             self.index.closures.get(&key).or(self.world.index.closures.get(&key))
         else {

@@ -245,9 +245,11 @@ impl Value {
         if let Self::Results(values) = &self {
             return Self::Results(values.iter().map(|value| value.clone().given(facts)).collect());
         }
-        let choice = |(value, own): (&Self, &[Fact])| Choice {
-            value: value.map_taints(|taint| taint.given(facts)),
-            facts: fact::both(facts, own),
+        let choice = |(value, own): (&Self, &[Fact])| {
+            let mut all = fact::both(facts, own);
+            // Input that is handed on was not refused; the test only chose how to treat it.
+            all.retain(|fact| !(matches!(fact, Fact::Refused(..)) && value.is_tainted()));
+            Choice { value: value.map_taints(|taint| taint.given(facts)), facts: all }
         };
         Self::of_choices(self.choices().map(choice).collect())
     }

@@ -178,7 +178,9 @@ pub(super) fn equal_to(taint: &Taint, text: &str, site: Site) -> Outcomes {
         () if taint.has(Mark::SharedText) => {
             (Assurance::weak(Weakness::PrefixWithoutSeparator, site), NOTHING)
         }
-        () if taint.has(Mark::Ancestor) => (within(taint, site), NOTHING),
+        () if taint.has(Mark::Ancestor) && text.contains(['/', HOLE]) => {
+            (within(taint, site), NOTHING)
+        }
         () if taint.has(Mark::Host) => (Assurance::confining_host(site), host_denied(taint, site)),
         () if text == ".." && taint.separator.is_some() => {
             (Assurance::TOTAL, unless_vacuous(taint, refused_text(text)))
