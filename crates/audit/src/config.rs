@@ -14,7 +14,7 @@ use crate::target::Target;
 use crate::{ConfigChoice, Error, files};
 
 const FILE_NAME: &str = "mcpgate.toml";
-const VERSION: u32 = 1;
+const VERSION: &str = "1";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -114,7 +114,7 @@ impl Config {
 }
 
 fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(), D::Error> {
-    match u32::deserialize(deserializer)? {
+    match scalar::<D::Error>(Value::deserialize(deserializer)?)?.as_str() {
         VERSION => Ok(()),
         other => Err(D::Error::custom(format!(
             "this mcpgate reads config version {VERSION}, not {other}"

@@ -80,7 +80,10 @@ pub async fn replay(
             .into());
         }
         let program = prepared.program(&settings, &analysis, progress).await?;
-        let launcher = launcher(&settings, &program, &prepared, &analysis);
+        let mut launcher = launcher(&settings, &program, &prepared, &analysis);
+        // The port may differ from run to run, and is found again.
+        let path = launch.url.as_deref().and_then(|url| url.splitn(4, '/').nth(3));
+        launcher.url_path = path.map(|path| format!("/{path}")).or(launcher.url_path);
         progress("replaying the proof");
         let mut session = launcher.start().await?;
         let replayed = mcpgate_fuzzer::replay(&mut session, proof).await;

@@ -11,12 +11,12 @@ use mcpgate_sandbox::{Exit, Spec};
 use super::connect::{Refusal, Refused};
 use super::log_tail;
 use super::session::Session;
-use super::variables::{self, Dummies, RULES};
+use super::variables::{self, Dummies, Filling, RULES};
 use crate::prepare::Program;
 use crate::settings::Settings;
 
 /// Each costs a start of the server.
-const MAX_ATTEMPTS: usize = 6;
+const MAX_ATTEMPTS: usize = 8;
 
 /// Tools that would reach for the network, or write on standard output, on the way to the server.
 const QUIET_LAUNCHERS: [(&str, &str); 7] = [
@@ -54,12 +54,15 @@ pub(crate) fn suggested_pin(gap: &Gap) -> Option<String> {
 
 impl<'a> Launcher<'a> {
     pub(crate) async fn start(&'a self) -> Result<Session<'a>, Gap> {
-        let with_dummies = |is_eager| Attempt {
-            dummies: self.unset(variables::dummies(&self.variables, is_eager)),
+        let filled = |filling| Attempt {
+            dummies: self.unset(variables::dummies(&self.variables, filling)),
             ..Attempt::default()
         };
-        let mut queue =
-            VecDeque::from([with_dummies(true), with_dummies(false), Attempt::default()]);
+        let mut queue = VecDeque::from([
+            filled(Filling::Useful),
+            filled(Filling::Required),
+            Attempt::default(),
+        ]);
         let (mut tried, mut failure) = (Vec::new(), None);
         while tried.len() < MAX_ATTEMPTS
             && let Some(attempt) = queue.pop_front()
@@ -86,6 +89,9 @@ impl<'a> Launcher<'a> {
                 .into_iter()
                 .rev()
                 .for_each(|idea| queue.push_front(idea));
+            if matches!(refused.refusal, Refusal::Exited(_)) {
+                queue.push_back(filled(Filling::All));
+            }
             tried.push(attempt);
         }
         Err(failure.unwrap_or_else(|| Gap::blocking("start-failed", "the server was not started")))

@@ -68,14 +68,28 @@ pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     RULES.secret.is_match(name) || value.contains("://") && value.contains('@')
 }
 
-/// Those that the server cannot do without or, when `is_eager`, also its credentials and endpoints.
-pub(super) fn dummies(variables: &[Variable], is_eager: bool) -> Dummies {
+/// Which variables get a value.
+#[derive(Clone, Copy)]
+pub(super) enum Filling {
+    Required,
+    /// Also credentials and endpoints, without which tools refuse their calls.
+    Useful,
+    /// The last resort, since a value may switch something off.
+    All,
+}
+
+pub(super) fn dummies(variables: &[Variable], filling: Filling) -> Dummies {
     let is_wanted = |variable: &&Variable| {
         let has_default = variable.default.as_ref().is_some_and(|default| !default.is_empty());
-        let is_useful = row(&variable.name).is_some_and(|row| row.eager)
-            && !RULES.only_if_required.is_match(&variable.name);
-        !RULES.never.is_match(&variable.name)
-            && (variable.required || is_eager && is_useful && !has_default)
+        let is_included = match filling {
+            Filling::Required => false,
+            Filling::Useful => {
+                row(&variable.name).is_some_and(|row| row.eager)
+                    && !RULES.only_if_required.is_match(&variable.name)
+            }
+            Filling::All => true,
+        };
+        !RULES.never.is_match(&variable.name) && (variable.required || is_included && !has_default)
     };
     let value = |variable: &Variable| {
         variable
@@ -155,13 +169,14 @@ mod tests {
         ];
         let mut variables = names.map(|name| variable(name, false)).to_vec();
         variables.push(variable("NOTES_DIR", true));
-        let filled = dummies(&variables, true);
+        let filled = dummies(&variables, Filling::Useful);
         assert_eq!(
             filled.keys().collect::<Vec<_>>(),
             ["ACME_API_KEY", "ACME_URL", "AWS_REGION", "NOTES_DIR"]
         );
         assert_eq!(filled["NOTES_DIR"], "{workspace}");
-        assert_eq!(dummies(&variables, false).len(), 1);
+        assert_eq!(dummies(&variables, Filling::Required).len(), 1);
+        assert_eq!(dummies(&variables, Filling::All).len(), variables.len() - 1);
     }
 
     #[test]
