@@ -105,7 +105,10 @@ impl Assurance {
 
     /// Both hold, and `later` was established last.
     pub(super) fn and(self, later: Self) -> Self {
-        let is_overruled = later.excluded & OUTSIDE != 0;
+        let is_repeated = later.weakness.is_none()
+            && later.confined_at.is_some()
+            && later.confined_at == self.weakness.map(|(_, site)| site);
+        let is_overruled = later.excluded & OUTSIDE != 0 || is_repeated;
         let has_passed = |site| self.confined_at == Some(site) && self.weakness.is_none();
         let weakness = match self.weakness {
             // Swallowing a second run of a check that has already passed lets nothing through.

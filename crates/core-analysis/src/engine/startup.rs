@@ -18,6 +18,8 @@ const STEPS_PER_KILOBYTE: u64 = 1_000;
 /// Once that is spent, each further statement still gets this much.
 const MINIMUM_STEPS: u64 = 2_000;
 const STEPS_PER_FUNCTION: u64 = 20_000;
+/// A file that imports the SDK is the server's own, and may sift long tables before it registers.
+const STEPS_BESIDE_SDK: u64 = 300_000;
 const STEPS_PER_CALL: u64 = 6_000;
 /// Earned by each registration, and by each object that looks like a tool.
 const STEPS_PER_TOOL: u64 = 2_000;
@@ -70,8 +72,11 @@ impl<'a> Machine<'a> {
         let is_first = self.index.has_run.insert(closure.key);
         let for_size =
             if names >= LARGE_FUNCTION_NAMES { names as u64 * STEPS_PER_NAME } else { 0 };
-        let for_promise =
-            if self.promising.contains(&closure.key) { STEPS_PER_FUNCTION } else { 0 };
+        let for_promise = match is_first && self.promising.contains(&closure.key) {
+            true if self.project.file(closure.key.0).imports_sdk(self.rules) => STEPS_BESIDE_SDK,
+            true => STEPS_PER_FUNCTION,
+            false => 0,
+        };
         let extra =
             if is_first { self.startup_allowance(u64::MAX).min(for_size + for_promise) } else { 0 };
         let (spent, share) = (self.spent(), outer.saturating_sub(self.spent()) / 4 * 3);

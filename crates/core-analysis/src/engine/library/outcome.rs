@@ -81,7 +81,7 @@ pub(super) fn type_of(subject: &Value) -> Value {
 fn within(taint: &Taint, site: Site) -> Assurance {
     match (taint.has(Mark::Normal), taint.has(Mark::Ancestor)) {
         (false, _) => Assurance::weak(Weakness::CheckBeforeResolution, site),
-        (true, true) => Assurance::confining(Flaw::Path, site),
+        (true, true) => Assurance::clearing(&[Flaw::Path]),
         (true, false) => Assurance::confining(Flaw::Path, site).and(Assurance::excluding(OUTSIDE)),
     }
 }
