@@ -82,7 +82,11 @@ impl<'a> Machine<'a> {
             let latest =
                 self.frame.state.facts.iter().rev().take_while(|f| !matches!(f, Fact::Fork { .. }));
             let refusals = latest.filter(|f| matches!(f, Fact::Refused(..)));
-            self.thrown.push(Thrown { class, refusals: refusals.copied().collect() });
+            self.thrown.push(Thrown {
+                class,
+                refusals: refusals.copied().collect(),
+                calls_left: 0,
+            });
             self.frame.state.life = Life::Failed;
         }
     }

@@ -95,6 +95,8 @@ pub(super) struct Frame {
 pub(super) struct Thrown {
     pub(super) class: Option<Name>,
     pub(super) refusals: Vec<Fact>,
+    /// How many calls it has left so far.
+    pub(super) calls_left: u8,
 }
 
 /// Which calls into the project's own code a run follows.

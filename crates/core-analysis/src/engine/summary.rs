@@ -160,8 +160,16 @@ impl<'a> Machine<'a> {
     /// A handler needs only one throw of each class, and each refusal.
     fn condense_throws(&mut self, from: usize) {
         let from = from.min(self.thrown.len());
-        for error in self.thrown.split_off(from) {
-            match self.thrown[from..].iter_mut().find(|own| own.class == error.class) {
+        for mut error in self.thrown.split_off(from) {
+            // A `catch` far from a check is there for the failure of some larger attempt.
+            error.calls_left = error.calls_left.saturating_add(1);
+            if error.calls_left > 1 {
+                error.refusals.clear();
+            }
+            match self.thrown[from..]
+                .iter_mut()
+                .find(|own| (own.class, own.calls_left > 1) == (error.class, error.calls_left > 1))
+            {
                 Some(own) => fact::add(&mut own.refusals, &error.refusals),
                 None => self.thrown.push(error),
             }
