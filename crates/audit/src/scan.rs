@@ -102,6 +102,12 @@ async fn audit(
             message,
         ));
     }
+    // The source may hide tools in code that it ran out of budget for, but a live list cannot.
+    if !listed.is_empty() && server.tools.iter().all(|tool| tool.location.is_some()) {
+        let about_start =
+            server.gaps.iter_mut().filter(|gap| gap.code == "budget-spent" && gap.tool.is_none());
+        about_start.for_each(|gap| gap.blocking = false);
+    }
     server.gaps.extend(coverage_gap(&server, &analysis, request.static_only));
     Ok(server)
 }

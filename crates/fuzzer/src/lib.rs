@@ -84,11 +84,13 @@ pub struct Proven {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Claim {
-    /// `evaded` says that the direct way was refused, so that something was meant to confine it.
     Steers {
         parameter: String,
         flaw: Flaw,
+        /// Whether the direct way was refused, so that something was meant to confine it.
         evaded: bool,
+        /// For a path, whether a bare word was taken as a file in some folder.
+        takes_relative: bool,
     },
     SendsSecret {
         secret: String,

@@ -18,6 +18,7 @@ pub(crate) struct Signs {
     pub(crate) destroying_tool: Sign,
     pub(crate) configuring_tool: Sign,
     pub(crate) failure: Sign,
+    pub(crate) explained_refusal: Sign,
     pub(crate) no_such_file: Sign,
     pub(crate) bad_content: Sign,
     pub(crate) sql_syntax_error: Sign,

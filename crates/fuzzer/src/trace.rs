@@ -92,6 +92,11 @@ impl Trail {
         self.slot.set(&self.base.call.arguments, value.into())
     }
 
+    /// The first word that is traced is always a bare one.
+    pub(crate) fn takes_relative<S: Subject>(&self, runner: &Runner<'_, S>) -> bool {
+        self.tokens.first().is_some_and(|token| !runner.mentions(token).is_empty())
+    }
+
     pub(crate) fn sighting<S: Subject>(&self, runner: &Runner<'_, S>) -> Sighting {
         let mut sighting = Sighting::default();
         for token in &self.tokens {

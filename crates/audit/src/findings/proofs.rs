@@ -32,10 +32,10 @@ impl Judge<'_> {
         let mut unproven: Vec<_> = self.source.flows.iter().collect();
         // A tool that runs any command by design gains nothing from a second way to do so.
         let is_runner = proven.iter().any(|proven| {
-            matches!(&proven.claim, Claim::Steers { parameter, flaw: flaw @ (Flaw::Shell | Flaw::Code), evaded } if self.is_job(parameter, *flaw, *evaded))
+            matches!(&proven.claim, Claim::Steers { parameter, flaw: flaw @ (Flaw::Shell | Flaw::Code), evaded, .. } if self.is_job(parameter, *flaw, *evaded))
         });
         for Proven { claim, proof, .. } in proven {
-            let Claim::Steers { parameter, flaw, evaded } = claim else { continue };
+            let Claim::Steers { parameter, flaw, evaded, takes_relative } = claim else { continue };
             let flow = self.flow_behind(parameter, *flaw, proof);
             unproven.retain(|other| {
                 flow.is_none_or(|flow| {
@@ -43,7 +43,8 @@ impl Judge<'_> {
                 })
             });
             let is_power = self.is_job(parameter, *flaw, *evaded) || is_runner;
-            findings.extend(self.steering(parameter, *flaw, is_power, *evaded, flow, proof));
+            let is_confined = *evaded || self.states_confinement(*flaw, flow, *takes_relative);
+            findings.extend(self.steering(parameter, *flaw, is_power, is_confined, flow, proof));
             findings.extend(self.chosen_write(parameter, *flaw, flow, proof));
         }
         findings.extend(unproven.into_iter().filter_map(|flow| self.suspicion(flow, refused)));
@@ -129,17 +130,11 @@ impl Judge<'_> {
         parameter: &str,
         flaw: Flaw,
         is_power: bool,
-        evaded: bool,
+        is_confined: bool,
         flow: Option<&Flow>,
         proof: &Proof,
     ) -> Option<Finding> {
         let power = flaw.power_rule().filter(|_| is_power);
-        // A check that lets even the direct probe through, with no visible fault, is switched off.
-        let states_confinement =
-            |flow: &Flow| flow.spliced || matches!(flow.guard, Guard::Broken(_));
-        let is_confined = evaded
-            || flow.is_some_and(states_confinement)
-            || flaw == Flaw::Path && self.is_started_confined();
         let (severity, can) = match flaw {
             Flaw::Shell | Flaw::Argument if is_power => {
                 (Severity::Medium, "runs any command, as the tool says")
@@ -178,6 +173,14 @@ impl Judge<'_> {
             (finding.subject, finding.steps) = (flow.subject.clone(), flow.steps.clone());
         }
         Some(finding)
+    }
+
+    /// For a parameter that even the direct probe steers. A check with no visible fault is then
+    /// switched off, and so is a base folder that no relative path is resolved in.
+    fn states_confinement(&self, flaw: Flaw, flow: Option<&Flow>, takes_relative: bool) -> bool {
+        let has_base = |flow: &Flow| flow.spliced && (takes_relative || flaw != Flaw::Path);
+        flow.is_some_and(|flow| has_base(flow) || matches!(flow.guard, Guard::Broken(_)))
+            || flaw == Flaw::Path && self.is_started_confined()
     }
 
     /// Whether the start arguments hand the server the workspace as the folder to work in.

@@ -119,8 +119,10 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     fn stirred_by(&self, outcome: &Outcome, is_accounted_for: bool) -> Vec<Flaw> {
         let newly_fails =
             outcome.failed() && !outcome.is_invalid() && !self.trail.base.outcome.failed();
-        let is_parsed =
-            newly_fails && !is_accounted_for && !self.trail.base.effects.contains("network http");
+        let is_parsed = newly_fails
+            && !SIGNS.explained_refusal.is_match(outcome.text())
+            && !is_accounted_for
+            && !self.trail.base.effects.contains("network http");
         let sql = is_parsed || SIGNS.sql_syntax_error.is_match(outcome.text());
         let code = SIGNS.code_syntax_error.is_match(outcome.text());
         [(sql, Flaw::Sql), (code, Flaw::Code)]

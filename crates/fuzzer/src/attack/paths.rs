@@ -16,7 +16,12 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     /// Returns whether a harmless path reached a file.
     pub(super) async fn pursue_path(&mut self, sighting: &Sighting) -> Result<bool, Gap> {
         let base = sighting.folder.clone().unwrap_or_else(|| WORKSPACE.into());
-        let mut aim = Aim { base, named: Named::ExistingFile, suffixes: sighting.suffixes.clone() };
+        let mut aim = Aim {
+            base,
+            named: Named::ExistingFile,
+            takes_relative: self.trail.takes_relative(self.runner),
+            suffixes: sighting.suffixes.clone(),
+        };
         if sighting.folder.is_none()
             && self.looks(sighting) == Looks::Url
             && self.trail.value().contains("://")

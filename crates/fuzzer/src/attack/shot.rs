@@ -28,6 +28,7 @@ pub(super) enum Named {
 pub(super) struct Aim {
     pub(super) base: String,
     pub(super) named: Named,
+    pub(super) takes_relative: bool,
     pub(super) suffixes: BTreeSet<String>,
 }
 
@@ -153,8 +154,12 @@ impl Shot {
             oracle,
             events: Vec::new(),
         };
-        let claim =
-            Claim::Steers { parameter: trail.slot.name.clone(), flaw: probe.flaw, evaded: false };
+        let claim = Claim::Steers {
+            parameter: trail.slot.name.clone(),
+            flaw: probe.flaw,
+            evaded: false,
+            takes_relative: aim.takes_relative,
+        };
         Self { token, proven: Proven { entry: Some(target.index), claim, proof }, is_hit: false }
     }
 
