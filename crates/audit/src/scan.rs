@@ -102,11 +102,11 @@ async fn audit(
             message,
         ));
     }
-    // The source may hide tools in code that it ran out of budget for, but a live list cannot.
-    if !listed.is_empty() && server.tools.iter().all(|tool| tool.location.is_some()) {
-        let about_start =
-            server.gaps.iter_mut().filter(|gap| gap.code == "budget-spent" && gap.tool.is_none());
-        about_start.for_each(|gap| gap.blocking = false);
+    // The source may hide tools in code that could not be followed, but a live list cannot.
+    let are_all_found = server.tools.iter().all(|tool| tool.location.is_some());
+    for gap in server.gaps.iter_mut().filter(|_| !listed.is_empty()) {
+        gap.blocking &= !(gap.code == "tools-not-followed"
+            || gap.code == "startup-budget-spent" && are_all_found);
     }
     server.gaps.extend(coverage_gap(&server, &analysis, request.static_only));
     Ok(server)

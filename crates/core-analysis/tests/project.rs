@@ -192,3 +192,17 @@ proptest! {
         prop_assert_eq!(analyse_files(&[(path, &bytes)]), analyse_files(&[(path, &bytes)]));
     }
 }
+
+#[test]
+fn definitions_that_lead_to_no_handler_are_a_gap() {
+    let with_definitions = |count: usize| {
+        let table: String =
+            (0..count).map(|n| format!("{{'name': 't{n}', 'inputSchema': {{}}}}, ")).collect();
+        analyse_files(&[(
+            "s.py",
+            format!("{}import plugins\nplugins.install(mcp, [{table}])\n", server("t")),
+        )])
+    };
+    assert_eq!(gaps(&with_definitions(6)), [("tools-not-followed", true)]);
+    assert_eq!(gaps(&with_definitions(1)), []);
+}

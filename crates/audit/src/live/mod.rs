@@ -134,9 +134,10 @@ fn entry(
     Entry {
         declaration: declaration.clone(),
         flows: source.flows.iter().map(|flow| (flow.parameter.clone(), flow.flaw)).collect(),
-        capabilities: match source.location {
-            Some(_) => source.reachable.into_keys().collect(),
-            None => declared_capabilities(declaration, rules),
+        capabilities: if analysis.entries.is_empty() {
+            declared_capabilities(declaration, rules)
+        } else {
+            source.reachable.into_keys().collect()
         },
         unexpected: unexpected(Some(declaration), settings.allowed(&declaration.name), rules),
         constants: source.constants,

@@ -47,6 +47,7 @@ use plan::Plan;
 /// Handlers share helpers, so this many run on one machine and share their summaries. The number
 /// is fixed, so that the result does not depend on the number of cores.
 const BATCH: usize = 16;
+const MAX_SPARE_DEFINITIONS: usize = 4;
 /// Functions that read the environment, and those that call them by name.
 const ENVIRONMENT_LEVELS: usize = 2;
 
@@ -56,6 +57,8 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
     let mut starter = Machine::new(project, rules, &nothing);
     starter.start();
     let plans = distinct(starter.plans());
+    let mut unregistered = starter.definition_names();
+    unregistered.retain(|name| plans.iter().all(|plan| plan.name != *name));
     let (started, index, clock) = (starter.found, starter.index, starter.heap.clock);
     let world = World { objects: starter.heap.into_objects(), clock, index };
     let analyse = |batch: &[Plan]| {
@@ -99,10 +102,20 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
             "Start-up code at {}:{} spent its step budget, so tools registered there may be missing.",
             at.path, at.line
         );
-        analysis.gaps.push(Gap::blocking("budget-spent", message));
+        analysis.gaps.push(Gap::blocking("startup-budget-spent", message));
     }
     for (plan, (entry, is_resolved, found)) in plans.iter().zip(runs) {
         add_entry(&mut analysis, project, plan, entry, is_resolved, &found);
+    }
+    // A few spare definitions are usual. When most are, the way to the SDK was lost.
+    if !analysis.entries.is_empty()
+        && unregistered.len() > MAX_SPARE_DEFINITIONS.max(2 * analysis.entries.len())
+    {
+        let message = format!(
+            "{} tool definitions could not be followed to a handler, so that code was not analysed. A scan that runs the server still tests them.",
+            unregistered.len()
+        );
+        analysis.gaps.push(Gap::blocking("tools-not-followed", message));
     }
     analysis.uses_sdk |= !analysis.entries.is_empty();
     analysis

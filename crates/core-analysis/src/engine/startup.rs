@@ -262,6 +262,21 @@ impl<'a> Machine<'a> {
         }
     }
 
+    /// The names in all objects that are shaped like the protocol's definition of a tool.
+    pub(super) fn definition_names(&mut self) -> FxHashSet<String> {
+        let mut names = FxHashSet::default();
+        for id in 0..self.heap.next_id() {
+            let is_definition = ["inputSchema", "InputSchema"]
+                .iter()
+                .any(|key| self.heap.field(id, name(key)).is_some());
+            for key in ["name", "Name"].iter().filter(|_| is_definition) {
+                let given = self.lookup(id, name(key));
+                names.extend(given.as_ref().and_then(Value::constant).map(|text| text.to_string()));
+            }
+        }
+        names
+    }
+
     /// Objects that look like tools, for when the way from them to the SDK was lost.
     pub(super) fn tool_objects(&mut self) -> Vec<(Value, Value, Site)> {
         let mut tools = Vec::new();
