@@ -176,9 +176,12 @@ impl Judge<'_> {
     }
 
     /// For a parameter that even the direct probe steers. A check with no visible fault is then
-    /// switched off, and so is a base folder that no relative path is resolved in.
+    /// switched off, which makes its base folder a mere default. Nor does a base folder confine
+    /// when no relative path is resolved in it.
     fn states_confinement(&self, flaw: Flaw, flow: Option<&Flow>, takes_relative: bool) -> bool {
-        let has_base = |flow: &Flow| flow.spliced && (takes_relative || flaw != Flaw::Path);
+        let has_base = |flow: &Flow| {
+            flow.spliced && flow.guard != Guard::Sound && (takes_relative || flaw != Flaw::Path)
+        };
         flow.is_some_and(|flow| has_base(flow) || matches!(flow.guard, Guard::Broken(_)))
             || flaw == Flaw::Path && self.is_started_confined()
     }
