@@ -89,8 +89,8 @@ pub enum Claim {
         flaw: Flaw,
         /// Whether the direct way was refused, so that something was meant to confine it.
         evaded: bool,
-        /// For a path, whether a bare word was taken as a file in some folder.
-        takes_relative: bool,
+        /// For a path, the folder in which a bare word was taken as a file.
+        resolves_in: Option<String>,
     },
     SendsSecret {
         secret: String,

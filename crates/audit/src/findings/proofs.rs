@@ -1,6 +1,7 @@
 //! Rates what was proven, and puts each proof on the line that the source blames.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use mcpgate_core_analysis::{Flow, Guard, is_stated_job, judge_capabilities, judge_flow};
 use mcpgate_fuzzer::{Claim, Proven, same_parameter};
@@ -35,7 +36,7 @@ impl Judge<'_> {
             matches!(&proven.claim, Claim::Steers { parameter, flaw: flaw @ (Flaw::Shell | Flaw::Code), evaded, .. } if self.is_job(parameter, *flaw, *evaded))
         });
         for Proven { claim, proof, .. } in proven {
-            let Claim::Steers { parameter, flaw, evaded, takes_relative } = claim else { continue };
+            let Claim::Steers { parameter, flaw, evaded, resolves_in } = claim else { continue };
             let flow = self.flow_behind(parameter, *flaw, proof);
             unproven.retain(|other| {
                 flow.is_none_or(|flow| {
@@ -43,7 +44,8 @@ impl Judge<'_> {
                 })
             });
             let is_power = self.is_job(parameter, *flaw, *evaded) || is_runner;
-            let is_confined = *evaded || self.states_confinement(*flaw, flow, *takes_relative);
+            let is_confined =
+                *evaded || self.states_confinement(*flaw, flow, resolves_in.as_deref());
             findings.extend(self.steering(parameter, *flaw, is_power, is_confined, flow, proof));
             findings.extend(self.chosen_write(parameter, *flaw, flow, proof));
         }
@@ -177,10 +179,17 @@ impl Judge<'_> {
 
     /// For a parameter that even the direct probe steers. A check with no visible fault is then
     /// switched off, which makes its base folder a mere default. Nor does a base folder confine
-    /// when no relative path is resolved in it.
-    fn states_confinement(&self, flaw: Flaw, flow: Option<&Flow>, takes_relative: bool) -> bool {
+    /// when relative paths are refused, or go to the working folder as they would anyway.
+    fn states_confinement(
+        &self,
+        flaw: Flaw,
+        flow: Option<&Flow>,
+        resolves_in: Option<&str>,
+    ) -> bool {
+        let has_own_folder =
+            resolves_in.is_some_and(|folder| Path::new(folder) != self.evidence.run.folder);
         let has_base = |flow: &Flow| {
-            flow.spliced && flow.guard != Guard::Sound && (takes_relative || flaw != Flaw::Path)
+            flow.spliced && flow.guard != Guard::Sound && (has_own_folder || flaw != Flaw::Path)
         };
         flow.is_some_and(|flow| has_base(flow) || matches!(flow.guard, Guard::Broken(_)))
             || flaw == Flaw::Path && self.is_started_confined()

@@ -6,6 +6,7 @@ mod session;
 mod start;
 mod variables;
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use mcpgate_core_analysis::{Analysis, Rules, declared_capabilities};
@@ -32,6 +33,8 @@ const MAX_ROUNDS: usize = 3;
 pub(crate) struct Run {
     pub(crate) declarations: Vec<Declaration>,
     pub(crate) results: Results,
+    /// The server's working folder.
+    pub(crate) folder: PathBuf,
 }
 
 pub(crate) async fn start_jail(spec: Spec) -> Result<(Jail, DuplexStream), Gap> {
@@ -68,7 +71,7 @@ pub(crate) async fn fuzz(
     progress: Progress<'_>,
 ) -> Run {
     let deadline = Instant::now() + settings.time_limit;
-    let mut run = Run::default();
+    let mut run = Run { folder: session.folder().to_owned(), ..Run::default() };
     for round in 0..MAX_ROUNDS {
         let listed = session.catalog.declarations(analysis);
         let is_new = |declaration: &&Declaration| {

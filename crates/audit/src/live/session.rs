@@ -1,5 +1,6 @@
 //! One server, running in a jail, with a client connected to it.
 
+use std::path::Path;
 use std::time::Duration;
 
 use mcpgate_fuzzer::{Answer, Outcome, Subject};
@@ -283,6 +284,10 @@ impl<'a> Session<'a> {
                 Gap::advisory("tool-hung", format!("a call got no answer: {error}; {sequel}"))
             }
         }
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        &self.launcher.program.folder
     }
 
     pub(crate) fn observer(&self) -> Option<Observer> {

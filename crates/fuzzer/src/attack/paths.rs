@@ -19,7 +19,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
         let mut aim = Aim {
             base,
             named: Named::ExistingFile,
-            takes_relative: self.trail.takes_relative(self.runner),
+            resolves_in: sighting.folder.clone().filter(|_| self.trail.takes_relative(self.runner)),
             suffixes: sighting.suffixes.clone(),
         };
         if sighting.folder.is_none()

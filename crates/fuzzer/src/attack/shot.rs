@@ -28,7 +28,7 @@ pub(super) enum Named {
 pub(super) struct Aim {
     pub(super) base: String,
     pub(super) named: Named,
-    pub(super) takes_relative: bool,
+    pub(super) resolves_in: Option<String>,
     pub(super) suffixes: BTreeSet<String>,
 }
 
@@ -158,7 +158,7 @@ impl Shot {
             parameter: trail.slot.name.clone(),
             flaw: probe.flaw,
             evaded: false,
-            takes_relative: aim.takes_relative,
+            resolves_in: aim.resolves_in.clone(),
         };
         Self { token, proven: Proven { entry: Some(target.index), claim, proof }, is_hit: false }
     }
