@@ -268,13 +268,14 @@ impl<'a> Target<'a> {
         }
 
         let calls_out = |base: &&Base| base.effects.contains("network http");
-        if let Some(online) =
-            self.bases.iter().find(calls_out).map(|base| base.call.arguments.clone())
-        {
-            self.attempt(runner, online.clone(), Upstream::Fails).await?;
+        if let Some(online) = self.bases.iter().find(calls_out).cloned() {
+            let arguments = online.call.arguments;
+            self.attempt(runner, arguments.clone(), Upstream::Fails).await?;
             // Clients retry a dropped connection, slowly, so it is kept for tools that could matter.
-            if is_powerful {
-                self.attempt(runner, online, Upstream::Drops).await?;
+            // A program that the tool runs exits alike on either failure.
+            let runs_program = online.effects.iter().any(|effect| effect.starts_with("exec"));
+            if is_powerful && !runs_program {
+                self.attempt(runner, arguments, Upstream::Drops).await?;
             }
         }
         Ok(())

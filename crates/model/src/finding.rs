@@ -115,6 +115,16 @@ pub struct Finding {
     /// The source path from the parameter to the sink.
     pub steps: Vec<Step>,
     pub proof: Option<Proof>,
+    /// Why the config accepts it, when its status is `accepted`.
+    #[serde(default)]
+    pub acceptance: Option<Acceptance>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Acceptance {
+    pub reason: String,
+    /// The last day on which it holds, as `YYYY-MM-DD` in UTC.
+    pub expires: Option<String>,
 }
 
 impl Finding {
@@ -142,6 +152,7 @@ impl Finding {
             location,
             steps: Vec::new(),
             proof: None,
+            acceptance: None,
         }
     }
 

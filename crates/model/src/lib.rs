@@ -3,24 +3,31 @@
 //! Internal to mcpgate. The stable interface is the JSON that these types serialise to.
 
 mod capability;
+mod change;
 mod entry;
 mod event;
 mod finding;
 mod location;
+mod merge;
+mod persona;
 mod proof;
 mod report;
 mod risk;
 mod rule;
+mod shard;
 
 pub use capability::{Capabilities, Capability};
+pub use change::{Change, Difference, GateEdit, ToolChange};
 pub use entry::{Declaration, EntryKind};
 pub use event::{Access, Event, Observed};
-pub use finding::{Evidence, Finding, Flaw, Severity, Status, Step};
+pub use finding::{Acceptance, Evidence, Finding, Flaw, Severity, Status, Step};
 pub use location::{Excerpt, Location};
+pub use persona::Persona;
 pub use proof::{Call, Oracle, Plant, Proof, Upstream};
 pub use report::{Gap, Launch, Observer, Report, SCHEMA_VERSION, Server, Tool, ValidCall, Verdict};
 pub use risk::Threshold;
 pub use rule::Rule;
+pub use shard::Shard;
 
 use sha2::{Digest, Sha256};
 

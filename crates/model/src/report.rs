@@ -3,8 +3,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::{Call, Capabilities, Event, Finding, Location, Rule, Severity, Threshold, risk};
+use crate::{
+    Call, Capabilities, Change, Event, Finding, Location, Persona, Rule, Severity, Shard,
+    Threshold, ToolChange, risk,
+};
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -36,6 +40,15 @@ pub struct Report {
     pub level: Severity,
     /// The threshold that was applied: a level, a score or `never`.
     pub fail_on: String,
+    /// Null without `--base`.
+    #[serde(default)]
+    pub change: Option<Change>,
+    /// Null unless the report covers only one shard of the servers.
+    #[serde(default)]
+    pub shard: Option<Shard>,
+    /// The gaps that belong to no one server.
+    #[serde(default)]
+    pub gaps: Vec<Gap>,
     pub servers: Vec<Server>,
     /// The rules that the findings name.
     pub rules: Vec<Rule>,
@@ -65,6 +78,12 @@ pub struct Server {
     pub gaps: Vec<Gap>,
     pub tools: Vec<Tool>,
     pub findings: Vec<Finding>,
+    /// With `--base`, the tools that differ from the base's.
+    #[serde(default)]
+    pub surface: Vec<ToolChange>,
+    /// Who gets which tools. Empty unless the server was run over HTTP.
+    #[serde(default)]
+    pub personas: Vec<Persona>,
 }
 
 /// How the server was started.
@@ -90,6 +109,9 @@ pub struct Launch {
 pub struct Tool {
     pub name: String,
     pub description: String,
+    /// As the server listed it or, failing that, as much as the source shows. May be null.
+    #[serde(default)]
+    pub input_schema: Value,
     /// Where it is registered, when the source shows that.
     pub location: Option<Location>,
     /// Whether a call got past argument validation into the handler.
@@ -151,6 +173,8 @@ impl Server {
             gaps: Vec::new(),
             tools: Vec::new(),
             findings: Vec::new(),
+            surface: Vec::new(),
+            personas: Vec::new(),
         }
     }
 
@@ -170,7 +194,8 @@ impl Server {
         };
     }
 
-    fn identify_findings(&mut self) {
+    /// Gives each finding its id. Doing so again changes nothing.
+    pub fn identify_findings(&mut self) {
         self.findings.sort_by_cached_key(|finding| {
             let Finding { location, rule, tool, parameter, subject, .. } = finding;
             (location.clone(), rule.clone(), tool.clone(), parameter.clone(), subject.clone())
@@ -208,8 +233,21 @@ impl Report {
             score,
             level: risk::level(score),
             fail_on: threshold.to_string(),
+            change: None,
+            shard: None,
+            gaps: Vec::new(),
             servers,
             rules,
         }
+    }
+
+    /// Records what the audit set out to cover. A change or a shard may rightly hold no server.
+    pub fn covering(self, change: Option<Change>, shard: Option<Shard>, gaps: Vec<Gap>) -> Self {
+        let may_be_empty = change.is_some() || shard.is_some();
+        let is_whole =
+            (may_be_empty || !self.servers.is_empty()) && gaps.iter().all(|gap| !gap.blocking);
+        let floor = if is_whole { Verdict::Pass } else { Verdict::Incomplete };
+        let verdict = self.servers.iter().map(|server| server.verdict).fold(floor, Ord::max);
+        Self { verdict, change, shard, gaps, ..self }
     }
 }

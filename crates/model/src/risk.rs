@@ -7,7 +7,7 @@ use crate::{Evidence, Finding, Severity, Status};
 const HALF_BAND_WEIGHT: u64 = 100;
 
 /// The risk at which a gate fails.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Threshold {
     Level(Severity),
     Score(u8),

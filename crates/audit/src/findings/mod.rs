@@ -234,6 +234,7 @@ impl Evidence<'_> {
             server.tools.push(Tool {
                 name: name.clone(),
                 description: declaration.description.clone(),
+                input_schema: declaration.input_schema.clone(),
                 capabilities: Capabilities {
                     declared,
                     reachable: source.reachable.into_keys().collect(),
