@@ -1,22 +1,21 @@
 //! `mcpgate.toml`, as it is written.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcpgate_model::{Capability, Threshold};
-use serde::Deserialize;
 use serde::de::{Deserializer, Error as _};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::target::Target;
-use crate::{ConfigChoice, Error, files};
+use crate::accept::Accept;
+use crate::{Error, files};
 
-const FILE_NAME: &str = "mcpgate.toml";
+pub(crate) const FILE_NAME: &str = "mcpgate.toml";
 const VERSION: &str = "1";
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct Config {
     #[serde(deserialize_with = "version", rename = "version")]
@@ -40,12 +39,19 @@ pub(crate) struct Config {
     pub(crate) allow: Option<BTreeSet<Capability>>,
     pub(crate) tools: BTreeMap<String, ToolConfig>,
     pub(crate) replies: Vec<Reply>,
+    pub(crate) accept: Vec<Accept>,
+    /// Folders whose servers are not audited.
+    #[serde(deserialize_with = "folders")]
+    pub(crate) exclude: Vec<PathBuf>,
+    /// The tools that come from a shared config, and so may be another server's.
+    #[serde(skip)]
+    pub(crate) shared_tools: BTreeSet<String>,
     /// Whether the user named the file. One that is found in the target may be hostile.
     #[serde(skip)]
     pub(crate) is_trusted: bool,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ToolConfig {
     pub(crate) allow: Option<BTreeSet<Capability>>,
@@ -53,7 +59,7 @@ pub(crate) struct ToolConfig {
     pub(crate) arguments: Option<serde_json::Map<String, Value>>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct Reply {
     pub(crate) url: String,
@@ -67,32 +73,30 @@ pub(crate) struct Reply {
 }
 
 impl Config {
-    /// A package's own config is never read: it would be marking its own work.
-    pub(crate) fn load(choice: &ConfigChoice, target: &Target) -> Result<Self, Error> {
-        let unreadable =
-            |path: &Path, error| Error(format!("cannot read {}: {error}", path.display()));
-        match (choice, target) {
-            (ConfigChoice::File(path), _) => {
-                let text = files::read_text(path).map_err(|error| unreadable(path, error))?;
-                Ok(Self { is_trusted: true, ..Self::parse(&text, path)? })
-            }
-            (ConfigChoice::InTarget, Target::Folder(folder)) => {
-                let path = folder.join(FILE_NAME);
-                match files::read_beneath(folder, FILE_NAME) {
-                    Ok(text) => Self::parse(&text, &path),
-                    Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => {
-                        Ok(Self::default())
-                    }
-                    Err(error) => Err(unreadable(&path, error)),
-                }
-            }
-            (ConfigChoice::InTarget, Target::Package(_)) | (ConfigChoice::None, _) => {
-                Ok(Self::default())
-            }
+    /// A server's own config, with the shared one filling in what it leaves out.
+    pub(crate) fn over(self, shared: &Self) -> Self {
+        let shared = shared.clone();
+        Self {
+            fail_on: self.fail_on.or(shared.fail_on),
+            install: self.install || shared.install,
+            with: [shared.with, self.with].concat(),
+            url: self.url.or(shared.url),
+            env: shared.env.into_iter().chain(self.env).collect(),
+            headers: shared.headers.into_iter().chain(self.headers).collect(),
+            start_timeout: self.start_timeout.or(shared.start_timeout),
+            call_timeout: self.call_timeout.or(shared.call_timeout),
+            time_limit: self.time_limit.or(shared.time_limit),
+            allow: self.allow.or(shared.allow),
+            shared_tools: shared.tools.keys().cloned().collect(),
+            tools: shared.tools.into_iter().chain(self.tools).collect(),
+            replies: [self.replies, shared.replies].concat(),
+            accept: [shared.accept, self.accept].concat(),
+            is_trusted: shared.is_trusted,
+            ..self
         }
     }
 
-    fn parse(text: &str, path: &Path) -> Result<Self, Error> {
+    pub(crate) fn parse(text: &str, path: &Path) -> Result<Self, Error> {
         toml::from_str(text).map_err(|error| {
             let before =
                 &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
@@ -146,6 +150,17 @@ fn command<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D:
         Value::Array(words) => words.into_iter().map(scalar).collect(),
         _ => Err(D::Error::custom("expected a command line or an array of words")),
     }
+}
+
+fn folders<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
+    let folder = |text: String| {
+        let folder =
+            files::lexical(Path::new(text.trim_end_matches(['*', '/']).trim_start_matches('/')));
+        let is_plain = folder != Path::new("") && !folder.to_string_lossy().contains('*');
+        let expected = || format!("`exclude` takes folders beneath this one, not `{text}`");
+        is_plain.then_some(folder).ok_or_else(|| D::Error::custom(expected()))
+    };
+    Vec::<String>::deserialize(deserializer)?.into_iter().map(folder).collect()
 }
 
 fn variables<'de, D: Deserializer<'de>>(

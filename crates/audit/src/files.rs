@@ -2,8 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+#[cfg(unix)]
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
+use std::path::{Component, Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
@@ -41,8 +44,13 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
+    text_of(File::open(path)?)
+}
+
+/// As [`read_text`], from anywhere.
+pub(crate) fn text_of(reader: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_TEXT_BYTES).read_to_end(&mut bytes)?;
+    reader.take(MAX_TEXT_BYTES).read_to_end(&mut bytes)?;
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
     };
@@ -51,6 +59,43 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
     })
+}
+
+/// A relative path as reports write it on every system: with forward slashes.
+pub(crate) fn slashed(path: &Path) -> String {
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}
+
+/// As `join`, but without a closing separator when `relative` is empty.
+pub(crate) fn joined(folder: &Path, relative: &Path) -> PathBuf {
+    folder.components().chain(relative.components()).collect()
+}
+
+/// Removes `.` and `..` without following links.
+pub(crate) fn lexical(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => _ = clean.pop(),
+            Component::CurDir => {}
+            other => clean.push(other),
+        }
+    }
+    clean
+}
+
+pub(crate) fn link(target: impl AsRef<Path>, path: &Path) -> io::Result<()> {
+    symlink(target, path)
+}
+
+#[cfg(unix)]
+pub(crate) fn make_executable(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+}
+
+#[cfg(windows)]
+pub(crate) fn make_executable(_: &Path) -> io::Result<()> {
+    Ok(())
 }
 
 pub(crate) fn holds_home(folder: &Path) -> bool {

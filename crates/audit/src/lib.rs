@@ -1,17 +1,24 @@
 //! Targets, installs and the pipeline. Prints nothing.
 //!
-//! A target is `prepare`d into files to read and a command to run. The source is analysed, the
+//! A `scan` makes a `plan` of the servers to audit, under the `gate`'s config. Each `server` is
+//! `prepare`d into files to read and a command to run. The source is analysed, the
 //! server is run `live` and fuzzed, and the two views are merged into `findings`.
 
+mod accept;
+mod base;
 mod config;
+mod discover;
 mod doctor;
 mod files;
 mod findings;
+mod gate;
 mod install;
 mod live;
+mod plan;
 mod prepare;
 mod replay;
 mod scan;
+mod server;
 mod settings;
 mod target;
 
@@ -19,7 +26,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use mcpgate_model::{Gap, Observer, Threshold};
+use mcpgate_model::{Gap, Observer, Shard, Threshold};
 
 pub use config::parse_duration;
 pub use doctor::{Check, Health, doctor};
@@ -32,6 +39,8 @@ pub struct Request {
     pub target: String,
     pub words: Vec<String>,
     pub static_only: bool,
+    pub base: Option<String>,
+    pub shard: Option<Shard>,
     pub fail_on: Option<Threshold>,
     pub variables: BTreeMap<String, String>,
     pub with: Vec<String>,

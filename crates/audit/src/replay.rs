@@ -2,16 +2,18 @@
 
 use std::path::Path;
 
-use mcpgate_core_analysis::{Rules, analyse};
+use mcpgate_core_analysis::{Part, Rules, analyse};
 use mcpgate_fuzzer::Replayed;
 use mcpgate_model::{Event, Finding, Gap, Report, SCHEMA_VERSION, Server};
 
 use crate::findings::Mask;
+use crate::gate::Gate;
 use crate::live::dummy_value;
+use crate::prepare::manifest::repository_root;
 use crate::prepare::prepare;
-use crate::scan::{is_server, launcher};
+use crate::server::{is_server, launcher};
 use crate::settings::Settings;
-use crate::target::Target;
+use crate::target::{Place, Target};
 use crate::{Error, Failure, Progress, Request, files};
 
 pub struct Replay {
@@ -38,11 +40,8 @@ pub async fn replay(
     };
     let is_reported_target = request.target.is_empty();
     let target = if is_reported_target { server.target.clone() } else { request.target.clone() };
-    let mut settings = Settings::new(&Request {
-        target,
-        with: [&launch.with[..], &request.with].concat(),
-        ..request.clone()
-    })?;
+    let with = [&launch.with[..], &request.with].concat();
+    let mut settings = settings(&Request { target, with, ..request.clone() }, &server)?;
     let is_folder = matches!(settings.target, Target::Folder(_));
     if settings.words.is_empty() {
         (settings.words, settings.words_are_trusted) = (launch.words, false);
@@ -104,6 +103,38 @@ pub async fn replay(
         Err(Failure::Usage(error)) => return Err(error),
     };
     Ok(Replay { finding, outcome, guessed_variables })
+}
+
+/// A server that was found in a larger folder gets to see that folder again, if it is still in one.
+fn settings(request: &Request, server: &Server) -> Result<Settings, Error> {
+    let target = Target::parse(&request.target)?;
+    let inner = server.key.strip_prefix(&server.root).filter(|inner| !matches!(*inner, "" | "."));
+    let (Target::Folder(named), Some(inner)) = (&target, inner.map(Path::new)) else {
+        return Settings::alone(request, &target, &Gate::load(request, &target, None)?);
+    };
+    let is_inside = |top: &&Path| {
+        let here = std::env::current_dir().ok();
+        let outermost = repository_root(named).or(here.as_deref());
+        named.ends_with(inner)
+            && !files::holds_home(top)
+            && outermost.is_some_and(|it| top.starts_with(it))
+    };
+    let (top, folder) = match named.ancestors().nth(inner.iter().count()).filter(is_inside) {
+        Some(top) => (top, inner),
+        None if named
+            .join(inner)
+            .canonicalize()
+            .is_ok_and(|it| it == files::joined(named, inner))
+            && inner.is_relative() =>
+        {
+            (named.as_path(), inner)
+        }
+        None => (named.as_path(), Path::new("")),
+    };
+    let config = Gate::load(request, &Target::Folder(top.into()), None)?.config_for(top, folder)?;
+    let place =
+        Place::beneath(top, &request.target, Part { folder: folder.into(), ..Part::default() });
+    Settings::new(request, Target::Folder(files::joined(top, folder)), place, config, &[])
 }
 
 /// Any unambiguous start of an id will do.

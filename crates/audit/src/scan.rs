@@ -1,243 +1,80 @@
-//! The pipeline: target, source analysis, live run, merged findings, policy.
+//! A whole scan: the servers are found, each is audited, and the policy makes one report.
 
-use std::path::Path;
+use mcpgate_core_analysis::Rules;
+use mcpgate_model::{Gap, Report, Server, Threshold};
 
-use mcpgate_core_analysis::{Analysis, Rules, analyse};
-use mcpgate_model::{Declaration, EntryKind, Evidence, Finding, Gap, Location, Report, Server};
-
-use crate::findings::{self, Mask};
-use crate::live::{self, Launcher, Run, Session};
-use crate::prepare::manifest::repository_root;
-use crate::prepare::{Prepared, Program, prepare};
+use crate::base::Base;
+use crate::gate::Gate;
+use crate::plan::{Plan, plan};
 use crate::settings::Settings;
-use crate::target::{Registry, Target};
-use crate::{Error, Failure, Progress, Request};
+use crate::target::Target;
+use crate::{Error, Progress, Request, accept, server};
 
 pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, Error> {
-    let mut settings = Settings::new(request)?;
-    let rules = Rules::load(&request.rules).map_err(|error| Error(error.to_string()))?;
-    let mut server = audit(request, &settings, &rules, progress).await?;
+    let target = Target::parse(&request.target)?;
+    let base = request.base.as_deref().map(|revision| Base::open(revision, &target)).transpose()?;
+    let gate = Gate::load(request, &target, base.as_ref())?;
+    let Plan { audits, change } = plan(request, &target, &gate, base.as_ref())?;
+    let own_thresholds = audits.iter().map(|(settings, _)| settings.threshold);
+    let threshold =
+        request.fail_on.or(gate.config.fail_on).or(Threshold::strictest(own_thresholds));
+    let threshold = threshold.unwrap_or_default();
 
-    let pin =
-        server.gaps.iter().find_map(live::suggested_pin).filter(|pin| !settings.with.contains(pin));
-    if let (Some(pin), Target::Package(package)) = (pin, &settings.target)
-        && package.registry == Registry::Pypi
-    {
-        settings.with.push(pin.clone());
-        if let Ok(mut pinned) = audit(request, &settings, &rules, progress).await
-            && pinned.observer.is_some()
-        {
-            let message = format!(
-                "the server does not start with the newest versions that it allows, so it was audited with `{pin}`"
-            );
-            pinned.gaps.push(Gap::advisory("pinned", message));
-            server = pinned;
+    let (total, today) = (audits.len(), accept::today());
+    let is_ours = |(position, _): &(usize, _)| request.shard.is_none_or(|it| it.holds(*position));
+    let mut servers = Vec::new();
+    for (_, (settings, earlier)) in audits.into_iter().enumerate().filter(is_ours) {
+        let label = if total > 1 { format!("{}: ", settings.place.key) } else { String::new() };
+        let progress = |activity: &str| progress(&format!("{label}{activity}"));
+        let audited = match &base {
+            Some(base) => {
+                base.compare(settings.clone(), earlier.as_ref(), &gate.rules, &progress).await
+            }
+            None => audit(&settings, &gate.rules, &progress).await,
+        };
+        let mut server = match audited {
+            // One server's mistake must not cost the others their reports.
+            Err(error) if total > 1 => Server {
+                gaps: vec![Gap::blocking("bad-target", error.0)],
+                ..settings.place.server()
+            },
+            audited => audited?,
+        };
+        settings.accept.iter().for_each(|accept| accept.apply(&mut server, &today));
+        let own = settings.accept.iter().filter(|accept| !gate.config.accept.contains(accept));
+        let stale: Vec<_> =
+            own.filter_map(|it| it.staleness(std::slice::from_ref(&server))).collect();
+        server.gaps.extend(stale);
+        if request.fail_on.is_none() && settings.threshold != threshold {
+            server.gaps.push(overruled(settings.threshold, threshold));
         }
+        servers.push(server);
     }
-    Mask::new(&settings).server(&mut server);
-    Ok(Report::new(vec![server], settings.threshold, rules.iter()))
+
+    // A shared acceptance may be meant for a server that was not audited.
+    let is_whole = servers.len() == total && change.iter().all(|it| it.untouched.is_empty());
+    let shared = gate.config.accept.iter().filter(|_| is_whole);
+    let mut gaps: Vec<_> = shared.filter_map(|accept| accept.staleness(&servers)).collect();
+    if let [only] = &mut servers[..] {
+        only.gaps.append(&mut gaps);
+    }
+    Ok(Report::new(servers, threshold, gate.rules.iter()).covering(change, request.shard, gaps))
 }
 
-async fn audit(
-    request: &Request,
+/// One server's audit, with an id on each finding.
+pub(crate) async fn audit(
     settings: &Settings,
     rules: &Rules,
     progress: Progress<'_>,
 ) -> Result<Server, Error> {
-    let mut server = identify(&settings.target, &request.target);
-    let mut prepared = match prepare(settings, progress).await {
-        Ok(prepared) => prepared,
-        Err(Failure::Usage(error)) => return Err(error),
-        Err(Failure::Gap(gap)) => return Ok(Server { gaps: vec![gap], ..server }),
-    };
-    if let Some(release) = &prepared.release {
-        server.target = release.to_string();
-    }
-    progress("reading the source");
-    let analysis = analyse(&prepared.scope, rules);
-    if !is_server(settings, &prepared, &analysis) {
-        return Err(not_a_server(&request.target, &prepared));
-    }
-    server.digests.insert("code".into(), analysis.digest.clone());
-    server.gaps.extend(analysis.gaps.iter().chain(&prepared.manifest.gaps).cloned());
-    let entry_file = entry_file(&prepared, &analysis);
-
-    let mut live = Live::default();
-    if !request.static_only {
-        match prepared.program(settings, &analysis, progress).await {
-            Ok(program) => {
-                server.gaps.extend(program.gaps.iter().cloned());
-                let launcher = launcher(settings, &program, &prepared, &analysis);
-                progress("starting the server");
-                match launcher.start().await {
-                    Ok(session) => {
-                        live = exercise(session, settings, &analysis, rules, &mut server, progress)
-                            .await
-                    }
-                    Err(gap) => server.gaps.push(gap),
-                }
-            }
-            Err(Failure::Usage(error)) => return Err(error),
-            Err(Failure::Gap(gap)) => server.gaps.push(gap),
-        }
-    }
-    let Live { listed, run, noise } = &live;
-    findings::Evidence {
-        analysis: &analysis,
-        listed,
-        run,
-        settings,
-        rules,
-        entry_file: &entry_file,
-    }
-    .merge_into(&mut server);
-    if let (Some(line), Some(rule)) = (noise, rules.get("protocol/stdout-noise")) {
-        let message =
-            format!("The server writes text that is not JSON-RPC on standard output: `{line}`.");
-        server.findings.push(Finding::new(
-            rule,
-            rule.severity,
-            Evidence::Pattern,
-            entry_file,
-            message,
-        ));
-    }
-    // The source may hide tools in code that could not be followed, but a live list cannot.
-    let are_all_found = server.tools.iter().all(|tool| tool.location.is_some());
-    for gap in server.gaps.iter_mut().filter(|_| !listed.is_empty()) {
-        gap.blocking &= !(gap.code == "tools-not-followed"
-            || gap.code == "startup-budget-spent" && are_all_found);
-    }
-    server.gaps.extend(coverage_gap(&server, &analysis, request.static_only));
+    let mut server = server::audit(settings, rules, progress).await?;
+    server.identify_findings();
     Ok(server)
 }
 
-#[derive(Default)]
-struct Live {
-    listed: Vec<Declaration>,
-    run: Run,
-    noise: Option<String>,
-}
-
-pub(crate) fn launcher<'a>(
-    settings: &'a Settings,
-    program: &'a Program,
-    prepared: &Prepared,
-    analysis: &Analysis,
-) -> Launcher<'a> {
-    let variables = [analysis.variables.clone(), prepared.manifest.variables()].concat();
-    Launcher { settings, program, variables, url_path: prepared.manifest.url_path() }
-}
-
-async fn exercise(
-    mut session: Session<'_>,
-    settings: &Settings,
-    analysis: &Analysis,
-    rules: &Rules,
-    server: &mut Server,
-    progress: Progress<'_>,
-) -> Live {
-    server.observer = session.observer();
-    server.launch = Some(session.launch());
-    server.protocol_version = Some(session.handshake().protocol_version.clone());
-    if let Some(name) = session.handshake().server_name.as_ref().filter(|name| !name.is_empty()) {
-        server.name = name.chars().take(100).collect();
-    }
-    let run = live::fuzz(&mut session, settings, analysis, rules, progress).await;
-    server.digests.insert("tools".into(), session.catalog.digest());
-    server.gaps.extend(run.results.gaps.iter().chain(&session.catalog.gaps).cloned());
-    if session.lost_events > 0 {
-        let message = format!(
-            "{} events were lost, so some of what the server did was not seen",
-            session.lost_events
-        );
-        server.gaps.push(Gap::blocking("events-lost", message));
-    }
-    let live =
-        Live { listed: session.catalog.declarations(analysis), run, noise: session.noise.take() };
-    session.stop().await;
-    live
-}
-
-/// A folder's key is its place in the repository, so that ids are the same in every checkout.
-fn identify(target: &Target, as_given: &str) -> Server {
-    match target {
-        Target::Package(package) => Server::new(&package.name, package.to_string()),
-        Target::Folder(folder) => {
-            let here = std::env::current_dir().ok().filter(|here| folder.starts_with(here));
-            let top = repository_root(folder).or(here.as_deref()).unwrap_or(folder);
-            let relative = folder.strip_prefix(top).unwrap_or(Path::new("")).to_string_lossy();
-            let key = if relative.is_empty() { "." } else { &relative };
-            Server {
-                name: folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-                root: if relative.is_empty() { String::new() } else { format!("{relative}/") },
-                ..Server::new(key, as_given)
-            }
-        }
-    }
-}
-
-pub(crate) fn is_server(settings: &Settings, prepared: &Prepared, analysis: &Analysis) -> bool {
-    let is_named = prepared.release.is_some() || !settings.words.is_empty();
-    is_named || analysis.uses_sdk || !analysis.entries.is_empty() || prepared.manifest.says_server()
-}
-
-fn not_a_server(target: &str, prepared: &Prepared) -> Error {
-    let unread: String =
-        prepared.manifest.gaps.iter().map(|gap| format!("\n{}", gap.message)).collect();
-    Error(format!(
-        "found no MCP server in `{target}`: no source file uses an MCP SDK, and no manifest names one. \
-         If there is one, give the command that starts it after `--`{unread}"
-    ))
-}
-
-fn entry_file(prepared: &Prepared, analysis: &Analysis) -> Location {
-    let scope = &prepared.scope;
-    let manifests =
-        ["package.json", "pyproject.toml", "server.json", "Cargo.toml", "go.mod"].map(Path::new);
-    let known =
-        scope.entry_files.iter().chain(&scope.only).map(|file| file.as_path()).chain(manifests);
-    let any = || {
-        crate::files::own_files(&scope.root)
-            .find(|file| file.file_type().is_file())?
-            .path()
-            .strip_prefix(&scope.root)
-            .ok()
-            .map(Path::to_owned)
-    };
-    let file = known
-        .into_iter()
-        .find(|file| scope.root.join(file).is_file())
-        .map(Path::to_owned)
-        .or_else(any)
-        .unwrap_or(".".into());
-    Location::file(
-        analysis
-            .entry_file
-            .clone()
-            .unwrap_or_else(|| file.to_string_lossy().trim_start_matches("./").to_owned()),
-    )
-}
-
-/// Keeps an audit that saw nothing from passing.
-fn coverage_gap(server: &Server, analysis: &Analysis, is_static: bool) -> Option<Gap> {
-    let has_handlers =
-        analysis.entries.iter().any(|entry| entry.declaration.kind == EntryKind::Tool);
-    if is_static {
-        let message = "no tool was found in the source; it may be in a dependency, which only a run without `--static-only` can see";
-        return (!has_handlers).then(|| Gap::blocking("no-tools", message));
-    }
-    server.observer?;
-    if server.tools.iter().all(|tool| !tool.reached) {
-        return Some(Gap::blocking(
-            "none-reached",
-            "no call reached any tool's handler, so nothing was tested",
-        ));
-    }
-    (!has_handlers).then(|| {
-        Gap::advisory(
-            "no-source",
-            "no tool was found in the source, so the findings come from the run alone",
-        )
-    })
+fn overruled(own: Threshold, applied: Threshold) -> Gap {
+    let message = format!(
+        "a report has one threshold, so `{applied}` was applied in place of this server's `{own}`; scan its folder alone to use that"
+    );
+    Gap::advisory("threshold-overruled", message)
 }

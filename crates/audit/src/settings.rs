@@ -4,14 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use mcpgate_model::{Capability, Threshold};
+use mcpgate_core_analysis::{Part, RuleText};
+use mcpgate_model::{Capability, Threshold, Tool};
 use mcpgate_sandbox::{CannedReply, Watch};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::accept::Accept;
 use crate::config::{Config, ToolConfig};
+use crate::gate::Gate;
 use crate::live::Endpoint;
-use crate::target::{Registry, Target};
-use crate::{Error, Request};
+use crate::prepare::manifest::project_root;
+use crate::target::{Place, Registry, Target};
+use crate::{Error, Request, files};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -20,8 +25,14 @@ const TIME_LIMIT: Duration = Duration::from_secs(150);
 /// Variables that point a runtime at more code.
 const SEARCH_PATHS: [&str; 2] = ["PYTHONPATH", "NODE_PATH"];
 
+/// All that one server's audit needs to know.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Settings {
     pub(crate) target: Target,
+    pub(crate) place: Place,
+    pub(crate) static_only: bool,
+    /// The user's rule files.
+    pub(crate) rule_texts: Vec<RuleText>,
     pub(crate) threshold: Threshold,
     pub(crate) words: Vec<String>,
     /// Whether the words are the user's own, and so may name any program on the host.
@@ -39,7 +50,14 @@ pub(crate) struct Settings {
     pub(crate) time_limit: Duration,
     pub(crate) allow: Option<BTreeSet<Capability>>,
     pub(crate) tools: BTreeMap<String, ToolConfig>,
+    pub(crate) shared_tools: BTreeSet<String>,
     pub(crate) replies: Vec<CannedReply>,
+    #[serde(skip)]
+    pub(crate) accept: Vec<Accept>,
+    /// With `--base`, the tools as the base describes them.
+    pub(crate) earlier_tools: Vec<Tool>,
+    /// For the base's files, the work tree, to whose dependencies they have links.
+    pub(crate) lenders: Vec<PathBuf>,
 }
 
 /// The server starts in its own folder, but people name its files from where they stand.
@@ -54,9 +72,19 @@ fn rebase(word: &mut String, folder: &Path) {
 }
 
 impl Settings {
-    pub(crate) fn new(request: &Request) -> Result<Self, Error> {
-        let target = Target::parse(&request.target)?;
-        let config = Config::load(&request.config, &target)?;
+    /// For a target that is one server.
+    pub(crate) fn alone(request: &Request, target: &Target, gate: &Gate) -> Result<Self, Error> {
+        let place = Place::of(target, &request.target);
+        Self::new(request, target.clone(), place, gate.config.clone(), &gate.rule_texts)
+    }
+
+    pub(crate) fn new(
+        request: &Request,
+        target: Target,
+        place: Place,
+        config: Config,
+        rule_texts: &[RuleText],
+    ) -> Result<Self, Error> {
         let mut words = match (&target, &request.words[..]) {
             (_, []) => config.command,
             (Target::Folder(folder), [line]) if !folder.join(line).exists() => {
@@ -120,9 +148,37 @@ impl Settings {
             time_limit: request.time_limit.or(config.time_limit).unwrap_or(TIME_LIMIT),
             allow: config.allow,
             tools: config.tools,
+            shared_tools: config.shared_tools,
             replies: replies.collect(),
+            accept: config.accept,
+            earlier_tools: Vec::new(),
+            lenders: Vec::new(),
+            static_only: request.static_only,
+            rule_texts: rule_texts.to_vec(),
             target,
+            place,
         })
+    }
+
+    /// The same audit of the files in another place.
+    pub(crate) fn moved_to(&self, top: PathBuf, part: Part) -> Self {
+        let mut moved = self.clone();
+        moved.target = Target::Folder(files::joined(&top, &part.folder));
+        (moved.place.top, moved.place.part) = (top, part);
+        moved
+    }
+
+    /// The outermost folder that a server in a folder target gets to see.
+    pub(crate) fn project(&self) -> PathBuf {
+        let workspace = project_root(&files::joined(&self.place.top, &self.place.part.folder));
+        if workspace.starts_with(&self.place.top) { self.place.top.clone() } else { workspace }
+    }
+
+    /// The user's folders that the audit reads.
+    #[allow(dead_code)]
+    pub(crate) fn host_folders(&self) -> Vec<PathBuf> {
+        let own = matches!(self.target, Target::Folder(_)).then(|| self.project());
+        own.into_iter().chain(self.lenders.iter().cloned()).collect()
     }
 
     /// A tool's own allow-list replaces the server's.

@@ -3,22 +3,27 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::Error;
+use mcpgate_core_analysis::Part;
+use mcpgate_model::Server;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+use crate::prepare::manifest::repository_root;
+use crate::{Error, files};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Target {
     /// With symbolic links resolved.
     Folder(PathBuf),
     Package(Package),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Registry {
     Npm,
     Pypi,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Package {
     pub(crate) registry: Registry,
     pub(crate) name: String,
@@ -38,6 +43,66 @@ impl Target {
     }
 }
 
+/// Where a server is, and what a report calls it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub(crate) key: String,
+    name: String,
+    /// As the user would type it.
+    pub(crate) target: String,
+    root: String,
+    /// The scanned folder, which may also hold other servers and code that they share.
+    pub(crate) top: PathBuf,
+    pub(crate) part: Part,
+}
+
+impl Place {
+    pub(crate) fn of(target: &Target, as_given: &str) -> Self {
+        match target {
+            Target::Folder(folder) => Self::beneath(folder, as_given, Part::default()),
+            Target::Package(package) => Self {
+                key: package.name.clone(),
+                name: package.name.clone(),
+                target: package.to_string(),
+                ..Self::default()
+            },
+        }
+    }
+
+    pub(crate) fn beneath(top: &Path, as_given: &str, part: Part) -> Self {
+        let here = std::env::current_dir().ok().filter(|here| top.starts_with(here));
+        let outermost = repository_root(top).or(here.as_deref()).unwrap_or(top);
+        let relative = top.strip_prefix(outermost).unwrap_or(Path::new(""));
+        let inner = files::slashed(&part.folder);
+        Self {
+            key: Self::key_of(&relative.join(&part.folder)),
+            name: top.join(&part.folder).file_name().unwrap_or_default().to_string_lossy().into(),
+            target: match (as_given.trim_end_matches('/'), inner.as_str()) {
+                (_, "") => as_given.to_owned(),
+                (".", _) => inner,
+                (given, _) => format!("{given}/{inner}"),
+            },
+            root: relative.iter().map(|name| format!("{}/", name.display())).collect(),
+            top: top.to_owned(),
+            part,
+        }
+    }
+
+    /// A folder's key is its place in the repository, so that ids are the same in every checkout.
+    pub(crate) fn key_of(folder: &Path) -> String {
+        match files::slashed(folder).trim_end_matches('/') {
+            "" => ".".to_owned(),
+            key => key.to_owned(),
+        }
+    }
+
+    /// A server of which nothing else is known yet.
+    pub(crate) fn server(&self) -> Server {
+        let server = Server::new(&self.key, &self.target);
+        Server { name: self.name.clone(), root: self.root.clone(), ..server }
+    }
+}
+
 fn folder(text: &str) -> Result<PathBuf, Error> {
     const KINDS: &str = "a target is a folder, `npm:NAME@VERSION` or `pypi:NAME==VERSION`";
     let path = Path::new(text)
@@ -47,7 +112,7 @@ fn folder(text: &str) -> Result<PathBuf, Error> {
         return Err(Error(format!("`{text}` is not a folder; {KINDS}")));
     }
     path.read_dir().map_err(|error| Error(format!("cannot read `{text}`: {error}")))?;
-    if crate::files::holds_home(&path) {
+    if files::holds_home(&path) {
         return Err(Error(format!(
             "`{text}` holds your home folder, which no server may see; name the server's own folder"
         )));

@@ -32,6 +32,8 @@ pub(crate) enum Verb {
     Replay(Replay),
     /// Say what a rule means and how to fix it, or list the rules
     Explain(Explain),
+    /// Write a config, and a CI job for GitHub or GitLab
+    Init(crate::init::Init),
     /// Say what this machine allows, and how to fix the rest
     Doctor,
 }
@@ -44,6 +46,12 @@ pub(crate) struct Scan {
     /// Run none of the target's code
     #[arg(long)]
     pub(crate) static_only: bool,
+    /// Audit only the servers that changed since REF, and fail only on new findings
+    #[arg(long, value_name = "REF")]
+    pub(crate) base: Option<String>,
+    /// Audit only part I of N of the folder's servers; `mcpgate report` merges the parts
+    #[arg(long, value_name = "I/N")]
+    pub(crate) shard: Option<mcpgate_model::Shard>,
     /// The risk threshold: low, medium, high, critical, a score or never [default: high]
     #[arg(long, value_name = "LEVEL|SCORE|never")]
     pub(crate) fail_on: Option<Threshold>,

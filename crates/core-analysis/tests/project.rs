@@ -49,7 +49,7 @@ fn source_is_preferred_to_its_build_output() {
     let scope = Scope {
         root: project.path().to_owned(),
         entry_files: vec!["dist/index.js".into()],
-        only: Vec::new(),
+        ..Scope::default()
     };
     assert_eq!(analyse(&scope, &RULES).entry_file.as_deref(), Some("src/index.ts"));
     assert_eq!(
@@ -66,8 +66,8 @@ fn only_restricts_the_analysis_to_one_distribution() {
     ]);
     let scope = Scope {
         root: project.path().to_owned(),
-        entry_files: Vec::new(),
         only: vec!["own".into()],
+..Scope::default()
     };
     assert_eq!(names(&analyse(&scope, &RULES)), ["own"]);
 }

@@ -2,6 +2,7 @@
 
 mod masking;
 mod proofs;
+pub(crate) mod rewording;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -142,6 +143,7 @@ impl Evidence<'_> {
                 .settings
                 .tools
                 .keys()
+                .filter(|name| !self.settings.shared_tools.contains(*name))
                 .filter(|name| server.tools.iter().all(|tool| tool.name != **name))
             {
                 server.gaps.push(Gap::advisory(
@@ -200,20 +202,24 @@ impl Evidence<'_> {
         let location = source.location.as_ref().unwrap_or(self.entry_file);
 
         let allowed = self.settings.allowed(name);
-        let declared =
-            allowed.cloned().unwrap_or_else(|| declared_capabilities(declaration, self.rules));
-        let judge = Judge {
-            declaration: Some(declaration),
-            source: &source,
-            location,
-            declared: &declared,
-            evidence: self,
+        let declared = |declaration: &Declaration| {
+            allowed.cloned().unwrap_or_else(|| declared_capabilities(declaration, self.rules))
         };
         let proven: Vec<_> = proven.collect();
-        let mut findings = judge.findings(&proven, &exercise.refused);
-        // With no name there is no declaration to hold the capabilities against, only an allow-list.
-        if !name.is_empty() || allowed.is_some() {
-            findings.extend(judge.privileges(&proven, allowed));
+        let judge = |declaration: &Declaration| {
+            let declared = &declared(declaration);
+            let declaration = Some(declaration);
+            let judge = Judge { declaration, source: &source, location, declared, evidence: self };
+            let mut findings = judge.findings(&proven, &exercise.refused);
+            // With no name there is no declaration to hold the capabilities against, only an allow-list.
+            if !name.is_empty() || allowed.is_some() {
+                findings.extend(judge.privileges(&proven, allowed));
+            }
+            findings
+        };
+        let mut findings = judge(declaration);
+        if let Some(before) = rewording::as_before(declaration, &self.settings.earlier_tools) {
+            rewording::keep_stricter(&mut findings, judge(&before));
         }
         for finding in findings.iter_mut().filter(|_| name.is_empty()) {
             finding.tool = None;
@@ -236,7 +242,7 @@ impl Evidence<'_> {
                 description: declaration.description.clone(),
                 input_schema: declaration.input_schema.clone(),
                 capabilities: Capabilities {
-                    declared,
+                    declared: declared(declaration),
                     reachable: source.reachable.into_keys().collect(),
                     observed,
                 },

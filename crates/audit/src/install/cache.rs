@@ -2,7 +2,6 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use mcpgate_model::Gap;
@@ -36,8 +35,11 @@ pub(crate) fn root() -> io::Result<PathBuf> {
     let root = root.ok_or_else(|| io::Error::other("there is no home folder"))?.join(LAYOUT);
     let described = |error: io::Error| io::Error::other(format!("{}: {error}", root.display()));
     fs::create_dir_all(root.with_file_name("")).map_err(described)?;
+    let mut folder = DirBuilder::new();
     // Private, because a build may leave a set-user-id file in it.
-    DirBuilder::new().recursive(true).mode(0o700).create(&root).map_err(described)?;
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+    folder.recursive(true).create(&root).map_err(described)?;
     root.canonicalize()
 }
 

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use mcpgate_model::Gap;
 
 pub(crate) use self::cache::{Installed, root as cache_root};
-use crate::prepare::manifest::Manifest;
+use crate::prepare::manifest::{Manifest, project_root};
 use crate::prepare::{Prepared, Program};
 use crate::settings::Settings;
 use crate::target::{Package, Registry};
@@ -59,7 +59,6 @@ pub(crate) async fn package(
 /// Makes a copy of the project with its dependencies in, and builds it. Returns where the copy is.
 pub(crate) async fn folder(
     project: &Path,
-    manifest: &Manifest,
     settings: &Settings,
     program: &mut Program,
     progress: Progress<'_>,
@@ -68,7 +67,14 @@ pub(crate) async fn folder(
     let copy = cache::scratch()?;
     files::copy(project, files::own_files(project), copy.path())
         .map_err(|error| copy_failed(&error))?;
-    let site = step::Site { project, folder: &program.folder.clone(), copy: copy.path() };
+    // A server with no manifest of its own has its dependencies declared further up.
+    let above = program.folder.ancestors().take_while(|above| above.starts_with(project));
+    let mut manifests = above.map(|folder| (folder.to_owned(), Manifest::read(folder)));
+    let (folder, manifest) = &manifests
+        .find(|(_, manifest)| manifest.has_code() || manifest.requirements.is_some())
+        .unwrap_or_default();
+    let workspace = project_root(folder);
+    let site = step::Site { project, workspace: &workspace, folder, copy: copy.path() };
     let is_python = !manifest.pyproject.is_null() || manifest.requirements.is_some();
     if is_python {
         pypi::folder(&site, manifest, &settings.with, program).await?;

@@ -76,7 +76,7 @@ pub(super) async fn package(package: &Package, with: &[String]) -> Result<Prepar
         version: manifest.package["version"].as_str().map(str::to_owned),
         ..package.clone()
     };
-    let scope = Scope { root, entry_files: manifest.entry_files(), only: Vec::new() };
+    let scope = Scope { root, entry_files: manifest.entry_files(), ..Scope::default() };
     let program = manifest.node_program().or(manifest.package["main"].as_str()).map(|file| {
         let path = Path::new(PACKAGE_FOLDER)
             .join(&inside)
@@ -108,37 +108,33 @@ pub(super) async fn package(package: &Package, with: &[String]) -> Result<Prepar
 
 /// npm sees only the manifests, so none of the project's own settings or code.
 pub(super) async fn folder(site: &Site<'_>, program: &mut Program) -> Result<(), Failure> {
-    let runtimes = runtimes()?;
+    let (runtimes, copy) = (runtimes()?, site.workspace_copy());
     let manifests = || {
-        files::own_files(site.copy).filter(|file| {
+        files::own_files(&copy).filter(|file| {
             file.file_type().is_file() && MANIFESTS.iter().any(|name| file.file_name() == *name)
         })
     };
     let described = |file: walkdir::DirEntry| {
-        let name = file
-            .path()
-            .strip_prefix(site.copy)
-            .unwrap_or(file.path())
-            .to_string_lossy()
-            .into_owned();
+        let name =
+            file.path().strip_prefix(&copy).unwrap_or(file.path()).to_string_lossy().into_owned();
         [name, files::read_text(file.path()).unwrap_or_default()]
     };
     let key =
         ["npm project".to_owned()].into_iter().chain(manifests().flat_map(described)).collect();
     let dependencies = cache::entry(Some(key), async |folder| {
-        files::copy(site.copy, manifests(), folder).map_err(|error| copy_failed(&error))?;
+        files::copy(&copy, manifests(), folder).map_err(|error| copy_failed(&error))?;
         // Unlike `npm ci`, this also works from a lock file that has fallen behind.
         Ok(fetch(&["npm", "install", "--include=dev"], folder, &runtimes)
             .run("installing the dependencies")
             .await?)
     })
     .await?;
-    files::copy(dependencies.path(), files::all_files(dependencies.path()), site.copy)
+    files::copy(dependencies.path(), files::all_files(dependencies.path()), &copy)
         .map_err(|error| copy_failed(&error))?;
 
     let build = site.build(&["npm", "run", "--if-present", "build"], &runtimes);
     build.with(&[("npm_config_update_notifier", "false")]).run("`npm run build`").await?;
-    for root in [site.folder, site.project] {
+    for root in [site.folder, site.workspace] {
         program.runtimes.search_first(root.join("node_modules/.bin"));
     }
     Ok(())

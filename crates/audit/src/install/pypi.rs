@@ -226,7 +226,7 @@ pub(super) async fn package(package: &Package, with: &[String]) -> Result<Prepar
         ..Program::default()
     };
     let release = Package { version: Some(version), ..package.clone() };
-    let scope = Scope { root: root.components().collect(), entry_files, only };
+    let scope = Scope { root: root.components().collect(), entry_files, only, ..Scope::default() };
     Ok(Prepared::of_package(release, scope, Manifest::default(), program, environment.installed))
 }
 
@@ -246,7 +246,7 @@ pub(super) async fn folder(
         );
         program.gaps.push(Gap::advisory("dependency-skipped", message));
     }
-    let constraints = if with.is_empty() { locked_versions(site.project) } else { String::new() };
+    let constraints = if with.is_empty() { locked_versions(site.workspace) } else { String::new() };
     let environment =
         environment(&[&plain, with].concat(), &constraints, true, "installing the dependencies")
             .await?;

@@ -53,12 +53,19 @@ const NETWORK_VARIABLES: &[&str] = &[
 /// A project and its copy. The jail shows the copy at the project's path.
 pub(super) struct Site<'a> {
     pub(super) project: &'a Path,
-    /// The server's folder, in the project.
+    /// Where in the project the lock files are.
+    pub(super) workspace: &'a Path,
+    /// Where the server's manifest is, in the workspace.
     pub(super) folder: &'a Path,
     pub(super) copy: &'a Path,
 }
 
 impl Site<'_> {
+    pub(super) fn workspace_copy(&self) -> PathBuf {
+        let inner = self.workspace.strip_prefix(self.project).unwrap_or(Path::new(""));
+        crate::files::joined(self.copy, inner)
+    }
+
     /// A step that may run the project's code, and so has no network.
     pub(super) fn build(&self, command: &[&str], runtimes: &Runtimes) -> Step {
         let mut step = Step::new(command, self.copy, self.project, runtimes);

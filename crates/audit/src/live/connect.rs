@@ -23,7 +23,7 @@ const PATH_TIMEOUT: Duration = Duration::from_secs(4);
 const GRACE: Duration = Duration::from_secs(1);
 
 /// Where in the jail an HTTP server answers.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Endpoint {
     pub(super) address: SocketAddr,
     pub(super) path: String,

@@ -20,7 +20,7 @@ pub(crate) use self::session::Session;
 pub(crate) use self::start::{Launcher, suggested_pin};
 pub(crate) use self::variables::{dummy_value, is_secret};
 use crate::Progress;
-use crate::findings::{source_view, unexpected};
+use crate::findings::{rewording, source_view, unexpected};
 use crate::settings::Settings;
 
 const LOG_TAIL_LINES: usize = 20;
@@ -134,6 +134,8 @@ fn entry(
 ) -> Entry {
     let source = source_view(declaration, listed, analysis);
     let seed = settings.tools.get(&declaration.name).and_then(|tool| tool.arguments.clone());
+    let before = rewording::as_before(declaration, &settings.earlier_tools);
+    let wordings = before.iter().chain([declaration]);
     Entry {
         declaration: declaration.clone(),
         flows: source.flows.iter().map(|flow| (flow.parameter.clone(), flow.flaw)).collect(),
@@ -142,7 +144,9 @@ fn entry(
         } else {
             source.reachable.into_keys().collect()
         },
-        unexpected: unexpected(Some(declaration), settings.allowed(&declaration.name), rules),
+        unexpected: wordings
+            .flat_map(|it| unexpected(Some(it), settings.allowed(&it.name), rules))
+            .collect(),
         constants: source.constants,
         seed: seed.map(serde_json::Value::Object),
     }

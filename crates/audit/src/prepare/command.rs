@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use mcpgate_core_analysis::Analysis;
 use mcpgate_model::Gap;
 
 use super::Program;
@@ -18,14 +17,13 @@ fn words<const N: usize>(words: [&str; N]) -> Option<Vec<String>> {
     Some(words.map(str::to_owned).to_vec())
 }
 
-/// `files` is where the folder's files are on the host.
+/// `files` is where the folder's files are on the host, and `entry` the one that creates the server.
 pub(super) fn detect(
     files: &Path,
     manifest: &Manifest,
-    analysis: &Analysis,
+    entry: &str,
     program: &mut Program,
 ) -> Result<Vec<String>, Gap> {
-    let entry = analysis.entry_file.as_deref().unwrap_or_default();
     let found = match entry.rsplit('.').next().unwrap_or_default() {
         "py" => python(files, manifest, entry, program),
         "go" | "rs" => compiled(files, manifest),

@@ -86,13 +86,54 @@ impl Manifest {
         let is_about_mcp = |word: &str| {
             ["mcp", "fastmcp", "rmcp", "modelcontextprotocol"].contains(&&*word.to_lowercase())
         };
-        let is_registry_entry = self.server["name"].is_string()
-            && ["packages", "remotes", "$schema"].iter().any(|key| !self.server[key].is_null());
-        is_registry_entry
-            || self.package["mcpName"].is_string()
+        self.is_registry_entry()
             || names
                 .iter()
                 .any(|name| name.split(|letter: char| !letter.is_alphanumeric()).any(is_about_mcp))
+    }
+
+    pub(crate) fn is_registry_entry(&self) -> bool {
+        let has_entry = self.server["name"].is_string()
+            && ["packages", "remotes", "$schema"].iter().any(|key| !self.server[key].is_null());
+        has_entry || self.package["mcpName"].is_string()
+    }
+
+    pub(crate) fn is_compiled(&self) -> bool {
+        !self.cargo.is_null() || self.go_module.is_some()
+    }
+
+    /// Whether it says how it is run, as a library does not.
+    pub(crate) fn has_program(&self) -> bool {
+        self.node_program().or(self.python_script()).is_some()
+            || self.package["scripts"]["start"].is_string()
+    }
+
+    pub(crate) fn name(&self) -> Option<&str> {
+        let names = [
+            &self.package["name"],
+            &self.pyproject["project"]["name"],
+            &self.pyproject["tool"]["poetry"]["name"],
+            &self.cargo["package"]["name"],
+        ];
+        names.into_iter().find_map(Value::as_str)
+    }
+
+    pub(crate) fn depends_on(&self, name: &str) -> bool {
+        let tables = [
+            &self.package["dependencies"],
+            &self.package["devDependencies"],
+            &self.pyproject["tool"]["poetry"]["dependencies"],
+            &self.cargo["dependencies"],
+        ];
+        let listed = self.pyproject["project"]["dependencies"].as_array().into_iter().flatten();
+        let lines = self.requirements.iter().flat_map(|text| text.lines());
+        let plain = |name: &str| name.to_lowercase().replace('_', "-");
+        let is_it = |requirement: &str| {
+            requirement.split(['<', '>', '=', '!', '~', ';', '[', ' ']).next().map(plain)
+                == Some(plain(name))
+        };
+        tables.iter().any(|table| !table[name].is_null())
+            || listed.filter_map(Value::as_str).chain(lines).any(is_it)
     }
 
     /// The package's own executable.

@@ -57,12 +57,13 @@ pub(crate) async fn prepare(
             let named = settings.words.iter().map(PathBuf::from).chain(manifest.entry_files());
             let beneath = |path: PathBuf| {
                 let path = folder.join(path).canonicalize().ok().filter(|path| path.is_file())?;
-                Some(path.strip_prefix(folder).ok()?.to_owned())
+                Some(path.strip_prefix(&settings.place.top).ok()?.to_owned())
             };
             let scope = Scope {
-                root: folder.clone(),
+                root: settings.place.top.clone(),
                 entry_files: named.filter_map(beneath).collect(),
-                only: Vec::new(),
+                part: settings.place.part.clone(),
+                ..Scope::default()
             };
             Ok(Prepared { scope, manifest, release: None, program: None })
         }
@@ -101,7 +102,7 @@ impl Prepared {
         if let Some(program) = self.package_program() {
             return program;
         }
-        let folder = &self.scope.root;
+        let folder = &files::joined(&self.scope.root, &self.scope.part.folder);
         // A folder that holds only a registry entry stands for the package that it names.
         if settings.words.is_empty()
             && !analysis.uses_sdk
@@ -117,10 +118,10 @@ impl Prepared {
             }
         }
 
-        let project = manifest::project_root(folder);
+        let project = settings.project();
         let mut program = Program { folder: folder.clone(), ..Program::default() };
         let source = if settings.install {
-            install::folder(&project, &self.manifest, settings, &mut program, progress).await?
+            install::folder(&project, settings, &mut program, progress).await?
         } else {
             program.hidden = files::private_paths(&project);
             program.runtimes.add_project(folder, &project);
@@ -137,7 +138,10 @@ impl Prepared {
 
         program.is_guessed = settings.words.is_empty();
         program.command = if program.is_guessed {
-            command::detect(&on_host, &self.manifest, analysis, &mut program)?
+            let entry = analysis.entry_file.as_deref().map(Path::new);
+            let own = entry.and_then(|file| file.strip_prefix(&self.scope.part.folder).ok());
+            let entry = own.map(files::slashed).unwrap_or_default();
+            command::detect(&on_host, &self.manifest, &entry, &mut program)?
         } else {
             settings.words.clone()
         };

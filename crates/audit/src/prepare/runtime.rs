@@ -4,15 +4,14 @@
 
 use std::env;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use mcpgate_model::Plant;
 use mcpgate_sandbox::world::PROGRAMS;
 use mcpgate_sandbox::{Mount, Spec};
 
-use crate::files;
+use crate::files::{self, lexical};
 
 const SYSTEM_PATH: [&str; 6] =
     ["/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin"];
@@ -94,8 +93,9 @@ impl Runtimes {
         self.python_version =
             version.split_whitespace().next().filter(is_version).map(str::to_owned);
 
-        let candidates = [folder, project]
-            .into_iter()
+        let candidates = folder
+            .ancestors()
+            .take_while(|above| above.starts_with(project))
             .flat_map(|root| [".venv", "venv", "env", ".env"].map(|name| root.join(name)));
         if let Some(environment) = candidates.into_iter().find(|path| is_environment(path)) {
             self.use_environment(&environment);
@@ -267,8 +267,15 @@ pub(crate) fn on_path(name: &str) -> Option<PathBuf> {
     folders.into_iter().map(|folder| folder.join(name)).find(|file| is_program(file))
 }
 
+#[cfg(unix)]
 fn is_program(file: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
     file.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0)
+}
+
+#[cfg(windows)]
+fn is_program(file: &Path) -> bool {
+    file.with_added_extension("exe").is_file()
 }
 
 /// Asks one of the user's own tools for a path.
@@ -318,17 +325,4 @@ fn shebang(file: &Path) -> Option<PathBuf> {
         .next()
         .map(PathBuf::from)
         .filter(|interpreter| interpreter.is_absolute())
-}
-
-/// Removes `.` and `..` without following links, which must stay as the runtime expects them.
-fn lexical(path: &Path) -> PathBuf {
-    let mut clean = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => _ = clean.pop(),
-            Component::CurDir => {}
-            other => clean.push(other),
-        }
-    }
-    clean
 }

@@ -32,6 +32,8 @@ pub(super) struct RuleFile {
     #[serde(default)]
     sdks: Vec<String>,
     #[serde(default)]
+    servers: Vec<Spanned<String>>,
+    #[serde(default)]
     aliases: BTreeMap<String, String>,
     #[serde(default)]
     schema: BTreeMap<Meaning, Vec<String>>,
@@ -71,7 +73,9 @@ impl RuleFile {
         let Some(language) = self.language else {
             let rows =
                 self.sink.len() + self.call.len() + self.registration.len() + self.bundled.len();
-            if rows + self.sdks.len() + self.aliases.len() + self.schema.len() == 0 {
+            if rows + self.sdks.len() + self.servers.len() + self.aliases.len() + self.schema.len()
+                == 0
+            {
                 return Ok(());
             }
             let message = "library models need `language = \"...\"` after `version`".to_owned();
@@ -79,6 +83,12 @@ impl RuleFile {
         };
         let library = &mut libraries[language as usize];
         library.sdks.append(&mut self.sdks);
+        each(take(&mut self.servers), |pattern| {
+            regex_syntax::parse(&pattern)
+                .map_err(|error| format!("`servers` is not valid: {error}"))?;
+            library.servers.push(pattern);
+            Ok(())
+        })?;
         library.bundled.append(&mut self.bundled);
         library.aliases.extend(self.aliases.iter().map(|(from, to)| (name(from), name(to))));
         for (meaning, words) in &self.schema {

@@ -1,5 +1,8 @@
 //! One language's library models, indexed by name.
 
+use std::sync::OnceLock;
+
+use regex::RegexSet;
 use rustc_hash::FxHashMap;
 
 use super::model::{Bundled, Call, Meaning, Registration, Sink};
@@ -15,9 +18,17 @@ pub(crate) struct Library {
     pub(crate) aliases: FxHashMap<Name, Name>,
     pub(crate) meanings: FxHashMap<Name, Meaning>,
     pub(crate) sdks: Vec<String>,
+    /// Patterns for the text of a file that creates a server.
+    pub(crate) servers: Vec<String>,
+    compiled_servers: OnceLock<RegexSet>,
 }
 
 impl Library {
+    pub(crate) fn creates_server(&self, text: &str) -> bool {
+        let compile = || RegexSet::new(&self.servers).unwrap_or_default();
+        self.compiled_servers.get_or_init(compile).is_match(text)
+    }
+
     pub(crate) fn is_sdk(&self, specifier: &str) -> bool {
         let mut rests = self.sdks.iter().filter_map(|sdk| specifier.strip_prefix(sdk.as_str()));
         rests.any(|rest| rest.is_empty() || rest.starts_with(['.', '/']))

@@ -34,6 +34,29 @@ pub enum RulesError {
     Invalid { file: String, line: usize, message: String },
 }
 
+/// A user's rule file.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct RuleText {
+    pub name: String,
+    pub text: String,
+}
+
+impl RuleText {
+    /// Every `.toml` file beneath the folder.
+    pub fn read_all(folder: &Path) -> Result<Vec<Self>, RulesError> {
+        let paths = rule_files(folder)?;
+        if paths.is_empty() {
+            return Err(RulesError::Empty(folder.to_owned()));
+        }
+        let read = |path: &PathBuf| {
+            let bytes = fs::read(path).map_err(|cause| unreadable(path, cause))?;
+            let text = String::from_utf8_lossy(&bytes).into_owned();
+            Ok(Self { name: path.display().to_string(), text })
+        };
+        paths.iter().map(read).collect()
+    }
+}
+
 /// The embedded rules and the user's, checked and indexed.
 #[derive(Debug, Default)]
 pub struct Rules {
@@ -46,19 +69,16 @@ pub struct Rules {
 impl Rules {
     /// Loads the embedded rules, then every `.toml` file beneath each of `extra_dirs`.
     pub fn load(extra_dirs: &[PathBuf]) -> Result<Self, RulesError> {
+        let extra = extra_dirs.iter().map(|folder| RuleText::read_all(folder));
+        Self::with(&extra.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// Loads the embedded rules, then `extra`.
+    pub fn with(extra: &[RuleText]) -> Result<Self, RulesError> {
         let mut rules = Self::default();
-        for (name, text) in EMBEDDED {
+        let extra = extra.iter().map(|file| (file.name.as_str(), file.text.as_str()));
+        for (name, text) in EMBEDDED.iter().copied().chain(extra) {
             rules.add(name, text)?;
-        }
-        for folder in extra_dirs {
-            let paths = rule_files(folder)?;
-            if paths.is_empty() {
-                return Err(RulesError::Empty(folder.clone()));
-            }
-            for path in paths {
-                let bytes = fs::read(&path).map_err(|cause| unreadable(&path, cause))?;
-                rules.add(&path.display().to_string(), &String::from_utf8_lossy(&bytes))?;
-            }
         }
         Ok(rules)
     }

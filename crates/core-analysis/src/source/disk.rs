@@ -32,7 +32,7 @@ impl Disk {
     /// The path relative to the root with every symlink resolved, if it stays in the scope.
     pub(super) fn real(&self, path: impl AsRef<Path>) -> Option<String> {
         let real = self.root.join(path).canonicalize().ok().filter(|real| self.is_wanted(real))?;
-        Some(real.strip_prefix(&self.root).ok()?.to_str()?.to_owned())
+        Some(real.strip_prefix(&self.root).ok()?.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
     }
 
     pub(super) fn file(&self, path: impl AsRef<Path>) -> Option<String> {

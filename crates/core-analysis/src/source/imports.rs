@@ -36,8 +36,10 @@ pub(super) struct Resolver<'a> {
     /// The name and folder of each Go module, crate and npm package in the project.
     packages: Vec<(Language, String, String)>,
     /// The folders that hold a top-level Python package.
-    python_roots: BTreeSet<String>,
+    python_roots: Vec<String>,
     python_packages: BTreeSet<String>,
+    /// Every folder that holds a Python file, and those above it.
+    python_folders: BTreeSet<String>,
 }
 
 impl<'a> Resolver<'a> {
@@ -46,12 +48,35 @@ impl<'a> Resolver<'a> {
             let (language, name) = package_name(path, &disk.read_text(path)?)?;
             Some((language, name, parent(path).to_owned()))
         });
-        let markers = selection.sources.iter().filter(|path| path.ends_with("__init__.py"));
-        let python_packages: BTreeSet<_> = markers.map(|path| parent(path).to_owned()).collect();
-        let holders = python_packages.iter().map(|package| parent(package));
+        let files = || selection.sources.iter().chain(&selection.outside);
+        let markers = || files().filter(|path| path.ends_with("__init__.py"));
+        let python_packages: BTreeSet<_> = markers().map(|path| parent(path).to_owned()).collect();
+        // The server's own come first, since its neighbours may have packages of the same names.
+        let holders = markers().map(|path| parent(parent(path)));
         let holders = holders.filter(|holder| !python_packages.contains(*holder)).chain(["src"]);
-        let python_roots = holders.map(str::to_owned).collect();
-        Self { disk, packages: packages.collect(), python_roots, python_packages }
+        let mut seen = BTreeSet::new();
+        let python_roots = holders.filter(|root| seen.insert(*root)).map(str::to_owned).collect();
+        let folders = files().filter(|path| path.ends_with(".py")).flat_map(|path| ancestors(path));
+        let python_folders = folders.map(str::to_owned).collect();
+        Self { disk, packages: packages.collect(), python_roots, python_packages, python_folders }
+    }
+
+    /// A Python module in a folder that the importing file names as it extends its search path.
+    pub(super) fn on_search_path(
+        &self,
+        text: &str,
+        language: Language,
+        specifier: &str,
+    ) -> Option<Target> {
+        let end = text.rfind("sys.path").filter(|_| language == Language::Python)?;
+        let setup = &text[..text[end..].find("import ").map_or(text.len(), |next| end + next)];
+        let is_named = |folder: &&String| {
+            let name = folder.rsplit('/').next().unwrap_or_default();
+            setup.split(['/', '"', '\'']).any(|word| word == name)
+        };
+        let module = specifier.replace('.', "/");
+        let mut named = self.python_folders.iter().filter(is_named);
+        named.find_map(|folder| self.python_module(folder, &module, false))
     }
 
     pub(super) fn resolve(
@@ -185,9 +210,10 @@ fn package_name(manifest: &str, text: &str) -> Option<(Language, String)> {
                 ["lib", "package"].iter().find_map(|table| manifest.get(*table)?.get("name"))?;
             Some((Language::Rust, name.as_str()?.replace('-', "_")))
         }
-        _ => {
+        "package.json" => {
             let manifest: serde_json::Value = serde_json::from_str(text).ok()?;
             Some((Language::JavaScript, manifest["name"].as_str()?.to_owned()))
         }
+        _ => None,
     }
 }

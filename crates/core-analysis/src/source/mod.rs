@@ -4,6 +4,7 @@ mod disk;
 mod imports;
 mod position;
 mod select;
+mod survey;
 mod tracked;
 
 use std::collections::BTreeSet;
@@ -19,6 +20,7 @@ use crate::language::Language;
 use crate::{Rules, Scope, front};
 use disk::Disk;
 use imports::{Resolver, namespace_key};
+pub use survey::{Survey, creates_server, is_source, survey};
 
 pub(crate) type FileId = u32;
 pub(crate) type NamespaceId = u32;
@@ -224,7 +226,10 @@ impl File {
             })?;
         let (mut imports, mut paths) = (Vec::new(), Vec::new());
         for specifier in unit.imports.iter().collect::<BTreeSet<_>>() {
-            if let Some(target) = resolver.resolve(path, language, specifier) {
+            let on_search_path = || resolver.on_search_path(&text, language, specifier);
+            if let Some(target) =
+                resolver.resolve(path, language, specifier).or_else(on_search_path)
+            {
                 imports.push((*specifier, target.key));
                 paths.extend(target.files);
             }

@@ -8,8 +8,8 @@ use mcpgate_model::Gap;
 
 use super::disk::{Disk, join};
 use super::tracked::Tracked;
-use crate::Scope;
 use crate::language::Language;
+use crate::{Part, Scope};
 
 /// Far deeper than any source tree, and well short of the system's limit on a path.
 const MAX_FOLDER_DEPTH: usize = 64;
@@ -37,7 +37,15 @@ const TESTS: &[&str] = &[
 ];
 const SET_ASIDE: &[&str] = &["example", "examples", "samples", "docs", "coverage", "benchmarks"];
 const BUILT: &[&str] = &["dist", "build", "out"];
-const MANIFESTS: &[&str] = &["go.mod", "Cargo.toml", "package.json"];
+const MANIFESTS: &[&str] = &[
+    "go.mod",
+    "Cargo.toml",
+    "package.json",
+    "pyproject.toml",
+    "requirements.txt",
+    "server.json",
+    "mcpgate.toml",
+];
 
 /// Each later tier is read only if no earlier one uses an SDK.
 #[derive(Default)]
@@ -46,6 +54,8 @@ pub(super) struct Selection {
     pub(super) built: Vec<String>,
     /// Examples and ignored files.
     pub(super) set_aside: Vec<String>,
+    /// Source files that are not the server's own, and that it may import.
+    pub(super) outside: Vec<String>,
     pub(super) entries: Vec<String>,
     pub(super) manifests: Vec<String>,
     pub(super) gaps: Vec<Gap>,
@@ -53,7 +63,8 @@ pub(super) struct Selection {
 
 pub(super) fn select(disk: &Disk, scope: &Scope) -> Selection {
     let tracked = Tracked::of(&disk.root);
-    let mut walk = Walk { disk, tracked, ignores: Vec::new(), found: Selection::default() };
+    let mut walk =
+        Walk { disk, part: &scope.part, tracked, ignores: Vec::new(), found: Selection::default() };
     walk.folder("", false);
     let mut found = walk.found;
     for entry in scope.entry_files.iter().filter_map(|path| disk.file(path)) {
@@ -89,6 +100,7 @@ pub(super) fn source_of(path: &str, disk: &Disk) -> Option<String> {
 
 struct Walk<'a> {
     disk: &'a Disk,
+    part: &'a Part,
     tracked: Tracked,
     ignores: Vec<Gitignore>,
     found: Selection,
@@ -100,12 +112,12 @@ impl Walk<'_> {
             Ok(_) if self.ignores.len() > MAX_FOLDER_DEPTH => {
                 let message =
                     format!("{folder} is over {MAX_FOLDER_DEPTH} folders deep and was skipped.");
-                return self.found.gaps.push(Gap::advisory("folder-too-deep", message));
+                return self.gap(folder, Gap::advisory("folder-too-deep", message));
             }
             Ok(entries) => entries,
             Err(cause) => {
                 let message = format!("Cannot list ./{folder}: {cause}.");
-                return self.found.gaps.push(Gap::blocking("file-unreadable", message));
+                return self.gap(folder, Gap::blocking("file-unreadable", message));
             }
         };
         let mut entries: Vec<_> = entries.flatten().collect();
@@ -157,7 +169,11 @@ impl Walk<'_> {
             Ok(_) => return,
         };
         let message = format!("{path} {problem}, and was not followed.");
-        self.found.gaps.push(Gap::advisory("symlink-skipped", message));
+        self.gap(path, Gap::advisory("symlink-skipped", message));
+    }
+
+    fn gap(&mut self, path: &str, gap: Gap) {
+        self.found.gaps.extend(self.part.holds(Path::new(path)).then_some(gap));
     }
 
     fn file(&mut self, path: String, name: &str, is_ignored: bool) {
@@ -165,22 +181,32 @@ impl Walk<'_> {
             return self.found.manifests.push(path);
         }
         let Some(language) = Language::of(name).filter(|_| !is_test_or_types(name)) else { return };
-        let is_under =
-            |names: &[&str]| path.split('/').rev().skip(1).any(|part| names.contains(&part));
+        let own = Path::new(&path).strip_prefix(&self.part.folder).ok();
+        let Some(own) = own.filter(|_| self.part.holds(Path::new(&path))) else {
+            return self.found.outside.push(path);
+        };
         let is_built = match language {
-            Language::JavaScript => is_under(BUILT) || source_of(&path, self.disk).is_some(),
+            Language::JavaScript => is_under(own, BUILT) || source_of(&path, self.disk).is_some(),
             Language::Python => path.contains("build/lib"),
             Language::Go | Language::Rust => false,
         };
         let tier = if is_built {
             &mut self.found.built
-        } else if is_under(SET_ASIDE) || (is_ignored && !self.tracked.contains(&path)) {
+        } else if is_example(own) || (is_ignored && !self.tracked.contains(&path)) {
             &mut self.found.set_aside
         } else {
             &mut self.found.sources
         };
         tier.push(path);
     }
+}
+
+fn is_under(file: &Path, folders: &[&str]) -> bool {
+    file.iter().rev().skip(1).any(|part| folders.iter().any(|name| part == *name))
+}
+
+pub(super) fn is_example(file: impl AsRef<Path>) -> bool {
+    is_under(file.as_ref(), SET_ASIDE)
 }
 
 fn is_skipped_folder(path: &Path, name: &str) -> bool {

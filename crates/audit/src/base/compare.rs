@@ -1,0 +1,174 @@
+//! Audits a server in the base and in the work tree, and tells its new findings from its old ones.
+
+use std::cmp::Reverse;
+
+use mcpgate_core_analysis::{Part, Rules};
+use mcpgate_model::{Evidence, Finding, Gap, Server, Status};
+
+use super::{Base, surface};
+use crate::scan::audit;
+use crate::settings::Settings;
+use crate::{Error, Progress, files};
+
+impl Base {
+    /// `earlier` is the server's place in the base, unless the change adds it.
+    pub(crate) async fn compare(
+        &self,
+        mut head: Settings,
+        earlier: Option<&Part>,
+        rules: &Rules,
+        progress: Progress<'_>,
+    ) -> Result<Server, Error> {
+        let base = earlier.map(|part| self.settings_in_base(&head, part)).transpose()?;
+        let in_base = |activity: &str| progress(&format!("base: {activity}"));
+        // An error says that the folder held no server yet.
+        let before = match &base {
+            Some(base) => audit(base, rules, &in_base).await.ok(),
+            None => None,
+        };
+        let (Some(base), Some(mut before)) = (base, before) else {
+            let mut after = audit(&head, rules, progress).await?;
+            after.surface = surface::difference(&[], &after);
+            return Ok(after);
+        };
+        head.earlier_tools.clone_from(&before.tools);
+        let mut after = audit(&head, rules, progress).await?;
+
+        let folder = self.top.join(&head.place.part.folder);
+        if !head.install && self.changes_dependencies(&folder) {
+            // The base ran on the change's dependencies, so a flaw of theirs showed there too.
+            before.findings.retain(|it| it.evidence != Evidence::Proven || !it.steps.is_empty());
+        }
+        mark_existing(&mut after.findings, &before.findings);
+        after.surface = surface::difference(&before.tools, &after);
+        let obstacle = before.gaps.iter().find(|gap| gap.blocking || gap.code == "time-limit");
+        if !head.static_only && (obstacle.is_some() || after.observer.is_none()) {
+            let gap = obstacle.filter(|_| after.observer.is_some());
+            after.gaps.extend(gap.map(|gap| self.base_not_run(gap, head.install)));
+            compare_source(&mut after, [base, head], rules, progress).await?;
+        }
+        Ok(after)
+    }
+
+    fn settings_in_base(&self, head: &Settings, part: &Part) -> Result<Settings, Error> {
+        let export = self.export()?;
+        if !head.install && !head.static_only {
+            let folders = (&*self.top.join(&head.place.part.folder), &*self.top.join(&part.folder));
+            export.borrow_dependencies(&self.git.root, folders, |folder| {
+                self.tracked.iter().any(|file| file.starts_with(folder))
+            });
+        }
+        let mut base = head.moved_to(files::joined(&export.root, &self.top), part.clone());
+        // A word that names the work tree would have the change's code run as the base's.
+        let [from, to] = [&self.git.root, &export.root].map(|root| format!("{}/", root.display()));
+        for word in base.words.iter_mut().chain(base.variables.values_mut()) {
+            *word = word.replace(&from, &to);
+        }
+        for folder in &mut base.search_folders {
+            *folder = export.root.join(self.relative(folder));
+        }
+        base.lenders.push(head.project());
+        Ok(base)
+    }
+
+    fn base_not_run(&self, cause: &Gap, was_installed: bool) -> Gap {
+        let advice = if was_installed { "" } else { "; with `--install` each is built for itself" };
+        let root = self.export.get().map(|export| export.root.display().to_string());
+        let cause =
+            root.map_or(cause.message.clone(), |root| cause.message.replace(&root, "<base>"));
+        let message = format!(
+            "the base could not be run in full, so the source was compared, and what only a run shows may count as new{advice}\n{cause}"
+        );
+        Gap::advisory("base-not-run", message)
+    }
+}
+
+/// Without a run on both sides, a proof would seem to raise every old finding.
+async fn compare_source(
+    server: &mut Server,
+    [mut base, mut head]: [Settings; 2],
+    rules: &Rules,
+    progress: Progress<'_>,
+) -> Result<(), Error> {
+    (base.static_only, head.static_only) = (true, true);
+    let before = audit(&base, rules, progress).await?;
+    let mut after = audit(&head, rules, progress).await?;
+    mark_existing(&mut after.findings, &before.findings);
+    server.surface = surface::difference(&before.tools, &after);
+    let old = after.findings.iter().filter(|finding| finding.status == Status::Existing);
+    for read in old {
+        let is_same = |run: &&mut Finding| {
+            // A run may show that a flow is another kind of flaw than it seemed.
+            let is_same_flow = !read.steps.is_empty() && run.location == read.location;
+            (&run.tool, &run.subject) == (&read.tool, &read.subject)
+                && (run.id == read.id || is_same_flow && same_parameter(run, read))
+        };
+        server.findings.iter_mut().filter(is_same).for_each(|run| run.status = Status::Existing);
+    }
+    Ok(())
+}
+
+fn same_parameter(left: &Finding, right: &Finding) -> bool {
+    let both = left.parameter.as_ref().zip(right.parameter.as_ref());
+    both.is_some_and(|(left, right)| mcpgate_fuzzer::same_parameter(left, right))
+}
+
+/// Each of the base's findings excuses at most one, and none that is more severe.
+fn mark_existing(findings: &mut [Finding], earlier: &[Finding]) {
+    let mut pairs = Vec::new();
+    for (now, finding) in findings.iter().enumerate() {
+        let alike = earlier.iter().enumerate().filter(|(_, old)| excuses(old, finding));
+        pairs.extend(alike.map(|(then, old)| (Reverse(likeness(old, finding)), now, then)));
+    }
+    pairs.sort();
+    let mut is_spent = vec![false; earlier.len()];
+    for (_, now, then) in pairs {
+        if !is_spent[then] && findings[now].status == Status::New {
+            (is_spent[then], findings[now].status) = (true, Status::Existing);
+        }
+    }
+}
+
+fn excuses(old: &Finding, new: &Finding) -> bool {
+    let is_flow = !old.steps.is_empty() && !new.steps.is_empty();
+    (&old.rule, old.entry, &old.tool, &old.parameter)
+        == (&new.rule, new.entry, &new.tool, &new.parameter)
+        && new.severity <= old.severity
+        && (old.subject == new.subject || is_flow && outline(&old.subject) == outline(&new.subject))
+}
+
+/// Of twins, this picks the one that was there before, so that the other gets the annotation.
+fn likeness(old: &Finding, new: &Finding) -> impl Ord + use<> {
+    let lines = |finding: &Finding| {
+        let excerpts = finding.steps.iter().filter_map(|step| step.location.excerpt.as_ref());
+        excerpts.map(|excerpt| excerpt.text.trim().to_owned()).collect::<Vec<_>>()
+    };
+    let known = lines(old);
+    (
+        old.subject == new.subject,
+        lines(new).iter().filter(|line| known.contains(line)).count(),
+        old.location.path == new.location.path,
+        Reverse(old.location.line.abs_diff(new.location.line)),
+    )
+}
+
+/// A sink's function and its literal text. Code that moves often gets other names for its variables.
+fn outline(sink: &str) -> String {
+    let (callee, arguments) = sink.split_once('(').unwrap_or((sink, ""));
+    let literals: String = arguments.split(['"', '`']).skip(1).step_by(2).collect();
+    let outside_holes = literals.split(['{', '}']).step_by(2);
+    [callee.rsplit('.').next().unwrap_or(callee), "("].into_iter().chain(outside_holes).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::outline;
+
+    #[test]
+    fn a_sink_keeps_its_outline_when_only_its_variables_are_renamed() {
+        assert_eq!(outline(r#"os.system(f"ls{name}")"#), outline(r#"system(f"ls{folder}")"#));
+        assert_eq!(outline("exec(`ls${a.b}`)"), outline("cp.exec(`ls${c}`)"));
+        assert_ne!(outline(r#"os.system(f"ls{name}")"#), outline(r#"os.system(f"rm{name}")"#));
+        assert_ne!(outline("os.system(line)"), outline("os.popen(line)"));
+    }
+}

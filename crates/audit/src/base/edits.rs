@@ -1,0 +1,58 @@
+//! A change's edits to the gate itself. They are shown, and not obeyed.
+
+use std::path::Path;
+
+use mcpgate_model::GateEdit;
+use similar::{ChangeTag, TextDiff};
+
+use super::{Base, Origin};
+use crate::{ConfigChoice, Error, Request, config, files};
+
+const MAX_DIFF_LINES: usize = 60;
+const MAX_LINE_CHARS: usize = 200;
+
+impl Base {
+    pub(super) fn gate_edits(&self, request: &Request) -> Result<Vec<GateEdit>, Error> {
+        let config = if let ConfigChoice::File(path) = &request.config { Some(path) } else { None };
+        let named = request.rules.iter().chain(config).filter_map(|path| match self.origin(path) {
+            Origin::Repository(inside) => Some(inside),
+            Origin::User => None,
+        });
+        let named: Vec<_> = named.collect();
+        let mut edits = Vec::new();
+        for path in &self.changed {
+            let is_own = path.ends_with(config::FILE_NAME) && path.starts_with(&self.top)
+                || named.iter().any(|name| path.starts_with(name) || name.starts_with(path));
+            if !is_own && !is_pipeline(path) {
+                continue;
+            }
+            let before = self.tree.get(path).map(|object| self.text(object)).transpose()?;
+            let before = before.unwrap_or_default();
+            let after = files::read_beneath(&self.git.root, path).unwrap_or_default();
+            let diff = changed_lines(&before, &after);
+            if !diff.is_empty() && (is_own || [before, after].concat().contains("mcpgate")) {
+                edits.push(GateEdit { path: files::slashed(path), diff });
+            }
+        }
+        Ok(edits)
+    }
+}
+
+fn is_pipeline(path: &Path) -> bool {
+    path.starts_with(".github/workflows") || path == Path::new(".gitlab-ci.yml")
+}
+
+fn changed_lines(before: &str, after: &str) -> String {
+    let [before, after] = [before, after].map(|text| text.lines().collect::<Vec<_>>());
+    let diff = TextDiff::from_slices(&before, &after);
+    let changes = diff.iter_all_changes().filter(|change| change.tag() != ChangeTag::Equal);
+    let mut lines: Vec<String> = changes
+        .map(|change| format!("{}{}", change.tag(), change.value()))
+        .map(|line| line.chars().take(MAX_LINE_CHARS).collect())
+        .collect();
+    if lines.len() > MAX_DIFF_LINES {
+        let more = lines.split_off(MAX_DIFF_LINES).len();
+        lines.push(format!("... and {more} more changed lines"));
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,114 @@
+//! Writes the base's files into a temporary folder. The user's work tree is only read.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::git::{Git, Kind, Tree};
+use crate::{Error, files};
+
+/// Where a project keeps what it has installed. Never its built files: those are the change's.
+const DEPENDENCY_FOLDERS: [&str; 4] = ["node_modules", ".venv", "venv", "env"];
+
+pub(super) struct Export {
+    pub(super) root: PathBuf,
+    _folder: TempDir,
+}
+
+fn failure(cause: io::Error) -> Error {
+    Error(format!("cannot write the base's files to a temporary folder: {cause}"))
+}
+
+/// A forged tree may name `..` or `.git`. Ignore files go too, as every file here is tracked.
+fn is_wanted(path: &Path) -> bool {
+    path.components().all(|part| {
+        matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git") && name != ".gitignore")
+    })
+}
+
+impl Export {
+    /// Writes what `tree` holds beneath `folder`.
+    pub(super) fn write(git: &Git, tree: &Tree, folder: &Path) -> Result<Self, Error> {
+        let temporary =
+            tempfile::Builder::new().prefix("mcpgate-base-").tempdir().map_err(failure)?;
+        // Under the repository's own name, by which a Python package may import itself.
+        let name = git.root.file_name().unwrap_or("repository".as_ref());
+        let root = fs::canonicalize(temporary.path()).map_err(failure)?.join(name);
+        fs::create_dir_all(root.join(".git")).map_err(failure)?;
+
+        let beneath = tree.iter().filter(|(path, _)| path.starts_with(folder) && is_wanted(path));
+        let (submodules, mut entries): (Vec<_>, Vec<_>) =
+            beneath.partition(|(_, object)| object.kind == Kind::Submodule);
+        // Links come last, so that no file is written through one.
+        entries.sort_by_key(|(_, object)| object.kind == Kind::Link);
+        let objects: Vec<_> = entries.iter().map(|(_, object)| *object).collect();
+        let export = Self { root, _folder: temporary };
+        git.read(&objects, |index, bytes| {
+            let Some(path) = export.vacant(entries[index].0)? else { return Ok(()) };
+            if objects[index].kind == Kind::Link {
+                // Where links cannot be made, the base merely lacks them.
+                let _ = files::link(io::read_to_string(bytes).unwrap_or_default(), &path);
+                return Ok(());
+            }
+            io::copy(bytes, &mut File::create_new(&path)?)?;
+            if objects[index].kind == Kind::Program {
+                files::make_executable(&path)
+            } else {
+                Ok(())
+            }
+        })?;
+        for (path, _) in submodules {
+            if let Some(place) = export.vacant(path).map_err(failure)? {
+                fs::create_dir(place).map_err(failure)?;
+            }
+        }
+        Ok(export)
+    }
+
+    /// The place for `path`, with its folder made, unless something is there or a link leads to it.
+    fn vacant(&self, path: &Path) -> io::Result<Option<PathBuf>> {
+        let place = self.root.join(path);
+        let mut above = path.ancestors().skip(1).map(|folder| self.root.join(folder));
+        if above.any(|folder| folder.is_symlink() || folder.is_file())
+            || place.symlink_metadata().is_ok()
+        {
+            return Ok(None);
+        }
+        fs::create_dir_all(place.with_file_name(""))?;
+        Ok(Some(place))
+    }
+
+    /// Fills an unchanged submodule from the work tree.
+    pub(super) fn copy_submodule(&self, work_tree: &Path, path: &Path) -> Result<(), Error> {
+        let (from, to) = (work_tree.join(path), self.root.join(path));
+        let is_real = |path: &Path| fs::canonicalize(path).is_ok_and(|real| real == path);
+        if is_real(&from) && is_real(&to) {
+            files::copy(&from, files::own_files(&from), &to).map_err(failure)?;
+        }
+        Ok(())
+    }
+
+    /// Lends the work tree's installed dependencies to the server in `folder`, which is `earlier`
+    /// in the base. Those that the change commits are its own code, and are not lent.
+    pub(super) fn borrow_dependencies(
+        &self,
+        work_tree: &Path,
+        (folder, earlier): (&Path, &Path),
+        is_tracked: impl Fn(&Path) -> bool,
+    ) {
+        let above = folder.ancestors().skip(1).map(|ancestor| (ancestor, ancestor));
+        for (from, to) in [(folder, earlier)].into_iter().chain(above) {
+            for name in DEPENDENCY_FOLDERS {
+                let installed = work_tree.join(from).join(name);
+                if installed.is_dir()
+                    && !is_tracked(&from.join(name))
+                    && let Ok(Some(place)) = self.vacant(&to.join(name))
+                {
+                    let _ = files::link(installed, &place);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! `--base`: the revision that a change is compared with.
+
+mod compare;
+mod edits;
+mod export;
+mod git;
+mod select;
+mod surface;
+mod touch;
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use self::export::Export;
+use self::git::{Git, Kind, Object, Tree};
+use crate::prepare::manifest::{project_root, repository_root};
+use crate::target::Target;
+use crate::{Error, files};
+
+const MAX_LINKS: usize = 8;
+
+pub(crate) struct Base {
+    git: Git,
+    /// As the user gave it.
+    revision: String,
+    /// Where the change branched off. Code is compared with this.
+    commit: String,
+    tree: Tree,
+    /// The revision's own files. The gate's come from here, or a branch from an old commit could
+    /// choose an old, looser config.
+    latest: Tree,
+    /// The scanned folder. This and the paths below are relative to the repository's root.
+    top: PathBuf,
+    tracked: BTreeSet<PathBuf>,
+    changed: BTreeSet<PathBuf>,
+    export: OnceCell<Export>,
+}
+
+/// Whose a file is that the user names on the command line.
+pub(crate) enum Origin {
+    /// The repository's, so that a change can edit it.
+    Repository(PathBuf),
+    User,
+}
+
+impl Base {
+    pub(crate) fn open(revision: &str, target: &Target) -> Result<Self, Error> {
+        let Target::Folder(folder) = target else {
+            return Err(Error("`--base` needs a folder in a git repository as the target".into()));
+        };
+        let root = repository_root(folder).ok_or_else(|| {
+            Error(format!("`--base` needs a git repository, and {} is in none", folder.display()))
+        })?;
+        let git = Git::at(root)?;
+        let tip = git.commit(revision).ok_or_else(|| missing(revision, &git))?;
+        let commit = git.fork_point(&tip).unwrap_or_else(|| tip.clone());
+        let tree = git.tree(&commit)?;
+        Ok(Self {
+            revision: revision.to_owned(),
+            latest: if commit == tip { tree.clone() } else { git.tree(&tip)? },
+            top: folder.strip_prefix(root).unwrap_or(folder).to_owned(),
+            tracked: git.tracked()?,
+            changed: git.changed_since(&commit)?,
+            export: OnceCell::new(),
+            git,
+            commit,
+            tree,
+        })
+    }
+
+    /// For a path in the work tree.
+    pub(crate) fn relative(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.git.root).unwrap_or(path).to_owned()
+    }
+
+    /// How git would name the file.
+    pub(crate) fn label(&self, path: &Path) -> PathBuf {
+        format!("{}:{}", self.revision, files::slashed(path)).into()
+    }
+
+    /// Links are followed only as far as the repository's root: those inside it are the change's.
+    pub(crate) fn origin(&self, named: &Path) -> Origin {
+        let path = files::lexical(&std::path::absolute(named).unwrap_or_default());
+        let is_root =
+            |folder: &&Path| std::fs::canonicalize(folder).is_ok_and(|real| real == self.git.root);
+        let root = path.ancestors().filter(is_root).last();
+        let inside = root.and_then(|root| path.strip_prefix(root).ok());
+        let is_versioned = |inside: &&Path| {
+            let mut known = self.latest.keys().chain(&self.tracked);
+            known.any(|file| file.starts_with(inside) || inside.starts_with(file))
+        };
+        inside.filter(is_versioned).map_or(Origin::User, |inside| Origin::Repository(inside.into()))
+    }
+
+    /// The text of one of the gate's own files, if the base has it.
+    pub(crate) fn gate_file(&self, path: &Path) -> Result<Option<String>, Error> {
+        match self.latest.get(&self.follow(path)?) {
+            Some(object) => self.text(object).map(Some),
+            None if self.latest.contains_key(path) => Err(Error(format!(
+                "cannot read {}: it is a link to no file of the base",
+                self.label(path).display()
+            ))),
+            None => Ok(None),
+        }
+    }
+
+    pub(crate) fn gate_files_beneath(&self, folder: &Path) -> Vec<PathBuf> {
+        let folder = self.follow(folder).unwrap_or_else(|_| folder.to_owned());
+        self.latest.keys().filter(|path| path.starts_with(&folder)).cloned().collect()
+    }
+
+    /// Resolves the links that the base itself holds.
+    fn follow(&self, path: &Path) -> Result<PathBuf, Error> {
+        let mut path = path.to_owned();
+        for _ in 0..MAX_LINKS {
+            let mut above = path.ancestors().filter_map(|link| self.latest.get_key_value(link));
+            let Some((link, object)) = above.find(|(_, object)| object.kind == Kind::Link) else {
+                return Ok(path);
+            };
+            let rest = path.strip_prefix(link).unwrap_or(&path);
+            let target = self.git.root.join(link).with_file_name(self.text(object)?).join(rest);
+            path = self.relative(&files::lexical(&target));
+        }
+        Err(Error(format!("{} is a loop of links", self.label(&path).display())))
+    }
+
+    fn text(&self, object: &Object) -> Result<String, Error> {
+        let mut text = String::new();
+        self.git.read(&[object], |_, bytes| files::text_of(bytes).map(|read| text = read))?;
+        Ok(text)
+    }
+
+    /// The base's files, written out when they are first needed.
+    fn export(&self) -> Result<&Export, Error> {
+        if let Some(export) = self.export.get() {
+            return Ok(export);
+        }
+        let project = self.relative(&project_root(&self.git.root.join(&self.top)));
+        let export = Export::write(&self.git, &self.tree, &project)?;
+        for (path, object) in &self.tree {
+            if object.kind == Kind::Submodule && !self.changed.contains(path) {
+                export.copy_submodule(&self.git.root, path)?;
+            }
+        }
+        Ok(self.export.get_or_init(|| export))
+    }
+}
+
+fn missing(revision: &str, git: &Git) -> Error {
+    let name = revision.strip_prefix("origin/").unwrap_or(revision);
+    let fetch = format!("`git fetch origin {name}`");
+    Error(if git.is_shallow() {
+        format!(
+            "the base `{revision}` is not in this shallow clone. Fetch it first: set `fetch-depth: 0` on actions/checkout or `GIT_DEPTH: 0` on GitLab, or run `git fetch --unshallow`"
+        )
+    } else if git.commit(&format!("origin/{revision}")).is_some() {
+        format!("the base `{revision}` is no commit of this repository; try `origin/{revision}`")
+    } else {
+        format!(
+            "the base `{revision}` is no commit of this repository; check the name, or run {fetch}"
+        )
+    })
+}

@@ -1,0 +1,102 @@
+//! The gate's own files: config and rules. With `--base` they are read from the base, so that a
+//! change cannot loosen its own gate.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use mcpgate_core_analysis::{RuleText, Rules};
+
+use crate::base::{Base, Origin};
+use crate::config::{Config, FILE_NAME};
+use crate::target::Target;
+use crate::{ConfigChoice, Error, Request, files};
+
+pub(crate) struct Gate<'a> {
+    /// What holds for every server.
+    pub(crate) config: Config,
+    pub(crate) rules: Rules,
+    /// The user's rule files.
+    pub(crate) rule_texts: Vec<RuleText>,
+    /// Whether a server's folder may have a config of its own.
+    reads_folders: bool,
+    base: Option<&'a Base>,
+}
+
+impl<'a> Gate<'a> {
+    pub(crate) fn load(
+        request: &Request,
+        target: &Target,
+        base: Option<&'a Base>,
+    ) -> Result<Self, Error> {
+        let config = match (&request.config, target) {
+            (ConfigChoice::File(path), _) => named_config(path, base)?,
+            (ConfigChoice::InTarget, Target::Folder(folder)) => found_config(folder, base)?,
+            // A package's own config is never read: it would be marking its own work.
+            _ => Config::default(),
+        };
+        let mut rule_texts = Vec::new();
+        for folder in &request.rules {
+            rule_texts.extend(rule_files(folder, base)?);
+        }
+        let rules = Rules::with(&rule_texts).map_err(|error| Error(error.to_string()))?;
+        let reads_folders = matches!(request.config, ConfigChoice::InTarget);
+        Ok(Self { config, rules, rule_texts, reads_folders, base })
+    }
+
+    /// The config of the server in `folder`, relative to `top`: its own, laid over the shared one.
+    pub(crate) fn config_for(&self, top: &Path, folder: &Path) -> Result<Config, Error> {
+        if folder == Path::new("") {
+            return Ok(self.config.clone());
+        }
+        let own = self.reads_folders.then(|| found_config(&top.join(folder), self.base));
+        Ok(own.transpose()?.unwrap_or_default().over(&self.config))
+    }
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Error {
+    Error(format!("cannot read {}: {error}", path.display()))
+}
+
+fn found_config(folder: &Path, base: Option<&Base>) -> Result<Config, Error> {
+    let path = folder.join(FILE_NAME);
+    if let Some(base) = base {
+        return config_in_base(base, &base.relative(&path));
+    }
+    match files::read_beneath(folder, FILE_NAME) {
+        Ok(text) => Config::parse(&text, &path),
+        Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => {
+            Ok(Config::default())
+        }
+        Err(error) => Err(unreadable(&path, &error)),
+    }
+}
+
+fn config_in_base(base: &Base, path: &Path) -> Result<Config, Error> {
+    let text = base.gate_file(path)?;
+    text.map_or_else(|| Ok(Config::default()), |text| Config::parse(&text, &base.label(path)))
+}
+
+fn named_config(path: &Path, base: Option<&Base>) -> Result<Config, Error> {
+    let mut config = match base.map(|base| (base, base.origin(path))) {
+        Some((base, Origin::Repository(inside))) => config_in_base(base, &inside)?,
+        _ => {
+            let text = files::read_text(path).map_err(|error| unreadable(path, &error))?;
+            Config::parse(&text, path)?
+        }
+    };
+    config.is_trusted = true;
+    Ok(config)
+}
+
+fn rule_files(folder: &Path, base: Option<&Base>) -> Result<Vec<RuleText>, Error> {
+    let Some((base, Origin::Repository(inside))) = base.map(|base| (base, base.origin(folder)))
+    else {
+        return RuleText::read_all(folder).map_err(|error| Error(error.to_string()));
+    };
+    let is_rule_file = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "toml");
+    let read = |path: PathBuf| {
+        let text = base.gate_file(&path)?.unwrap_or_default();
+        Ok(RuleText { name: base.label(&path).display().to_string(), text })
+    };
+    base.gate_files_beneath(&inside).into_iter().filter(is_rule_file).map(read).collect()
+}

@@ -1,0 +1,65 @@
+//! A quick look over a whole repository, without parsing, for the files that make servers.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use super::disk::{Disk, decode};
+use super::select;
+use crate::language::Language;
+use crate::{Rules, Scope};
+
+/// Paths are relative to the surveyed folder.
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// Every source file but tests and vendored code.
+    pub sources: Vec<String>,
+    /// Those that create a server. Built files and examples count only where no other does.
+    pub creators: Vec<String>,
+    /// Those that name an SDK, as clients do too.
+    pub sdk_users: BTreeSet<String>,
+    /// The manifests and configs that stand among the files which count.
+    pub manifests: Vec<String>,
+}
+
+pub fn survey(root: &Path, rules: &Rules) -> Survey {
+    let scope = Scope { root: root.to_owned(), ..Scope::default() };
+    let disk = Disk::new(&scope);
+    let selection = select::select(&disk, &scope);
+    let mut survey = Survey::default();
+    let tiers = [&selection.sources, &selection.built, &selection.set_aside];
+    let mut counts_examples = false;
+    for (rank, tier) in tiers.into_iter().enumerate() {
+        survey.sources.extend(tier.iter().cloned());
+        if !survey.creators.is_empty() {
+            continue;
+        }
+        counts_examples = rank + 1 == tiers.len();
+        let look = |path: &String| {
+            let text = decode(disk.read(path).ok()?);
+            let sdks = &rules.library(Language::of(path)?).sdks;
+            let names_sdk = sdks.iter().any(|sdk| text.contains(sdk));
+            Some((path.clone(), names_sdk, creates_server(path, &text, rules)))
+        };
+        for (path, names_sdk, creates) in tier.par_iter().filter_map(look).collect::<Vec<_>>() {
+            survey.sdk_users.extend(names_sdk.then(|| path.clone()));
+            survey.creators.extend(creates.then_some(path));
+        }
+    }
+    let counts = |path: &String| counts_examples || !select::is_example(path);
+    survey.manifests = selection.manifests.into_iter().filter(counts).collect();
+    survey
+}
+
+/// Whether the text of the source file at `path` creates an MCP server.
+pub fn creates_server(path: &str, text: &str, rules: &Rules) -> bool {
+    let is_about_mcp = ["mcp", "MCP", "Mcp", "modelcontext"].iter().any(|word| text.contains(word));
+    is_about_mcp
+        && Language::of(path).is_some_and(|language| rules.library(language).creates_server(text))
+}
+
+/// Whether the analysis reads files of this name.
+pub fn is_source(path: &str) -> bool {
+    Language::of(path).is_some()
+}
