@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# The steps of a release that need no network. Run it in the repository's root.
+#
+#   plan OWNER/REPO         print the release's tag, image and action, as NAME=VALUE
+#   pack TARGET FROM TO     put the binary from the folder FROM into an archive in the folder TO
+#   sum FOLDER              write the archives' checksums to SHA256SUMS
+#   tag IMAGE@DIGEST        tag a commit whose action and GitLab template use that image
+set -euo pipefail
+
+fail() {
+  echo "error: $1" >&2
+  exit 1
+}
+
+version=$(sed -n '/^\[workspace.package\]/,/^\[/s/^version = "\(.*\)"$/\1/p' Cargo.toml)
+[[ $version ]] || fail "Cargo.toml has no workspace version"
+
+require_unreleased() {
+  if git show-ref --quiet --verify "refs/tags/v$version"; then
+    fail "v$version is released already; raise the version in Cargo.toml"
+  fi
+}
+
+plan() {
+  require_unreleased
+  echo "tag=v$version"
+  echo "image=ghcr.io/$(tr '[:upper:]' '[:lower:]' <<<"$1"):$version"
+  echo "action=$1@v$version"
+}
+
+pack() {
+  local archive=$3/mcpgate-$version-$1
+  mkdir -p "$3"
+  if [[ $1 == *-windows-* ]]; then
+    "$(command -v python || command -v python3)" -m zipfile \
+      --create "$archive.zip" "$2/mcpgate.exe" LICENSE README.md
+  else
+    tar -czf "$archive.tar.gz" LICENSE README.md -C "$2" mcpgate
+  fi
+}
+
+sum() {
+  cd "$1"
+  sha256sum mcpgate-* >SHA256SUMS
+}
+
+require_once() {
+  [[ $(grep -cxF "$2" "$1") == 1 ]] || fail "$1 must have the line \`$2\` exactly once"
+}
+
+tag() {
+  [[ $1 =~ ^[a-z0-9./_-]+@sha256:[0-9a-f]{64}$ ]] || fail "\`$1\` is not an image with a digest"
+  require_unreleased
+  require_once action.yml '  image: Dockerfile'
+  require_once templates/mcpgate.yml '    image:'
+  git checkout --quiet --detach
+  sed -i "s|^  image: Dockerfile$|  image: docker://$1|" action.yml
+  sed -i "s|^    image:$|&\n      default: $1|" templates/mcpgate.yml
+  git -c user.name='github-actions[bot]' \
+    -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
+    commit --quiet --message "Release $version" action.yml templates/mcpgate.yml
+  git tag "v$version"
+}
+
+case ${1:-}:$# in
+  plan:2 | pack:4 | sum:2 | tag:2) "$@" ;;
+  *) fail "usage: release.sh plan OWNER/REPO | pack TARGET FROM TO | sum FOLDER | tag IMAGE@DIGEST" ;;
+esac
