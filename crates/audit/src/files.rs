@@ -51,14 +51,18 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
 pub(crate) fn text_of(reader: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
     reader.take(MAX_TEXT_BYTES).read_to_end(&mut bytes)?;
+    Ok(decoded(&bytes))
+}
+
+pub(crate) fn decoded(bytes: &[u8]) -> String {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
     };
-    Ok(match &bytes[..] {
+    match bytes {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    })
+    }
 }
 
 /// A relative path as reports write it on every system: with forward slashes.

@@ -1,10 +1,8 @@
 //! The one channel between a caller and its jail. A frame is a stream number, a length and a
 //! payload. Stream 0 carries JSON messages; on the others, an empty payload ends the stream.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;
-use std::os::fd::AsFd;
 
 use mcpgate_model::{Observer, Plant, Upstream};
 use serde::de::DeserializeOwned;
@@ -106,6 +104,8 @@ pub(crate) fn receive<T: DeserializeOwned>(reader: &mut impl Read) -> io::Result
 }
 
 /// Standard output without the line buffering, which would hold frames back.
-pub(crate) fn standard_output() -> io::Result<File> {
+#[cfg(target_os = "linux")]
+pub(crate) fn standard_output() -> io::Result<std::fs::File> {
+    use std::os::fd::AsFd;
     Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
 }
