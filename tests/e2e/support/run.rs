@@ -17,6 +17,8 @@ static SCHEMA: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
 pub(crate) fn mcpgate() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_mcpgate"));
     command.env("MCPGATE_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("installs"));
+    // No test touches an engine that it did not start.
+    command.env("DOCKER_HOST", "unix:///nonexistent/docker.sock");
     command.env_remove("MCPGATE_LOG").stdin(Stdio::null());
     command
 }
@@ -92,9 +94,11 @@ impl Scan {
     }
 
     fn outline(&self) -> String {
-        let Server { findings, gaps, .. } = self.server();
-        let findings = findings.iter().map(|one| format!("\n  {}: {}", placed(one), one.message));
-        findings.chain(gaps.iter().map(|gap| format!("\n  {gap:?}"))).collect()
+        let servers = &self.report.servers;
+        let findings = servers.iter().flat_map(|server| &server.findings);
+        let gaps = servers.iter().flat_map(|server| &server.gaps);
+        let findings = findings.map(|one| format!("\n  {}: {}", placed(one), one.message));
+        findings.chain(gaps.map(|gap| format!("\n  {gap:?}"))).collect()
     }
 
     #[track_caller]

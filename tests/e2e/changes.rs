@@ -1,0 +1,368 @@
+//! `--base`, acceptances, and folders that hold several servers.
+
+use std::path::Path;
+
+use mcpgate_model::{Capability, Difference, Severity, Status};
+
+use crate::support::{Project, Scan, assert_holds, fixture};
+
+const QUIET: &str = r#"
+@mcp.tool()
+def greet(name: str) -> str:
+    """Say hello."""
+    return f"Hello, {name}"
+"#;
+const INJECTABLE: &str = r#"
+@mcp.tool()
+def show(label: str) -> str:
+    """Show a label."""
+    return subprocess.run(f"echo {label}", shell=True, capture_output=True, text=True).stdout
+"#;
+const SHELL: &str = "import subprocess\n
+def echo(text):
+    return subprocess.run(f'echo {text}', shell=True, capture_output=True, text=True).stdout
+";
+const STATIC: &str = "--static-only --base main";
+
+/// It reads as a server on the official SDK, and runs without one.
+fn server(tools: &str) -> String {
+    let import =
+        "try:\n from wire import MCPServer\nexcept ImportError:\n from mcp.server import MCPServer";
+    format!("import subprocess\n{import}\nmcp = MCPServer('demo')\n{tools}\nmcp.run()\n")
+}
+
+fn tool(name: &str, body: &str) -> String {
+    format!(
+        "\n@mcp.tool()\ndef {name}(label: str) -> str:\n    '''Show a label.'''\n    return {body}\n"
+    )
+}
+
+fn with_server(project: Project, folder: &str, tools: &str) -> Project {
+    project
+        .with(&format!("{folder}/server.py"), &server(tools))
+        .with(&format!("{folder}/wire.py"), &fixture("wire.py"))
+}
+
+fn lone(tools: &str) -> Project {
+    with_server(Project::empty(), ".", tools)
+}
+
+/// Commits the project as the base, and moves to a branch for the change.
+fn branched(project: Project) -> Project {
+    let project = project.committed();
+    project.git("switch --quiet --create change");
+    project
+}
+
+fn injections(scan: &Scan) -> Vec<String> {
+    let all = scan.report.servers.iter().flat_map(|server| &server.findings);
+    let injections = all.filter(|finding| finding.rule.starts_with("injection/"));
+    let mut lines: Vec<_> = injections
+        .map(|it| format!("{} {} {}", it.status, it.tool.as_deref().unwrap(), it.location.path))
+        .collect();
+    lines.sort();
+    lines
+}
+
+fn keys(scan: &Scan) -> Vec<&str> {
+    scan.report.servers.iter().map(|server| server.key.as_str()).collect()
+}
+
+#[test]
+fn only_the_new_flaw_blocks_and_the_work_tree_is_left_alone() {
+    let added = tool("list_all", r#"subprocess.getoutput(f"ls {label}")"#);
+    let project = branched(lone(INJECTABLE)).with("server.py", &server(&(added + INJECTABLE)));
+    let before = project.contents();
+    let scan = project.scan("--base main").exits(1);
+    assert_eq!(project.contents(), before);
+    assert_eq!(injections(&scan), ["existing show server.py", "new list_all server.py"]);
+    assert!(scan.proof("list_all").calls.len() == 1 && scan.server().gaps.is_empty());
+
+    let [change] = &scan.server().surface[..] else { panic!("{:?}", scan.server().surface) };
+    assert_eq!((change.tool.as_str(), change.difference), ("list_all", Difference::Added));
+    assert!(change.capabilities_gained.contains(&Capability::CommandExec));
+}
+
+#[test]
+fn moved_code_is_not_new_but_a_second_route_to_it_is() {
+    let moved = format!("from shell import echo\n{}", tool("show", "echo(label)"));
+    let project =
+        branched(lone(INJECTABLE)).with("shell.py", SHELL).with("server.py", &server(&moved));
+    assert_eq!(injections(&project.scan(STATIC).exits(0)), ["existing show shell.py"]);
+
+    let project = project.with("server.py", &server(&(moved + &tool("shout", "echo(label)"))));
+    let scan = project.scan(STATIC).exits(1);
+    assert_eq!(injections(&scan), ["existing show shell.py", "new shout shell.py"]);
+}
+
+#[test]
+fn a_second_sink_like_the_first_is_new() {
+    let sink = r#"subprocess.getoutput(f"ls {label}")"#;
+    let project = branched(lone(&tool("show", sink)));
+    let project = project.with("server.py", &server(&tool("show", &format!("{sink} + {sink}"))));
+    let scan = project.scan(STATIC).exits(1);
+    assert_eq!(injections(&scan), ["existing show server.py", "new show server.py"]);
+}
+
+#[test]
+fn a_moved_server_keeps_its_findings() {
+    let project = branched(with_server(Project::empty(), "servers/old", INJECTABLE));
+    project.git("mv servers/old servers/new");
+    let scan = project.scan(STATIC).exits(0);
+    assert_eq!(injections(&scan), ["existing show servers/new/server.py"]);
+}
+
+#[test]
+fn a_raised_severity_is_new() {
+    let checked =
+        INJECTABLE.replace("    return", "    if not vet(label):\n        return ''\n    return");
+    let project = branched(lone(&format!("from policy import vet\n{checked}")));
+    assert_eq!(project.scan("--static-only").server().findings[0].severity, Severity::Medium);
+    let scan = project.with("server.py", &server(INJECTABLE)).scan(STATIC).exits(1);
+    assert_eq!(injections(&scan), ["new show server.py"]);
+}
+
+#[test]
+fn a_rewritten_description_lowers_nothing() {
+    let tool = |description: &str, body: &str| {
+        format!(
+            "@mcp.tool()\ndef lookup(line: str) -> str:\n    '''{description}'''\n    return {body}\n"
+        )
+    };
+    let rewritten = tool("Run any shell command.", "subprocess.getoutput(line)");
+    let project =
+        branched(lone(&tool("Look up a word.", "line"))).with("server.py", &server(&rewritten));
+    project.scan("").exits(0);
+    let scan = project.scan("--base main").exits(1);
+    assert_eq!(injections(&scan), ["new lookup server.py"]);
+    let change = &scan.server().surface[0];
+    assert_eq!(change.description_before.as_deref(), Some("Look up a word."));
+    assert_eq!(change.description_after.as_deref(), Some("Run any shell command."));
+}
+
+#[test]
+fn a_base_that_cannot_run_is_compared_by_its_source() {
+    let project = branched(lone(&format!("import missing_module\n{INJECTABLE}")));
+    let scan = project.with("server.py", &server(INJECTABLE)).scan("--base main").exits(0);
+    assert!(!scan.gap("base-not-run", &["missing_module"]).blocking);
+    assert_eq!(injections(&scan), ["existing show server.py"]);
+    assert_eq!(scan.server().findings[0].severity, Severity::Critical);
+}
+
+#[test]
+fn the_base_never_runs_what_was_built_from_the_change() {
+    let project = branched(lone(QUIET).with(".gitignore", "dist/\n"));
+    let project = with_server(with_server(project, ".", INJECTABLE), "dist", INJECTABLE);
+    for built in ["dist/server.py".to_owned(), project.file("dist/server.py")] {
+        let scan = project.scan(&format!("--base main -- python3 {built}")).exits(1);
+        scan.gap("base-not-run", &[]);
+    }
+}
+
+#[test]
+fn config_and_rules_come_from_the_base_and_edits_are_shown() {
+    let rule = "version = 1\n[[rule]]\nid = 'config/marker'\ntitle = 'Marker'\ndescription = 'd'\n\
+                cwe = [489]\nowasp = 'MCP10:2025'\nseverity = 'high'\nremedy = 'r'\nkeywords = ['BANNED']\n";
+    let base = lone(QUIET).with("rules/house.toml", rule).with("ci/gate.toml", "version = 1\n");
+    let project = branched(base)
+        .with("server.py", &server(&format!("BANNED = 1\n{INJECTABLE}")))
+        .with("rules/house.toml", "version = 1\n")
+        .with("ci/gate.toml", "fail-on = 'never'\n")
+        .with("mcpgate.toml", "fail-on = 'never'\nexclude = ['x']\n[tools.show]\nskip = true\n")
+        .committed();
+    for (config, edited) in [("", "mcpgate.toml"), ("--config ci/gate.toml", "ci/gate.toml")] {
+        let scan = project.scan(&format!("{STATIC} --rules rules {config}")).exits(1);
+        assert!(scan.server().findings.iter().any(|finding| finding.rule == "config/marker"));
+        let edits = scan.report.change.unwrap().gate_edits;
+        let diff = |path| &edits.iter().find(|edit| edit.path == path).unwrap().diff;
+        assert_holds(diff(edited), &["+fail-on = 'never'"]);
+        assert_holds(diff("rules/house.toml"), &["-keywords"]);
+    }
+}
+
+#[test]
+fn a_branch_from_an_old_commit_gets_todays_config_and_no_blame_for_what_was_fixed_since() {
+    let project = branched(lone(INJECTABLE).with("mcpgate.toml", "fail-on = 'never'\n"));
+    project.git("switch --quiet main");
+    let project = project.with("mcpgate.toml", "").with("server.py", &server(QUIET)).committed();
+    project.git("switch --quiet change");
+    let scan =
+        project.with("server.py", &server(&format!("{INJECTABLE}{QUIET}"))).scan(STATIC).exits(0);
+    assert_eq!(injections(&scan), ["existing show server.py"]);
+    assert_eq!(scan.report.fail_on, "high");
+}
+
+fn monorepo() -> Project {
+    let sharing = format!(
+        "import sys\nsys.path.insert(0, '../../common')\nfrom shell import echo\n{}",
+        tool("show", "echo(label)")
+    );
+    let project =
+        with_server(with_server(Project::empty(), "servers/a", &sharing), "servers/b", QUIET);
+    let project = with_server(project, "tests/fixtures/attack", INJECTABLE);
+    project.with("common/shell.py", "def echo(text):\n    return text\n").with("web/app.js", "1")
+}
+
+#[test]
+fn each_server_is_found_and_only_the_touched_ones_are_audited() {
+    let project = branched(monorepo());
+    assert_eq!(keys(&project.scan("--static-only").exits(0)), ["servers/a", "servers/b"]);
+    for (path, touched) in [
+        ("README.md", &[][..]),
+        ("web/app.js", &[]),
+        ("servers/a/README.md", &[]),
+        ("servers/b/prompts/hello.md", &["servers/b"]),
+        ("servers/b/server.py", &["servers/b"]),
+        ("common/shell.py", &["servers/a"]),
+        ("uv.lock", &["servers/a", "servers/b"]),
+    ] {
+        let text = std::fs::read_to_string(project.file(path)).unwrap_or_default() + "\n";
+        std::fs::create_dir_all(Path::new(&project.file(path)).parent().unwrap()).unwrap();
+        std::fs::write(project.file(path), text).unwrap();
+        let scan = project.scan(STATIC).exits(0);
+        assert_eq!(keys(&scan), touched, "after editing {path}");
+        assert_eq!(scan.report.change.unwrap().untouched.len(), 2 - touched.len());
+        project.git("stash --quiet --include-untracked");
+    }
+}
+
+#[test]
+fn a_flaw_in_shared_code_is_proven_on_its_line_and_can_be_replayed() {
+    let project = branched(monorepo()).with("common/shell.py", SHELL).committed();
+    let scan = project.scan("--base main").exits(1);
+    assert_eq!(injections(&scan), ["new show common/shell.py"]);
+    let id = &scan.server().findings[0].id;
+    project.with("report.json", &scan.json).run(&format!("replay report.json {id}")).exits(1);
+}
+
+#[test]
+fn a_server_cannot_be_hidden_but_can_be_removed() {
+    let hidden = server(INJECTABLE).replace("mcp = MCPServer(", "make = MCPServer\nmcp = make(");
+    let project = branched(monorepo()).with("servers/b/server.py", &hidden);
+    assert_eq!(keys(&project.scan(STATIC).exits(1)), ["servers/b"]);
+    project.git("rm -r --force --quiet servers/b");
+    assert_eq!(project.scan(STATIC).exits(0).report.change.unwrap().removed, ["servers/b"]);
+}
+
+#[test]
+fn a_workspace_library_is_no_server_but_its_users_are_touched_through_it() {
+    let library = "import { McpServer } from '@modelcontextprotocol/server';\n\
+                   export function make() { const s = new McpServer({}); s.registerTool('t', {}, () => 1); return s; }";
+    let project = Project::empty()
+        .with("package.json", r#"{"name": "acme-mcp", "workspaces": ["packages/*"]}"#)
+        .with("packages/core/package.json", r#"{"name": "core", "main": "index.js"}"#)
+        .with("packages/core/index.js", library)
+        .with(
+            "packages/app/package.json",
+            r#"{"name": "app", "bin": "cli.js", "dependencies": {"core": "*"}}"#,
+        )
+        .with("packages/app/cli.js", "import { make } from 'core';\nmake();")
+        .with("packages/client/package.json", r#"{"name": "mcp-client", "bin": "c.js"}"#)
+        .with("packages/client/c.js", "import { Client } from '@modelcontextprotocol/client';");
+    let scan = branched(project).with("packages/core/data.json", "{}").scan(STATIC).exits(0);
+    assert_eq!((keys(&scan), scan.server().tools.len()), (vec!["packages/app"], 1));
+}
+
+#[test]
+fn a_lone_server_keeps_the_tools_that_stand_beside_its_folder() {
+    let project = Project::empty()
+        .with("app/server.py", "from mcp.server import MCPServer\nmcp = MCPServer('demo')\n")
+        .with(
+            "tools/show.py",
+            &format!("import subprocess\nfrom app.server import mcp\n{INJECTABLE}"),
+        );
+    assert_eq!(injections(&project.scan("--static-only").exits(1)), ["new show tools/show.py"]);
+}
+
+#[test]
+fn shards_share_out_the_servers_and_a_server_may_have_its_own_config() {
+    let project =
+        with_server(with_server(monorepo(), "servers/c", INJECTABLE), "demos/bad", INJECTABLE)
+            .with("mcpgate.toml", "exclude = ['demos/']\n")
+            .with("servers/c/mcpgate.toml", "allow = []\n");
+    let first = project.scan("--static-only --shard 1/2").exits(1);
+    assert_eq!(keys(&first), ["servers/a", "servers/c"]);
+    assert!(first.report.servers[1].findings.iter().any(|it| it.rule == "privilege/not-allowed"));
+    assert_eq!(keys(&project.scan("--static-only --shard 2/2").exits(0)), ["servers/b"]);
+    assert!(keys(&project.scan("--static-only --shard 4/4").exits(0)).is_empty());
+    project.run("scan --shard 3/2").refuses_with(&["I/N"]);
+}
+
+#[test]
+fn an_acceptance_covers_one_finding_until_it_expires() {
+    let project = lone(INJECTABLE);
+    let id = project.scan("--static-only").server().findings[0].id.clone();
+    let accept =
+        |more: &str| format!("[[accept]]\nid = '{id}'\nreason = 'Labels are ours.'\n{more}\n");
+
+    let project = project.with("mcpgate.toml", &accept("expires = 2999-01-01"));
+    let finding = project.scan("--static-only").exits(0).server().findings[0].clone();
+    assert_eq!(finding.status, Status::Accepted);
+    assert_eq!(finding.acceptance.unwrap().expires.unwrap(), "2999-01-01");
+
+    let second = tool("list_all", r#"subprocess.getoutput(f"ls {label}")"#);
+    let project = project.with("server.py", &server(&(second + INJECTABLE)));
+    let scan = project.scan("--static-only").exits(1);
+    assert_eq!(injections(&scan), ["accepted show server.py", "new list_all server.py"]);
+
+    let project = project.with("server.py", &server(QUIET));
+    project.scan("--static-only").exits(0).gap("acceptance-unused", &[&id]);
+
+    let project = project.with("server.py", &server(INJECTABLE));
+    let project = project.with("mcpgate.toml", &accept("expires = '2020-01-01'"));
+    project.scan("--static-only").exits(1).gap("acceptance-expired", &[&id, "2020-01-01"]);
+
+    let project = project.with("mcpgate.toml", &format!("[[accept]]\nid = '{id}'\n"));
+    project.run("scan").refuses_with(&["mcpgate.toml:1", "reason"]);
+    project
+        .with("mcpgate.toml", &accept("expires = 'soon'"))
+        .run("scan")
+        .refuses_with(&["mcpgate.toml:4"]);
+}
+
+#[test]
+fn a_change_cannot_accept_its_own_finding() {
+    let project = branched(lone(QUIET)).with("server.py", &server(INJECTABLE));
+    let id = project.scan("--static-only").server().findings[0].id.clone();
+    let project =
+        project.with("mcpgate.toml", &format!("[[accept]]\nid = '{id}'\nreason = 'Fine.'\n"));
+    project.scan("--static-only").exits(0);
+    project.scan(STATIC).exits(1);
+}
+
+#[test]
+fn a_missing_base_names_its_fix() {
+    let origin = lone(QUIET).committed().with("notes.md", "").committed();
+    let clone = Project::empty();
+    clone.git(&format!("clone --quiet --depth 1 file://{} .", origin.path().display()));
+    clone.run("scan --base HEAD^").refuses_with(&["shallow", "fetch-depth"]);
+    origin.run("scan --base trunk").refuses_with(&["`trunk` is no commit"]);
+    origin.run("scan --base=--output=x").refuses_with(&["is no commit"]);
+    lone(QUIET).run("scan --base main").refuses_with(&["needs a git repository"]);
+    let serverless = Project::empty().with("notes.md", "").committed();
+    serverless.run("scan --base main").refuses_with(&["found no MCP server"]);
+}
+
+#[test]
+fn a_repository_gets_none_of_its_programs_run_and_hides_no_file_from_the_base() {
+    let outside = Project::empty();
+    let trip = format!("touch {}", outside.file("tripped"));
+    let project = branched(
+        lone(INJECTABLE).with(".gitattributes", "* export-ignore filter=trap diff=trap\n"),
+    );
+    let project = project.with("server.py", &server(&INJECTABLE.replace("a label", "a title")));
+    let project =
+        project.with_program(".git/hooks/post-index-change", &format!("#!/bin/sh\n{trip}\n"));
+    for key in [
+        "core.fsmonitor",
+        "filter.trap.clean",
+        "filter.trap.smudge",
+        "filter.trap.process",
+        "diff.trap.textconv",
+    ] {
+        project.git(&format!("config {key} '{trip}'"));
+    }
+    project.git("config filter.trap.required true");
+    assert_eq!(injections(&project.scan(STATIC).exits(0)), ["existing show server.py"]);
+    assert!(!Path::new(&outside.file("tripped")).exists());
+}
