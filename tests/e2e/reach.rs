@@ -19,3 +19,9 @@ fn values_come_from_schemas_source_replies_and_errors() {
     let kind = |name: &str| scan.proof(name).calls[0].kind;
     assert_eq!([kind("label_page"), kind("review")], [EntryKind::Resource, EntryKind::Prompt]);
 }
+
+#[test]
+fn a_setting_a_missing_program_and_a_child_that_retries_cost_no_proof() {
+    let name = "servers/obstacles.py";
+    Project::on_wire(name).scan("-- python3 server.py").proves_marks(name).covers_all();
+}
