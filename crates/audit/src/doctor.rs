@@ -63,17 +63,15 @@ pub async fn doctor() -> Vec<Check> {
         .map(|()| "the probes load and see the jail".into());
     let seccomp =
         trial(Watch::With(Observer::Seccomp)).await.map(|()| "user notification works".into());
-    let without_seccomp = if ebpf.is_ok() { Health::Unavailable } else { Health::Broken };
+    let docker = crate::container::try_jail().await;
+    let without_jail = if docker.is_ok() { Health::Unavailable } else { Health::Broken };
+    let without_seccomp = if ebpf.is_ok() { Health::Unavailable } else { without_jail };
     let cache = crate::install::cache_root()
         .map(|root| root.display().to_string())
         .map_err(|error| error.to_string());
 
     let mut checks = vec![
-        check(
-            "jail",
-            Health::Broken,
-            jail.map_err(advise(jail_remedy().unwrap_or(general.into()))),
-        ),
+        check("jail", without_jail, jail.map_err(advise(jail_remedy().unwrap_or(general.into())))),
         check(
             "ebpf",
             Health::Unavailable,
@@ -85,6 +83,13 @@ pub async fn doctor() -> Vec<Check> {
             "seccomp",
             without_seccomp,
             seccomp.map_err(advise("run as root to use eBPF instead".into())),
+        ),
+        check(
+            "docker",
+            Health::Unavailable,
+            docker.map_err(advise(
+                "needed for `--sandbox docker`, and to run a server on macOS or Windows".into(),
+            )),
         ),
         check(
             "cache",
@@ -106,6 +111,13 @@ pub async fn doctor() -> Vec<Check> {
         ));
     }
     checks
+}
+
+pub(crate) async fn best_observer() -> Result<Observer, String> {
+    if trial(Watch::With(Observer::Ebpf)).await.is_ok() {
+        return Ok(Observer::Ebpf);
+    }
+    trial(Watch::With(Observer::Seccomp)).await.map(|()| Observer::Seccomp)
 }
 
 /// Runs a shell in a jail and, with an observer, expects to see it start a program.

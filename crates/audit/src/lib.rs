@@ -7,6 +7,7 @@
 mod accept;
 mod base;
 mod config;
+mod container;
 mod discover;
 mod doctor;
 mod files;
@@ -17,6 +18,7 @@ mod live;
 mod plan;
 mod prepare;
 mod replay;
+mod saved;
 mod scan;
 mod server;
 mod settings;
@@ -29,8 +31,10 @@ use std::time::Duration;
 use mcpgate_model::{Gap, Observer, Shard, Threshold};
 
 pub use config::parse_duration;
+pub use container::{Sandbox, run_helper};
 pub use doctor::{Check, Health, doctor};
 pub use replay::{Replay, replay};
+pub use saved::merge_saved;
 pub use scan::scan;
 
 /// What the user asked for on the command line. It wins over any config, and may name host paths.
@@ -45,8 +49,12 @@ pub struct Request {
     pub variables: BTreeMap<String, String>,
     pub with: Vec<String>,
     pub install: bool,
+    /// Install, but audit a server as its folder has it when only that starts it.
+    pub prefers_install: bool,
     pub url: Option<String>,
     pub headers: Vec<(String, String)>,
+    pub sandbox: Option<Sandbox>,
+    pub image: Option<String>,
     pub observer: Option<Observer>,
     pub rules: Vec<PathBuf>,
     pub config: ConfigChoice,
@@ -65,7 +73,7 @@ pub enum ConfigChoice {
 }
 
 /// Bad usage, config or target. Whatever else goes wrong is a gap in the report.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{0}")]
 pub struct Error(String);
 

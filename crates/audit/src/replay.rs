@@ -4,7 +4,8 @@ use std::path::Path;
 
 use mcpgate_core_analysis::{Part, Rules, analyse};
 use mcpgate_fuzzer::Replayed;
-use mcpgate_model::{Event, Finding, Gap, Report, SCHEMA_VERSION, Server};
+use mcpgate_model::{Event, Finding, Gap, Proof, Server};
+use serde::{Deserialize, Serialize};
 
 use crate::findings::Mask;
 use crate::gate::Gate;
@@ -14,7 +15,9 @@ use crate::prepare::prepare;
 use crate::server::{is_server, launcher};
 use crate::settings::Settings;
 use crate::target::{Place, Target};
-use crate::{Error, Failure, Progress, Request, files};
+use crate::{Error, Failure, Progress, Request, files, saved};
+
+pub(crate) type Outcome = Result<Option<Vec<Event>>, Gap>;
 
 pub struct Replay {
     pub finding: Finding,
@@ -42,7 +45,6 @@ pub async fn replay(
     let target = if is_reported_target { server.target.clone() } else { request.target.clone() };
     let with = [&launch.with[..], &request.with].concat();
     let mut settings = settings(&Request { target, with, ..request.clone() }, &server)?;
-    let is_folder = matches!(settings.target, Target::Folder(_));
     if settings.words.is_empty() {
         (settings.words, settings.words_are_trusted) = (launch.words, false);
     }
@@ -58,51 +60,80 @@ pub async fn replay(
         settings.variables.entry(name).or_insert(value);
     }
 
-    let rules = Rules::load(&[]).map_err(|error| Error(error.to_string()))?;
-    let run = async {
-        let mut prepared = prepare(&settings, progress).await?;
-        let analysis = analyse(&prepared.scope, &rules);
-        // Otherwise a forged report could have any folder of the user's shown in the jail.
-        let is_nearby =
-            std::env::current_dir().is_ok_and(|here| prepared.scope.root.starts_with(here));
-        let looks_like_server = analysis.uses_sdk
-            || prepared.manifest.says_server()
-            || !prepared.scope.entry_files.is_empty()
-                && server.digests.get("code") == Some(&analysis.digest);
-        if is_folder && is_reported_target && !is_nearby && !looks_like_server
-            || !is_server(&settings, &prepared, &analysis)
-        {
-            let folder = prepared.scope.root.display();
-            return Err(Error(format!(
-                "`{folder}` does not look like the audited server; name the target after the id"
-            ))
-            .into());
-        }
-        let program = prepared.program(&settings, &analysis, progress).await?;
-        let mut launcher = launcher(&settings, &program, &prepared, &analysis);
-        // The port may differ from run to run, and is found again.
-        let path = launch.url.as_deref().and_then(|url| url.splitn(4, '/').nth(3));
-        launcher.url_path = path.map(|path| format!("/{path}")).or(launcher.url_path);
-        progress("replaying the proof");
-        let mut session = launcher.start().await?;
-        let replayed = mcpgate_fuzzer::replay(&mut session, proof).await;
-        session.stop().await;
-        Ok(replayed?)
+    let rerun = Rerun {
+        settings,
+        proof: proof.clone(),
+        url: launch.url,
+        code_digest: server.digests.get("code").cloned(),
+        is_reported_target,
     };
-    let mask = Mask::new(&settings);
-    let outcome = match run.await {
-        Ok(Replayed::Holds(mut events)) => {
-            events.iter_mut().for_each(|event| mask.event(event));
-            Ok(Some(events))
-        }
-        Ok(Replayed::DoesNotHold) => Ok(None),
-        Err(Failure::Gap(mut gap)) => {
-            mask.text(&mut gap.message);
-            Err(gap)
-        }
-        Err(Failure::Usage(error)) => return Err(error),
+    let outcome = match &rerun.settings.docker {
+        Some(docker) => docker.replay(&rerun, progress).await?,
+        None => rerun.run(progress).await?,
     };
     Ok(Replay { finding, outcome, guessed_variables })
+}
+
+/// A proof, and all that running it needs to know.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Rerun {
+    pub(crate) settings: Settings,
+    pub(crate) proof: Proof,
+    pub(crate) url: Option<String>,
+    pub(crate) code_digest: Option<String>,
+    /// Whether the report chose the target, and not the user.
+    pub(crate) is_reported_target: bool,
+}
+
+impl Rerun {
+    pub(crate) async fn run(&self, progress: Progress<'_>) -> Result<Outcome, Error> {
+        let settings = &self.settings;
+        let is_folder = matches!(settings.target, Target::Folder(_));
+        let rules = Rules::load(&[]).map_err(|error| Error(error.to_string()))?;
+        let run = async {
+            let mut prepared = prepare(settings, progress).await?;
+            let analysis = analyse(&prepared.scope, &rules);
+            // Otherwise a forged report could have any folder of the user's shown in the jail.
+            let is_nearby =
+                std::env::current_dir().is_ok_and(|here| prepared.scope.root.starts_with(here));
+            let looks_like_server = analysis.uses_sdk
+                || prepared.manifest.says_server()
+                || !prepared.scope.entry_files.is_empty()
+                    && self.code_digest.as_ref() == Some(&analysis.digest);
+            if is_folder && self.is_reported_target && !is_nearby && !looks_like_server
+                || !is_server(settings, &prepared, &analysis)
+            {
+                let folder = prepared.scope.root.display();
+                return Err(Error(format!(
+                    "`{folder}` does not look like the audited server; name the target after the id"
+                ))
+                .into());
+            }
+            let program = prepared.program(settings, &analysis, progress).await?;
+            let mut launcher = launcher(settings, &program, &prepared, &analysis);
+            // The port may differ from run to run, and is found again.
+            let path = self.url.as_deref().and_then(|url| url.splitn(4, '/').nth(3));
+            launcher.url_path = path.map(|path| format!("/{path}")).or(launcher.url_path);
+            progress("replaying the proof");
+            let mut session = launcher.start().await?;
+            let replayed = mcpgate_fuzzer::replay(&mut session, &self.proof).await;
+            session.stop().await;
+            Ok(replayed?)
+        };
+        let mask = Mask::new(settings);
+        Ok(match run.await {
+            Ok(Replayed::Holds(mut events)) => {
+                events.iter_mut().for_each(|event| mask.event(event));
+                Ok(Some(events))
+            }
+            Ok(Replayed::DoesNotHold) => Ok(None),
+            Err(Failure::Gap(mut gap)) => {
+                mask.text(&mut gap.message);
+                Err(gap)
+            }
+            Err(Failure::Usage(error)) => return Err(error),
+        })
+    }
 }
 
 /// A server that was found in a larger folder gets to see that folder again, if it is still in one.
@@ -140,19 +171,7 @@ fn settings(request: &Request, server: &Server) -> Result<Settings, Error> {
 /// Any unambiguous start of an id will do.
 fn find(path: &Path, id: &str) -> Result<(Server, Finding), Error> {
     let name = path.display();
-    let text =
-        files::read_text(path).map_err(|error| Error(format!("cannot read {name}: {error}")))?;
-    let not_a_report =
-        |error| Error(format!("{name} is not a report from `--format json`: {error}"));
-    let json: serde_json::Value = serde_json::from_str(&text).map_err(not_a_report)?;
-    if let Some(version) =
-        json["schema_version"].as_u64().filter(|&version| version > SCHEMA_VERSION.into())
-    {
-        return Err(Error(format!(
-            "{name} has schema version {version}, and this mcpgate reads {SCHEMA_VERSION}; upgrade it"
-        )));
-    }
-    let report: Report = serde_json::from_value(json).map_err(not_a_report)?;
+    let report = saved::read(path)?;
     let all = || {
         report
             .servers

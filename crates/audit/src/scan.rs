@@ -5,6 +5,7 @@ use mcpgate_model::{Gap, Report, Server, Threshold};
 
 use crate::base::Base;
 use crate::gate::Gate;
+use crate::install::fallback;
 use crate::plan::{Plan, plan};
 use crate::settings::Settings;
 use crate::target::Target;
@@ -26,11 +27,16 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
     for (_, (settings, earlier)) in audits.into_iter().enumerate().filter(is_ours) {
         let label = if total > 1 { format!("{}: ", settings.place.key) } else { String::new() };
         let progress = |activity: &str| progress(&format!("{label}{activity}"));
-        let audited = match &base {
+        let judge = async |settings: Settings| match &base {
             Some(base) => {
-                base.compare(settings.clone(), earlier.as_ref(), &gate.rules, &progress).await
+                base.compare(settings, earlier.as_ref(), &gate.rules, &progress).await
             }
             None => audit(&settings, &gate.rules, &progress).await,
+        };
+        let audited = if request.prefers_install {
+            fallback::preferably(&settings, judge).await
+        } else {
+            judge(settings.clone()).await
         };
         let mut server = match audited {
             // One server's mistake must not cost the others their reports.
@@ -67,7 +73,10 @@ pub(crate) async fn audit(
     rules: &Rules,
     progress: Progress<'_>,
 ) -> Result<Server, Error> {
-    let mut server = server::audit(settings, rules, progress).await?;
+    let mut server = match &settings.docker {
+        Some(docker) if settings.needs_jail() => docker.audit(settings, progress).await?,
+        _ => server::audit(settings, rules, progress).await?,
+    };
     server.identify_findings();
     Ok(server)
 }

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::accept::Accept;
 use crate::config::{Config, ToolConfig};
+use crate::container::Docker;
 use crate::gate::Gate;
 use crate::live::Endpoint;
 use crate::prepare::manifest::project_root;
@@ -45,6 +46,8 @@ pub(crate) struct Settings {
     pub(crate) endpoint: Option<Endpoint>,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) watch: Watch,
+    #[serde(skip)]
+    pub(crate) docker: Option<Docker>,
     pub(crate) start_timeout: Duration,
     pub(crate) call_timeout: Duration,
     pub(crate) time_limit: Duration,
@@ -143,6 +146,7 @@ impl Settings {
                 .transpose()?,
             headers: config.headers.into_iter().chain(request.headers.iter().cloned()).collect(),
             watch: request.observer.map_or(Watch::Best, Watch::With),
+            docker: Docker::chosen(request)?,
             start_timeout: request.start_timeout.or(config.start_timeout).unwrap_or(START_TIMEOUT),
             call_timeout: request.call_timeout.or(config.call_timeout).unwrap_or(CALL_TIMEOUT),
             time_limit: request.time_limit.or(config.time_limit).unwrap_or(TIME_LIMIT),
@@ -175,10 +179,14 @@ impl Settings {
     }
 
     /// The user's folders that the audit reads.
-    #[allow(dead_code)]
     pub(crate) fn host_folders(&self) -> Vec<PathBuf> {
         let own = matches!(self.target, Target::Folder(_)).then(|| self.project());
         own.into_iter().chain(self.lenders.iter().cloned()).collect()
+    }
+
+    /// Even a static audit installs a package.
+    pub(crate) fn needs_jail(&self) -> bool {
+        !self.static_only || matches!(self.target, Target::Package(_))
     }
 
     /// A tool's own allow-list replaces the server's.

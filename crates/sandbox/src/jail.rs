@@ -69,8 +69,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Jail {
     /// Builds the jail and starts its command. The stream is the command's standard input and output.
     pub async fn start(spec: Spec) -> Result<(Self, DuplexStream), Error> {
-        let mut supervisor = Command::new("/proc/self/exe")
-            .arg0("mcpgate")
+        let mut supervisor = this_program()?
             .arg(SUPERVISOR_VERB)
             .env_clear()
             .current_dir("/")
@@ -199,6 +198,18 @@ impl Dialer {
         tokio::spawn(self.outbox.clone().forward(stream, reader));
         theirs
     }
+}
+
+#[cfg(target_os = "linux")]
+fn this_program() -> Result<Command, Error> {
+    Ok(crate::this_program()?.into())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn this_program() -> Result<Command, Error> {
+    Err(Error::Failed(
+        "the jail needs Linux; on this system, run servers with `--sandbox docker`".into(),
+    ))
 }
 
 async fn in_time<T>(future: impl Future<Output = T>) -> io::Result<T> {

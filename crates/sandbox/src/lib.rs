@@ -8,14 +8,23 @@
 //! - init (`inside`) is process 1 of the new namespaces. It starts the server and runs the decoys,
 //!   so that whatever parses the server's traffic is itself jailed.
 
+// Elsewhere only the caller's end is built, and the types that both ends share are partly unused.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+
 mod channel;
+#[cfg(target_os = "linux")]
 mod decoy;
+#[cfg(target_os = "linux")]
 mod inside;
 mod jail;
+#[cfg(target_os = "linux")]
 mod observe;
+#[cfg(target_os = "linux")]
 mod outside;
+mod program;
 mod spec;
 mod streams;
+#[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 mod sys;
 pub mod world;
@@ -23,6 +32,9 @@ pub mod world;
 use std::process::ExitCode;
 
 pub use jail::{Dialer, Error, Jail};
+#[cfg(target_os = "linux")]
+pub use outside::container::settle_in_container;
+pub use program::this_program;
 pub use spec::{Batch, Breach, CannedReply, Exit, Limits, Mount, MountMode, Network, Spec, Watch};
 
 const SUPERVISOR_VERB: &str = "__jail";
@@ -30,6 +42,7 @@ const INIT_VERB: &str = "__jail-init";
 
 /// Plays this process's part in a jail, if it was started for one. A binary that starts jails must
 /// call this first in `main`, before any thread exists, and exit with the code that it returns.
+#[cfg(target_os = "linux")]
 pub fn run_helper() -> Option<ExitCode> {
     let outcome = match std::env::args_os().nth(1)?.to_str()? {
         SUPERVISOR_VERB => outside::supervise(),
@@ -41,4 +54,10 @@ pub fn run_helper() -> Option<ExitCode> {
     let failure = channel::Notice::Failed(format!("{error:#}"));
     let _ = channel::standard_output().and_then(|mut out| channel::send(&mut out, &failure));
     Some(ExitCode::FAILURE)
+}
+
+/// Only Linux has jails, so no process here is started for one.
+#[cfg(not(target_os = "linux"))]
+pub fn run_helper() -> Option<ExitCode> {
+    None
 }

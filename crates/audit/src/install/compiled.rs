@@ -4,13 +4,20 @@ use std::path::Path;
 use std::process::Command;
 
 use super::step::{Site, Step};
+use super::user::{CARGO_FILES, GO_FILES};
 use super::{BUILT, not_installed};
 use crate::Failure;
+use crate::container::is_worker;
 use crate::prepare::runtime::{self, Runtimes};
+use crate::prepare::toolchain::root_of;
 
 fn toolchain(program: &str, asking_for_root: &[&str]) -> Result<Runtimes, Failure> {
-    let root = runtime::on_path(program)
-        .and_then(|file| runtime::output(Command::new(file).args(asking_for_root)));
+    let root = runtime::on_path(program).and_then(|file| {
+        if is_worker() {
+            return root_of(&file);
+        }
+        runtime::output(Command::new(file).args(asking_for_root))
+    });
     let root = root.ok_or_else(|| not_installed(program))?;
     let mut runtimes = Runtimes::default();
     runtimes.show(&root);
@@ -35,8 +42,7 @@ pub(super) async fn rust(site: &Site<'_>) -> Result<(), Failure> {
         &manifest,
         &vendor,
     ];
-    let mut fetch =
-        Step::fetch(&command, site.copy, site.project, &runtimes, &[".cargo/config.toml"]);
+    let mut fetch = Step::fetch(&command, site.copy, site.project, &runtimes, CARGO_FILES);
     fetch.spec.folder = "/".into();
     fetch.run("fetching the crates").await?;
 
@@ -71,13 +77,8 @@ pub(super) async fn go(site: &Site<'_>) -> Result<(), Failure> {
         ("CGO_ENABLED", "0"),
     ];
     if !site.folder.join("vendor").is_dir() {
-        let mut fetch = Step::fetch(
-            &["go", "mod", "download"],
-            site.copy,
-            site.project,
-            &runtimes,
-            &[".config/go/env"],
-        );
+        let mut fetch =
+            Step::fetch(&["go", "mod", "download"], site.copy, site.project, &runtimes, GO_FILES);
         fetch.spec.folder = site.folder.to_owned();
         fetch.with(&settings).run("fetching the modules").await?;
     }

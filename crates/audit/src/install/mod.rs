@@ -3,15 +3,18 @@
 
 mod cache;
 mod compiled;
+pub(crate) mod fallback;
 mod npm;
 mod pypi;
 mod step;
+mod user;
 
 use std::path::{Path, PathBuf};
 
 use mcpgate_model::Gap;
 
 pub(crate) use self::cache::{Installed, root as cache_root};
+pub(crate) use self::user::UserSettings;
 use crate::prepare::manifest::{Manifest, project_root};
 use crate::prepare::{Prepared, Program};
 use crate::settings::Settings;

@@ -38,7 +38,8 @@ fn runtimes() -> Result<Runtimes, Gap> {
 }
 
 fn fetch(command: &[&str], folder: &Path, runtimes: &Runtimes) -> Step {
-    Step::fetch(command, folder, Path::new(PACKAGE_FOLDER), runtimes, &[".npmrc"]).with(NO_SCRIPTS)
+    Step::fetch(command, folder, Path::new(PACKAGE_FOLDER), runtimes, super::user::NPM_FILES)
+        .with(NO_SCRIPTS)
 }
 
 pub(super) async fn package(package: &Package, with: &[String]) -> Result<Prepared, Failure> {

@@ -18,8 +18,6 @@ use crate::{Error, Failure, files};
 
 const SCRIPT: &str = "/tmp/run_pip.py";
 const CONSTRAINTS: &str = "/tmp/constraints.txt";
-const SETTINGS: &[&str] =
-    &["/etc/pip.conf", "/etc/xdg/pip/pip.conf", ".config/pip/pip.conf", ".pip/pip.conf"];
 const QUIET: [&str; 5] =
     ["install", "--quiet", "--no-input", "--no-cache-dir", "--disable-pip-version-check"];
 /// Minor versions of Python 3 to look for when the default one does not suit a package.
@@ -99,7 +97,7 @@ async fn environment(
                 folder,
                 Path::new(PACKAGE_FOLDER),
                 &runtimes,
-                SETTINGS,
+                super::user::PIP_FILES,
             ));
             step.spec
                 .plants

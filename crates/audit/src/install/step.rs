@@ -8,47 +8,12 @@ use mcpgate_model::Gap;
 use mcpgate_sandbox::world::{self, HOME};
 use mcpgate_sandbox::{Exit, Limits, Mount, MountMode, Network, Spec};
 
+use super::UserSettings;
 use crate::live::{log_tail, start_jail};
 use crate::prepare::runtime::Runtimes;
 
 const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const LIMITS: Limits = Limits { memory_bytes: 8 << 30, tasks: 2048, disk_bytes: 8 << 30 };
-
-/// The user's own choice of registry, proxy and certificate authorities. Compared in upper case.
-const NETWORK_VARIABLES: &[&str] = &[
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "ALL_PROXY",
-    "NO_PROXY",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "NPM_CONFIG_REGISTRY",
-    "NPM_CONFIG_PROXY",
-    "NPM_CONFIG_HTTPS_PROXY",
-    "NPM_CONFIG_NOPROXY",
-    "NPM_CONFIG_CAFILE",
-    "NPM_CONFIG_STRICT_SSL",
-    "NPM_CONFIG_USERCONFIG",
-    "PIP_INDEX_URL",
-    "PIP_EXTRA_INDEX_URL",
-    "PIP_NO_INDEX",
-    "PIP_FIND_LINKS",
-    "PIP_TRUSTED_HOST",
-    "PIP_PROXY",
-    "PIP_CERT",
-    "PIP_CLIENT_CERT",
-    "PIP_DEFAULT_TIMEOUT",
-    "PIP_RETRIES",
-    "PIP_CONFIG_FILE",
-    "GOPROXY",
-    "GOSUMDB",
-    "GONOSUMDB",
-    "CARGO_HTTP_CAINFO",
-    "CARGO_HTTP_PROXY",
-];
 
 /// A project and its copy. The jail shows the copy at the project's path.
 pub(super) struct Site<'a> {
@@ -111,50 +76,20 @@ impl Step {
         on_host: &Path,
         in_jail: &Path,
         runtimes: &Runtimes,
-        settings: &[&str],
+        settings: &[&'static str],
     ) -> Self {
         let mut step = Self::new(command, on_host, in_jail, runtimes);
         step.spec.network = Network::Host;
-        let variables = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        for (name, value) in
-            variables.filter(|(name, _)| NETWORK_VARIABLES.contains(&&*name.to_uppercase()))
-        {
-            step.show_paths_in(&value);
-            step.spec.environment.insert(name, value);
+        let user = UserSettings::with_files(settings);
+        step.spec.environment.extend(user.variables);
+        for path in user.named_paths.iter().filter(|path| !path.starts_with("/etc/ssl/certs")) {
+            step.runtimes.show(path);
         }
-        for name in settings {
-            let source = std::env::home_dir().unwrap_or_default().join(name);
-            if let Ok(text) = crate::files::read_text(&source) {
-                let is_about_files = |key: &str| {
-                    ["cert", "cafile", "cainfo", "find-links", "index-url"]
-                        .iter()
-                        .any(|word| key.contains(word))
-                };
-                let values = text
-                    .lines()
-                    .filter_map(|line| line.split_once('='))
-                    .filter(|(key, _)| is_about_files(key));
-                values.for_each(|(_, value)| step.show_paths_in(value));
-                step.spec.mounts.push(Mount {
-                    source,
-                    target: Path::new(HOME).join(name),
-                    mode: MountMode::ReadOnly,
-                });
-            }
+        for (name, source) in user.files {
+            let target = Path::new(HOME).join(name);
+            step.spec.mounts.push(Mount { source, target, mode: MountMode::ReadOnly });
         }
         step
-    }
-
-    /// A setting may name a certificate file, or a folder of wheels.
-    fn show_paths_in(&mut self, value: &str) {
-        let paths = value
-            .split_whitespace()
-            .map(|word| PathBuf::from(word.trim_matches('"').trim_start_matches("file://")));
-        for path in paths.filter(|path| path.is_absolute() && !path.starts_with("/etc/ssl/certs")) {
-            self.runtimes.show(&path);
-        }
     }
 
     pub(super) fn with(mut self, variables: &[(&str, &str)]) -> Self {

@@ -3,6 +3,8 @@
 mod command;
 pub(crate) mod manifest;
 pub(crate) mod runtime;
+pub(crate) mod toolchain;
+mod venv;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -124,7 +126,7 @@ impl Prepared {
             install::folder(&project, settings, &mut program, progress).await?
         } else {
             program.hidden = files::private_paths(&project);
-            program.runtimes.add_project(folder, &project);
+            program.gaps.extend(program.runtimes.add_project(folder, &project).err());
             project.clone()
         };
         // With `--install`, what was built is in the copy, which the jail shows in the project's place.

@@ -7,10 +7,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use mcpgate_model::Plant;
+use mcpgate_model::{Gap, Plant};
 use mcpgate_sandbox::world::PROGRAMS;
 use mcpgate_sandbox::{Mount, Spec};
 
+use super::{toolchain, venv};
+use crate::container;
 use crate::files::{self, lexical};
 
 const SYSTEM_PATH: [&str; 6] =
@@ -25,6 +27,8 @@ const MAX_LINKS: usize = 16;
 pub(crate) struct Runtimes {
     shown: Vec<PathBuf>,
     links: Vec<Plant>,
+    /// Laid over what is shown.
+    covers: Vec<Mount>,
     /// Searched before the system's folders.
     path: Vec<PathBuf>,
     user_packages: Option<PathBuf>,
@@ -43,6 +47,7 @@ impl Runtimes {
                 || self.shown.iter().any(|other| path != other && path.starts_with(other))
         };
         spec.mounts.extend(self.shown.iter().filter(|path| !is_covered(path)).map(Mount::in_place));
+        spec.mounts.extend(self.covers.iter().cloned());
         let is_wanted = |link: &&Plant| !matches!(link, Plant::Link { path, .. } if is_covered(Path::new(path)));
         spec.plants.extend(self.links.iter().filter(is_wanted).cloned());
         let folders = self.path.iter().map(|folder| folder.to_string_lossy().into_owned());
@@ -81,8 +86,9 @@ impl Runtimes {
         self.has_python = true;
     }
 
-    /// The project's virtual environment, and each `node_modules` in which Node would look.
-    pub(crate) fn add_project(&mut self, folder: &Path, project: &Path) {
+    /// The project's virtual environment, and each `node_modules` in which Node would look. The
+    /// gap tells of an environment that cannot be used.
+    pub(crate) fn add_project(&mut self, folder: &Path, project: &Path) -> Result<(), Gap> {
         let version = files::read_beneath(folder, ".python-version").unwrap_or_default();
         let is_version = |text: &&str| {
             !text.starts_with('.')
@@ -93,23 +99,33 @@ impl Runtimes {
         self.python_version =
             version.split_whitespace().next().filter(is_version).map(str::to_owned);
 
-        let candidates = folder
-            .ancestors()
-            .take_while(|above| above.starts_with(project))
-            .flat_map(|root| [".venv", "venv", "env", ".env"].map(|name| root.join(name)));
-        if let Some(environment) = candidates.into_iter().find(|path| is_environment(path)) {
-            self.use_environment(&environment);
-            self.add_file(&environment.join("bin/python"));
+        for (alias, real) in container::aliases() {
+            self.link(alias, real);
         }
-        for modules in folder.ancestors().map(|ancestor| ancestor.join("node_modules")) {
-            if let Some(real) =
-                modules.canonicalize().ok().filter(|real| real.ends_with("node_modules"))
-            {
-                self.show(&real);
-                self.link(&modules, &real);
-                self.search_first(modules.join(".bin"));
-            }
+        let environment = environment(folder, project);
+        let added = environment.map_or(Ok(()), |environment| self.add_environment(&environment));
+        for (modules, real) in module_folders(folder) {
+            self.show(&real);
+            self.link(&modules, &real);
+            self.search_first(modules.join(".bin"));
         }
+        added
+    }
+
+    fn add_environment(&mut self, environment: &Path) -> Result<(), Gap> {
+        if container::is_worker() {
+            let unused = |cause: &str| venv::unused(environment, cause);
+            let name = venv::wanted_python(environment)
+                .ok_or_else(|| unused("it was not made for Linux"))?;
+            let python = self.find(&name).and_then(|python| python.canonicalize().ok());
+            let python = python.ok_or_else(|| unused(&format!("the image has no `{name}`")))?;
+            self.covers =
+                venv::refit(environment, &python).map_err(|error| unused(&error.to_string()))?;
+            self.add_file(&python);
+        }
+        self.use_environment(environment);
+        self.add_file(&environment.join("bin/python"));
+        Ok(())
     }
 
     /// Makes the command's program, and the interpreters that it may call on, available.
@@ -191,6 +207,10 @@ impl Runtimes {
         if !is_shim {
             return Some(file);
         }
+        if container::is_worker() {
+            let version = self.python_version.as_deref().filter(|_| name.starts_with("python"));
+            return toolchain::behind_shim(&file, version);
+        }
         // A version manager's shim is a script that needs the whole manager. Its runtime is asked
         // where it really is, away from the target and the target's own choice of version file.
         let python = |shim: &Path| {
@@ -261,6 +281,28 @@ impl Runtimes {
     }
 }
 
+fn environment(folder: &Path, project: &Path) -> Option<PathBuf> {
+    folder
+        .ancestors()
+        .take_while(|above| above.starts_with(project))
+        .flat_map(|root| [".venv", "venv", "env", ".env"].map(|name| root.join(name)))
+        .find(|path| is_environment(path))
+}
+
+/// Each `node_modules` in which Node would look, and where it really is.
+fn module_folders(folder: &Path) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+    folder.ancestors().map(|ancestor| ancestor.join("node_modules")).filter_map(|modules| {
+        let real = modules.canonicalize().ok().filter(|real| real.ends_with("node_modules"))?;
+        Some((modules, real))
+    })
+}
+
+/// Where a server's installed dependencies really are, which may be outside its project.
+pub(crate) fn dependency_folders(folder: &Path, project: &Path) -> Vec<PathBuf> {
+    let environment = environment(folder, project).and_then(|path| path.canonicalize().ok());
+    module_folders(folder).map(|(_, real)| real).chain(environment).collect()
+}
+
 pub(crate) fn on_path(name: &str) -> Option<PathBuf> {
     let folders: Vec<_> =
         env::split_paths(&env::var_os("PATH")?).filter(|folder| folder.is_absolute()).collect();
@@ -278,8 +320,11 @@ fn is_program(file: &Path) -> bool {
     file.with_added_extension("exe").is_file()
 }
 
-/// Asks one of the user's own tools for a path.
+/// Asks one of the user's own tools for a path. An image's tools run only in the jail.
 pub(crate) fn output(command: &mut Command) -> Option<PathBuf> {
+    if container::is_worker() {
+        return None;
+    }
     let output = command
         .current_dir("/")
         .stdin(Stdio::null())
@@ -293,7 +338,7 @@ fn is_environment(prefix: &Path) -> bool {
     prefix.join("pyvenv.cfg").is_file()
 }
 
-fn python_libraries(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn python_libraries(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let libraries = prefix.join("lib").read_dir().into_iter().flatten().flatten();
     libraries
         .filter(|entry| entry.file_name().to_string_lossy().starts_with("python3"))

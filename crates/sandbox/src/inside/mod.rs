@@ -29,7 +29,7 @@ pub(crate) fn init() -> Result<()> {
     let wanted = mounts::wanted(&spec);
 
     // Root has to open the trees while it is still root; anyone else can only do so afterwards.
-    let opened_as_root = trees::open_as_root(&wanted, spec.limits)?;
+    let opened_as_root = trees::open_as_root(&wanted, &spec)?;
     ids::leave_groups();
     let mut namespaces = UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWPID;
     namespaces |= UnshareFlags::NEWIPC | UnshareFlags::NEWUTS | UnshareFlags::NEWCGROUP;

@@ -11,13 +11,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rustix::fs::CWD;
-use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
+use rustix::mount::{
+    self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
+};
 use rustix::process::{WaitOptions, geteuid, waitpid};
 use rustix::thread::UnshareFlags;
 use walkdir::WalkDir;
 
 use super::ids::NOBODY;
-use crate::{Limits, Mount, MountMode, sys};
+use crate::{Limits, Mount, MountMode, Spec, sys};
 
 /// Any folder would do: what it hides has been opened by then, and no other process sees the mount.
 pub(super) const STAGING: &str = "/tmp";
@@ -41,7 +43,7 @@ pub(super) fn open(wanted: &[Wanted]) -> Result<Vec<Tree>> {
 
 /// Root's jail runs as nobody, who may not be able to read the project. So its files are shown as
 /// nobody's own. Returns `None` when this process may not mount.
-pub(super) fn open_as_root(wanted: &[Wanted], limits: Limits) -> Result<Option<Vec<Tree>>> {
+pub(super) fn open_as_root(wanted: &[Wanted], spec: &Spec) -> Result<Option<Vec<Tree>>> {
     let is_host_root = geteuid().is_root() && super::ids::on_host((0, 0))?.0 == NOBODY;
     if !is_host_root {
         return Ok(None);
@@ -49,6 +51,11 @@ pub(super) fn open_as_root(wanted: &[Wanted], limits: Limits) -> Result<Option<V
     let may_mount = sys::unshare(UnshareFlags::NEWNS).is_ok();
     if may_mount {
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+        // A container covers these with mounts, and a folder with mounts inside takes no overlay.
+        // The jail covers them again.
+        for path in &spec.hidden {
+            let _ = mount::unmount(path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
+        }
     }
     let mut namespaces = HashMap::new();
     let mut trees = Vec::new();
@@ -68,7 +75,7 @@ pub(super) fn open_as_root(wanted: &[Wanted], limits: Limits) -> Result<Option<V
         if may_mount {
             trees.push(match mapped {
                 Some(tree) => tree,
-                None if mount.mode == MountMode::Overlay => overlay_for_nobody(mount, limits)?,
+                None if mount.mode == MountMode::Overlay => overlay_for_nobody(mount, spec.limits)?,
                 None => open_one(mount, None)?,
             });
         }
@@ -142,7 +149,7 @@ fn overlay_for_nobody(mount: &Mount, limits: Limits) -> Result<Tree> {
             || entry.metadata().is_ok_and(|file| file.is_dir() || file.mode() & 0o004 == 0)
     })?;
     let handle = detach(&merged)?;
-    mount::unmount(STAGING, mount::UnmountFlags::DETACH)?;
+    mount::unmount(STAGING, UnmountFlags::DETACH)?;
     Ok(Tree { handle, needs_overlay: false, ..lower })
 }
 

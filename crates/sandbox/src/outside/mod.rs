@@ -1,14 +1,14 @@
 //! The supervisor: the part of a jail that stays outside it.
 
 mod cgroup;
+pub(crate) mod container;
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
@@ -75,8 +75,8 @@ struct Init(Child);
 impl Init {
     fn spawn(link: UnixStream) -> io::Result<Self> {
         let link = OwnedFd::from(link);
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("mcpgate").arg(INIT_VERB).stderr(Stdio::null());
+        let mut command = crate::this_program()?;
+        command.arg(INIT_VERB).stderr(Stdio::null());
         command.stdin(link.try_clone()?).stdout(link).spawn().map(Self)
     }
 }
