@@ -3,8 +3,14 @@
 //! Internal to mcpgate. Much of a report is the audited server's text, and every format keeps that
 //! inert in a terminal and in a CI log.
 
+mod annotations;
+pub mod github_api;
+mod gitlab;
 mod inert;
+mod markdown;
+mod overview;
 mod sarif;
+mod selection;
 mod text;
 mod wording;
 
@@ -13,7 +19,10 @@ use std::str::FromStr;
 
 use mcpgate_model::Report;
 
+pub use annotations::workflow_command;
 pub use inert::plain;
+pub use markdown::markdown_within;
+pub use selection::is_quiet;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -21,16 +30,32 @@ pub enum Format {
     Text,
     Json,
     Sarif,
+    Markdown,
+    Github,
+    GitlabSast,
+    GitlabQuality,
 }
 
 impl Format {
-    pub const ALL: &[Self] = &[Self::Text, Self::Json, Self::Sarif];
+    pub const ALL: &[Self] = &[
+        Self::Text,
+        Self::Json,
+        Self::Sarif,
+        Self::Markdown,
+        Self::Github,
+        Self::GitlabSast,
+        Self::GitlabQuality,
+    ];
 
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Text => "text",
             Self::Json => "json",
             Self::Sarif => "sarif",
+            Self::Markdown => "markdown",
+            Self::Github => "github",
+            Self::GitlabSast => "gitlab-sast",
+            Self::GitlabQuality => "gitlab-quality",
         }
     }
 }
@@ -73,5 +98,9 @@ pub fn render(report: &Report, format: Format, style: &Style) -> String {
         Format::Text => text::render(report, style),
         Format::Json => inert::json(report),
         Format::Sarif => inert::json(&sarif::log(report)),
+        Format::Markdown => markdown_within(report, markdown::MAX_SUMMARY_BYTES),
+        Format::Github => annotations::render(report),
+        Format::GitlabSast => inert::json(&gitlab::sast(report)),
+        Format::GitlabQuality => inert::json(&gitlab::quality(report)),
     }
 }

@@ -1,14 +1,13 @@
 //! SARIF 2.1.0, within what GitHub and GitLab accept.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use mcpgate_model::{Finding, Gap, Location, Report, Rule, Server, Severity, Status, Verdict};
+use mcpgate_model::{Finding, Location, Report, Rule, Server, Severity, Status};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use serde_sarif::sarif::{self, ResultLevel};
 
-use crate::{plain, wording};
+use crate::{overview, plain, selection, wording};
 
 const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
 /// GitHub keeps no more, and GitLab takes no more.
@@ -25,13 +24,7 @@ const ENCODED: &AsciiSet =
 
 pub(crate) fn log(report: &Report) -> sarif::Sarif {
     // GitHub ignores `suppressions`, and would open an alert for an accepted finding.
-    let mut findings: Vec<_> = report
-        .servers
-        .iter()
-        .flat_map(|server| server.findings.iter().map(move |finding| (server, finding)))
-        .filter(|(_, finding)| finding.status != Status::Accepted)
-        .collect();
-    findings.sort_by_key(|(_, finding)| Reverse(finding.severity));
+    let mut findings = selection::open_findings(report);
     let left_out = findings.split_off(findings.len().min(MAX_RESULTS)).len();
 
     // The first finding of each rule is its worst.
@@ -40,7 +33,8 @@ pub(crate) fn log(report: &Report) -> sarif::Sarif {
         worst.entry(&finding.rule).or_insert(*finding);
     }
     let rules = worst.values().map(|finding| descriptor(report, finding)).collect::<Vec<_>>();
-    let has_base = findings.iter().any(|(_, finding)| finding.status == Status::Existing);
+    let has_base = report.change.is_some()
+        || findings.iter().any(|(_, finding)| finding.status == Status::Existing);
     let results = findings.iter().map(|(server, finding)| {
         let index = worst.keys().position(|rule| **rule == finding.rule);
         result(server, finding, index.unwrap_or_default(), has_base)
@@ -57,47 +51,86 @@ pub(crate) fn log(report: &Report) -> sarif::Sarif {
         .column_kind("unicodeCodePoints")
         .invocations(vec![invocation(report, left_out)])
         .results(results.collect::<Vec<_>>())
-        .properties(bag(json!({ "verdict": report.verdict, "score": report.score })))
+        .properties(bag(json!({
+            "verdict": report.verdict,
+            "score": report.score,
+            "baseCommit": report.change.as_ref().map(|change| &change.commit),
+            "shard": report.shard.map(|shard| shard.to_string()),
+        })))
         .build();
     sarif::Sarif::builder().schema(SCHEMA).version("2.1.0").runs(vec![run]).build()
 }
 
-/// An upload closes the alerts of earlier ones in its category, so each server has its own.
+/// An upload closes those alerts of its category that it does not repeat. So a report that leaves
+/// servers out never shares a category with a full one, and nor do the scans of two folders.
 fn category(report: &Report) -> String {
-    match &report.servers[..] {
-        [server] => {
-            format!("mcpgate/{}/", utf8_percent_encode(server.key.trim_matches('/'), ENCODED))
-        }
-        _ => "mcpgate/".to_owned(),
+    let (untouched, removed): (&[_], &[_]) =
+        report.change.as_ref().map_or((&[], &[]), |change| (&change.untouched, &change.removed));
+    let keys: Vec<_> = report.servers.iter().map(|server| &server.key).chain(removed).collect();
+    let roots: BTreeSet<_> = report.servers.iter().map(|server| server.root.as_str()).collect();
+    let folder = roots.first().filter(|_| roots.len() == 1).copied().unwrap_or_default();
+    let change = if report.change.is_some() { "-change" } else { "" };
+    let (part, place) = match (report.shard.filter(|shard| shard.count > 1), &keys[..]) {
+        (Some(shard), _) => (format!("{change}-shard-{}-of-{}", shard.index, shard.count), folder),
+        _ if report.gaps.iter().any(|gap| gap.blocking) => ("-partial".to_owned(), folder),
+        _ if !untouched.is_empty() || keys.is_empty() => (change.to_owned(), folder),
+        (_, [key]) => (String::new(), key.as_str()),
+        _ => (String::new(), folder),
+    };
+    match place.trim_matches('/') {
+        "" => format!("mcpgate{part}/"),
+        place => format!("mcpgate{part}/{}/", utf8_percent_encode(place, ENCODED)),
     }
 }
 
 fn invocation(report: &Report, left_out: usize) -> sarif::Invocation {
-    let overflow = (left_out > 0).then(|| {
+    let mut notes = Vec::new();
+    if left_out > 0 {
         let text = format!("The {left_out} least severe findings are only in the JSON report.");
-        Gap::advisory("too-many-results", text)
-    });
-    let gaps: Vec<_> =
-        report.servers.iter().flat_map(|server| &server.gaps).chain(&overflow).collect();
-    let notification = |gap: &&Gap| {
-        let tool = gap.tool.as_ref().map(|tool| format!("`{tool}`: ")).unwrap_or_default();
-        sarif::Notification::builder()
-            .descriptor(sarif::ReportingDescriptorReference::builder().id(&gap.code).build())
-            .level(if gap.blocking { "error" } else { "warning" })
-            .message(message(&format!("{tool}{}", gap.message)))
-            .build()
-    };
-    let is_complete = report.verdict != Verdict::Incomplete && gaps.iter().all(|gap| !gap.blocking);
+        notes.push(notification("too-many-results", "warning", &text));
+    }
+    let is_one_of_many = |_: &&Server| report.servers.len() > 1;
+    notes.extend(selection::gaps(report).map(|(server, gap)| {
+        let level = if gap.blocking { "error" } else { "warning" };
+        notification(&gap.code, level, &wording::gap(server.filter(is_one_of_many), gap))
+    }));
+    notes.extend(change_notes(report));
     sarif::Invocation::builder()
-        .execution_successful(is_complete)
-        .tool_execution_notifications(gaps.iter().map(notification).collect::<Vec<_>>())
+        .execution_successful(selection::is_complete(report))
+        .tool_execution_notifications(notes)
+        .build()
+}
+
+/// These are no flaws, so they must not become alerts.
+fn change_notes(report: &Report) -> Vec<sarif::Notification> {
+    let Some(change) = &report.change else { return Vec::new() };
+    let mut notes = vec![notification("base", "note", &overview::comparison(change).join(" "))];
+    notes.extend(change.gate_edits.iter().map(|edit| {
+        let text =
+            format!("`{}` is edited. {}\n{}", edit.path, overview::GATE_EDIT_NOTE, edit.diff);
+        notification("gate-edit", "warning", &text)
+    }));
+    for server in &report.servers {
+        notes.extend(server.surface.iter().map(|change| {
+            let text = format!("`{}`: {}", server.key, overview::tool_change(change));
+            notification("tool-change", "note", &text)
+        }));
+    }
+    notes
+}
+
+fn notification(code: &str, level: &str, text: &str) -> sarif::Notification {
+    sarif::Notification::builder()
+        .descriptor(sarif::ReportingDescriptorReference::builder().id(code).build())
+        .level(level)
+        .message(message(text))
         .build()
 }
 
 /// GitHub reads a security severity only from the rule, so it is that of the rule's worst finding.
 fn descriptor(report: &Report, worst: &Finding) -> sarif::ReportingDescriptor {
-    let rule = report.rules.iter().find(|rule| rule.id == worst.rule);
-    let title = rule.map_or(&worst.rule, |rule| &rule.title);
+    let rule = wording::rule(report, worst);
+    let title = wording::title(report, worst);
     let description = wording::unwrapped(rule.map_or(title, |rule| &rule.description));
     let remedy = wording::unwrapped(rule.map_or(&worst.remedy, |rule| &rule.remedy));
     let short = |text: &str| {
@@ -155,7 +188,7 @@ fn result(server: &Server, finding: &Finding, rule_index: usize, has_base: bool)
         .rule_id(&finding.rule)
         .rule_index(rule_index as i64)
         .level(level(finding.severity))
-        .message(message(&story(finding)))
+        .message(message(&wording::story(finding)))
         .locations(vec![location(server, &finding.location)])
         .partial_fingerprints(fingerprint)
         .properties(bag(json!({
@@ -170,18 +203,6 @@ fn result(server: &Server, finding: &Finding, rule_index: usize, has_base: bool)
     result.baseline_state = has_base.then(|| state.into());
     result.code_flows = code_flow(server, finding).map(|flow| vec![flow]);
     result
-}
-
-fn story(finding: &Finding) -> String {
-    let mut lines = vec![wording::shortened(&finding.message, MAX_MESSAGE / 3)];
-    lines.extend(wording::entry_point(finding).map(|entry| format!("In {entry}.")));
-    if let Some(proof) = &finding.proof {
-        lines.push(format!("Proven: {}.", proof.effect));
-        let call = proof.calls.last().map(|call| wording::shortened(&wording::call(call), 400));
-        lines.extend(call.map(|call| format!("Sent: {call}")));
-    }
-    lines.push(format!("Fix: {}", wording::unwrapped(&finding.remedy)));
-    lines.join("\n")
 }
 
 /// The steps, ending at the sink.

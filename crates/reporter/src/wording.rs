@@ -1,13 +1,71 @@
 //! Phrases that the formats share. What they return is not yet inert.
 
-use mcpgate_model::{Call, EntryKind, Finding, Location, Server};
+use mcpgate_model::{
+    Call, EntryKind, Finding, Gap, Location, Proof, Report, Rule, Server, Upstream,
+};
 
-/// The path from the repository's root.
+use crate::inert::{escape_json, one_line};
+
+/// For a call, an event or a line of source. The JSON report has all of it.
+pub(crate) const MAX_LINE: usize = 600;
+const MAX_CALLS: usize = 12;
+const MAX_EVENTS: usize = 6;
+
+/// The path from the repository's root. Shared code lies outside the server's folder.
 pub(crate) fn path(server: &Server, location: &Location) -> String {
-    let joined = format!("{}{}", server.root, location.path);
-    let parts = joined.split('/').filter(|part| !matches!(*part, "" | "."));
-    let path = parts.collect::<Vec<_>>().join("/");
-    if path.is_empty() { ".".to_owned() } else { path }
+    let mut parts = Vec::new();
+    for part in server.root.split('/').chain(location.path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." if parts.last().is_some_and(|last| *last != "..") => _ = parts.pop(),
+            _ => parts.push(part),
+        }
+    }
+    if parts.is_empty() { ".".to_owned() } else { parts.join("/") }
+}
+
+pub(crate) fn place(server: &Server, location: &Location) -> String {
+    format!("{}:{}", path(server, location), location.line)
+}
+
+pub(crate) fn rule<'a>(report: &'a Report, finding: &Finding) -> Option<&'a Rule> {
+    report.rules.iter().find(|rule| rule.id == finding.rule)
+}
+
+pub(crate) fn title<'a>(report: &'a Report, finding: &'a Finding) -> &'a str {
+    rule(report, finding).map_or(&finding.rule, |rule| &rule.title)
+}
+
+/// The finding's message, after its tool's name unless it has that already.
+pub(crate) fn message(finding: &Finding) -> String {
+    match finding.tool.as_ref().filter(|tool| !finding.message.contains(&format!("`{tool}`"))) {
+        Some(tool) => format!("`{tool}`: {}", finding.message),
+        None => finding.message.clone(),
+    }
+}
+
+/// The whole finding in a few lines, for a format that has one message for it.
+pub(crate) fn story(finding: &Finding) -> String {
+    let mut lines = vec![shortened(&finding.message, MAX_LINE)];
+    lines.extend(entry_point(finding).map(|entry| format!("In {entry}.")));
+    if let Some(proof) = &finding.proof {
+        lines.push(format!("Proven: {}.", proof.effect));
+        lines.extend(proof.calls.last().map(|it| format!("Sent: {}", shortened(&call(it), 400))));
+    }
+    lines.push(format!("Fix: {}", unwrapped(&finding.remedy)));
+    lines.join("\n")
+}
+
+pub(crate) fn acceptance(finding: &Finding) -> Option<String> {
+    let acceptance = finding.acceptance.as_ref()?;
+    let until = acceptance.expires.as_ref().map(|day| format!(" until {day}")).unwrap_or_default();
+    Some(format!("Accepted{until}: {}", unwrapped(&acceptance.reason)))
+}
+
+/// The gap's message, after the server and the tool that it is about.
+pub(crate) fn gap(server: Option<&Server>, gap: &Gap) -> String {
+    let names = server.map(|server| &server.key).into_iter().chain(&gap.tool);
+    names.map(|name| format!("`{name}`: ")).collect::<String>() + &gap.message
 }
 
 /// Such as ``tool `scale`, parameter `target.name` ``. `None` for a finding about the whole server.
@@ -20,11 +78,54 @@ pub(crate) fn entry_point(finding: &Finding) -> Option<String> {
     })
 }
 
-pub(crate) fn call(call: &Call) -> String {
+fn call(call: &Call) -> String {
     match call.kind {
         EntryKind::Tool => format!("{} {}", call.name, call.arguments),
         kind => format!("{kind} {} {}", call.name, call.arguments),
     }
+}
+
+/// JSON's own escapes keep the arguments fit to paste into a client.
+pub(crate) fn calls(calls: &[Call]) -> String {
+    lines(calls.iter().map(|it| one_line(&escape_json(&call(it)))).collect(), MAX_CALLS)
+}
+
+pub(crate) fn events(proof: &Proof) -> String {
+    lines(proof.events.iter().map(|event| one_line(&event.to_string())).collect(), MAX_EVENTS)
+}
+
+/// Leaves out the middle of a long list, whose end is the point of it.
+pub(crate) fn lines(mut lines: Vec<String>, limit: usize) -> String {
+    if lines.len() > limit {
+        let middle = limit / 2..lines.len() - (limit - 1) / 2;
+        let note = format!("... {} more", middle.len());
+        lines.splice(middle, [note]);
+    }
+    lines.iter().map(|line| shortened(line, MAX_LINE)).collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn conclusion(proof: &Proof) -> String {
+    let condition = if proof.upstream == Upstream::Succeeds {
+        ""
+    } else {
+        " while the upstream service was failing"
+    };
+    let control =
+        if proof.control.is_some() { ", and not for a harmless control call" } else { "" };
+    format!(
+        "{}{condition}. Seen again in a fresh jail{control}.",
+        proof.effect.trim_end_matches('.')
+    )
+}
+
+pub(crate) fn capitalised(text: &str) -> String {
+    let mut characters = text.chars();
+    characters
+        .next()
+        .map(|first| first.to_ascii_uppercase())
+        .into_iter()
+        .chain(characters)
+        .collect()
 }
 
 /// `1 tool`, `2 tools`.

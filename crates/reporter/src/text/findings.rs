@@ -1,54 +1,33 @@
 //! One block for each sink: where it is, how input gets there, the proof and the fix.
 
-use std::collections::BTreeMap;
-
 use annotate_snippets::{
     Annotation, AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet,
 };
-use mcpgate_model::{
-    Call, Excerpt, Finding, Location, Proof, Report, Server, Severity, Status, Upstream,
-};
+use mcpgate_model::{Excerpt, Finding, Location, Report, Server, Severity, Status};
 use textwrap::core::display_width;
 
 use super::{BLUE, DIM, Ink, RED, YELLOW};
-use crate::inert::{escape_json, one_line};
-use crate::{Style, wording};
+use crate::Style;
+use crate::inert::one_line;
+use crate::selection;
+use crate::wording::{self, MAX_LINE};
 
 const MAX_STEPS: usize = 12;
-const MAX_EVENTS: usize = 6;
-/// For a call or an event. The JSON report has all of it.
-const MAX_LINE: usize = 600;
 /// The line numbers and the `= label: ` to the left of a note.
 const NOTE_MARGIN: usize = 16;
 
 pub(super) fn blocks(report: &Report, server: &Server, style: &Style) -> Vec<String> {
-    let is_major =
-        |group: &Vec<&Finding>| group[0].status == Status::New && group[0].severity > Severity::Low;
-    let (major, minor): (Vec<_>, Vec<_>) = by_sink(server).into_iter().partition(is_major);
+    let (major, minor): (Vec<_>, Vec<_>) =
+        selection::sinks_of(server).into_iter().partition(|sink| sink.is_major(report));
     let mut blocks: Vec<_> =
-        major.iter().map(|group| block(report, server, group, style)).collect();
-    let mut minor = minor.concat();
+        major.iter().map(|sink| block(report, server, &sink.findings, style)).collect();
+    let mut minor: Vec<_> = minor.into_iter().flat_map(|sink| sink.findings).collect();
     minor.sort_by_key(|finding| finding.status);
     if !minor.is_empty() {
         let lines: Vec<_> = minor.iter().map(|finding| brief(server, finding, style)).collect();
         blocks.push(lines.join("\n"));
     }
     blocks
-}
-
-/// A server's findings come worst first, and so do the groups and their members.
-fn by_sink(server: &Server) -> Vec<Vec<&Finding>> {
-    let mut groups: Vec<Vec<&Finding>> = Vec::new();
-    let mut positions = BTreeMap::new();
-    for finding in &server.findings {
-        let Finding { rule, location, subject, status, message, .. } = finding;
-        // A location without source stands in for an unknown one, and says nothing about the sink.
-        let sink = (rule, location, subject, status, location.excerpt.is_none().then_some(message));
-        let position = *positions.entry(sink).or_insert(groups.len());
-        groups.resize_with(groups.len().max(position + 1), Vec::new);
-        groups[position].push(finding);
-    }
-    groups
 }
 
 fn ink(severity: Severity) -> Ink {
@@ -60,7 +39,7 @@ fn ink(severity: Severity) -> Ink {
 }
 
 fn place(server: &Server, location: &Location) -> String {
-    format!("{}:{}", one_line(&wording::path(server, location)), location.line)
+    one_line(&wording::place(server, location))
 }
 
 fn brief(server: &Server, finding: &Finding, style: &Style) -> String {
@@ -69,22 +48,21 @@ fn brief(server: &Server, finding: &Finding, style: &Style) -> String {
         Status::New => style.paint(ink(finding.severity), label),
         status => style.paint(DIM, format!("{status} {label}")),
     };
-    let unnamed = finding.tool.as_ref().filter(|tool| !finding.message.contains(*tool));
-    let tool = unnamed.map(|tool| format!("`{tool}`: ")).unwrap_or_default();
-    let message = wording::shortened(&one_line(&format!("{tool}{}", finding.message)), MAX_LINE);
+    let message = wording::shortened(&one_line(&wording::message(finding)), MAX_LINE);
     let source = format!(
         "({}, {}, {})",
         place(server, &finding.location),
         finding.evidence,
         one_line(&finding.id)
     );
-    format!("{label}: {message} {}", style.paint(DIM, source))
+    let reason = wording::acceptance(finding)
+        .map(|text| format!("\n  {}", wording::shortened(&one_line(&text), MAX_LINE)));
+    format!("{label}: {message} {}{}", style.paint(DIM, source), reason.unwrap_or_default())
 }
 
 fn block(report: &Report, server: &Server, group: &[&Finding], style: &Style) -> String {
     let finding = group[0];
-    let rule = report.rules.iter().find(|rule| rule.id == finding.rule);
-    let title = rule.map_or(&finding.rule, |rule| &rule.title);
+    let title = wording::title(report, finding);
     let title = one_line(&format!("{title} ({}, {})", finding.evidence, finding.id));
     let title = Level::ERROR.with_name(finding.severity.as_str()).primary_title(title);
     let Location { line, column, excerpt, .. } = &finding.location;
@@ -141,11 +119,10 @@ fn notes(server: &Server, group: &[&Finding], style: &Style) -> Vec<(&'static st
         ("steps", steps(server, finding)),
     ];
     if let Some(proof) = &finding.proof {
-        notes.push(("setup", calls(&proof.setup)));
-        notes.push((" sent", calls(&proof.calls)));
-        let events = proof.events.iter().map(|event| one_line(&event.to_string()));
-        notes.push(("  saw", lines(events.collect(), MAX_EVENTS)));
-        notes.push(("proof", prose(&conclusion(proof))));
+        notes.push(("setup", wording::calls(&proof.setup)));
+        notes.push((" sent", wording::calls(&proof.calls)));
+        notes.push(("  saw", wording::events(proof)));
+        notes.push(("proof", prose(&wording::conclusion(proof))));
     }
     notes.push(("  fix", prose(&wording::unwrapped(&finding.remedy))));
     notes
@@ -156,35 +133,5 @@ fn steps(server: &Server, finding: &Finding) -> String {
     let width = places.iter().map(|place| display_width(place)).max().unwrap_or(0).min(MAX_LINE);
     let steps = places.iter().zip(&finding.steps);
     let steps = steps.map(|(place, step)| format!("{place:width$}  {}", one_line(&step.message)));
-    lines(steps.collect(), MAX_STEPS)
-}
-
-/// JSON's own escapes keep the arguments fit to paste into a client.
-fn calls(calls: &[Call]) -> String {
-    let calls = calls.iter().map(|call| one_line(&escape_json(&wording::call(call))));
-    lines(calls.collect(), MAX_STEPS)
-}
-
-/// Leaves out the middle of a long list, whose end is the point of it.
-fn lines(mut lines: Vec<String>, limit: usize) -> String {
-    if lines.len() > limit {
-        let middle = limit / 2..lines.len() - (limit - 1) / 2;
-        let note = format!("... {} more", middle.len());
-        lines.splice(middle, [note]);
-    }
-    lines.iter().map(|line| wording::shortened(line, MAX_LINE)).collect::<Vec<_>>().join("\n")
-}
-
-fn conclusion(proof: &Proof) -> String {
-    let condition = if proof.upstream == Upstream::Succeeds {
-        ""
-    } else {
-        " while the upstream service was failing"
-    };
-    let control =
-        if proof.control.is_some() { ", and not for a harmless control call" } else { "" };
-    format!(
-        "{}{condition}. Seen again in a fresh jail{control}.",
-        proof.effect.trim_end_matches('.')
-    )
+    wording::lines(steps.collect(), MAX_STEPS)
 }

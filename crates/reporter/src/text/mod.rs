@@ -1,13 +1,14 @@
 //! The report for people: findings as a compiler shows errors, then tools, gaps and the verdict.
 
+mod change;
 mod findings;
 mod table;
 
 use anstyle::{AnsiColor, Style as Ink};
-use mcpgate_model::{Gap, Report, Server, Severity, Status, Verdict};
+use mcpgate_model::{Gap, Report, Server, Verdict};
 
 use crate::inert::{disarm, one_line, plain};
-use crate::{Style, wording};
+use crate::{Style, overview};
 
 const BOLD: Ink = Ink::new().bold();
 const DIM: Ink = Ink::new().dimmed();
@@ -23,15 +24,13 @@ pub(crate) fn render(report: &Report, style: &Style) -> String {
     for server in &report.servers {
         blocks.push(heading(server, report.servers.len() > 1, style));
         blocks.extend(findings::blocks(report, server, style));
+        blocks.extend(change::surface(server, style));
         blocks.extend(table::capabilities(server, style));
-        // Those that block come last, next to the verdict that they explain.
-        let mut gaps: Vec<_> = server.gaps.iter().collect();
-        gaps.sort_by_key(|gap| gap.blocking);
-        let alike = gaps.chunk_by(|a, b| {
-            (&a.code, &a.message, a.blocking) == (&b.code, &b.message, b.blocking)
-        });
-        blocks.extend(alike.map(|gaps| gap(gaps, style)));
+        blocks.extend(table::personas(server, style));
+        blocks.extend(gaps(&server.gaps, style));
     }
+    blocks.extend(report.change.iter().flat_map(|it| change::blocks(it, style)));
+    blocks.extend(gaps(&report.gaps, style));
     blocks.push(verdict(report, style));
     let text = blocks.join("\n\n");
     disarm(&text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect::<String>())
@@ -66,6 +65,15 @@ fn heading(server: &Server, is_one_of_many: bool, style: &Style) -> String {
     if facts.is_empty() { title } else { format!("{title} ({})", facts.join(", ")) }
 }
 
+/// Those that block come last, next to the verdict that they explain.
+fn gaps(gaps: &[Gap], style: &Style) -> Vec<String> {
+    let mut gaps: Vec<_> = gaps.iter().collect();
+    gaps.sort_by_key(|gap| gap.blocking);
+    let alike = gaps
+        .chunk_by(|a, b| (&a.code, &a.message, a.blocking) == (&b.code, &b.message, b.blocking));
+    alike.map(|gaps| gap(gaps, style)).collect()
+}
+
 /// One gap, which may apply to several tools.
 fn gap(gaps: &[&Gap], style: &Style) -> String {
     let Gap { code, message, blocking, .. } = gaps[0];
@@ -88,46 +96,11 @@ fn gap(gaps: &[&Gap], style: &Style) -> String {
 }
 
 fn verdict(report: &Report, style: &Style) -> String {
-    let (ink, word) = match report.verdict {
-        Verdict::Pass => (GREEN, "PASS"),
-        Verdict::Fail => (RED, "FAIL"),
-        Verdict::Incomplete => (YELLOW, "INCOMPLETE"),
+    let ink = match report.verdict {
+        Verdict::Pass => GREEN,
+        Verdict::Fail => RED,
+        Verdict::Incomplete => YELLOW,
     };
-    let level = if report.score > 0 { format!(" ({})", report.level) } else { String::new() };
-    let score = format!("score {}{level}, threshold {}", report.score, one_line(&report.fail_on));
-    let mut facts = vec![score, counts(report), coverage(report)];
-    let mut gaps = report.servers.iter().flat_map(|server| &server.gaps);
-    if report.verdict == Verdict::Fail && gaps.any(|gap| gap.blocking) {
-        facts.push("also incomplete".to_owned());
-    }
-    format!("{}: {}", style.paint(ink, word), facts.join("; "))
-}
-
-fn counts(report: &Report) -> String {
-    let findings = || report.servers.iter().flat_map(|server| &server.findings);
-    let new = Severity::ALL.iter().rev().map(|&severity| {
-        let count =
-            findings().filter(|it| (it.status, it.severity) == (Status::New, severity)).count();
-        (count, severity.as_str())
-    });
-    let others = [Status::Existing, Status::Accepted]
-        .map(|status| (findings().filter(|it| it.status == status).count(), status.as_str()));
-    let parts = new.chain(others).filter(|&(count, _)| count > 0);
-    let parts: Vec<_> = parts.map(|(count, word)| format!("{count} {word}")).collect();
-    match findings().count() {
-        0 => "no findings".to_owned(),
-        total => format!("{} ({})", wording::counted(total, "finding"), parts.join(", ")),
-    }
-}
-
-fn coverage(report: &Report) -> String {
-    let tools = || report.servers.iter().flat_map(|server| &server.tools);
-    let total = wording::counted(tools().count(), "tool");
-    match report.servers.iter().find_map(|server| server.observer) {
-        Some(observer) => {
-            let reached = tools().filter(|tool| tool.reached).count();
-            format!("{reached} of {total} reached; observer {observer}")
-        }
-        None => format!("{total}; nothing was run"),
-    }
+    let word = style.paint(ink, overview::verdict_word(report));
+    format!("{word}: {}", one_line(&overview::verdict_facts(report)))
 }

@@ -1,4 +1,4 @@
-//! What each tool declares, beside what its code can reach and what it was seen to do.
+//! What each tool declares, beside what it can reach and was seen to do; and who can call it.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use textwrap::core::display_width;
 
 use super::{BOLD, DIM, YELLOW};
 use crate::inert::one_line;
-use crate::{Style, wording};
+use crate::{Style, overview, wording};
 
 const MAX_NAME: usize = 48;
 const UNDECLARED: &str = "!";
@@ -16,9 +16,8 @@ const UNDECLARED: &str = "!";
 pub(super) fn capabilities(server: &Server, style: &Style) -> Option<String> {
     let mut rows = Vec::new();
     for tool in &server.tools {
-        let name = wording::shortened(&one_line(&tool.name), MAX_NAME);
         let reached = if tool.reached { "yes".to_owned() } else { style.paint(YELLOW, "no") };
-        rows.push(row(name, reached, &tool.capabilities, true, style));
+        rows.push(row(name(&tool.name), reached, &tool.capabilities, true, style));
     }
     if server.startup != Capabilities::default() {
         rows.push(row("(start-up)".to_owned(), String::new(), &server.startup, false, style));
@@ -30,19 +29,37 @@ pub(super) fn capabilities(server: &Server, style: &Style) -> Option<String> {
 
     // Empty run-time columns would read as "did nothing" where the truth is "was not run".
     let columns = if server.observer.is_some() { headings.len() } else { 3 };
-    let width = |column: usize| rows.iter().map(|row| display_width(&row[column])).max();
-    let widths: Vec<_> = (0..columns).filter_map(width).collect();
-    let line = |row: &[String; 5]| {
-        let cells = row.iter().zip(&widths);
-        cells
-            .map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - display_width(cell)))
-            .collect()
-    };
-    let mut lines: Vec<String> = rows.iter().map(line).collect();
+    let mut lines = aligned(&rows, columns);
     if has_undeclared {
         lines.push(style.paint(DIM, format!("({UNDECLARED} = not declared)")));
     }
     Some(lines.join("\n"))
+}
+
+/// `None` when the server was not run over HTTP.
+pub(super) fn personas(server: &Server, style: &Style) -> Option<String> {
+    let row = |(tool, access): (&str, Vec<&str>)| {
+        [name(tool)].into_iter().chain(access.into_iter().map(str::to_owned)).collect::<Vec<_>>()
+    };
+    let mut rows: Vec<_> = overview::persona_rows(server).into_iter().map(row).collect();
+    let columns = rows.first()?.len();
+    let personas = server.personas.iter().map(|persona| name(&persona.name));
+    let headings = ["Tool, by persona".to_owned()].into_iter().chain(personas);
+    rows.insert(0, headings.map(|heading| style.paint(BOLD, heading)).collect());
+    Some(aligned(&rows, columns).join("\n"))
+}
+
+fn name(text: &str) -> String {
+    wording::shortened(&one_line(text), MAX_NAME)
+}
+
+fn aligned(rows: &[impl AsRef<[String]>], columns: usize) -> Vec<String> {
+    let width = |column: usize| rows.iter().map(|row| display_width(&row.as_ref()[column])).max();
+    let widths: Vec<_> = (0..columns).filter_map(width).collect();
+    let padded = |(cell, width): (&String, &usize)| {
+        cell.clone() + &" ".repeat(width + 2 - display_width(cell))
+    };
+    rows.iter().map(|row| row.as_ref().iter().zip(&widths).map(padded).collect()).collect()
 }
 
 fn row(

@@ -1,0 +1,129 @@
+//! New findings in full, and the others a line each.
+
+use mcpgate_model::{Finding, Proof, Report, Server, Status};
+
+use super::escape::{code, fenced, prose};
+use super::layout::{Importance, Item, Section};
+use super::{MAX_NAME, MAX_PROSE};
+use crate::selection::{self, Sink};
+use crate::wording::{self, shortened};
+
+const MAX_ENTRIES: usize = 25;
+const MAX_BRIEF: usize = 300;
+
+pub(super) fn major(report: &Report) -> Section {
+    let mut sinks = selection::sinks(report);
+    sinks.retain(|sink| sink.is_major(report));
+    let items = sinks.iter().map(|sink| Item::blocks(&blocks(report, sink), sink.findings.len()));
+    let (title, noun) = match report.change {
+        Some(_) => ("New findings", "new finding"),
+        None => ("Findings", "finding"),
+    };
+    let advice = sinks.first().map(|sink| how_to_accept(report, sink.worst()));
+    Section::open(Importance::Verdict, title, noun, items.collect())
+        .ending_with(&advice.unwrap_or_default())
+}
+
+pub(super) fn minor(report: &Report) -> [Section; 3] {
+    let mut sinks = selection::sinks(report);
+    sinks.retain(|sink| !sink.is_major(report));
+    let section = |importance, noun, status| {
+        let sinks = sinks.iter().filter(|sink| sink.worst().status == status);
+        let lines = sinks.flat_map(|sink| sink.findings.iter().map(|it| brief(sink.server, it)));
+        Section::folded(importance, noun, lines.map(|line| Item::line(&line)).collect())
+    };
+    [
+        section(Importance::Detail, "low finding", Status::New),
+        section(Importance::Background, "existing finding", Status::Existing),
+        section(Importance::Background, "accepted finding", Status::Accepted),
+    ]
+}
+
+fn blocks(report: &Report, sink: &Sink) -> Vec<String> {
+    let finding = sink.worst();
+    let title = prose(&shortened(wording::title(report, finding), MAX_NAME));
+    let mut blocks = vec![
+        format!("#### {}: {title}", wording::capitalised(finding.severity.as_str())),
+        format!(
+            "{} at {}",
+            name(&finding.rule),
+            name(&wording::place(sink.server, &finding.location))
+        ),
+    ];
+    blocks.extend(source_line(finding));
+    blocks.push(prose(&shortened(&finding.message, MAX_PROSE)));
+    let entries = sink.findings.iter().map(|finding| entry(finding));
+    let mut entries: Vec<_> = entries.take(MAX_ENTRIES).collect();
+    if sink.findings.len() > MAX_ENTRIES {
+        entries.push(format!("- and {} more", sink.findings.len() - MAX_ENTRIES));
+    }
+    blocks.push(entries.join("\n"));
+    blocks.extend(finding.proof.iter().flat_map(proof));
+    blocks.push(format!("**Fix:** {}", prose(&shortened(&finding.remedy, MAX_PROSE))));
+    blocks
+}
+
+fn name(text: &str) -> String {
+    code(&shortened(text, MAX_NAME))
+}
+
+fn source_line(finding: &Finding) -> Option<String> {
+    let line = finding.location.excerpt.as_ref()?.text.trim();
+    Some(fenced("text", &shortened(line, wording::MAX_LINE)))
+}
+
+fn entry(finding: &Finding) -> String {
+    let Finding { severity, evidence, id, .. } = finding;
+    let entry = wording::entry_point(finding).unwrap_or_else(|| "the server".to_owned());
+    format!("- {}: {severity}, {evidence}, id {}", prose(&shortened(&entry, MAX_NAME)), name(id))
+}
+
+/// Also a part of a vulnerability's description in GitLab.
+pub(crate) fn proof(proof: &Proof) -> Vec<String> {
+    let parts = [
+        ("setup:", wording::calls(&proof.setup)),
+        ("sent: ", wording::calls(&proof.calls)),
+        ("saw:  ", wording::events(proof)),
+    ];
+    let lines = parts.iter().filter(|(_, text)| !text.is_empty());
+    let lines = lines.map(|(label, text)| format!("{label} {}\n", text.replace('\n', "\n       ")));
+    let transcript: String = lines.collect();
+    let conclusion = prose(&shortened(&wording::conclusion(proof), MAX_PROSE));
+    let mut blocks = vec![format!("**Proof:** {conclusion}")];
+    blocks.extend((!transcript.is_empty()).then(|| fenced("text", &transcript)));
+    blocks
+}
+
+fn brief(server: &Server, finding: &Finding) -> String {
+    let mut line = format!(
+        "- **{}** {} at {}: {} ({}, id {})",
+        finding.severity,
+        name(&finding.rule),
+        name(&wording::place(server, &finding.location)),
+        prose(&shortened(&wording::message(finding), MAX_BRIEF)),
+        finding.evidence,
+        name(&finding.id),
+    );
+    if let Some(acceptance) = wording::acceptance(finding) {
+        line += &format!(". {}", prose(&shortened(&acceptance, MAX_PROSE)));
+    }
+    line
+}
+
+fn how_to_accept(report: &Report, example: &Finding) -> String {
+    let place = match report.change {
+        Some(_) => {
+            "on the base branch, in a change of its own. A change cannot accept its own findings"
+        }
+        None => "and say why",
+    };
+    let table = format!(
+        "[[accept]]\nid = {:?}\nreason = \"Why this is safe here\"\n# expires = \"YYYY-MM-DD\"",
+        shortened(&example.id, MAX_NAME)
+    );
+    format!(
+        "<details><summary>How to accept a finding</summary>\n\n\
+         Add its id to `mcpgate.toml` {place}.\n\n{}\n\n</details>\n\n",
+        fenced("toml", &table)
+    )
+}

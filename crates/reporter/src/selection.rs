@@ -1,0 +1,98 @@
+//! Picks and groups the parts of a report, in the same way for every format.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use mcpgate_model::{Finding, Gap, GateEdit, Report, Server, Severity, Status, Threshold, Verdict};
+
+const STALE_ACCEPTANCES: [&str; 2] = ["acceptance-expired", "acceptance-unused"];
+
+/// Whether the report is a pass with nothing new to tell.
+pub fn is_quiet(report: &Report) -> bool {
+    let is_news = |it: &Finding| it.status == Status::New && it.severity > Severity::Low;
+    report.verdict == Verdict::Pass
+        && !findings(report).any(|(_, finding)| is_news(finding))
+        && gate_edits(report).is_empty()
+        && !gaps(report).any(|(_, gap)| gap.blocking || is_stale_acceptance(gap))
+}
+
+pub(crate) fn findings(report: &Report) -> impl Iterator<Item = (&Server, &Finding)> {
+    report.servers.iter().flat_map(|server| server.findings.iter().map(move |it| (server, it)))
+}
+
+/// What a host should show as alerts, worst first. Hosts would open one for an accepted finding.
+pub(crate) fn open_findings(report: &Report) -> Vec<(&Server, &Finding)> {
+    let mut open: Vec<_> = findings(report).filter(|it| it.1.status != Status::Accepted).collect();
+    open.sort_by_key(|(_, finding)| (Reverse(finding.severity), finding.status));
+    open
+}
+
+/// The report's own gaps, then each server's.
+pub(crate) fn gaps(report: &Report) -> impl Iterator<Item = (Option<&Server>, &Gap)> {
+    let servers = report.servers.iter();
+    let of_servers =
+        servers.flat_map(|server| server.gaps.iter().map(move |it| (Some(server), it)));
+    report.gaps.iter().map(|gap| (None, gap)).chain(of_servers)
+}
+
+pub(crate) fn is_complete(report: &Report) -> bool {
+    report.verdict != Verdict::Incomplete && gaps(report).all(|(_, gap)| !gap.blocking)
+}
+
+pub(crate) fn is_stale_acceptance(gap: &Gap) -> bool {
+    STALE_ACCEPTANCES.contains(&gap.code.as_str())
+}
+
+pub(crate) fn gate_edits(report: &Report) -> &[GateEdit] {
+    report.change.as_ref().map_or(&[], |change| &change.gate_edits)
+}
+
+/// The findings of one rule and status at one place, worst first. Never empty.
+pub(crate) struct Sink<'a> {
+    pub(crate) server: &'a Server,
+    pub(crate) findings: Vec<&'a Finding>,
+}
+
+impl<'a> Sink<'a> {
+    pub(crate) fn worst(&self) -> &'a Finding {
+        self.findings[0]
+    }
+
+    /// Whether it is among the reasons that the gate fails.
+    pub(crate) fn reaches_threshold(&self, report: &Report) -> bool {
+        let lowest = report.fail_on.parse().ok().and_then(Threshold::lowest_level);
+        self.server.verdict == Verdict::Fail
+            && self.worst().status == Status::New
+            && lowest.is_some_and(|lowest| self.worst().severity >= lowest)
+    }
+
+    /// Whether people are shown it in full.
+    pub(crate) fn is_major(&self, report: &Report) -> bool {
+        let Finding { status, severity, .. } = self.worst();
+        *status == Status::New && *severity > Severity::Low || self.reaches_threshold(report)
+    }
+}
+
+/// A server's findings come worst first, and so do its sinks.
+pub(crate) fn sinks_of(server: &Server) -> Vec<Sink<'_>> {
+    let mut sinks: Vec<Sink> = Vec::new();
+    let mut positions = BTreeMap::new();
+    for finding in &server.findings {
+        let Finding { rule, location, subject, status, message, .. } = finding;
+        // A location without source stands in for an unknown one, and says nothing about the sink.
+        let sink = (rule, location, subject, status, location.excerpt.is_none().then_some(message));
+        let position = *positions.entry(sink).or_insert(sinks.len());
+        if position == sinks.len() {
+            sinks.push(Sink { server, findings: Vec::new() });
+        }
+        sinks[position].findings.push(finding);
+    }
+    sinks
+}
+
+/// The sinks of all servers, worst first.
+pub(crate) fn sinks(report: &Report) -> Vec<Sink<'_>> {
+    let mut sinks: Vec<_> = report.servers.iter().flat_map(sinks_of).collect();
+    sinks.sort_by_key(|sink| Reverse((sink.worst().severity, sink.worst().evidence)));
+    sinks
+}
