@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
-use mcpgate_audit::{ConfigChoice, Request, parse_duration};
+use mcpgate_audit::{ConfigChoice, Request, Sandbox, parse_duration};
 use mcpgate_model::{Observer, Threshold};
 use mcpgate_reporter::Format;
 
@@ -28,6 +28,9 @@ pub(crate) enum Verb {
     /// Audit a server
     #[command(after_help = EXIT_CODES)]
     Scan(Scan),
+    /// Merge saved reports, such as those of shards, and show them in any format
+    #[command(after_help = EXIT_CODES)]
+    Report(crate::report::Arguments),
     /// Run one proof from a report again; exits 1 while it still holds
     Replay(Replay),
     /// Say what a rule means and how to fix it, or list the rules
@@ -36,6 +39,9 @@ pub(crate) enum Verb {
     Init(crate::init::Init),
     /// Say what this machine allows, and how to fix the rest
     Doctor,
+    /// Run as the GitHub Action, on the inputs and the event in the environment
+    #[command(hide = true)]
+    Action,
 }
 
 #[derive(Args)]
@@ -55,12 +61,8 @@ pub(crate) struct Scan {
     /// The risk threshold: low, medium, high, critical, a score or never [default: high]
     #[arg(long, value_name = "LEVEL|SCORE|never")]
     pub(crate) fail_on: Option<Threshold>,
-    /// The format of standard output: text, json or sarif
-    #[arg(long, default_value = "text", value_name = "FORMAT")]
-    pub(crate) format: Format,
-    /// Also write a report to a file; repeatable
-    #[arg(long = "output", value_name = "FORMAT=PATH", value_parser = output)]
-    pub(crate) outputs: Vec<(Format, PathBuf)>,
+    #[command(flatten)]
+    pub(crate) outputs: Outputs,
     /// A folder of extra rule files; repeatable
     #[arg(long, value_name = "DIR")]
     pub(crate) rules: Vec<PathBuf>,
@@ -69,6 +71,17 @@ pub(crate) struct Scan {
     pub(crate) time_limit: Option<Duration>,
     #[command(flatten)]
     pub(crate) launch: Launch,
+}
+
+#[derive(Args)]
+pub(crate) struct Outputs {
+    /// The format of standard output: text, json, sarif, markdown, github, gitlab-sast or
+    /// gitlab-quality
+    #[arg(long, default_value = "text", value_name = "FORMAT")]
+    pub(crate) format: Format,
+    /// Also write a report to a file; repeatable
+    #[arg(long = "output", value_name = "FORMAT=PATH", value_parser = output)]
+    pub(crate) files: Vec<(Format, PathBuf)>,
 }
 
 #[derive(Args)]
@@ -110,6 +123,12 @@ pub(crate) struct Launch {
     /// A header for every request to an HTTP server; repeatable
     #[arg(long = "header", value_name = "NAME: VALUE", value_parser = header)]
     headers: Vec<(String, String)>,
+    /// Where the jail is built: native or docker [default: native on Linux without --image]
+    #[arg(long)]
+    sandbox: Option<Sandbox>,
+    /// The Docker image that has the server's runtime [default: mcpgate's own]
+    #[arg(long)]
+    image: Option<String>,
     /// What watches the jail: ebpf or seccomp [default: ebpf when root]
     #[arg(long)]
     observer: Option<Observer>,
@@ -142,6 +161,8 @@ impl Launch {
             install: self.install,
             url: self.url,
             headers: self.headers,
+            sandbox: self.sandbox,
+            image: self.image,
             observer: self.observer,
             config: self.config.map_or(unnamed, ConfigChoice::File),
             start_timeout: self.start_timeout,

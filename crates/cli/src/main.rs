@@ -1,8 +1,11 @@
 //! The `mcpgate` command: arguments and wiring. The only crate that prints or exits.
 
+mod action;
 mod arguments;
 mod console;
+mod init;
 mod outputs;
+mod report;
 mod verbs;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -36,13 +39,19 @@ fn main() -> ExitCode {
     if let Some(code) = mcpgate_sandbox::run_helper() {
         return code;
     }
-    let verb = Arguments::parse().verb;
     console::start_logging();
+    if let Some(code) = mcpgate_audit::run_helper() {
+        return code;
+    }
+    let verb = Arguments::parse().verb;
     let outcome = catch_unwind(AssertUnwindSafe(|| match verb {
         Verb::Scan(scan) => verbs::scan(scan),
+        Verb::Report(arguments) => report::run(&arguments),
         Verb::Replay(replay) => verbs::replay(replay),
         Verb::Explain(explain) => verbs::explain(&explain),
+        Verb::Init(options) => init::run(&options),
         Verb::Doctor => verbs::doctor(),
+        Verb::Action => Ok(action::run()),
     }));
     let status = outcome.unwrap_or(Ok(Status::Incomplete)).unwrap_or_else(|message| {
         console::complain(&message);

@@ -1,11 +1,32 @@
 //! Report files.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use mcpgate_model::Report;
+use mcpgate_reporter::{Format, Style, render};
 use tempfile::NamedTempFile;
+
+use crate::{Status, console, verbs};
+
+/// Writes the files and standard output, and gives the exit code. One that cannot be written stops
+/// no other, and turns a pass into "incomplete".
+pub(crate) fn deliver(report: &Report, format: Format, files: &[(Format, PathBuf)]) -> Status {
+    let file = |(format, path): &(Format, PathBuf)| {
+        write(path, &render(report, *format, &Style::default()))
+    };
+    let mut results: Vec<_> = files.iter().map(file).collect();
+    results.push(verbs::print(&render(report, format, &console::style())));
+    let mut status = report.verdict.into();
+    for failure in results.into_iter().filter_map(Result::err) {
+        console::complain(&failure);
+        if !matches!(status, Status::Fail) {
+            status = Status::Incomplete;
+        }
+    }
+    status
+}
 
 /// Fails before the audit, not after it, when the report could not be saved.
 pub(crate) fn check(path: &Path) -> Result<(), String> {
@@ -37,10 +58,10 @@ fn is_stream(path: &Path) -> bool {
 fn beside(path: &Path) -> io::Result<NamedTempFile> {
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
-    tempfile::Builder::new()
-        .prefix(".mcpgate-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)
+    let mut file = tempfile::Builder::new();
+    #[cfg(unix)]
+    file.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    file.prefix(".mcpgate-").tempfile_in(folder)
 }
 
 fn described(path: &Path, error: &io::Error) -> String {

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use mcpgate_audit::{Health, Progress, Request};
 use mcpgate_core_analysis::Rules;
 use mcpgate_model::{Gap, Report, Server};
-use mcpgate_reporter::{Style, plain, render};
+use mcpgate_reporter::plain;
 
 use crate::arguments::{Explain, Replay, Scan};
 use crate::console::{self, Spinner};
@@ -22,12 +22,12 @@ fn with_progress<T>(work: impl AsyncFnOnce(Progress<'_>) -> T) -> T {
         .block_on(work(&|activity| spinner.show(activity)))
 }
 
-fn print(text: &str) -> Result<(), String> {
+pub(crate) fn print(text: &str) -> Result<(), String> {
     console::print(text).map_err(|error| format!("cannot write to standard output: {error}"))
 }
 
 pub(crate) fn scan(scan: Scan) -> Outcome {
-    scan.outputs.iter().try_for_each(|(_, path)| outputs::check(path))?;
+    scan.outputs.files.iter().try_for_each(|(_, path)| outputs::check(path))?;
     let request = Request {
         static_only: scan.static_only,
 base: scan.base,
@@ -37,25 +37,14 @@ shard: scan.shard,
         time_limit: scan.time_limit,
         ..scan.launch.into_request(scan.target)
     };
-    let audit = || with_progress(async |progress| mcpgate_audit::scan(&request, progress).await);
-    let report = catch_unwind(AssertUnwindSafe(audit)).unwrap_or_else(|_| Ok(crashed(&request)));
-    let report = report.map_err(|error| error.to_string())?;
+    let report = audit(&request)?;
+    Ok(outputs::deliver(&report, scan.outputs.format, &scan.outputs.files))
+}
 
-    let files = scan
-        .outputs
-        .iter()
-        .map(|(format, path)| outputs::write(path, &render(&report, *format, &Style::default())));
-    let mut status = report.verdict.into();
-    for failure in files
-        .chain([print(&render(&report, scan.format, &console::style()))])
-        .filter_map(Result::err)
-    {
-        console::complain(&failure);
-        if !matches!(status, Status::Fail) {
-            status = Status::Incomplete;
-        }
-    }
-    Ok(status)
+pub(crate) fn audit(request: &Request) -> Result<Report, String> {
+    let audit = || with_progress(async |progress| mcpgate_audit::scan(request, progress).await);
+    let report = catch_unwind(AssertUnwindSafe(audit)).unwrap_or_else(|_| Ok(crashed(request)));
+    report.map_err(|error| error.to_string())
 }
 
 /// The reports are still owed after a bug of ours, and must not say "pass".
