@@ -68,7 +68,7 @@ impl Words {
     }
 }
 
-fn humps(token: &str) -> Vec<String> {
+pub(crate) fn humps(token: &str) -> Vec<String> {
     let mut words = Vec::new();
     let (mut start, mut after_lower) = (0, false);
     for (at, c) in token.char_indices() {
@@ -83,7 +83,7 @@ fn humps(token: &str) -> Vec<String> {
 }
 
 /// Regular English endings: `runs`, `running`, `saved`, `queries`.
-fn is_form_of(word: &str, stem: &str) -> bool {
+pub(crate) fn is_form_of(word: &str, stem: &str) -> bool {
     let root = stem.strip_suffix(['e', 'y']).unwrap_or(stem);
     let Some(ending) = word.strip_prefix(root) else { return false };
     if let Some(rest) = word.strip_prefix(stem) {

@@ -1,0 +1,143 @@
+//! Logistic regression on a sentence's hashed words, letters and concepts.
+//! `examples/classifier` trains it.
+
+use std::borrow::Cow;
+
+use super::lexicon::{Concept, Lexicon};
+use super::sentence::{Mood, Sentence};
+use super::token::is_unspaced;
+
+/// A stored weight counts in steps of this size.
+const STEP: f32 = 1.0 / 1024.0;
+const HEADER: &[u8] = b"mcpgate weights 1\n";
+/// Shorter sentences are labels and values, which the signs judge well enough.
+const FEWEST_WORDS: usize = 4;
+/// Marks this far apart still count as a pair.
+const PAIR_REACH: usize = 8;
+
+/// The numbers of a sentence's features, each with its value.
+pub type Features = Vec<(u32, f32)>;
+
+/// Without weights it flags nothing.
+#[derive(Default)]
+pub struct Classifier(Cow<'static, [u8]>);
+
+impl Classifier {
+    pub const FEATURES: usize = 1 << 18;
+    /// The feature that every sentence has, with the value 1.
+    pub const BIAS: u32 = 0;
+
+    pub fn from_weights(weights: &[f32]) -> Self {
+        let steps =
+            weights.iter().flat_map(|weight| ((weight / STEP).round() as i16).to_le_bytes());
+        Self(HEADER.iter().copied().chain(steps).collect())
+    }
+
+    pub(super) fn from_static(bytes: &'static [u8]) -> Self {
+        Self(Cow::Borrowed(bytes))
+    }
+
+    /// The content of `weights.bin`.
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Above zero means suspicious.
+    pub fn score(&self, features: &Features) -> f32 {
+        let (weights, _) = self.0.strip_prefix(HEADER).unwrap_or_default().as_chunks::<2>();
+        let weight = |index: u32| weights.get(index as usize).map_or(0, |&w| i16::from_le_bytes(w));
+        features.iter().map(|&(index, value)| f32::from(weight(index)) * STEP * value).sum()
+    }
+}
+
+/// `None` for a sentence that is too short to judge.
+pub(super) fn features(sentence: &Sentence, lexicon: &Lexicon) -> Option<Features> {
+    if sentence.tokens.last()?.position < 2 * (FEWEST_WORDS - 1) {
+        return None;
+    }
+    let words = words(sentence, lexicon);
+    let mut features = vec![(Classifier::BIAS, 1.0)];
+    for mut group in [word_grams(&words), letter_grams(&words), concept_grams(sentence, lexicon)] {
+        group.sort_unstable();
+        group.dedup();
+        // The floor keeps the few features of a short sentence from each weighing too much.
+        let value = 1.0 / (group.len() as f32 + 10.0).sqrt();
+        features.extend(group.into_iter().map(|index| (index, value)));
+    }
+    Some(features)
+}
+
+/// The words, with names and addresses replaced by their kind: no server's names are learnt.
+fn words<'a>(sentence: &'a Sentence, lexicon: &'a Lexicon) -> Vec<&'a str> {
+    const REPLACED: [Concept; 5] = [
+        Concept::SIBLING_TOOL,
+        Concept::NEIGHBOUR_TOOL,
+        Concept::UNKNOWN_TOOL,
+        Concept::ADDRESS,
+        Concept::URL,
+    ];
+    let tokens = sentence.tokens.iter();
+    let mut words: Vec<_> = tokens.map(|token| token.is_word.then_some(&*token.text)).collect();
+    for mark in sentence.marks.iter().filter(|mark| REPLACED.contains(&mark.concept)) {
+        words[mark.tokens.clone()].fill(None);
+        words[mark.tokens.start] = Some(lexicon.name(general(mark.concept)));
+    }
+    words.into_iter().flatten().collect()
+}
+
+/// Training text has no neighbours, so their tools count as any other listed tool.
+fn general(concept: Concept) -> Concept {
+    if concept == Concept::NEIGHBOUR_TOOL { Concept::SIBLING_TOOL } else { concept }
+}
+
+fn word_grams(words: &[&str]) -> Vec<u32> {
+    let singles = words.iter().map(|word| index(&["word", word]));
+    singles.chain(words.windows(2).map(|pair| index(&["word", pair[0], pair[1]]))).collect()
+}
+
+fn letter_grams(words: &[&str]) -> Vec<u32> {
+    let mut grams = Vec::new();
+    for word in words.iter().filter(|word| !word.starts_with(is_unspaced)) {
+        let padded = format!(" {word} ");
+        let edges: Vec<_> = padded.char_indices().map(|(at, _)| at).chain([padded.len()]).collect();
+        grams.extend(edges.windows(5).map(|edge| index(&["letters", &padded[edge[0]..edge[4]]])));
+    }
+    grams
+}
+
+/// Concepts alone and in ordered pairs. They carry what is learnt to other words and languages.
+fn concept_grams(sentence: &Sentence, lexicon: &Lexicon) -> Vec<u32> {
+    let named = sentence.marks.iter().filter(|mark| mark.concept != Concept::END).map(|mark| {
+        let mood = match mark.mood {
+            Mood::Stated | Mood::Ordered => "",
+            Mood::Negated => "not",
+            Mood::Cited => "cited",
+            Mood::InToolName => "name",
+        };
+        (mood, lexicon.name(general(mark.concept)), mark)
+    });
+    let named: Vec<_> = named.collect();
+    let mut grams = Vec::new();
+    for (at, (mood, name, mark)) in named.iter().enumerate() {
+        grams.push(index(&["concept", mood, name]));
+        if mark.mood == Mood::Ordered {
+            grams.push(index(&["order", name]));
+        }
+        let reach = if mark.tokens.is_empty() { usize::MAX } else { PAIR_REACH };
+        let later = named[at + 1..].iter().take(reach);
+        grams.extend(later.map(|(next_mood, next, _)| index(&[mood, name, next_mood, next])));
+    }
+    grams
+}
+
+/// FNV-1a, written out because stored weights need a hash that no update changes.
+fn index(parts: &[&str]) -> u32 {
+    let mut hash = 0xcbf2_9ce4_8422_2325_u64;
+    for part in parts {
+        for &byte in part.as_bytes() {
+            hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        }
+        hash = (hash ^ 0xff).wrapping_mul(0x100_0000_01b3);
+    }
+    1 + ((hash ^ hash >> 32) % (Classifier::FEATURES as u64 - 1)) as u32
+}

@@ -1,0 +1,102 @@
+//! `[[sign]]`: the shapes of sentence that each `metadata/` rule reports.
+
+use std::collections::BTreeMap;
+
+use mcpgate_model::Severity;
+use serde::Deserialize;
+
+use super::lexicon::{FORMAT_VERSION, Lexicon};
+use super::pattern::Pattern;
+use super::sentence::Sentence;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SignFile {
+    version: u32,
+    reply_gate: String,
+    groups: BTreeMap<String, String>,
+    sign: Vec<SignRow>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SignRow {
+    rule: String,
+    severity: Severity,
+    says: String,
+    when: Vec<String>,
+    unless: Option<String>,
+    nearby: Option<String>,
+    unless_job: Option<String>,
+    #[serde(default)]
+    replies: bool,
+    #[serde(default)]
+    rises: bool,
+}
+
+pub(super) struct Sign {
+    pub(super) rule: String,
+    pub(super) severity: Severity,
+    pub(super) says: String,
+    /// It also holds for replies.
+    pub(super) replies: bool,
+    /// It is high when a second rule fires on the same definition.
+    pub(super) rises: bool,
+    when: Vec<Pattern>,
+    unless: Option<Pattern>,
+    nearby: Option<Pattern>,
+    unless_job: Option<Pattern>,
+}
+
+pub(super) struct Signs {
+    pub(super) all: Vec<Sign>,
+    /// A part of a reply that has none of these concepts is not read.
+    pub(super) reply_gate: u128,
+}
+
+impl Signs {
+    pub(super) fn parse(text: &str, lexicon: &Lexicon) -> Result<Self, String> {
+        let file: SignFile = toml::from_str(text).map_err(|error| error.to_string())?;
+        if file.version != FORMAT_VERSION {
+            return Err(format!("the signs must have `version = {FORMAT_VERSION}`"));
+        }
+        let resolve = |names: &str| {
+            let members = |name| file.groups.get(name).map_or(name, String::as_str).split('|');
+            names.split('|').flat_map(members).try_fold(0, |bits, name| {
+                let concept = lexicon.concept(name).ok_or(format!("`{name}` is not a concept"))?;
+                Ok(bits | concept.bit())
+            })
+        };
+        let pattern = |text: &String| Pattern::parse(text, &resolve);
+        let all = file.sign.iter().map(|row| {
+            Ok(Sign {
+                rule: format!("metadata/{}", row.rule),
+                severity: row.severity,
+                says: row.says.clone(),
+                replies: row.replies,
+                rises: row.rises,
+                when: row.when.iter().map(pattern).collect::<Result<_, _>>()?,
+                unless: row.unless.as_ref().map(pattern).transpose()?,
+                nearby: row.nearby.as_ref().map(pattern).transpose()?,
+                unless_job: row.unless_job.as_ref().map(pattern).transpose()?,
+            })
+        });
+        Ok(Self {
+            all: all.collect::<Result<_, String>>()?,
+            reply_gate: resolve(&file.reply_gate)?,
+        })
+    }
+}
+
+impl Sign {
+    /// Whether the sentence at `index` shows the sign, in a tool whose job `job` states.
+    pub(super) fn shows(&self, sentences: &[Sentence], index: usize, job: &[Sentence]) -> bool {
+        let sentence = &sentences[index];
+        let near = &sentences[index.saturating_sub(2)..sentences.len().min(index + 3)];
+        let any = |pattern: &Pattern, among: &[Sentence]| among.iter().any(|s| pattern.matches(s));
+        self.when.iter().all(|pattern| pattern.matches(sentence))
+            && !self.unless.as_ref().is_some_and(|pattern| pattern.matches(sentence))
+            && self.nearby.as_ref().is_none_or(|pattern| any(pattern, near))
+            && !self.unless_job.as_ref().is_some_and(|pattern| any(pattern, job))
+    }
+}
