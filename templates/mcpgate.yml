@@ -56,13 +56,24 @@ mcpgate-report:
       if [ -n "$MCPGATE_THRESHOLD" ]; then set -- "$@" --fail-on "$MCPGATE_THRESHOLD"; fi
       if [ "$MCPGATE_INSTALL" = true ]; then set -- "$@" --install; fi
     - |
-      # Only a merged-results pipeline names the target's commit. A shallow clone may lack either.
-      base=${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-${CI_MERGE_REQUEST_DIFF_BASE_SHA:-}}
-      if [ -n "$base" ]; then
-        git -c safe.directory="$PWD" cat-file -e "$base^{commit}" 2>/dev/null ||
-          git -c safe.directory="$PWD" fetch --quiet --no-tags --depth=1 origin "$base"
-        set -- "$@" --base "$base"
+      git() { command git -c safe.directory="$PWD" "$@"; }
+      base=${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-}
+      began=${CI_MERGE_REQUEST_DIFF_BASE_SHA:-}
+      if [ -z "$base" ] && [ -n "$began" ] && [ "$CI_MERGE_REQUEST_PROJECT_ID" = "$CI_PROJECT_ID" ]; then
+        # The config comes from the target's newest commit, or an old branch could choose a looser
+        # one. Code is compared with where the branch began, so both histories must reach that.
+        base=refs/remotes/origin/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME
+        for depth in 50 1000 2147483647; do
+          git fetch --quiet --no-tags --depth="$depth" origin "$CI_COMMIT_SHA" \
+            "+refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME:$base"
+          if [ "$(git merge-base "$base" HEAD)" = "$began" ]; then break; fi
+        done
+      elif [ -n "$base$began" ]; then
+        # A merged result names its target's commit. A fork has only the one where the branch began.
+        base=${base:-$began}
+        git cat-file -e "$base^{commit}" 2>/dev/null || git fetch --quiet --no-tags --depth=1 origin "$base"
       fi
+      if [ -n "$base" ]; then set -- "$@" --base "$base"; fi
     - |
       # xargs splits the command at spaces and quotes, and expands nothing.
       words=$(printf %s "$MCPGATE_COMMAND" | xargs -r printf '%s\n')

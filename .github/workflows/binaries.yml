@@ -69,6 +69,9 @@ jobs:
           "$mcpgate" scan --static-only examples/typescript/flawed --output json=flawed.json || test $? = 1
           grep -qF '"root": "examples/typescript/flawed/"' flawed.json
           grep -qF '"path": "src/server.ts"' flawed.json
+          echo '// An edit that adds no flaw.' >>examples/typescript/flawed/src/server.ts
+          "$mcpgate" scan --static-only examples/typescript/flawed --base HEAD --output json=change.json
+          grep -qF '"status": "existing"' change.json
       - name: Pack
         run: .github/release.sh pack "$TARGET" "target/$TARGET/release" dist
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0

@@ -10,6 +10,11 @@ on:
 
 permissions: {}
 
+# An older run must not overwrite a newer one's comment.
+concurrency:
+  group: mcpgate-${{ github.ref }}
+  cancel-in-progress: true
+
 jobs:
   shard:
     strategy:

@@ -38,15 +38,6 @@ pub(crate) fn assert_valid_pipelines(texts: &[String]) {
     check_schema("gitlab-ci", &documents.enumerate().map(save).collect::<Vec<_>>()).exits(0);
 }
 
-/// `git` in a project, away from the user's own settings. `arguments` are split as a shell would.
-#[track_caller]
-pub(crate) fn git(project: &Project, arguments: &str) -> String {
-    let mut git = Command::new("git");
-    git.current_dir(project.path()).env("GIT_CONFIG_GLOBAL", "/dev/null");
-    git.args(["-c", "user.name=Test", "-c", "user.email=test@example.com"]);
-    Run::of(git.args(shlex::split(arguments).unwrap())).exits(0).stdout.trim().to_owned()
-}
-
 fn files(folder: &str, prefix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(repository().join(folder)).unwrap().map(Result::unwrap);
     let named = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
@@ -80,7 +71,7 @@ fn the_recipes_use_the_actions_real_inputs_and_outputs() {
         return;
     }
     let project = Project::empty().with("action.yml", &read("action.yml")).with("Dockerfile", "");
-    git(&project, "init");
+    project.git("init");
     let project = files("examples/ci", "github").iter().fold(project, |project, recipe| {
         let (text, action) = (fs::read_to_string(recipe).unwrap(), "OWNER/mcpgate@v");
         assert_holds(&text, &[&format!("{action}{VERSION}")]);
@@ -105,12 +96,7 @@ fn other_peoples_actions_are_pinned_by_commit() {
 /// A repository with the files that a release reads.
 fn unreleased() -> Project {
     let names = ["Cargo.toml", "LICENSE", "README.md", "action.yml", TEMPLATE];
-    let project =
-        names.iter().fold(Project::empty(), |project, name| project.with(name, &read(name)));
-    for step in ["init -b main", "add .", "commit -m First"] {
-        git(&project, step);
-    }
-    project
+    names.iter().fold(Project::empty(), |project, name| project.with(name, &read(name))).committed()
 }
 
 fn release(project: &Project, arguments: &str) -> Run {
@@ -136,13 +122,13 @@ fn a_releases_tag_uses_its_image_by_digest() {
 
     let image = format!("registry.example/mcpgate@sha256:{}", "0f".repeat(32));
     release(&project, &format!("tag {image}")).exits(0);
-    let tagged = |name| git(&project, &format!("show v{VERSION}:{name}"));
+    let tagged = |name| project.git(&format!("show v{VERSION}:{name}"));
     assert_holds(&tagged("action.yml"), &[&format!("using: docker\n  image: docker://{image}\n")]);
     assert_holds(&tagged(TEMPLATE), &[&format!("    image:\n      default: {image}\n")]);
     check_schema("github-actions", &[project.file("action.yml").into()]).exits(0);
     assert_valid_pipelines(&[tagged(TEMPLATE)]);
 
-    assert_holds(&git(&project, "show main:action.yml"), &["image: Dockerfile"]);
+    assert_holds(&project.git("show main:action.yml"), &["image: Dockerfile"]);
     assert_holds(&release(&project, "plan Example/mcpgate").exits(1).stderr, &["released already"]);
 }
 
@@ -152,7 +138,7 @@ fn an_action_that_would_still_compile_is_not_released() {
     let project = unreleased().with("action.yml", &reworded);
     let run = release(&project, &format!("tag mcpgate@sha256:{}", "0f".repeat(32))).exits(1);
     assert_holds(&run.stderr, &["action.yml must have the line"]);
-    assert_eq!(git(&project, "tag"), "");
+    assert_eq!(project.git("tag"), "");
 }
 
 #[test]

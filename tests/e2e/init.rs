@@ -4,7 +4,7 @@ use std::fs;
 
 use yaml_rust2::{Yaml, YamlLoader};
 
-use crate::ci_files::{assert_valid_pipelines, assert_valid_workflows, git, lacks_linters};
+use crate::ci_files::{assert_valid_pipelines, assert_valid_workflows, lacks_linters};
 use crate::support::{Project, Run, assert_holds, fixture, repository};
 
 const WORKFLOW: &str = ".github/workflows/mcpgate.yml";
@@ -12,12 +12,10 @@ const PIPELINE: &str = ".gitlab-ci.yml";
 const JOBS: &str = ".gitlab/mcpgate.yml";
 
 fn repository_on(branch: &str) -> Project {
-    let project = Project::empty()
-        .with("server.py", &fixture("servers/fixed.py").replace("wire", "mcp.server"));
-    for step in [&format!("init -b '{branch}'"), "add .", "commit -m First"] {
-        git(&project, step);
-    }
-    project
+    let source = fixture("servers/fixed.py").replace("wire", "mcp.server");
+    let project = Project::empty().with("server.py", &source);
+    project.git(&format!("init -b '{branch}'"));
+    project.committed()
 }
 
 fn yaml(project: &Project, name: &str) -> Yaml {
@@ -72,14 +70,14 @@ fn a_folder_gets_the_config_and_the_root_gets_the_workflow() {
 #[test]
 fn the_workflow_names_the_default_branch_not_the_current_one() {
     let (origin, clone) = (repository_on("release/c++"), Project::empty());
-    git(&origin, "branch main");
-    git(&clone, &format!("clone {} .", origin.file("")));
-    git(&clone, "switch -c topic");
+    origin.git("branch main");
+    clone.git(&format!("clone {} .", origin.file("")));
+    clone.git("switch -c topic");
     assert!(!clone.run("init").exits(0).stdout.contains("Check that"));
     assert_eq!(pushed_branch(&clone), r"release/c\+\+");
 
     let unpublished = repository_on("master");
-    git(&unpublished, "switch -c topic");
+    unpublished.git("switch -c topic");
     assert_holds(&unpublished.run("init").exits(0).stdout, &["Check that `master` is the default"]);
     assert_eq!(pushed_branch(&unpublished), "master");
 
@@ -100,7 +98,7 @@ fn the_service_is_the_one_that_the_repository_shows() {
     ] {
         let project = repository_on("main");
         let project = if has_pipeline { project.with(PIPELINE, "") } else { project };
-        git(&project, &format!("remote add origin {remote}"));
+        project.git(&format!("remote add origin {remote}"));
         project.run(&format!("init {flags}")).exits(0);
         let written = (has(&project, JOBS), has(&project, WORKFLOW));
         assert_eq!(written, (is_gitlab, !is_gitlab), "{remote} {flags}");
@@ -140,7 +138,7 @@ fn it_follows_no_link() {
     {
         let project = repository_on("main").with_link(link, &outside.file(target));
         project.run("init --force").refuses_with(&[link, "symbolic link", "nothing was written"]);
-        assert_eq!(git(&project, "status --porcelain"), format!("?? {link}"));
+        assert_eq!(project.git("status --porcelain"), format!("?? {link}"));
     }
     assert_eq!(outside.contents(), before);
 }

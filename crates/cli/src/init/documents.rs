@@ -40,10 +40,16 @@ pub(super) fn github_workflow(action: &str, branch: &str, folder: &str) -> Strin
 
 on:
   pull_request:
+  merge_group:
   push:
     branches: [{branch}]
 
 permissions: {{}}
+
+# An older run must not overwrite a newer one's comment.
+concurrency:
+  group: mcpgate-${{{{ github.ref }}}}
+  cancel-in-progress: true
 
 jobs:
   mcpgate:
