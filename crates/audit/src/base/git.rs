@@ -78,7 +78,8 @@ impl Git {
         for name in INHERITED {
             command.env_remove(name);
         }
-        command.env("GIT_DIR", self.root.join(".git")).env("GIT_WORK_TREE", &self.root);
+        // Relative, because a resolved path on Windows has a prefix that git may not take.
+        command.env("GIT_DIR", ".git").env("GIT_WORK_TREE", ".");
         command.env("GIT_CONFIG_COUNT", self.settings.len().to_string());
         for (index, (key, value)) in self.settings.iter().enumerate() {
             command.env(format!("GIT_CONFIG_KEY_{index}"), key);
