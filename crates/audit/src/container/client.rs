@@ -76,7 +76,7 @@ async fn create(
         let view = View::of(&work.folders, on_engine, &mut archive)
             .map_err(failed("reading the project"))?;
         let user = if work.installs { UserSettings::find() } else { UserSettings::default() };
-        let variables = add_settings(&user, &view, &mut archive)
+        let variables = add_settings(&user, &work.folders, &mut archive)
             .map_err(failed("reading your registry settings"))?;
         // The mask alone would not hold against a link that leads each process to another file.
         archive.add_bytes(PRELOAD_LIST, 0o644, &[]).map_err(failed("making a temporary file"))?;
@@ -111,7 +111,7 @@ fn working_folder(folders: &[PathBuf]) -> String {
 /// Returns the variables that go with the files.
 fn add_settings(
     user: &UserSettings,
-    view: &View,
+    folders: &[PathBuf],
     archive: &mut Archive,
 ) -> io::Result<BTreeMap<String, String>> {
     for (name, file) in &user.files {
@@ -119,9 +119,11 @@ fn add_settings(
             if name.starts_with('/') { (*name).to_owned() } else { format!("{HOME}/{name}") };
         archive.add_resolved(&place, file)?;
     }
-    for path in
-        user.named_paths.iter().filter(|path| !view.is_bound(path) && !files::holds_home(path))
+    // The project is there already, and its links must not be followed.
+    let is_project = |path: &Path| folders.iter().any(|folder| path.starts_with(folder));
+    for path in user.named_paths.iter().filter(|path| !is_project(path) && !files::holds_home(path))
     {
+        let path = &files::lexical(path);
         archive.add_resolved(&inside(path), path)?;
     }
     let moved = |value: &String| match Path::new(value) {

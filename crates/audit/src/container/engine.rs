@@ -35,7 +35,8 @@ enum Sight {
 
 impl Engine {
     pub(super) async fn connect() -> Result<Self, Gap> {
-        let host = env::var("DOCKER_HOST").ok().filter(|host| !host.is_empty()).or_else(context);
+        let host = env::var("DOCKER_HOST").ok().filter(|host| !host.is_empty());
+        let host = if host.is_some() { host } else { context()? };
         let connect = async {
             let docker = host
                 .as_deref()
@@ -141,16 +142,23 @@ pub(super) fn cause(error: &DockerError) -> String {
 }
 
 /// The address that `docker context use` chose, as Docker Desktop, Colima and rootless set-ups do.
-fn context() -> Option<String> {
+fn context() -> Result<Option<String>, Gap> {
     let folder = env::var_os("DOCKER_CONFIG").map(PathBuf::from);
-    let folder = folder.or_else(|| Some(env::home_dir()?.join(".docker")))?;
+    let folder = folder.unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".docker"));
     let json = |file: PathBuf| serde_json::from_slice::<Value>(&fs::read(file).ok()?).ok();
     let chosen = || Some(json(folder.join("config.json"))?["currentContext"].as_str()?.to_owned());
-    let name = env::var("DOCKER_CONTEXT").ok().or_else(chosen)?;
-    let contexts = folder.join("contexts/meta").read_dir().ok()?.flatten();
+    let name = env::var("DOCKER_CONTEXT").ok().or_else(chosen).unwrap_or_default();
+    if matches!(&*name, "" | "default") {
+        return Ok(None);
+    }
+    let contexts = folder.join("contexts/meta").read_dir().into_iter().flatten().flatten();
     let mut contexts = contexts.filter_map(|entry| json(entry.path().join("meta.json")));
-    let context = contexts.find(|context| context["Name"] == *name)?;
-    Some(context["Endpoints"]["docker"]["Host"].as_str()?.to_owned())
+    let context = contexts.find(|context| context["Name"] == *name).unwrap_or_default();
+    let host = context["Endpoints"]["docker"]["Host"].as_str().ok_or_else(|| {
+        let message = format!("Docker has no context `{name}`; name an engine in DOCKER_HOST");
+        Gap::blocking("no-docker", message)
+    })?;
+    Ok(Some(host.to_owned()))
 }
 
 /// An engine mounts /etc/hostname from a folder named after the container. The host name itself

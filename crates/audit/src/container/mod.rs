@@ -150,7 +150,7 @@ fn folders(settings: &Settings) -> Vec<PathBuf> {
     }
     let searched =
         settings.search_folders.iter().filter(|path| path.is_absolute() && path.is_dir());
-    folders.extend(searched.cloned());
+    folders.extend(searched.map(|path| crate::files::lexical(path)));
     folders.retain(|folder| !crate::files::holds_home(folder));
     folders
 }
@@ -172,7 +172,7 @@ fn relocated(settings: &Settings) -> Settings {
     let Place { top, part, .. } = &mut settings.place;
     let lists =
         settings.lenders.iter_mut().chain(&mut settings.search_folders).chain(&mut part.apart);
-    for path in lists.chain(target).chain([top, &mut part.folder]) {
+    for path in lists.chain(&mut settings.withheld).chain(target).chain([top, &mut part.folder]) {
         *path = Path::new(&inside(path)).to_owned();
     }
     settings

@@ -44,8 +44,8 @@ impl View {
         outermost.sort();
         outermost.dedup_by(|later, earlier| later.starts_with(earlier));
         for folder in outermost {
-            let private = files::private_paths(&folder);
-            let private = if folder.ends_with("node_modules") { Vec::new() } else { private };
+            let is_installed = folder.ends_with("node_modules");
+            let private = if is_installed { Vec::new() } else { files::private_paths(&folder) };
             match on_engine(&folder) {
                 Some(source) => view.bind(&source, folder, &private),
                 None => {
@@ -103,7 +103,7 @@ impl View {
         }
     }
 
-    pub(super) fn is_bound(&self, path: &Path) -> bool {
+    fn is_bound(&self, path: &Path) -> bool {
         self.bound.iter().any(|folder| path.starts_with(folder))
     }
 
