@@ -30,6 +30,8 @@ const LOG_TAIL_BYTES: usize = 16 << 10;
 pub(super) struct Work {
     pub(super) job: Job,
     pub(super) folders: Vec<PathBuf>,
+    /// Files in those folders to keep from it, besides the ones that are always private.
+    pub(super) withheld: Vec<PathBuf>,
     pub(super) installs: bool,
 }
 
@@ -73,7 +75,7 @@ async fn create(
         let mut archive = Archive::new().map_err(failed("making a temporary file"))?;
         let program = binary::bring(engine, image, &mut archive, progress).await?;
         let on_engine = |folder: &Path| engine.path_of(folder).filter(|_| may_bind);
-        let view = View::of(&work.folders, on_engine, &mut archive)
+        let view = View::of(&work.folders, &work.withheld, on_engine, &mut archive)
             .map_err(failed("reading the project"))?;
         let user = if work.installs { UserSettings::find() } else { UserSettings::default() };
         let variables = add_settings(&user, &work.folders, &mut archive)

@@ -110,7 +110,8 @@ impl Docker {
         let engine = Engine::connect().await?;
         let image =
             engine.image(self.image.as_deref().unwrap_or(engine.default_image()), progress).await?;
-        let work = Work { job, folders: folders(settings), installs: installs(settings) };
+        let withheld = settings.withheld.clone();
+        let work = Work { job, folders: folders(settings), withheld, installs: installs(settings) };
         client::run(&engine, &image, work, progress).await
     }
 }
@@ -124,7 +125,8 @@ pub(crate) async fn try_jail() -> Result<String, String> {
             "the engine answers; no jail was tried, since it lacks `{name}` so far"
         ));
     };
-    let work = Work { job: Job::TryJail, folders: Vec::new(), installs: false };
+    let work =
+        Work { job: Job::TryJail, folders: Vec::new(), withheld: Vec::new(), installs: false };
     let tried = client::run::<Result<Observer, String>>(&engine, &image, work, &|_| {}).await;
     let observer = tried.map_err(|gap| gap.message)??;
     Ok(format!("a jail runs in `{name}`, watched by {observer}"))

@@ -36,6 +36,7 @@ impl View {
     /// A folder is mounted when `on_engine` has a name for it, and is added to `archive` otherwise.
     pub(super) fn of(
         folders: &[PathBuf],
+        withheld: &[PathBuf],
         on_engine: impl Fn(&Path) -> Option<PathBuf>,
         archive: &mut Archive,
     ) -> io::Result<Self> {
@@ -45,7 +46,8 @@ impl View {
         outermost.dedup_by(|later, earlier| later.starts_with(earlier));
         for folder in outermost {
             let is_installed = folder.ends_with("node_modules");
-            let private = if is_installed { Vec::new() } else { files::private_paths(&folder) };
+            let mut private = if is_installed { Vec::new() } else { files::private_paths(&folder) };
+            private.extend(withheld.iter().filter(|file| file.starts_with(&folder)).cloned());
             match on_engine(&folder) {
                 Some(source) => view.bind(&source, folder, &private),
                 None => {
