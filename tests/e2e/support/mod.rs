@@ -1,7 +1,11 @@
 //! Projects to scan, a way to run the binary, and assertions on what it reports.
 
+pub(crate) mod engine;
+pub(crate) mod github;
+mod git;
 mod project;
 mod run;
+pub(crate) mod sarif;
 
 use std::io::ErrorKind;
 use std::net::TcpListener;
