@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use mcpgate_model::{Capability, Declaration, Finding, Flaw, Gap, Location, Step};
 use serde::{Deserialize, Serialize};
 
+use crate::{Redactor, Sources};
+
 /// The files of one server.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
@@ -45,6 +47,8 @@ pub struct Analysis {
     /// The file that creates the server.
     pub entry_file: Option<String>,
     pub entries: Vec<Entry>,
+    /// What the server tells the model when a client connects.
+    pub instructions: Option<String>,
     /// What runs before any handler does.
     pub startup: BTreeMap<Capability, Location>,
     pub variables: Vec<Variable>,
@@ -53,6 +57,9 @@ pub struct Analysis {
     pub gaps: Vec<Gap>,
     /// Of the analysed files' paths and bytes.
     pub digest: String,
+    /// Knows the secrets that the source holds.
+    pub secrets: Redactor,
+    pub sources: Sources,
 }
 
 /// A tool, resource or prompt handler. The name is empty when the source does not tell it.

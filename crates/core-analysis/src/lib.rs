@@ -1,21 +1,27 @@
 //! Internal to mcpgate: rules and source analysis. Starts no process and prints nothing.
 
 mod analysis;
+mod chain;
 mod engine;
 mod front;
 mod ir;
 mod judge;
 mod language;
+mod metadata;
 mod rules;
+mod secrets;
 mod source;
 mod text_rules;
 
 use mcpgate_model::Gap;
 
 pub use analysis::{Analysis, Entry, Flow, Guard, Part, Scope, Variable, Weakness};
+pub use chain::{find_chains, find_tried_chains};
 pub use judge::{declared_capabilities, is_stated_job, judge_capabilities, judge_flow};
+pub use metadata::{Checker, Classifier, Features, Listing, Passage, check_listing, check_reply};
 pub use rules::{RuleText, Rules, RulesError, Sample};
-pub use source::{Survey, creates_server, is_source, survey};
+pub use secrets::{Redactor, Secret, find_secrets, mask_secrets, secret_kind};
+pub use source::{Sources, Survey, creates_server, is_source, survey};
 
 /// Address space only: a thread touches as much of it as the code's nesting needs. It covers the
 /// depth limits of the front ends and the engine in an unoptimised build.
@@ -25,8 +31,11 @@ const STACK_BYTES: usize = 256 * 1024 * 1024;
 pub fn analyse(scope: &Scope, rules: &Rules) -> Analysis {
     let analyse = || {
         let project = source::Project::load(scope, rules);
-        let findings = text_rules::findings(&project, rules);
-        Analysis { findings, digest: project.digest(), ..engine::run(&project, rules) }
+        let (found, (mut findings, secrets)) =
+            rayon::join(|| engine::run(&project, rules), || secrets::in_source(&project, rules));
+        findings.extend(text_rules::findings(&project, rules));
+        let digest = project.digest();
+        Analysis { findings, secrets, digest, sources: Sources::new(project), ..found }
     };
     on_deep_stacks(analyse).unwrap_or_else(|cause| {
         let message = format!("The source analysis could not start its threads: {cause}.");

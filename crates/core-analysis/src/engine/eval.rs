@@ -65,7 +65,12 @@ impl<'a> Machine<'a> {
                 self.heap.list(items.positional, items.more.is_some())
             }
             Expr::Results(values) => Value::Results(values.iter().map(|v| self.eval(v)).collect()),
-            Expr::Record(class, properties) => self.record_literal(class.as_deref(), properties),
+            Expr::Record(None, properties) => self.record_literal(None, properties),
+            Expr::Record(class, properties) => {
+                let value = self.record_literal(class.as_deref(), properties);
+                self.note_instructions_in_struct(&value);
+                value
+            }
             Expr::Closure(id, defaults) => {
                 let defaults = defaults.iter().map(|(at, value)| (*at, self.eval(value))).collect();
                 self.closure(*id, defaults)

@@ -215,6 +215,7 @@ impl<'a> Machine<'a> {
         arguments: Arguments,
         site: Site,
     ) -> Value {
+        self.note_instructions_in_call(callee, &arguments);
         if let Some(handler) = self.register(callee, receiver, &arguments, site) {
             return handler;
         }

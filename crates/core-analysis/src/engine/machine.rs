@@ -54,6 +54,7 @@ pub(super) struct Findings {
     pub(super) variables: BTreeMap<Name, (Variable, FileId)>,
     /// The strings that each parameter is compared with.
     pub(super) constants: BTreeSet<(Name, Name)>,
+    pub(super) instructions: Vec<(String, FileId)>,
     /// A client was given a hook that sees each address before it connects.
     pub(super) vets_addresses: bool,
     /// Where a step budget or a depth limit first cut the run short.

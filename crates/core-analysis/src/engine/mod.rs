@@ -13,6 +13,7 @@ mod eval;
 mod external;
 mod fact;
 mod heap;
+mod instructions;
 mod items;
 mod library;
 mod machine;
@@ -81,7 +82,13 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
     if !in_server.contains(&true) {
         in_server.fill(true);
     }
+    let mut instructions = started.instructions.clone();
+    if instructions.is_empty() {
+        instructions = instructions::given_later(project, rules, &world);
+    }
+    let instructions = instructions.into_iter().filter(|(_, file)| in_server[*file as usize]);
     let mut analysis = Analysis {
+        instructions: instructions.map(|(text, _)| text).reduce(|all, text| all + "\n\n" + &text),
         uses_sdk: project.files.iter().any(|file| file.imports_sdk(rules)),
         entry_file: entry_file(project, rules, &plans),
         variables: variables(

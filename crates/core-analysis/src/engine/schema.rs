@@ -174,6 +174,11 @@ impl<'a> Machine<'a> {
 
     /// The known text of a description.
     pub(super) fn prose(&self, value: &Value) -> String {
+        // The tag of a template is given its text in a list.
+        let value = match value.object().map(|id| &self.heap.get(id).items[..]) {
+            Some([text]) => text,
+            _ => value,
+        };
         let texts = value.possibilities().map(|value| self.text_of(value).shape);
         texts.max_by_key(|text| text.len()).unwrap_or_default().replace(HOLE, "")
     }
@@ -261,19 +266,25 @@ impl<'a> Machine<'a> {
             if let Some(meaning) = self.meaning(link) {
                 let mut step = self.schema_step(meaning, arguments, &mut schema, reader);
                 for (key, value) in &arguments.named {
-                    if let ("description" | "pattern" | "regex", Some(text)) =
-                        (key.as_str(), value.constant())
-                    {
-                        overlay(
-                            &mut step,
-                            json!({ key.replace("regex", "pattern"): text.as_str() }),
-                        );
+                    if let ("pattern" | "regex", Some(text)) = (key.as_str(), value.constant()) {
+                        overlay(&mut step, json!({ "pattern": text.as_str() }));
                     }
+                }
+                if let Some(description) = self.description_among(arguments) {
+                    overlay(&mut step, json!({ "description": description }));
                 }
                 overlay(&mut schema, step);
             }
         }
         schema
+    }
+
+    /// `Field(description=text)` or `z.string({ description: text })`.
+    fn description_among(&self, arguments: &Arguments) -> Option<String> {
+        let mut options = arguments.positional.iter().filter_map(Value::object);
+        let option = options.find_map(|id| self.heap.field(id, name("description")));
+        let text = self.prose(arguments.named("description").or(option)?);
+        (!text.is_empty()).then_some(text)
     }
 
     fn schema_step(
@@ -339,7 +350,9 @@ impl<'a> Machine<'a> {
                 }
                 json!({ "type": "object", "properties": { key.as_str(): field } })
             }
-            Meaning::Context | Meaning::ReadOnly | Meaning::OpenWorld => Json::Null,
+            Meaning::Options | Meaning::Context | Meaning::ReadOnly | Meaning::OpenWorld => {
+                Json::Null
+            }
             Meaning::Object
             | Meaning::Wrapper
             | Meaning::Optional

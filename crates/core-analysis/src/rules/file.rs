@@ -34,6 +34,8 @@ pub(super) struct RuleFile {
     #[serde(default)]
     servers: Vec<Spanned<String>>,
     #[serde(default)]
+    instructed: Vec<String>,
+    #[serde(default)]
     aliases: BTreeMap<String, String>,
     #[serde(default)]
     schema: BTreeMap<Meaning, Vec<String>>,
@@ -73,9 +75,8 @@ impl RuleFile {
         let Some(language) = self.language else {
             let rows =
                 self.sink.len() + self.call.len() + self.registration.len() + self.bundled.len();
-            if rows + self.sdks.len() + self.servers.len() + self.aliases.len() + self.schema.len()
-                == 0
-            {
+            let names = self.sdks.len() + self.servers.len() + self.instructed.len();
+            if rows + names + self.aliases.len() + self.schema.len() == 0 {
                 return Ok(());
             }
             let message = "library models need `language = \"...\"` after `version`".to_owned();
@@ -89,6 +90,7 @@ impl RuleFile {
             library.servers.push(pattern);
             Ok(())
         })?;
+        library.instructed.append(&mut self.instructed);
         library.bundled.append(&mut self.bundled);
         library.aliases.extend(self.aliases.iter().map(|(from, to)| (name(from), name(to))));
         for (meaning, words) in &self.schema {

@@ -20,6 +20,8 @@ pub(crate) struct Library {
     pub(crate) sdks: Vec<String>,
     /// Patterns for the text of a file that creates a server.
     pub(crate) servers: Vec<String>,
+    /// The classes and options that take the server's instructions, by last word.
+    pub(crate) instructed: Vec<String>,
     compiled_servers: OnceLock<RegexSet>,
 }
 

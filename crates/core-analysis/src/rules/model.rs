@@ -269,6 +269,8 @@ pub(crate) enum Meaning {
     Token,
     Pattern,
     Description,
+    /// Says nothing but what its options do.
+    Options,
     Object,
     Array,
     Union,

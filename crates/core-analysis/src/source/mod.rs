@@ -3,10 +3,12 @@
 mod disk;
 mod imports;
 mod position;
+mod quotes;
 mod select;
 mod survey;
 mod tracked;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
@@ -17,9 +19,12 @@ use rustc_hash::FxHashMap;
 use crate::front::MAX_DEPTH;
 use crate::ir::{Name, Span, Unit};
 use crate::language::Language;
-use crate::{Rules, Scope, front};
+use crate::{Rules, Scope, Secret, find_secrets, front, secrets};
 use disk::Disk;
+pub(crate) use disk::decode;
 use imports::{Resolver, namespace_key};
+pub use quotes::Sources;
+pub(crate) use select::is_test;
 pub use survey::{Survey, creates_server, is_source, survey};
 
 pub(crate) type FileId = u32;
@@ -42,6 +47,8 @@ pub(crate) struct File {
     imports: Vec<(Name, String)>,
     digest: String,
     line_starts: OnceLock<Vec<u32>>,
+    /// The secrets in the text and, if there are any, the text without them.
+    secrets: OnceLock<(Vec<Secret>, Option<String>)>,
 }
 
 /// The files that share top-level names: one module, or all of a Go package.
@@ -234,8 +241,30 @@ impl File {
                 paths.extend(target.files);
             }
         }
-        let (path, line_starts) = (path.to_owned(), OnceLock::new());
-        Ok((Self { path, text, language, unit, namespace: 0, imports, digest, line_starts }, paths))
+        let (path, namespace) = (path.to_owned(), 0);
+        let (line_starts, secrets) = Default::default();
+        let file =
+            Self { path, text, language, unit, namespace, imports, digest, line_starts, secrets };
+        Ok((file, paths))
+    }
+
+    pub(crate) fn secrets(&self) -> &[Secret] {
+        &self.searched().0
+    }
+
+    /// The text as a report may quote it.
+    fn shown(&self) -> &str {
+        self.searched().1.as_ref().unwrap_or(&self.text)
+    }
+
+    fn searched(&self) -> &(Vec<Secret>, Option<String>) {
+        self.secrets.get_or_init(|| {
+            let found = find_secrets(&self.text);
+            match secrets::masked(&self.text, found.iter().map(|secret| secret.range.clone())) {
+                Cow::Owned(masked) => (found, Some(masked)),
+                Cow::Borrowed(_) => (found, None),
+            }
+        })
     }
 
     pub(crate) fn imports_sdk(&self, rules: &Rules) -> bool {

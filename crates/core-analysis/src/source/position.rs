@@ -30,7 +30,7 @@ impl Project {
     pub(crate) fn normalised(&self, site: Site) -> String {
         let file = self.file(site.file);
         let (start, end) = file.range(site);
-        let visible = file.text[start..end].chars().filter(|c| !c.is_whitespace());
+        let visible = file.shown()[start..end].chars().filter(|c| !c.is_whitespace());
         let text: String = visible.take(2 * SUBJECT_CHARACTERS).collect();
         let text =
             text.replace('\'', "\"").replace(",)", ")").replace(",]", "]").replace(",}", "}");
@@ -45,7 +45,7 @@ impl File {
     }
 
     /// The number of the line that holds an offset, and where that line starts.
-    fn line_of(&self, offset: usize) -> (u32, usize) {
+    pub(super) fn line_of(&self, offset: usize) -> (u32, usize) {
         let starts = self.line_starts.get_or_init(|| {
             let breaks = self.text.match_indices('\n').map(|(at, _)| at as u32 + 1);
             std::iter::once(0).chain(breaks).collect()
@@ -57,7 +57,7 @@ impl File {
     fn excerpt(&self, line_start: usize, start: usize, end: usize) -> Excerpt {
         let earliest = self.text.ceil_char_boundary(start.saturating_sub(EXCERPT_BYTES_BEFORE));
         let from = line_start.max(earliest);
-        let window = &self.text[from..self.text.floor_char_boundary(from + EXCERPT_BYTES)];
+        let window = &self.shown()[from..self.text.floor_char_boundary(from + EXCERPT_BYTES)];
         let text = window.split('\n').next().unwrap_or_default().to_owned();
         Excerpt { start: start - from, end: (end - from).min(text.len()), text }
     }

@@ -209,6 +209,10 @@ pub(super) fn is_example(file: impl AsRef<Path>) -> bool {
     is_under(file.as_ref(), SET_ASIDE)
 }
 
+pub(crate) fn is_test(file: &str) -> bool {
+    is_under(Path::new(file), TESTS) || file.rsplit('/').next().is_some_and(is_test_or_types)
+}
+
 fn is_skipped_folder(path: &Path, name: &str) -> bool {
     let is_marked = || ["pyvenv.cfg", "CACHEDIR.TAG"].iter().any(|mark| path.join(mark).exists());
     name.starts_with('.') || VENDORED.contains(&name) || TESTS.contains(&name) || is_marked()

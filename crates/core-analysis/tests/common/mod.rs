@@ -7,8 +7,10 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use mcpgate_core_analysis::{Analysis, Rules, Scope, analyse, judge_capabilities, judge_flow};
-use mcpgate_model::{Capability, Finding};
+use mcpgate_core_analysis::{
+    Analysis, Listing, Rules, Scope, analyse, check_listing, judge_capabilities, judge_flow,
+};
+use mcpgate_model::{Capabilities, Capability, Finding, Server, Tool};
 use tempfile::TempDir;
 
 pub(crate) static RULES: LazyLock<Rules> = LazyLock::new(|| Rules::load(&[]).unwrap());
@@ -42,6 +44,7 @@ pub(crate) fn findings(
     rules: &Rules,
 ) -> Vec<Finding> {
     let mut findings = analysis.findings.clone();
+    findings.extend(check_listing(&Listing::of_source(analysis), &[], rules));
     for entry in &analysis.entries {
         let (holder, observed) = (&entry.declaration, BTreeSet::new());
         findings.extend(entry.flows.iter().filter_map(|flow| judge_flow(holder, flow, rules)));
@@ -54,5 +57,24 @@ pub(crate) fn findings(
             rules,
         ));
     }
-    findings
+    let chains = chains(analysis, &findings, rules);
+    [findings, chains].concat()
+}
+
+fn chains(analysis: &Analysis, findings: &[Finding], rules: &Rules) -> Vec<Finding> {
+    let tool = |entry: &mcpgate_core_analysis::Entry| Tool {
+        name: entry.declaration.name.clone(),
+        description: entry.declaration.description.clone(),
+        input_schema: entry.declaration.input_schema.clone(),
+        location: Some(entry.location.clone()),
+        reached: false,
+        capabilities: Capabilities {
+            reachable: entry.reachable.keys().copied().collect(),
+            ..Capabilities::default()
+        },
+        valid_calls: Vec::new(),
+    };
+    let tools = analysis.entries.iter().map(tool).collect();
+    let server = Server { tools, findings: findings.to_vec(), ..Server::new("", "") };
+    mcpgate_core_analysis::find_tried_chains(&server, &[], rules)
 }

@@ -23,6 +23,12 @@ impl<'a> Machine<'a> {
                 let count = if op.row.does == Does::ReplaceFirst { 1 } else { usize::MAX };
                 Value::text(&text.replacen(old.as_str(), new, count))
             }
+            // Tidying the white space of prose leaves its words as they are.
+            (Value::Str(text), None, Value::Str(new))
+                if text.contains(' ') && new.trim().is_empty() && is_about_spacing(target) =>
+            {
+                subject.clone()
+            }
             _ if replacement.is_tainted() => self.fill_placeholder(subject, literal, replacement),
             _ if subject.is_tainted() => {
                 let (removed, is_at_start) = self.removed_by(op, literal);
@@ -149,4 +155,8 @@ fn after_removal(taint: Taint, removed: Assurance, is_at_start: bool, op: &Opera
         return taint.changed().assured(Assurance::weak(Weakness::DotsStrippedOnce, op.call.site));
     }
     taint.changed().assured(removed)
+}
+
+fn is_about_spacing(target: &Value) -> bool {
+    matches!(target, Value::Regex(it) | Value::Str(it) if it.contains(r"\s") || it.contains(r"\n"))
 }
