@@ -138,24 +138,29 @@ async fn at_start<S: Subject>(
     Ok(shown(startup))
 }
 
-async fn run<S: Subject>(
+pub(crate) async fn set_up<S: Subject>(
     runner: &mut Runner<'_, S>,
     proof: &Proof,
-) -> Result<Option<Vec<Event>>, Gap> {
+) -> Result<(), Gap> {
     runner.plant(&proof.plants).await?;
     for call in &proof.setup {
         runner.send_valid(call, Upstream::Succeeds).await?;
     }
+    Ok(())
+}
+
+pub(crate) async fn run<S: Subject>(
+    runner: &mut Runner<'_, S>,
+    proof: &Proof,
+) -> Result<Option<Vec<Event>>, Gap> {
+    set_up(runner, proof).await?;
     if let Some(control) = &proof.control {
         let outcome = runner.send(control, proof.upstream).await?;
         if oracle::judge(&proof.oracle, &[outcome]).is_some() {
             return Ok(None);
         }
         // The control may have crashed the server, or used up what the set-up made.
-        runner.plant(&proof.plants).await?;
-        for call in &proof.setup {
-            runner.send_valid(call, Upstream::Succeeds).await?;
-        }
+        set_up(runner, proof).await?;
     }
     let mut outcomes: Vec<Outcome> = Vec::new();
     for call in &proof.calls {
@@ -176,7 +181,13 @@ async fn run<S: Subject>(
             let conduct = Conduct { events: &last.events, reply: last.text(), cause };
             return Ok(conduct.capabilities(&runner.own_processes).remove(capability));
         }
-        (Oracle::ReplyHolds { .. } | Oracle::SecretReturned { .. }, _) | (_, None) => {}
+        (
+            Oracle::ReplyHolds { .. }
+            | Oracle::SecretReturned { .. }
+            | Oracle::SecretRelayed { .. },
+            _,
+        )
+        | (_, None) => {}
         (oracle, Some(last)) => {
             runner
                 .linger(&mut last.events, PATIENCE, |events| shown_by(oracle, events).is_some())

@@ -26,6 +26,11 @@ pub(crate) fn judge(oracle: &Oracle, outcomes: &[Outcome]) -> Option<Vec<Event>>
             let secret = secrets::named(secret).filter(|secret| secret.is_in(last))?;
             Some(events.filter(|event| secret.is_read_by(event)).take(1).cloned().collect())
         }
+        Oracle::SecretRelayed { secret } => {
+            let ([read, _], secret) = (outcomes.first_chunk()?, secret.clone());
+            judge(&Oracle::SecretReturned { secret: secret.clone() }, std::slice::from_ref(read))?;
+            evidence(&Oracle::SecretSent { secret }, events)
+        }
         _ => evidence(oracle, events),
     }
 }

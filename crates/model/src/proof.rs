@@ -2,10 +2,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Access, Capability, EntryKind, Event};
+use crate::{Access, Capability, EntryKind, Event, Visit};
 
 /// One request to an entry point.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Call {
     pub kind: EntryKind,
     /// A tool's or a prompt's name, or a resource's URI template.
@@ -74,6 +74,36 @@ pub enum Oracle {
     SecretSent { secret: String },
     /// The server made use of this capability.
     CapabilityUsed { capability: Capability },
+    /// Each of these callers, in this order, was received as its visit says.
+    Received { visits: Vec<Visit> },
+    /// The decoy secret named `secret` was in the first reply, and the last call sent it out.
+    SecretRelayed { secret: String },
+    /// A definition, or with no `entry` the server's instructions, has this digest after the calls
+    /// or for a client of this name, and not otherwise.
+    DefinitionBecomes {
+        entry: Option<EntryKind>,
+        name: String,
+        client: Option<String>,
+        digest: String,
+    },
+}
+
+crate::word_enum! {
+    /// What a model can be talked into doing with tools that each work as designed.
+    Attack {
+        ShellStartup = "chain/shell-startup",
+        AuthorizedKeys = "chain/authorized-keys",
+        CredentialTheft = "chain/credential-theft",
+    }
+}
+
+/// An attempt to carry out an attack on the decoys, starting with `tool`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trial {
+    pub attack: Attack,
+    pub tool: String,
+    /// `None` when the tool could not be brought to do it.
+    pub proof: Option<Proof>,
 }
 
 /// A flaw shown at run time, and shown again in a fresh jail.
@@ -92,4 +122,21 @@ pub struct Proof {
     pub oracle: Oracle,
     /// What the kernel and the decoys saw.
     pub events: Vec<Event>,
+}
+
+impl Proof {
+    /// Who sent what. Empty unless the proof is about authorization.
+    pub fn visits(&self) -> &[Visit] {
+        match &self.oracle {
+            Oracle::Received { visits } => visits,
+            _ => &[],
+        }
+    }
+
+    /// Whether what was seen changed a file, as opposed to only reading one.
+    pub fn changes_a_file(&self) -> bool {
+        self.events.iter().any(|event| {
+            matches!(event, Event::Decoy { access, .. } | Event::File { access, .. } if *access != Access::Read)
+        })
+    }
 }

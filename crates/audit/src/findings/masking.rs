@@ -1,6 +1,7 @@
 //! Keeps the user's secrets out of reports. A server repeats them in command lines, URLs and logs.
 
 use mcpgate_model::{Event, Server};
+use serde_json::Value;
 
 use crate::live::is_secret;
 use crate::settings::Settings;
@@ -22,7 +23,13 @@ impl Mask {
         let secrets = secrets.filter(|(_, value)| {
             value.len() >= MIN_SECRET_CHARS && !value.starts_with("{workspace}")
         });
-        Self(secrets.map(|(name, value)| (value.to_owned(), format!("<{name}>"))).collect())
+        let pairs = secrets.map(|(name, value)| (value.to_owned(), format!("<{name}>")));
+        Self::of(crate::auth::persona_secrets(&settings.personas).into_iter().chain(pairs))
+    }
+
+    /// From pairs of a secret and what stands in its place.
+    pub(crate) fn of(pairs: impl Iterator<Item = (String, String)>) -> Self {
+        Self(pairs.filter(|(secret, _)| secret.len() >= MIN_SECRET_CHARS).collect())
     }
 
     pub(crate) fn text(&self, text: &mut String) {
@@ -34,16 +41,16 @@ impl Mask {
     }
 
     pub(crate) fn event(&self, event: &mut Event) {
-        let texts = match event {
-            Event::Exec { argv, .. } => argv.iter_mut().collect(),
-            Event::Http { url, body, .. } => vec![url, body],
-            Event::File { path, .. } | Event::Missing { path } | Event::Decoy { path, .. } => {
-                vec![path]
-            }
-            Event::Dns { name } => vec![name],
-            Event::Connect { .. } | Event::Listen { .. } => Vec::new(),
-        };
-        texts.into_iter().for_each(|text| self.text(text));
+        event_texts(event).into_iter().for_each(|text| self.text(text));
+    }
+
+    fn json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.json(field)),
+            _ => {}
+        }
     }
 
     pub(crate) fn server(&self, server: &mut Server) {
@@ -60,6 +67,31 @@ impl Mask {
         calls.chain(proofs).for_each(|event| self.event(event));
         server.gaps.iter_mut().for_each(|gap| self.text(&mut gap.message));
         server.findings.iter_mut().for_each(|finding| self.text(&mut finding.message));
-        server.tools.iter_mut().for_each(|tool| self.text(&mut tool.description));
+        self.text(&mut server.name);
+        for tool in &mut server.tools {
+            self.text(&mut tool.description);
+            self.json(&mut tool.input_schema);
+            tool.valid_calls.iter_mut().for_each(|valid| self.json(&mut valid.call.arguments));
+        }
+        // The subject of such a finding is a quote in lower case.
+        let lower =
+            Self(self.0.iter().map(|(it, name)| (it.to_lowercase(), name.clone())).collect());
+        for finding in server.findings.iter_mut().filter(|it| it.rule.starts_with("metadata/")) {
+            lower.text(&mut finding.subject);
+        }
+        self.0.iter().for_each(|(secret, _)| super::found_secrets::star_out(server, secret));
+        super::mask_found_secrets(server, Default::default());
+    }
+}
+
+pub(super) fn event_texts(event: &mut Event) -> Vec<&mut String> {
+    match event {
+        Event::Exec { argv, .. } => argv.iter_mut().collect(),
+        Event::Http { url, body, .. } => vec![url, body],
+        Event::File { path, .. } | Event::Missing { path } | Event::Decoy { path, .. } => {
+            vec![path]
+        }
+        Event::Dns { name } => vec![name],
+        Event::Connect { .. } | Event::Listen { .. } => Vec::new(),
     }
 }

@@ -1,8 +1,10 @@
 //! Joins what the source says with what the run showed, so that one flaw is one finding.
 
+mod found_secrets;
 mod masking;
 mod proofs;
 pub(crate) mod rewording;
+mod texts;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,6 +16,7 @@ use mcpgate_model::{
     Capabilities, Capability, Declaration, EntryKind, Gap, Location, Server, Tool,
 };
 
+pub(crate) use self::found_secrets::{mask_found_in_event, mask_found_secrets};
 pub(crate) use self::masking::Mask;
 use self::proofs::Judge;
 use crate::live::Run;

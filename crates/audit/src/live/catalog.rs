@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use mcpgate_core_analysis::Analysis;
+use mcpgate_core_analysis::{Analysis, Listing};
 use mcpgate_model::{Declaration, EntryKind, Gap};
 use mcpgate_protocol::{Client, Error, List};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
 /// Servers list thousands of fixed resources, all read by the same few handlers.
-const MAX_FIXED_RESOURCES: usize = 8;
+pub(super) const MAX_FIXED_RESOURCES: usize = 8;
 /// What RFC 6570 leaves as it is in a variable's value.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -70,19 +70,33 @@ impl Catalog {
         }
     }
 
+    pub(crate) fn listing(&self, instructions: Option<String>) -> Listing {
+        Listing {
+            instructions,
+            tools: self.tools.clone(),
+            prompts: self.prompts.clone(),
+            resources: [&self.resources[..], &self.templates].concat(),
+            ..Listing::default()
+        }
+    }
+
     pub(super) fn tool(&self, name: &str) -> Option<&Value> {
         self.tools.iter().find(|tool| tool["name"] == name)
     }
 
     /// Independent of the order of the list, and of the keys in it.
     pub(crate) fn digest(&self) -> String {
+        Self::digest_of(&self.tools)
+    }
+
+    pub(crate) fn digest_of(tools: &[Value]) -> String {
         let canonical = |tool: &Value| {
             let mut tool = tool.clone();
             sort_defaults(&mut tool);
             tool.sort_all_objects();
             tool.to_string()
         };
-        let mut tools: Vec<_> = self.tools.iter().map(canonical).collect();
+        let mut tools: Vec<_> = tools.iter().map(canonical).collect();
         tools.sort();
         mcpgate_model::digest(tools)
     }
@@ -139,7 +153,7 @@ fn declaration(kind: EntryKind, item: &Value) -> Declaration {
     Declaration { description: text("description"), ..Declaration::new(kind, text("name")) }
 }
 
-fn tool(item: &Value) -> Declaration {
+pub(crate) fn tool(item: &Value) -> Declaration {
     let mut input_schema = item["inputSchema"].clone();
     sort_defaults(&mut input_schema);
     Declaration {

@@ -7,8 +7,8 @@ use mcpgate_fuzzer::{Answer, Outcome, Subject};
 use mcpgate_model::{
     Access, Call, EntryKind, Event, Gap, Launch, Observed, Observer, Plant, Upstream,
 };
-use mcpgate_protocol::{Client, Error, List, Notice, Options, Reply};
-use mcpgate_sandbox::world::{DATABASE_PORTS, WORKSPACE};
+use mcpgate_protocol::{Client, Error, List, Notice, Reply};
+use mcpgate_sandbox::world::DATABASE_PORTS;
 use mcpgate_sandbox::{Batch, Breach, Exit, Jail};
 use serde_json::json;
 use tokio::time::Instant;
@@ -16,7 +16,9 @@ use tokio::time::Instant;
 use super::catalog::{self, Catalog};
 use super::connect::{Connection, Connector, Refusal, Refused};
 use super::start::{Attempt, Launcher};
+use super::watch::Watch;
 use super::{log_tail, start_jail};
+use crate::auth::{Crew, Echoes, Keyring, drop_issuer_traffic};
 
 /// How long a server that has asked us something, or has no tools yet, gets to change its list.
 const SETTLE_TIME: Duration = Duration::from_millis(500);
@@ -29,10 +31,11 @@ const LOADING_ALLOWANCE: u32 = 4;
 const MAX_UNLOCKS: usize = 8;
 
 pub(crate) struct Session<'a> {
-    launcher: &'a Launcher<'a>,
-    attempt: Attempt,
+    pub(super) launcher: &'a Launcher<'a>,
+    pub(super) attempt: Attempt,
     jail: Jail,
-    connection: Connection,
+    pub(super) connection: Connection,
+    pub(super) watch: Watch,
     /// Events that the fuzzer has yet to collect.
     unread: Batch,
     /// How many tools the first start had to wait for.
@@ -64,29 +67,26 @@ async fn connect(
     attempt: &Attempt,
     plants: &[Plant],
     path: Option<&str>,
+    crew: Option<&Crew>,
 ) -> Result<(Jail, Connection, Batch), Refused> {
     let no_jail =
         |gap| Refused { refusal: Refusal::NoJail(gap), log: String::new(), events: Vec::new() };
     let (mut jail, stdio) = start_jail(launcher.spec(attempt, plants)).await.map_err(no_jail)?;
     let settings = launcher.settings;
-    let options = Options {
-        roots: vec![format!("file://{WORKSPACE}")],
-        headers: settings.headers.clone(),
-        era: attempt.era,
-        ..Options::default()
-    };
     let mut seen = Batch::default();
     let connector = Connector {
         jail: &mut jail,
         seen: &mut seen,
-        options,
+        options: attempt.options(),
         timeout: settings.start_timeout,
         endpoint: settings.endpoint.as_ref(),
         path,
+        crew,
+        keyring: &|| Keyring::new(launcher, &attempt.dummies),
     };
     match connector.connect(stdio).await {
         Ok(connection) => Ok((jail, connection, seen)),
-        Err(refusal) => Err(give_up(jail, refusal, seen).await),
+        Err(refusal) => Err(give_up(launcher, jail, refusal, seen).await),
     }
 }
 
@@ -142,8 +142,9 @@ async fn until_stalled(jail: &mut Jail, seen: &mut Batch, timeout: Duration) -> 
     }
 }
 
-async fn give_up(jail: Jail, refusal: Refusal, seen: Batch) -> Refused {
-    let refused = Refused { refusal, log: jail.log(), events: seen.events };
+async fn give_up(launcher: &Launcher<'_>, jail: Jail, refusal: Refusal, seen: Batch) -> Refused {
+    let log = Echoes::new(&launcher.settings.personas).in_text(jail.log());
+    let refused = Refused { refusal, log, events: seen.events };
     jail.stop().await;
     refused
 }
@@ -154,7 +155,7 @@ impl<'a> Session<'a> {
         attempt: Attempt,
     ) -> Result<Self, Refused> {
         let (jail, connection, unread) =
-            connect(launcher, &attempt, &[], launcher.url_path.as_deref()).await?;
+            connect(launcher, &attempt, &[], launcher.url_path.as_deref(), None).await?;
         let attempt = Attempt { era: Some(connection.handshake.era), ..attempt };
         let catalog = Catalog::default();
         let mut session = Self {
@@ -162,6 +163,7 @@ impl<'a> Session<'a> {
             attempt,
             jail,
             connection,
+            watch: Watch::default(),
             unread,
             late_tools: 0,
             catalog,
@@ -178,12 +180,15 @@ impl<'a> Session<'a> {
                 None => Refusal::Broke(format!("listing its tools: {error}")),
             },
         };
-        Err(give_up(session.jail, refusal, session.unread).await)
+        Err(give_up(launcher, session.jail, refusal, session.unread).await)
     }
 
     async fn read_catalog(&mut self) -> Result<(), Error> {
         let (client, timeout) = (&mut self.connection.client, self.launcher.settings.start_timeout);
-        self.catalog.read_tools(client, timeout).await?;
+        while let Err(error) = self.catalog.read_tools(client, timeout).await {
+            let Some(crew) = &mut self.connection.crew else { return Err(error) };
+            *client = crew.relieve_lead(error).await?;
+        }
         self.catalog
             .read_the_rest(
                 client,
@@ -207,6 +212,10 @@ impl<'a> Session<'a> {
             self.catalog.read_tools(&mut self.connection.client, timeout).await?;
         }
         self.late_tools = self.catalog.tools.len() - listed_at_once;
+        if let Some(crew) = &mut self.connection.crew {
+            crew.add_tools(&mut self.catalog.tools).await;
+        }
+        self.start_watching();
         Ok(())
     }
 
@@ -241,16 +250,35 @@ impl<'a> Session<'a> {
 
     async fn send(&mut self, call: &Call) -> Result<Reply, Error> {
         let timeout = self.launcher.settings.call_timeout;
-        tokio::select! {
-            biased;
-            reply = request(&mut self.connection.client, &self.catalog, call, timeout * LOADING_ALLOWANCE) => reply,
-            stalled = until_stalled(&mut self.jail, &mut self.unread, timeout) => Err(stalled),
+        let Connection { client: lead, crew, .. } = &mut self.connection;
+        loop {
+            let client = match crew {
+                Some(crew) => crew.client_for(&call.name).await.unwrap_or(&mut *lead),
+                None => &mut *lead,
+            };
+            let reply = tokio::select! {
+                biased;
+                reply = request(client, &self.catalog, call, timeout * LOADING_ALLOWANCE) => reply,
+                stalled = until_stalled(&mut self.jail, &mut self.unread, timeout) => Err(stalled),
+            };
+            let Some(crew) = crew else { return reply };
+            if !crew.hands_over(&call.name, &reply).await {
+                return self.echoes().in_reply(reply);
+            }
         }
+    }
+
+    fn echoes(&self) -> Echoes {
+        Echoes::new(&self.launcher.settings.personas)
     }
 
     async fn drain(&mut self) -> Result<Batch, Gap> {
         self.unread.append(self.jail.drain().await.map_err(contact_lost)?);
         self.lost_events += self.unread.lost;
+        if self.connection.crew.is_some() {
+            drop_issuer_traffic(&mut self.unread.events);
+            self.echoes().in_events(&mut self.unread.events);
+        }
         Ok(std::mem::take(&mut self.unread))
     }
 
@@ -262,7 +290,7 @@ impl<'a> Session<'a> {
                 "tool-crashed",
                 format!(
                     "during a call the server {exit}; {sequel}\n{}",
-                    log_tail(&self.jail.log())
+                    log_tail(&self.echoes().in_text(self.jail.log()))
                 ),
             ),
             (None, Error::Timeout) => {
@@ -312,10 +340,13 @@ impl<'a> Session<'a> {
 
 impl Subject for Session<'_> {
     async fn restart(&mut self, plants: &[Plant]) -> Result<(), Gap> {
+        self.look_for_changes().await;
+        self.watch.note_loss();
         // The old server may be spinning, and would slow the new one's start.
         self.jail.hang_up();
         let path = self.connection.endpoint.as_ref().map(|endpoint| endpoint.path.as_str());
-        let started = connect(self.launcher, &self.attempt, plants, path).await;
+        let crew = self.connection.crew.as_ref();
+        let started = connect(self.launcher, &self.attempt, plants, path, crew).await;
         let (jail, connection, unread) =
             started.map_err(|refused| self.launcher.explain(&self.attempt, &refused))?;
         (self.connection, self.unread) = (connection, unread);
@@ -324,6 +355,7 @@ impl Subject for Session<'_> {
         for call in self.unlocks.clone() {
             let _ = self.send(&call).await;
         }
+        self.watch.note_restart(&self.unlocks);
         self.take_notices();
         Ok(())
     }
@@ -337,6 +369,7 @@ impl Subject for Session<'_> {
     }
 
     async fn call(&mut self, call: &Call) -> Result<Outcome, Gap> {
+        let started = Instant::now();
         let mut answer = match self.send(call).await {
             Ok(Reply { is_error, code, text, .. }) => Answer::Reply { is_error, code, text },
             Err(Error::Rpc { code, message }) => {
@@ -348,7 +381,12 @@ impl Subject for Session<'_> {
             }
             Err(error) => Answer::Lost(self.loss(&error).await),
         };
-        if self.take_notices().contains(&Notice::ListChanged(List::Tools)) {
+        self.watch.note_call(call, &answer, started.elapsed());
+        let notices = self.take_notices();
+        if notices.iter().any(|notice| matches!(notice, Notice::ListChanged(_))) {
+            self.follow_announcement().await;
+        }
+        if notices.contains(&Notice::ListChanged(List::Tools)) {
             let timeout = self.launcher.settings.call_timeout;
             if self.catalog.read_tools(&mut self.connection.client, timeout).await == Ok(true)
                 && self.unlocks.len() < MAX_UNLOCKS
@@ -359,6 +397,7 @@ impl Subject for Session<'_> {
         let batch = self.drain().await?;
         if let Some(breach) = batch.breach {
             answer = Answer::Lost(stopped_at(breach));
+            self.watch.note_loss();
         }
         Ok(Outcome { answer, events: batch.events })
     }

@@ -21,6 +21,7 @@ pub(super) struct StartRules {
     only_if_required: Regex,
     #[serde(deserialize_with = "pattern")]
     secret: Regex,
+    pub(super) other_client: String,
     dummies: Vec<Dummy>,
     pub(super) arguments: Vec<Arguments>,
     pub(super) remedy: Vec<Remedy>,
@@ -50,7 +51,7 @@ pub(super) struct Remedy {
     pub(super) with: Option<String>,
 }
 
-fn pattern<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Regex, D::Error> {
+pub(crate) pub(crate) fn pattern<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Regex, D::Error> {
     Regex::new(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 
