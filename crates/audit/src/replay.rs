@@ -7,15 +7,15 @@ use mcpgate_fuzzer::Replayed;
 use mcpgate_model::{Event, Finding, Gap, Proof, Server};
 use serde::{Deserialize, Serialize};
 
-use crate::findings::Mask;
+use crate::findings::{Mask, mask_found_in_event};
 use crate::gate::Gate;
-use crate::live::dummy_value;
+use crate::live::{Endpoint, dummy_value};
 use crate::prepare::manifest::repository_root;
 use crate::prepare::prepare;
 use crate::server::{is_server, launcher};
 use crate::settings::Settings;
 use crate::target::{Place, Target};
-use crate::{Error, Failure, Progress, Request, files, saved};
+use crate::{Error, Failure, Progress, Request, files, saved, vet};
 
 pub(crate) type Outcome = Result<Option<Vec<Event>>, Gap>;
 
@@ -44,7 +44,11 @@ pub async fn replay(
     let is_reported_target = request.target.is_empty();
     let target = if is_reported_target { server.target.clone() } else { request.target.clone() };
     let with = [&launch.with[..], &request.with].concat();
-    let mut settings = settings(&Request { target, with, ..request.clone() }, &server)?;
+    let request = &Request { target, with, ..request.clone() };
+    let mut settings = match server.digests.contains_key(vet::ENTRY_DIGEST) {
+        true => vet::entry_settings(request).await?,
+        false => settings(request, &server)?,
+    };
     if settings.words.is_empty() {
         (settings.words, settings.words_are_trusted) = (launch.words, false);
     }
@@ -115,9 +119,15 @@ impl Rerun {
             let path = self.url.as_deref().and_then(|url| url.splitn(4, '/').nth(3));
             launcher.url_path = path.map(|path| format!("/{path}")).or(launcher.url_path);
             progress("replaying the proof");
+            if let (Some(url), [_, ..]) = (&self.url, self.proof.visits()) {
+                return Ok(launcher.replay_visits(&self.proof, Endpoint::parse(url)?).await?);
+            }
             let mut session = launcher.start().await?;
-            let replayed = mcpgate_fuzzer::replay(&mut session, &self.proof).await;
+            let mut replayed = crate::live::replay(&mut session, &self.proof).await;
             session.stop().await;
+            if let Ok(Replayed::Holds(events)) = &mut replayed {
+                events.iter_mut().for_each(|it| mask_found_in_event(it, &analysis.secrets));
+            }
             Ok(replayed?)
         };
         let mask = Mask::new(settings);
@@ -129,6 +139,7 @@ impl Rerun {
             Ok(Replayed::DoesNotHold) => Ok(None),
             Err(Failure::Gap(mut gap)) => {
                 mask.text(&mut gap.message);
+                gap.message = mcpgate_core_analysis::mask_secrets(&gap.message).into_owned();
                 Err(gap)
             }
             Err(Failure::Usage(error)) => return Err(error),

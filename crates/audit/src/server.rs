@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use mcpgate_core_analysis::{Analysis, Rules, analyse};
-use mcpgate_model::{Declaration, EntryKind, Evidence, Finding, Gap, Location, Server};
+use mcpgate_core_analysis::{Analysis, Redactor, Rules, analyse};
+use mcpgate_model::{Capability, Declaration, EntryKind, Evidence, Finding, Gap, Location, Server};
 
+use crate::auth::{Checks, SourceClues};
 use crate::findings::{self, Mask};
-use crate::live::{self, Launcher, Run, Session};
+use crate::live::{self, Launcher, Run, Session, Shown};
 use crate::prepare::manifest::Manifest;
 use crate::prepare::{Prepared, Program, prepare};
 use crate::settings::Settings;
@@ -64,7 +65,7 @@ async fn attempt(
     server.gaps.extend(analysis.gaps.iter().chain(&prepared.manifest.gaps).cloned());
     let entry_file = entry_file(&prepared, &analysis);
 
-    let mut live = Live::default();
+    let mut live = Live { secrets: analysis.secrets.clone(), ..Live::default() };
     if !settings.static_only {
         match prepared.program(settings, &analysis, progress).await {
             Ok(program) => {
@@ -83,16 +84,26 @@ async fn attempt(
             Err(Failure::Gap(gap)) => server.gaps.push(gap),
         }
     }
-    let Live { listed, run, noise } = &live;
-    findings::Evidence {
+    let (listed, run, noise) = (&live.listed, &live.run, &live.noise);
+    let evidence = findings::Evidence {
         analysis: &analysis,
         listed,
         run,
         settings,
         rules,
         entry_file: &entry_file,
+    };
+    evidence.merge_into(&mut server);
+    evidence.merge_texts(live.shown, &mut server);
+    evidence.merge_chains(&mut server);
+    if let Some(checks) = live.checks {
+        progress("checking who may call each tool");
+        let listens = analysis.startup.get(&Capability::NetworkInbound);
+        Box::pin(checks.run(&mut server, rules, listens.unwrap_or(&entry_file))).await;
+    } else if server.observer.is_some() && !settings.personas.is_empty() {
+        let message = "the server speaks on stdio, where there are no headers, so no persona was tried";
+        server.gaps.push(Gap::advisory("persona-untried", message));
     }
-    .merge_into(&mut server);
     if let (Some(line), Some(rule)) = (noise, rules.get("protocol/stdout-noise")) {
         let message =
             format!("The server writes text that is not JSON-RPC on standard output: `{line}`.");
@@ -111,6 +122,7 @@ async fn attempt(
             || gap.code == "startup-budget-spent" && are_all_found);
     }
     server.gaps.extend(coverage_gap(&server, &analysis, settings.static_only));
+    findings::mask_found_secrets(&mut server, live.secrets);
     Ok(server)
 }
 
@@ -119,6 +131,10 @@ struct Live {
     listed: Vec<Declaration>,
     run: Run,
     noise: Option<String>,
+    shown: Option<Shown>,
+    /// Those in the source, and those that the server showed.
+    secrets: Redactor,
+    checks: Option<Checks>,
 }
 
 pub(crate) fn launcher<'a>(
@@ -128,7 +144,8 @@ pub(crate) fn launcher<'a>(
     analysis: &Analysis,
 ) -> Launcher<'a> {
     let variables = [analysis.variables.clone(), prepared.manifest.variables()].concat();
-    Launcher { settings, program, variables, url_path: prepared.manifest.url_path() }
+    let clues = SourceClues::new(&analysis.sources);
+    Launcher { settings, program, variables, url_path: prepared.manifest.url_path(), clues }
 }
 
 async fn exercise(
@@ -145,7 +162,14 @@ async fn exercise(
     if let Some(name) = session.handshake().server_name.as_ref().filter(|name| !name.is_empty()) {
         server.name = name.chars().take(100).collect();
     }
-    let run = live::fuzz(&mut session, settings, analysis, rules, progress).await;
+    let mut secrets = analysis.secrets.clone();
+    let fuzz = async |session: &mut Session<'_>| {
+        live::fuzz(session, settings, analysis, rules, progress).await
+    };
+    let checks = session.prepare_checks();
+    let ((run, shown), mut checks) =
+        tokio::join!(live::watching(&mut session, fuzz, &mut secrets, rules), checks);
+    checks.iter_mut().for_each(|checks| session.brief(checks));
     server.digests.insert("tools".into(), session.catalog.digest());
     server.gaps.extend(run.results.gaps.iter().chain(&session.catalog.gaps).cloned());
     if session.lost_events > 0 {
@@ -155,8 +179,14 @@ async fn exercise(
         );
         server.gaps.push(Gap::blocking("events-lost", message));
     }
-    let live =
-        Live { listed: session.catalog.declarations(analysis), run, noise: session.noise.take() };
+    let live = Live {
+        listed: session.catalog.declarations(analysis),
+        run,
+        noise: session.noise.take(),
+        shown: Some(shown),
+        secrets,
+        checks,
+    };
     session.stop().await;
     live
 }

@@ -12,7 +12,7 @@ use crate::reach::{Depth, Target};
 use crate::runner::Runner;
 use crate::signs::{SIGNS, words};
 use crate::subject::Subject;
-use crate::{Claim, Exercise, Plan, Proven, Results, confirm};
+use crate::{Claim, Exercise, Plan, Proven, Results, chain, confirm};
 
 /// How long the last calls' effects are waited for, once in a run.
 const LINGER: Duration = Duration::from_millis(500);
@@ -49,7 +49,7 @@ pub async fn fuzz(
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Turn {
+pub(crate) enum Turn {
     Creates,
     Lists,
     Uses,
@@ -58,7 +58,11 @@ enum Turn {
 }
 
 fn turn(target: &Target) -> Turn {
-    match words(&target.entry.declaration.name) {
+    turn_of(&target.entry.declaration.name)
+}
+
+pub(crate) fn turn_of(name: &str) -> Turn {
+    match words(name) {
         name if SIGNS.configuring_tool.is_match(&name) => Turn::Configures,
         name if SIGNS.destroying_tool.is_match(&name) => Turn::Destroys,
         name if SIGNS.creating_tool.is_match(&name) => Turn::Creates,
@@ -103,6 +107,7 @@ impl<S: Subject> Campaign<'_, S> {
     fn judge_start(&mut self, events: &[Observed]) {
         let conduct = Conduct { events, reply: "", cause: None };
         self.candidates.extend(conduct.accusations(false));
+        self.results.startup_events = conduct.events().cloned().collect();
         self.results.startup =
             conduct.capabilities(&self.runner.own_processes).into_keys().collect();
         let unexpected = self.results.startup.intersection(&self.plan.unexpected_at_start);
@@ -262,7 +267,14 @@ impl<S: Subject> Campaign<'_, S> {
         }
         let confirmed =
             confirm::confirm(&mut self.runner, candidates, &mut self.results.proven).await;
-        self.results.gaps.extend(confirmed.err());
+        let tried = match confirmed {
+            Ok(()) => chain::carry_out(&mut self.runner, &self.results.proven, &self.targets).await,
+            Err(gap) => Err(gap),
+        };
+        match tried {
+            Ok(trials) => self.results.trials = trials,
+            Err(gap) => self.results.gaps.push(gap),
+        }
         for proven in &self.results.proven {
             if let (Some(entry), Claim::Uses { capability }) = (proven.entry, &proven.claim) {
                 self.results.entries[entry].observed.insert(*capability);
@@ -278,6 +290,7 @@ fn exercise(target: &Target, candidates: &mut Vec<Proven>) -> Exercise {
     for base in target.bases.iter().filter(|base| base.depth > Depth::Invalid) {
         let cause = Some((target.index, &base.call, base.upstream));
         let conduct = Conduct { events: &base.outcome.events, reply: base.outcome.text(), cause };
+        exercise.traces.push((base.call.clone(), conduct.events().cloned().collect()));
         for capability in conduct.capabilities(&base.own_processes).into_keys() {
             if target.entry.unexpected.contains(&capability) {
                 candidates.push(conduct.accuse_of_using(capability));

@@ -2,16 +2,20 @@
 //!
 //! A run finds valid calls (`reach`), watches where each parameter goes (`trace`), changes one
 //! parameter at a time (`attack`), judges what the server did of its own accord (`conduct`), and
-//! repeats whatever worked in a fresh jail (`confirm`). Budgets are counted in calls.
+//! repeats whatever worked in a fresh jail (`confirm`). Proven powers are then joined into attacks
+//! on the decoys (`chain`). Budgets are counted in calls.
 
 mod attack;
 mod campaign;
+mod chain;
 mod conduct;
 mod confirm;
 mod memory;
 mod oracle;
 mod probes;
 mod reach;
+mod reading;
+mod rehearse;
 mod runner;
 mod secrets;
 mod signs;
@@ -23,11 +27,15 @@ mod values;
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use mcpgate_model::{Capability, Declaration, Flaw, Gap, Proof, ValidCall};
+use mcpgate_model::{Call, Capability, Declaration, Event, Flaw, Gap, Proof, Trial, ValidCall};
 use serde_json::Value;
 
 pub use campaign::fuzz;
 pub use confirm::{Replayed, replay};
+pub use memory::Memory;
+pub use reach::effect;
+pub use reading::{is_disruptive, plausible_arguments, sends};
+pub use rehearse::rehearse;
 pub use runner::missing_programs;
 pub use subject::{Answer, Outcome, Subject};
 
@@ -60,7 +68,10 @@ pub struct Results {
     pub entries: Vec<Exercise>,
     /// What the server did before any call.
     pub startup: BTreeSet<Capability>,
+    pub startup_events: Vec<Event>,
     pub proven: Vec<Proven>,
+    /// What came of joining the proven powers into attacks.
+    pub trials: Vec<Trial>,
     pub gaps: Vec<Gap>,
 }
 
@@ -69,6 +80,8 @@ pub struct Results {
 pub struct Exercise {
     pub reached: bool,
     pub valid_calls: Vec<ValidCall>,
+    /// Every valid call with all that it did, of which a report has only a selection.
+    pub traces: Vec<(Call, Vec<Event>)>,
     pub observed: BTreeSet<Capability>,
     /// Parameters whose harmless value reached the sink while every probe was refused.
     pub refused: BTreeSet<(String, Flaw)>,

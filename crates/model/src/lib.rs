@@ -10,11 +10,13 @@ mod finding;
 mod location;
 mod merge;
 mod persona;
+mod profile;
 mod proof;
 mod report;
 mod risk;
 mod rule;
 mod shard;
+mod visit;
 
 pub use capability::{Capabilities, Capability};
 pub use change::{Change, Difference, GateEdit, ToolChange};
@@ -23,11 +25,15 @@ pub use event::{Access, Event, Observed};
 pub use finding::{Acceptance, Evidence, Finding, Flaw, Severity, Status, Step};
 pub use location::{Excerpt, Location};
 pub use persona::Persona;
-pub use proof::{Call, Oracle, Plant, Proof, Upstream};
+pub use profile::{
+    ArgumentBits, Deployment, Needs, Profile, Risk, Runtime, Start, SystemCalls, Usage,
+};
+pub use proof::{Attack, Call, Oracle, Plant, Proof, Trial, Upstream};
 pub use report::{Gap, Launch, Observer, Report, SCHEMA_VERSION, Server, Tool, ValidCall, Verdict};
 pub use risk::Threshold;
 pub use rule::Rule;
 pub use shard::Shard;
+pub use visit::{Caller, Credential, Reception, TokenKind, Visit};
 
 use sha2::{Digest, Sha256};
 

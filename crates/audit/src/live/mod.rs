@@ -1,10 +1,16 @@
 //! Runs a server in the jail and has it fuzzed.
 
+mod callers;
 mod catalog;
+mod changes;
 mod connect;
+mod replies;
+mod rug_pull;
 mod session;
+mod shown;
 mod start;
 mod variables;
+mod watch;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -15,10 +21,13 @@ use mcpgate_model::{Capability, Declaration, EntryKind, Gap};
 use mcpgate_sandbox::{Jail, Spec};
 use tokio::io::DuplexStream;
 
-pub(crate) use self::connect::Endpoint;
+pub(crate) use self::catalog::{Catalog, tool as tool_declaration};
+pub(crate) use self::connect::{Endpoint, dialable};
+pub(crate) use self::rug_pull::replay;
 pub(crate) use self::session::Session;
+pub(crate) use self::shown::{Shown, watching};
 pub(crate) use self::start::{Launcher, suggested_pin};
-pub(crate) use self::variables::{dummy_value, is_secret};
+pub(crate) use self::variables::{dummy_value, is_secret, pattern};
 use crate::Progress;
 use crate::findings::{rewording, source_view, unexpected};
 use crate::settings::Settings;
@@ -118,8 +127,13 @@ pub(crate) async fn fuzz(
         run.declarations.extend(plan.entries.into_iter().map(|entry| entry.declaration));
         run.results.entries.extend(results.entries);
         run.results.gaps.extend(results.gaps);
+        for mut trial in results.trials {
+            trial.proof.iter_mut().for_each(|it| drop(it.setup.splice(..0, unlocks.clone())));
+            run.results.trials.push(trial);
+        }
         if round == 0 {
             run.results.startup = results.startup;
+            run.results.startup_events = results.startup_events;
         }
     }
     run

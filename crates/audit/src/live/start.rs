@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use mcpgate_core_analysis::Variable;
 use mcpgate_model::{Gap, Launch, Plant};
-use mcpgate_protocol::Era;
+use mcpgate_protocol::{Era, Options};
 use mcpgate_sandbox::world::{self, WORKSPACE};
 use mcpgate_sandbox::{Exit, Spec};
 
@@ -12,6 +12,7 @@ use super::connect::{Refusal, Refused};
 use super::log_tail;
 use super::session::Session;
 use super::variables::{self, Dummies, Filling, RULES};
+use crate::auth::SourceClues;
 use crate::prepare::Program;
 use crate::settings::Settings;
 
@@ -36,6 +37,7 @@ pub(crate) struct Launcher<'a> {
     pub(crate) variables: Vec<Variable>,
     /// Where server.json says that the server answers HTTP.
     pub(crate) url_path: Option<String>,
+    pub(crate) clues: SourceClues,
 }
 
 /// One way to start the server.
@@ -45,6 +47,19 @@ pub(super) struct Attempt {
     pub(super) arguments: Vec<String>,
     pub(super) stand_ins: Vec<Plant>,
     pub(super) era: Option<Era>,
+    /// The name to give in place of our own.
+    pub(super) client: Option<String>,
+}
+
+impl Attempt {
+    pub(super) fn options(&self) -> Options {
+        Options {
+            roots: vec![format!("file://{WORKSPACE}")],
+            era: self.era,
+            client_name: self.client.clone().unwrap_or(Options::default().client_name),
+            ..Options::default()
+        }
+    }
 }
 
 /// The extra requirement that would cure this failure to start.
@@ -212,7 +227,7 @@ impl<'a> Launcher<'a> {
             Refusal::Unauthorized => (
                 "needs-credentials",
                 "needs credentials: it refused the request as unauthorized".into(),
-                "set a made-up token with `--env`, and send the same with `--header 'Authorization: Bearer TOKEN'`".into(),
+                "set a made-up token with `--env`, and send the same with `--persona 'NAME=Authorization: Bearer TOKEN'` or `--header`".into(),
             ),
             Refusal::NoTools => {
                 let names: Vec<_> = self.variables.iter().map(|variable| variable.name.as_str()).take(40).collect();
