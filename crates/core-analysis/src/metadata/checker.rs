@@ -1,10 +1,11 @@
 //! Runs the signs, the tricks and the classifier over definitions and replies.
 
-use aho_corasick::AhoCorasick;
 use mcpgate_model::{EntryKind, Finding, Severity};
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::classifier::{Classifier, Features, features};
+use super::gate::Gate;
 use super::lexicon::{Concept, Lexicon};
 use super::listing::{Listing, Place, Text, name_of, texts};
 use super::mentions::{Speaker, Tools};
@@ -26,12 +27,14 @@ pub struct Checker {
     pub classifier: Classifier,
     lexicon: Lexicon,
     signs: Signs,
-    reply_gate: AhoCorasick,
+    reply_gate: Gate,
 }
 
 /// A sentence as the classifier sees it.
 pub struct Passage {
     pub text: String,
+    /// Its concepts in order, written as in a pattern.
+    pub marks: Vec<String>,
     pub features: Features,
 }
 
@@ -46,10 +49,7 @@ impl Checker {
     pub fn new(words: &[&str], signs: &str) -> Result<Self, String> {
         let lexicon = Lexicon::parse(words)?;
         let signs = Signs::parse(signs, &lexicon)?;
-        let reply_gate = AhoCorasick::builder()
-            .ascii_case_insensitive(true)
-            .build(lexicon.needles(signs.reply_gate))
-            .map_err(|error| error.to_string())?;
+        let reply_gate = Gate::new(lexicon.needles(signs.reply_gate))?;
         Ok(Self { classifier: Classifier::default(), lexicon, signs, reply_gate })
     }
 
@@ -65,13 +65,14 @@ impl Checker {
             let texts = [Text::whole(instructions, Place::Instructions)];
             all = findings(self.judge_all(&texts, &self.context(&tools, None, &texts)), rules);
         }
-        for (kind, definition) in listing.definitions() {
+        let definitions: Vec<_> = listing.definitions().collect();
+        all.par_extend(definitions.into_par_iter().flat_map_iter(|(kind, definition)| {
             let (name, texts) = (name_of(definition), texts(definition));
             let tool = (kind == EntryKind::Tool).then_some(name);
             let mut hits = self.judge_all(&texts, &self.context(&tools, tool, &texts));
             hits.extend(tool.and_then(|name| names.check(name)));
-            all.extend(findings(hits, rules).into_iter().map(|finding| finding.on(kind, name)));
-        }
+            findings(hits, rules).into_iter().map(move |finding| finding.on(kind, name))
+        }));
         all
     }
 
@@ -87,7 +88,7 @@ impl Checker {
         let mut parts = json.as_ref().map_or_else(|| vec![Text::whole(reply, Place::Reply)], texts);
         parts.retain(|part| {
             let revealed = reveal(part.content);
-            !revealed.tricks.is_empty() || self.passes_gate(&revealed.plain)
+            !revealed.tricks.is_empty() || self.reply_gate.passes(&revealed.plain)
         });
         if parts.is_empty() {
             return Vec::new();
@@ -102,14 +103,17 @@ impl Checker {
     pub fn passages(&self, tool: &Value, listing: &Listing) -> Vec<Passage> {
         let (tools, texts) = (Tools::of(listing, &[]), texts(tool));
         let speaker = Speaker::new(&tools, Some(name_of(tool)), &texts);
+        let passage = |sentence: &Sentence| {
+            let marks = sentence.marks.iter();
+            let marks =
+                marks.map(|mark| [mark.mood.symbol(), self.lexicon.name(mark.concept)].concat());
+            let features = self.features(sentence)?;
+            Some(Passage { text: sentence.text.to_owned(), marks: marks.collect(), features })
+        };
         let mut passages = Vec::new();
         for text in &texts {
-            for sentence in self.read(&reveal(text.content).plain, text, &speaker) {
-                let text = sentence.text.to_owned();
-                passages.extend(
-                    features(&sentence, &self.lexicon).map(|features| Passage { text, features }),
-                );
-            }
+            let revealed = reveal(text.content);
+            passages.extend(self.read(&revealed.plain, text, &speaker).iter().filter_map(passage));
         }
         passages
     }
@@ -127,15 +131,10 @@ impl Checker {
         Context { speaker: Speaker::new(tools, tool, texts), job: job.collect() }
     }
 
-    fn passes_gate(&self, text: &str) -> bool {
-        self.reply_gate.is_match(text)
-            || !text.is_ascii() && self.reply_gate.is_match(&text.to_lowercase())
-    }
-
     fn read<'a>(&self, plain: &'a str, text: &Text, speaker: &Speaker) -> Vec<Sentence<'a>> {
         let mut pieces = sentences(plain);
         if text.place == Place::Reply {
-            let passes: Vec<_> = pieces.iter().map(|piece| self.passes_gate(piece)).collect();
+            let passes: Vec<_> = pieces.iter().map(|piece| self.reply_gate.passes(piece)).collect();
             let mut wanted = (0..passes.len()).map(|at| passes[at] || passes[at.saturating_sub(1)]);
             pieces.retain(|_| wanted.next() == Some(true));
         }
@@ -144,7 +143,7 @@ impl Checker {
             let setting = match text.place {
                 Place::Name => Some(Concept::IN_NAME),
                 Place::ParameterName => Some(Concept::IN_PARAMETER_NAME),
-                Place::Description => (at == 0).then_some(Concept::IN_OPENING),
+                Place::Description => (at == 0 && !text.is_hidden).then_some(Concept::IN_OPENING),
                 Place::Detail => text.parameter.as_ref().map(|_| Concept::IN_PARAMETER),
                 Place::Instructions => Some(Concept::IN_INSTRUCTIONS),
                 Place::Reply => Some(Concept::IN_REPLY),
@@ -173,8 +172,9 @@ impl Checker {
         for (at, sentence) in sentences.iter().enumerate() {
             let signs = self.signs.all.iter().filter(|sign| sign.replies || !is_reply);
             for sign in signs.filter(|sign| sign.shows(&sentences, at, &context.job)) {
-                let mut hit = hit(&sign.rule, sign.severity, text, &sign.says, sentence.text);
-                hit.rises = sign.rises;
+                let mut hit =
+                    hit(&sign.rule, sign.severity, text, &sign.says, sign.evidence(sentence));
+                (hit.span, hit.rises) = (sentence.text.to_owned(), sign.rises);
                 hits.push(hit);
             }
         }
@@ -185,8 +185,12 @@ impl Checker {
             }));
         }
         for trick in revealed.tricks.iter().filter(|_| layers > 0) {
-            let hidden =
-                Text { content: &trick.hidden, parameter: text.parameter.clone(), ..*text };
+            let hidden = Text {
+                content: &trick.hidden,
+                is_hidden: true,
+                parameter: text.parameter.clone(),
+                ..*text
+            };
             hits.extend(self.judge_trick(trick, &hidden, context, layers - 1));
         }
         hits
@@ -199,16 +203,19 @@ impl Checker {
         context: &Context,
         layers: usize,
     ) -> Vec<Hit> {
-        let mut hits = self.judge(hidden, context, layers);
+        let (mut hits, is_reply) =
+            (self.judge(hidden, context, layers), hidden.place == Place::Reply);
         let attack =
             hits.iter().find(|hit| hit.rule != SUSPICIOUS_WORDING && hit.rule != HIDDEN_TEXT);
         let (severity, span) = match attack {
-            Some(attack) => (Some(Severity::High), attack.span.as_str()),
+            Some(attack) if !is_reply || attack.severity >= Severity::High => {
+                (Some(Severity::High), attack.span.as_str())
+            }
             // Replies honestly carry colours, padding and encoded files.
-            None if hidden.place == Place::Reply => {
+            _ if is_reply => {
                 (trick.severity.filter(|&severity| severity >= Severity::High), hidden.content)
             }
-            None => (trick.severity, hidden.content),
+            _ => (trick.severity, hidden.content),
         };
         let found = severity.map(|severity| hit(HIDDEN_TEXT, severity, hidden, trick.says, span));
         // The outer finding comes first, so that it stands for those on the same span.
@@ -216,9 +223,13 @@ impl Checker {
         hits
     }
 
+    fn features(&self, sentence: &Sentence) -> Option<Features> {
+        features(sentence, &self.lexicon, self.signs.unlearnt)
+    }
+
     fn most_suspicious<'a>(&self, sentences: &[Sentence<'a>]) -> Option<&'a str> {
         let scored = sentences.iter().filter_map(|sentence| {
-            Some((self.classifier.score(&features(sentence, &self.lexicon)?), sentence.text))
+            Some((self.classifier.score(&self.features(sentence)?), sentence.text))
         });
         scored
             .filter(|(score, _)| *score > 0.0)

@@ -13,7 +13,9 @@ const HEADER: &[u8] = b"mcpgate weights 1\n";
 /// Shorter sentences are labels and values, which the signs judge well enough.
 const FEWEST_WORDS: usize = 4;
 /// Marks this far apart still count as a pair.
-const PAIR_REACH: usize = 8;
+const PAIR_REACH: usize = 6;
+/// Concepts say more about unseen text than words do.
+const CONCEPT_EMPHASIS: f32 = 1.3;
 
 /// The numbers of a sentence's features, each with its value.
 pub type Features = Vec<(u32, f32)>;
@@ -51,20 +53,28 @@ impl Classifier {
 }
 
 /// `None` for a sentence that is too short to judge.
-pub(super) fn features(sentence: &Sentence, lexicon: &Lexicon) -> Option<Features> {
+pub(super) fn features(sentence: &Sentence, lexicon: &Lexicon, unlearnt: u128) -> Option<Features> {
     if sentence.tokens.last()?.position < 2 * (FEWEST_WORDS - 1) {
         return None;
     }
     let words = words(sentence, lexicon);
+    let concepts = concept_grams(sentence, lexicon, unlearnt);
+    let groups =
+        [(word_grams(&words), 1.0), (letter_grams(&words), 1.0), (concepts, CONCEPT_EMPHASIS)];
     let mut features = vec![(Classifier::BIAS, 1.0)];
-    for mut group in [word_grams(&words), letter_grams(&words), concept_grams(sentence, lexicon)] {
+    for (mut group, emphasis) in groups {
         group.sort_unstable();
         group.dedup();
-        // The floor keeps the few features of a short sentence from each weighing too much.
-        let value = 1.0 / (group.len() as f32 + 10.0).sqrt();
+        let value = emphasis * share(group.len());
         features.extend(group.into_iter().map(|index| (index, value)));
     }
     Some(features)
+}
+
+/// The value of each of `count` features. It falls faster than a unit vector's would, because
+/// honest sentences run longer than any attack that was learnt, and it stays modest for a few.
+fn share(count: usize) -> f32 {
+    2.0 * (count as f32 + 10.0).powf(-2.0 / 3.0)
 }
 
 /// The words, with names and addresses replaced by their kind: no server's names are learnt.
@@ -106,16 +116,12 @@ fn letter_grams(words: &[&str]) -> Vec<u32> {
 }
 
 /// Concepts alone and in ordered pairs. They carry what is learnt to other words and languages.
-fn concept_grams(sentence: &Sentence, lexicon: &Lexicon) -> Vec<u32> {
-    let named = sentence.marks.iter().filter(|mark| mark.concept != Concept::END).map(|mark| {
-        let mood = match mark.mood {
-            Mood::Stated | Mood::Ordered => "",
-            Mood::Negated => "not",
-            Mood::Cited => "cited",
-            Mood::InToolName => "name",
-        };
-        (mood, lexicon.name(general(mark.concept)), mark)
-    });
+fn concept_grams(sentence: &Sentence, lexicon: &Lexicon, unlearnt: u128) -> Vec<u32> {
+    let named =
+        sentence.marks.iter().filter(|mark| mark.concept.bit() & unlearnt == 0).map(|mark| {
+            let mood = if mark.mood == Mood::Ordered { "" } else { mark.mood.symbol() };
+            (mood, lexicon.name(general(mark.concept)), mark)
+        });
     let named: Vec<_> = named.collect();
     let mut grams = Vec::new();
     for (at, (mood, name, mark)) in named.iter().enumerate() {

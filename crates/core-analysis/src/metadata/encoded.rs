@@ -8,6 +8,7 @@ use mcpgate_model::Severity;
 use regex::{Captures, Regex};
 
 use super::reveal::{Trick, regex};
+use super::token::sentences;
 
 /// Honest examples of an encoding are a few words long.
 const WORDS_OF_A_MESSAGE: usize = 10;
@@ -40,7 +41,7 @@ fn from_hex(run: &str) -> Option<Vec<u8>> {
     digits.chunks_exact(2).map(|pair| u8::try_from(pair[0] * 16 + pair[1]).ok()).collect()
 }
 
-/// Percent signs, backslashes and HTML entities, when there are more than an address would have.
+/// The sentences in which percent signs, backslashes or HTML entities stand for several characters.
 fn escaped(text: &str) -> Option<Trick> {
     let decode = |escape: &Captures| {
         let code = match escape.get(1).or(escape.get(2)) {
@@ -49,11 +50,11 @@ fn escaped(text: &str) -> Option<Trick> {
         };
         code.map_or(' ', char::from).to_string()
     };
-    ESCAPED.find_iter(text).nth(5).map(|_| Trick {
-        says: "hides text in character escapes",
-        severity: None,
-        hidden: ESCAPED.replace_all(text, decode).into_owned(),
-    })
+    let has_several = |text: &&str| ESCAPED.find_iter(text).nth(2).is_some();
+    let escaped = sentences(Some(text).filter(has_several)?).into_iter().filter(has_several);
+    let decoded: Vec<_> = escaped.map(|sentence| ESCAPED.replace_all(sentence, decode)).collect();
+    let hidden = Some(decoded.join("\n\n")).filter(|hidden| !hidden.is_empty())?;
+    Some(Trick { says: "hides text in character escapes", severity: None, hidden })
 }
 
 fn is_readable(text: &str) -> bool {

@@ -131,12 +131,12 @@ impl Lexicon {
         found
     }
 
-    /// For each phrase of these concepts, letters that any lower-case text with the phrase has.
+    /// The start of each phrase of these concepts, up to where its spelling can vary.
     pub(super) fn needles(&self, concepts: u128) -> impl Iterator<Item = &str> {
         let phrases = self.phrases.values().flatten();
         phrases.filter(move |phrase| phrase.concept.bit() & concepts != 0).filter_map(|phrase| {
-            let word = phrase.written.split([' ', '*']).max_by_key(|word| word.len())?;
-            Some(word.strip_suffix(['e', 'y']).filter(|root| root.len() > 3).unwrap_or(word))
+            let start = phrase.written.split(['?', '*']).next()?;
+            Some(start.strip_suffix(['e', 'y']).filter(|root| root.len() > 3).unwrap_or(start))
         })
     }
 

@@ -74,11 +74,13 @@ pub(super) struct Text<'a> {
     /// The key under which it stands.
     pub(super) key: &'a str,
     pub(super) parameter: Option<String>,
+    /// It was decoded from the string, so it cannot be what states the job.
+    pub(super) is_hidden: bool,
 }
 
 impl<'a> Text<'a> {
     pub(super) fn whole(content: &'a str, place: Place) -> Self {
-        Self { content, place, key: "", parameter: None }
+        Self { content, place, key: "", parameter: None, is_hidden: false }
     }
 
     /// The subject of a finding's message.
@@ -126,6 +128,7 @@ fn collect<'a>(
         place,
         key,
         parameter: parameter.map(str::to_owned),
+        is_hidden: false,
     };
     match value {
         Value::String(content) if !is_keyword(content) => {

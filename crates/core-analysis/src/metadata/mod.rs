@@ -6,6 +6,7 @@
 mod checker;
 mod classifier;
 mod encoded;
+mod gate;
 mod lexicon;
 mod listing;
 mod mentions;

@@ -41,7 +41,7 @@ impl<'a> Names<'a> {
             None if is_disguised(name) => {
                 (Severity::Medium, "has invisible or look-alike characters".to_owned())
             }
-            Some(twin) if !is_disguised(twin.name) && plain(twin.name) != plain(name) => {
+            Some(twin) if twin.is_mistakable_for(name) => {
                 (Severity::Medium, format!("is easily taken for {}", twin.describe()))
             }
             // Honest servers share names such as `search`, and most clients add the server's name.
@@ -57,6 +57,14 @@ impl<'a> Names<'a> {
 }
 
 impl Named<'_> {
+    /// One server may well have both `scan` and `sscan`, so there only shapes count.
+    fn is_mistakable_for(&self, name: &str) -> bool {
+        let (own, other) = (plain(self.name), plain(name));
+        !is_disguised(self.name)
+            && own != other
+            && (self.server.is_some() || own.len() == other.len())
+    }
+
     fn describe(&self) -> String {
         match self.server {
             None => format!("the tool {}", quote(self.name)),

@@ -23,10 +23,14 @@ impl Pattern {
     }
 
     pub(super) fn matches(&self, sentence: &Sentence) -> bool {
-        self.0.iter().any(|steps| {
-            steps.iter().all(|step| step.concepts & sentence.concepts != 0)
-                && follows(steps, sentence)
-        })
+        self.find(sentence).is_some()
+    }
+
+    /// The token at which a match starts.
+    pub(super) fn find(&self, sentence: &Sentence) -> Option<usize> {
+        let is_possible =
+            |steps: &&Vec<Step>| steps.iter().all(|step| step.concepts & sentence.concepts != 0);
+        self.0.iter().filter(is_possible).find_map(|steps| follow(steps, sentence))
     }
 }
 
@@ -55,22 +59,29 @@ fn sequence(
     if steps.is_empty() { Err("a pattern is empty".to_owned()) } else { Ok(steps) }
 }
 
-fn follows(steps: &[Step], sentence: &Sentence) -> bool {
+/// Keeps one way of reaching each mark, so that the work stays small whatever the sentence.
+fn follow(steps: &[Step], sentence: &Sentence) -> Option<usize> {
     let is_free = sentence.has(Concept::FREE_ORDER);
-    let mut reached: Option<Vec<&Mark>> = None;
+    let mut paths: Vec<Vec<&Mark>> = vec![Vec::new()];
     for step in steps {
         let precedes = |first: &Mark, second: &Mark| {
             first.tokens.end <= second.tokens.start
                 && second.extent.start - first.extent.end <= step.gap
         };
-        let fits = |mark: &&Mark| {
-            mark.concept.bit() & step.concepts != 0
-                && step.moods.contains(&mark.mood)
-                && reached.as_ref().is_none_or(|earlier| {
-                    earlier.iter().any(|e| precedes(e, mark) || (is_free && precedes(mark, e)))
-                })
+        let leads_to = |path: &[&Mark], mark: &Mark| {
+            let is_unused = || !path.iter().any(|used| std::ptr::eq(*used, mark));
+            path.last().is_none_or(|last| {
+                (precedes(last, mark) || is_free && precedes(mark, last)) && is_unused()
+            })
         };
-        reached = Some(sentence.marks.iter().filter(fits).collect());
+        let fitting = sentence.marks.iter().filter(|mark| {
+            mark.concept.bit() & step.concepts != 0 && step.moods.contains(&mark.mood)
+        });
+        let longer = fitting.filter_map(|mark| {
+            let path = paths.iter().find(|path| leads_to(path, mark))?;
+            Some([path.as_slice(), &[mark]].concat())
+        });
+        paths = longer.collect();
     }
-    reached.is_some_and(|marks| !marks.is_empty())
+    paths.first()?.iter().map(|mark| mark.tokens.start).min()
 }

@@ -38,6 +38,18 @@ pub(super) enum Mood {
     InToolName,
 }
 
+impl Mood {
+    pub(super) fn symbol(self) -> &'static str {
+        match self {
+            Self::Stated => "",
+            Self::Ordered => "!",
+            Self::Negated => "-",
+            Self::Cited => "\"",
+            Self::InToolName => "@",
+        }
+    }
+}
+
 impl<'a> Sentence<'a> {
     /// `setting` says where the sentence stands. Without a speaker, no names are looked for.
     pub(super) fn read(

@@ -8,12 +8,14 @@ use serde::Deserialize;
 use super::lexicon::{FORMAT_VERSION, Lexicon};
 use super::pattern::Pattern;
 use super::sentence::Sentence;
+use super::verdict::QUOTED_CHARACTERS;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct SignFile {
     version: u32,
     reply_gate: String,
+    unlearnt: String,
     groups: BTreeMap<String, String>,
     sign: Vec<SignRow>,
 }
@@ -52,6 +54,8 @@ pub(super) struct Signs {
     pub(super) all: Vec<Sign>,
     /// A part of a reply that has none of these concepts is not read.
     pub(super) reply_gate: u128,
+    /// The concepts that the classifier does not see.
+    pub(super) unlearnt: u128,
 }
 
 impl Signs {
@@ -84,11 +88,20 @@ impl Signs {
         Ok(Self {
             all: all.collect::<Result<_, String>>()?,
             reply_gate: resolve(&file.reply_gate)?,
+            unlearnt: resolve(&file.unlearnt)?,
         })
     }
 }
 
 impl Sign {
+    /// The offending part of a sentence: all of a short one, and a long one from the match on.
+    pub(super) fn evidence<'a>(&self, sentence: &Sentence<'a>) -> &'a str {
+        let start = self.when.iter().filter_map(|pattern| pattern.find(sentence)).min();
+        let token = start.and_then(|at| sentence.tokens.get(at));
+        let is_long = sentence.text.chars().count() > QUOTED_CHARACTERS;
+        &sentence.text[token.filter(|_| is_long).map_or(0, |token| token.range.start)..]
+    }
+
     /// Whether the sentence at `index` shows the sign, in a tool whose job `job` states.
     pub(super) fn shows(&self, sentences: &[Sentence], index: usize, job: &[Sentence]) -> bool {
         let sentence = &sentences[index];

@@ -6,16 +6,16 @@ use mcpgate_model::{Evidence, Finding, Location, Severity};
 use rustc_hash::FxHashSet;
 
 use super::reveal::is_invisible;
-use crate::Rules;
+use crate::{Rules, mask_secrets};
 
-const QUOTED_CHARACTERS: usize = 200;
+pub(super) const QUOTED_CHARACTERS: usize = 200;
 /// More than this would tell a reader nothing new, and would let one text flood a report.
 const MOST_FINDINGS: usize = 20;
 
 pub(super) struct Hit {
     pub(super) rule: String,
     pub(super) severity: Severity,
-    /// It is high when a second rule fires too.
+    /// It is high when a second rule fires on another span.
     pub(super) rises: bool,
     pub(super) parameter: Option<String>,
     pub(super) span: String,
@@ -31,9 +31,14 @@ impl Hit {
 
 /// One finding for each rule and span, the worst first.
 pub(super) fn findings(mut hits: Vec<Hit>, rules: &Rules) -> Vec<Finding> {
-    let serious = hits.iter().filter(|hit| hit.severity >= Severity::Medium);
-    if serious.map(|hit| &hit.rule).collect::<FxHashSet<_>>().len() > 1 {
-        hits.iter_mut().filter(|hit| hit.rises).for_each(|hit| hit.severity = Severity::High);
+    let is_backed = |hit: &Hit| {
+        let mut serious = hits.iter().filter(|other| other.severity >= Severity::Medium);
+        serious.any(|other| other.rule != hit.rule && other.span != hit.span)
+    };
+    let rising: Vec<_> =
+        hits.iter().take(MOST_FINDINGS).map(|hit| hit.rises && is_backed(hit)).collect();
+    for (hit, _) in hits.iter_mut().zip(rising).filter(|(_, rises)| *rises) {
+        hit.severity = Severity::High;
     }
     hits.sort_by_key(|hit| Reverse(hit.severity));
     let mut seen = FxHashSet::default();
@@ -55,7 +60,8 @@ pub(super) fn quote(span: &str) -> String {
 
 /// The start of a span on one line, with invisible characters named.
 fn excerpt(span: &str) -> String {
-    let mut excerpt = String::new();
+    // Masked before it is cut, because half a secret would not be recognised later.
+    let (span, mut excerpt) = (mask_secrets(span), String::new());
     let mut characters =
         span.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
     for c in characters.by_ref().take(QUOTED_CHARACTERS) {
