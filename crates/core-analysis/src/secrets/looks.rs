@@ -57,7 +57,7 @@ pub(super) fn is_random(value: &str) -> bool {
         && classes.into_iter().filter(|&class| has(class)).count() > 1
         && value.split(['-', '_', '.', ':', '/', ',']).any(|it| it.len() >= MIN_UNBROKEN_BYTES)
         && is_varied(value)
-        && bytes_in_words(value) * 5 < value.len() * 3
+        && bytes_in_words(value) * 10 < value.len() * 7
 }
 
 /// Whether it has the mix that password policies ask for.
