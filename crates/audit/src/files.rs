@@ -10,7 +10,7 @@ use std::path::{Component, Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-const MAX_TEXT_BYTES: u64 = 32 << 20;
+pub(crate) const MAX_TEXT_BYTES: u64 = 32 << 20;
 
 /// Where installed dependencies and build products live. They hold no secret of the project's.
 const BULKY: &[&str] = &["node_modules", "site-packages", "__pycache__"];
@@ -63,6 +63,11 @@ pub(crate) fn decoded(bytes: &[u8]) -> String {
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
     }
+}
+
+/// Windows ends lines with CR LF, and old Macs with CR alone.
+pub(crate) fn with_line_feeds(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// A relative path as reports write it on every system: with forward slashes.

@@ -34,6 +34,19 @@ impl<'a> Gate<'a> {
             // A package's own config is never read: it would be marking its own work.
             _ => Config::default(),
         };
+        Self::with(config, request, base)
+    }
+
+    /// For a target that has no folder of its own, so that only `--config` gives it one.
+    pub(crate) fn named(request: &Request) -> Result<Self, Error> {
+        let config = match &request.config {
+            ConfigChoice::File(path) => named_config(path, None)?,
+            ConfigChoice::InTarget | ConfigChoice::None => Config::default(),
+        };
+        Self::with(config, request, None)
+    }
+
+    fn with(config: Config, request: &Request, base: Option<&'a Base>) -> Result<Self, Error> {
         let mut rule_texts = Vec::new();
         for folder in &request.rules {
             rule_texts.extend(rule_files(folder, base)?);

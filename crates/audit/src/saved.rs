@@ -17,7 +17,7 @@ const MAX_DEPTH: usize = 2;
 
 #[derive(Deserialize)]
 struct Header {
-    schema_version: u64,
+    schema_version: serde_json::Value,
 }
 
 /// One report from saved ones, judged anew. A folder stands for the reports in it.
@@ -59,7 +59,7 @@ fn read_if_report(path: &Path) -> Result<Option<Report>, Error> {
     let text = text(path).map_err(|error| unreadable(path, &error))?;
     let broken = |error: serde_json::Error| not_a_report(path, &error.to_string());
     match serde_json::from_str(&text) {
-        Ok(Header { schema_version }) if schema_version > SCHEMA_VERSION.into() => {
+        Ok(Header { schema_version }) if schema_version.as_u64() > Some(SCHEMA_VERSION.into()) => {
             Err(Error(format!(
                 "{} has schema version {schema_version}, and this mcpgate reads {SCHEMA_VERSION}; upgrade it",
                 path.display()

@@ -9,9 +9,12 @@ use crate::install::fallback;
 use crate::plan::{Plan, plan};
 use crate::settings::Settings;
 use crate::target::Target;
-use crate::{Error, Progress, Request, accept, server};
+use crate::{Error, Progress, Request, accept, server, vet};
 
 pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, Error> {
+    if vet::is_target(&request.target) {
+        return vet::scan(request, progress).await;
+    }
     let target = Target::parse(&request.target)?;
     let base = request.base.as_deref().map(|revision| Base::open(revision, &target)).transpose()?;
     let gate = Gate::load(request, &target, base.as_ref())?;

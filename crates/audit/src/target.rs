@@ -7,6 +7,7 @@ use mcpgate_core_analysis::Part;
 use mcpgate_model::Server;
 use serde::{Deserialize, Serialize};
 
+use crate::install::is_plain_requirement;
 use crate::prepare::manifest::repository_root;
 use crate::{Error, files};
 
@@ -29,8 +30,10 @@ pub(crate) struct Package {
     pub(crate) name: String,
     /// For PyPI, `[extra,...]` or nothing.
     pub(crate) extras: String,
-    /// An exact version or, for npm, a tag. `None` is the latest.
+    /// An exact version, a tag or, from a client's config, a range. `None` is the latest.
     pub(crate) version: Option<String>,
+    /// Which of its executables a client's config names.
+    pub(crate) executable: Option<String>,
 }
 
 impl Target {
@@ -88,6 +91,11 @@ impl Place {
         }
     }
 
+    /// For an entry of a client's config, which has its own key and root.
+    pub(crate) fn of_entry(target: String, top: PathBuf) -> Self {
+        Self { target, top, ..Self::default() }
+    }
+
     /// A folder's key is its place in the repository, so that ids are the same in every checkout.
     pub(crate) fn key_of(folder: &Path) -> String {
         match files::slashed(folder).trim_end_matches('/') {
@@ -104,12 +112,12 @@ impl Place {
 }
 
 fn folder(text: &str) -> Result<PathBuf, Error> {
-    const KINDS: &str = "a target is a folder, `npm:NAME@VERSION` or `pypi:NAME==VERSION`";
+    const KINDS: &str = "a target is a folder, `npm:NAME@VERSION`, `pypi:NAME==VERSION`, a saved tool list, a client's config or an http(s) URL";
     let path = Path::new(text)
         .canonicalize()
         .map_err(|error| Error(format!("cannot open `{text}`: {error}; {KINDS}")))?;
     if !path.is_dir() {
-        return Err(Error(format!("`{text}` is not a folder; {KINDS}")));
+        return Err(Error(format!("`{text}` is neither a folder nor a regular file; {KINDS}")));
     }
     path.read_dir().map_err(|error| Error(format!("cannot read `{text}`: {error}")))?;
     if files::holds_home(&path) {
@@ -156,21 +164,47 @@ impl Package {
             )));
         }
         let version = version.filter(|version| *version != "latest").map(str::to_owned);
-        Ok(Self { registry, name: name.to_owned(), extras: extras.to_owned(), version })
+        let (name, extras) = (name.to_owned(), extras.to_owned());
+        Ok(Self { registry, name, extras, version, executable: None })
+    }
+
+    /// As `npx` and `uvx` take it, which is also with a range.
+    pub(crate) fn of_launcher(
+        registry: Registry,
+        spec: &str,
+        executable: Option<String>,
+    ) -> Option<Self> {
+        let ranged = || {
+            let (name, range) = match registry {
+                Registry::Npm => spec.rsplit_once('@')?,
+                Registry::Pypi => spec.split_at(spec.find(['<', '>', '=', '!', '~'])?),
+            };
+            let is_plain = |it: char| it.is_ascii_alphanumeric() || "<>=!~^*|,.+- ".contains(it);
+            let package = Self::parse(registry, name.trim()).ok()?;
+            range.chars().all(is_plain).then(|| Self { version: Some(range.into()), ..package })
+        };
+        let package = Self::parse(registry, spec).ok().or_else(ranged)?;
+        let is_plain = is_plain_requirement(&package.requirement(), registry == Registry::Npm);
+        let is_archive = [".tgz", ".tar", ".gz"].iter().any(|ending| spec.ends_with(ending));
+        (is_plain && !is_archive).then_some(Self { executable, ..package })
     }
 
     /// Whether it means the same release tomorrow, and so can be cached.
     pub(crate) fn is_exact(&self) -> bool {
         self.version.as_deref().is_some_and(|version| {
-            self.registry == Registry::Pypi
-                || version.split('.').count() >= 3 && !version.contains(".x")
+            let is_range = version.contains(['<', '>', '=', '~', '^', '*', '|', ' ']);
+            let is_whole = version.split('.').count() >= 3 && !version.contains(".x");
+            !is_range && (self.registry == Registry::Pypi || is_whole)
         })
     }
 
     /// As the installer takes it.
     pub(crate) fn requirement(&self) -> String {
-        let separator = if self.registry == Registry::Npm { "@" } else { "==" };
-        let version = self.version.as_ref().map(|version| format!("{separator}{version}"));
+        let version = self.version.as_ref().map(|version| match self.registry {
+            Registry::Npm => format!("@{version}"),
+            Registry::Pypi if version.starts_with(char::is_alphanumeric) => format!("=={version}"),
+            Registry::Pypi => version.clone(),
+        });
         format!("{}{}{}", self.name, self.extras, version.unwrap_or_default())
     }
 }

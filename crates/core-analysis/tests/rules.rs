@@ -23,7 +23,9 @@ fn every_rule_fires_on_its_flawed_sample_and_not_on_its_safe_one() {
                 .iter()
                 .any(|finding| finding.rule == rule.id)
         };
-        assert!(sample.runtime || fires(&sample.flawed), "{} misses its flawed sample", rule.id);
+        // The end-to-end tests check the samples that are run, and those that are a client's config.
+        let is_judged_here = !sample.runtime && !rule.id.starts_with("config/");
+        assert!(!is_judged_here || fires(&sample.flawed), "{} misses its flawed sample", rule.id);
         assert!(!fires(&sample.safe), "{} fires on its safe sample", rule.id);
     }
 }
@@ -113,5 +115,32 @@ fn a_mistake_in_a_rule_file_names_its_line() {
     for (text, expected) in cases {
         let error = Rules::load(&[folder(&[("bad.toml", text)]).path().to_owned()]).unwrap_err();
         assert!(error.to_string().contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_remedy_is_the_safe_form_of_the_very_call() {
+    let python = |call: &str| {
+        let head = "import asyncio, os, subprocess, yaml\nfrom mcp.server import MCPServer\nmcp = MCPServer()";
+        ("s.py", format!("{head}\n@mcp.tool()\ndef show(label: str):\n    {call}\n"))
+    };
+    let script = |call: &str| {
+        let head = "import cp from 'node:child_process'; import { McpServer } from '@modelcontextprotocol/server';";
+        (
+            "s.js",
+            format!("{head} new McpServer().registerTool('show', {{}}, ({{ label }}) => {call});"),
+        )
+    };
+    for ((file, source), safe_form) in [
+        (python("os.system('ls ' + label)"), "Replace `os.system(line)`"),
+        (python("asyncio.create_subprocess_shell('ls ' + label)"), "create_subprocess_exec"),
+        (python("subprocess.run('ls ' + label, shell=True)"), "without `shell=True`"),
+        (python("yaml.unsafe_load(label)"), "`yaml.safe_load`, or"),
+        (script("cp.exec('ls ' + label)"), "`execFile(program"),
+        (script("cp.execSync('ls ' + label)"), "`execFileSync(program"),
+    ] {
+        let found = findings(&analyse_files(&[(file, source.as_str())]), None, &RULES);
+        let flaw = found.iter().find(|finding| finding.rule.starts_with("injection/")).unwrap();
+        assert!(flaw.remedy.contains(safe_form), "{source}\n{}", flaw.remedy);
     }
 }

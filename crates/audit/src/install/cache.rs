@@ -73,7 +73,7 @@ pub(super) fn scratch() -> Result<Installed, Gap> {
 }
 
 /// The entry for `key`, which `fill` makes if need be. With no key it is made afresh and not kept.
-pub(super) async fn entry(
+pub(crate) async fn entry(
     key: Option<Vec<String>>,
     fill: impl AsyncFnOnce(&Path) -> Result<(), Failure>,
 ) -> Result<Installed, Failure> {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use mcpgate_model::Gap;
 
-pub(crate) use self::cache::{Installed, root as cache_root};
+pub(crate) use self::cache::{Installed, entry as cached, root as cache_root};
 pub(crate) use self::user::UserSettings;
 use crate::prepare::manifest::{Manifest, project_root};
 use crate::prepare::{Prepared, Program};
@@ -68,7 +68,8 @@ pub(crate) async fn folder(
 ) -> Result<PathBuf, Failure> {
     progress("installing dependencies");
     let copy = cache::scratch()?;
-    files::copy(project, files::own_files(project), copy.path())
+    let is_shown = |file: &walkdir::DirEntry| !settings.withheld.iter().any(|it| it == file.path());
+    files::copy(project, files::own_files(project).filter(is_shown), copy.path())
         .map_err(|error| copy_failed(&error))?;
     // A server with no manifest of its own has its dependencies declared further up.
     let above = program.folder.ancestors().take_while(|above| above.starts_with(project));

@@ -78,7 +78,11 @@ pub(super) async fn package(package: &Package, with: &[String]) -> Result<Prepar
         ..package.clone()
     };
     let scope = Scope { root, entry_files: manifest.entry_files(), ..Scope::default() };
-    let program = manifest.node_program().or(manifest.package["main"].as_str()).map(|file| {
+    let file = match &package.executable {
+        Some(name) => manifest.package["bin"][name].as_str().or(manifest.package["bin"].as_str()),
+        None => manifest.node_program().or(manifest.package["main"].as_str()),
+    };
+    let program = file.map(|file| {
         let path = Path::new(PACKAGE_FOLDER)
             .join(&inside)
             .join(file.trim_start_matches("./"))

@@ -196,10 +196,11 @@ pub(super) async fn package(package: &Package, with: &[String]) -> Result<Prepar
     let scripts = scripts
         .filter_map(|line| line.split_once('='))
         .map(|(name, reference)| (name.trim(), (name.trim(), reference)));
-    let script = manifest::likeliest(scripts, &package.name);
+    let is_wanted = |name: &str| package.executable.as_ref().is_none_or(|wanted| wanted == name);
+    let script = manifest::likeliest(scripts.filter(|(name, _)| is_wanted(name)), &package.name);
     let main = only
         .iter()
-        .filter(|file| file.ends_with("__main__.py"))
+        .filter(|file| file.ends_with("__main__.py") && package.executable.is_none())
         .min_by_key(|file| file.components().count());
     let command = match (script, main.and_then(|main| main.parent())) {
         (Some((name, _)), _) => vec![format!("{PACKAGE_FOLDER}/bin/{name}")],

@@ -125,7 +125,7 @@ impl Prepared {
         let source = if settings.install {
             install::folder(&project, settings, &mut program, progress).await?
         } else {
-            program.hidden = files::private_paths(&project);
+            program.hidden = [files::private_paths(&project), settings.withheld.clone()].concat();
             program.gaps.extend(program.runtimes.add_project(folder, &project).err());
             project.clone()
         };

@@ -78,7 +78,7 @@ impl Disk {
 }
 
 /// UTF-8 or UTF-16 by the byte order mark, and Latin-1 for bytes that are neither.
-pub(super) fn decode(bytes: Vec<u8>) -> String {
+pub(crate) fn decode(bytes: Vec<u8>) -> String {
     let wide = |unit: fn([u8; 2]) -> u16| {
         let units: Vec<_> = bytes[2..].as_chunks().0.iter().copied().map(unit).collect();
         String::from_utf16_lossy(&units)

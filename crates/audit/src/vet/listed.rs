@@ -1,0 +1,40 @@
+//! Judges a server of which only the definitions are known: a saved list, or a remote server.
+
+use std::collections::HashSet;
+
+use mcpgate_core_analysis::{Listing, Rules, check_listing, declared_capabilities, find_chains};
+use mcpgate_model::{Capabilities, Gap, Server, Tool};
+
+use crate::live::{Catalog, tool_declaration};
+
+/// Fills in the server's tools and findings. The caller gives them their locations.
+pub(super) fn judge(server: &mut Server, listing: &Listing, rules: &Rules) {
+    let mut names = HashSet::new();
+    let named = listing.tools.iter().filter(|tool| {
+        tool["name"].as_str().is_some_and(|name| !name.is_empty() && names.insert(name))
+    });
+    server.tools.extend(named.map(tool_declaration).map(|declaration| Tool {
+        capabilities: Capabilities {
+            declared: declared_capabilities(&declaration, rules),
+            ..Capabilities::default()
+        },
+        name: declaration.name,
+        description: declaration.description,
+        input_schema: declaration.input_schema,
+        location: None,
+        reached: false,
+        valid_calls: Vec::new(),
+    }));
+    server.digests.insert("tools".into(), Catalog::digest_of(&listing.tools));
+    server.findings.extend(check_listing(listing, &[], rules));
+    if server.tools.is_empty() {
+        let message = "the list holds no tool; a server may list its tools only once it is configured or signed in to";
+        server.gaps.push(Gap::blocking("no-tools", message));
+    }
+}
+
+/// Chains stand at their tools, so this comes after those have their locations.
+pub(super) fn add_chains(server: &mut Server, rules: &Rules) {
+    let chains = find_chains(&[server], rules);
+    server.findings.extend(chains.into_iter().map(|(_, chain)| chain));
+}
