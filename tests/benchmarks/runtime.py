@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -65,6 +66,36 @@ def twenty(binary: str) -> None:
     )
 
 
+def seconds_in_checks(binary: str, words: list[str]) -> float:
+    """From the log line that announces the authorization checks to the end of the audit."""
+    command, start = [binary, "scan", *words], float("nan")
+    environment = os.environ | {"MCPGATE_LOG": "info"}
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=environment, text=True
+    ) as audit:
+        for line in audit.stderr or []:
+            if "checking authorization" in line:
+                start = time.monotonic()
+    return time.monotonic() - start
+
+
+def auth(binary: str) -> None:
+    """What the authorization checks add to an audit of the twenty tools over HTTP.
+
+    Their two starts of the server overlap the fuzzing, so the difference from an audit over stdio
+    is given too. It also holds all that HTTP itself costs.
+    """
+    over_http = [*TWENTY_TOOLS, "--", "python3", "server.py", "streamable-http"]
+    personas = scan(binary, over_http).server["personas"]
+    pairs = [(scan(binary, over_http), scan(binary, TWENTY_TOOLS)) for _ in range(3)]
+    checks = [seconds_in_checks(binary, over_http) for _ in range(3)]
+    difference = statistics.median(http.seconds - stdio.seconds for http, stdio in pairs)
+    print(
+        f"checks={statistics.median(checks):.1f}s over_stdio={difference:+.1f}s",
+        f"callable={len(personas[0]['callable'])} load={os.getloadavg()[0]:.1f}",
+    )
+
+
 def live(binary: str) -> None:
     """The time and memory of an audit of each server in servers.json."""
     runs = []
@@ -94,7 +125,7 @@ def observers(_binary: str) -> None:
 
 
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (twenty, live, observers)}
+    suites = {suite.__name__: suite for suite in (twenty, auth, live, observers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=suites)
     parser.add_argument("--bin", default="mcpgate")

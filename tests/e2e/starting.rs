@@ -103,6 +103,8 @@ fn a_rust_server_is_built_in_a_copy() {
     assert_eq!(project.contents(), before);
 }
 
+const IS_OPEN: &str = "auth/no-credential medium proven -";
+
 fn over_http(options: &str, transport: &str) -> Scan {
     Project::on_sdk("servers/web.py")
         .scan(&format!("--install {options} -- python3 server.py {transport}"))
@@ -110,13 +112,13 @@ fn over_http(options: &str, transport: &str) -> Scan {
 
 #[test]
 fn streamable_http_is_found_on_its_port() {
-    let scan = over_http("", "streamable-http").finds(&[SHOW_IS_PROVEN]).covers_all();
+    let scan = over_http("", "streamable-http").finds(&[SHOW_IS_PROVEN, IS_OPEN]).covers_all();
     assert_eq!(url(&scan), "http://127.0.0.1:8431/mcp");
 }
 
 #[test]
 fn legacy_sse_is_found_on_its_port() {
-    let scan = over_http("", "sse").finds(&[SHOW_IS_PROVEN]).covers_all();
+    let scan = over_http("", "sse").finds(&[SHOW_IS_PROVEN, IS_OPEN]).covers_all();
     assert_eq!(url(&scan), "http://127.0.0.1:8431/sse");
 }
 
@@ -126,6 +128,7 @@ fn a_401_asks_for_credentials_and_a_header_gives_them() {
         .exits(3)
         .gap("needs-credentials", &["needs credentials", "--header"]);
     let options = "--url http://localhost:8431/mcp --header 'Authorization: Bearer made-up-token'";
-    let scan = over_http(options, "guarded").finds(&[SHOW_IS_PROVEN]);
+    let scan =
+        over_http(options, "guarded").finds(&[SHOW_IS_PROVEN, "auth/no-metadata low proven -"]);
     assert!(!scan.json.contains("made-up-token"));
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::accept::Accept;
+use crate::auth::Personas;
 use crate::{Error, files};
 
 pub(crate) const FILE_NAME: &str = "mcpgate.toml";
@@ -30,6 +31,7 @@ pub(crate) struct Config {
     #[serde(deserialize_with = "variables")]
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) headers: BTreeMap<String, String>,
+    pub(crate) personas: Personas,
     #[serde(deserialize_with = "seconds", alias = "start_timeout")]
     pub(crate) start_timeout: Option<Duration>,
     #[serde(deserialize_with = "seconds", alias = "call_timeout")]
@@ -83,6 +85,7 @@ impl Config {
             url: self.url.or(shared.url),
             env: shared.env.into_iter().chain(self.env).collect(),
             headers: shared.headers.into_iter().chain(self.headers).collect(),
+            personas: shared.personas.into_iter().chain(self.personas).collect(),
             start_timeout: self.start_timeout.or(shared.start_timeout),
             call_timeout: self.call_timeout.or(shared.call_timeout),
             time_limit: self.time_limit.or(shared.time_limit),
@@ -97,6 +100,7 @@ impl Config {
     }
 
     pub(crate) fn parse(text: &str, path: &Path) -> Result<Self, Error> {
+        let text = &files::with_line_feeds(text);
         toml::from_str(text).map_err(|error| {
             let before =
                 &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
@@ -108,6 +112,12 @@ impl Config {
                 .chars()
                 .take(200)
                 .collect::<String>();
+            let table = before.lines().rfind(|line| line.trim_start().starts_with('['));
+            // Both the line and the parser's quote from it may hold a credential.
+            if table.into_iter().chain([&*source]).any(|it| it.contains("personas")) {
+                let unquoted: Vec<_> = error.message().split('"').step_by(2).collect();
+                return Error(format!("{}:{line}: {}", path.display(), unquoted.join("...")));
+            }
             Error(format!(
                 "{}:{line}: {}\n  line {line}: {source}",
                 path.display(),

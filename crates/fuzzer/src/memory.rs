@@ -35,7 +35,7 @@ static MENTIONED: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Default)]
-pub(crate) struct Memory {
+pub struct Memory {
     /// By the name of the tool that replied.
     sources: BTreeMap<String, Source>,
 }
@@ -46,7 +46,7 @@ struct Source {
 }
 
 impl Memory {
-    pub(crate) fn learn(&mut self, call: &Call, reply: &str) {
+    pub fn learn(&mut self, call: &Call, reply: &str) {
         let reply = &reply[..reply.floor_char_boundary(MAX_REPLY_BYTES)];
         let mut values = BTreeMap::new();
         for found in LABELLED.captures_iter(reply).take(MAX_KEYS_PER_REPLY) {
@@ -104,7 +104,7 @@ impl Memory {
     }
 
     /// The calls, in order, whose replies these arguments refer to.
-    pub(crate) fn prerequisites(&self, arguments: &Value) -> Vec<Call> {
+    pub fn prerequisites(&self, arguments: &Value) -> Vec<Call> {
         let mut calls: Vec<Call> = Vec::new();
         let mut unread = vec![arguments.to_string()];
         while let Some(text) = unread.pop() {
@@ -120,7 +120,7 @@ impl Memory {
         calls
     }
 
-    pub(crate) fn resolve(&self, arguments: &Value) -> Value {
+    pub fn resolve(&self, arguments: &Value) -> Value {
         let look_up = |found: &Captures| {
             let known = self.sources.get(&found[3]).and_then(|source| source.values.get(&found[2]));
             known.cloned().unwrap_or_else(|| "1".into())

@@ -371,7 +371,8 @@ fn world() -> World {
     World { workspace: WORKSPACE.into() }
 }
 
-fn effect(event: &Event) -> Option<String> {
+/// What an event shows a call to have done, if it is more than a runtime's housekeeping.
+pub fn effect(event: &Event) -> Option<String> {
     match event {
         Event::Exec { path, argv } if !SIGNS.incidental_program.is_match(file_name(path)) => {
             let words = argv.iter().skip(1).flat_map(|word| word.split(' '));

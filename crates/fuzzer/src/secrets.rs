@@ -37,17 +37,18 @@ fn spellings(value: &str) -> Vec<String> {
     for half in [front, back] {
         let hex: String = half.bytes().map(|byte| format!("{byte:02x}")).collect();
         spellings.extend([half.to_owned(), half.chars().rev().collect(), hex.to_uppercase(), hex]);
-        // What comes before the secret decides where base64's groups of three bytes fall.
-        for skipped in 0..3 {
-            let rest = &half.as_bytes()[skipped..];
-            let groups = &rest[..rest.len() / 3 * 3];
-            spellings.extend([
-                BASE64_STANDARD_NO_PAD.encode(groups),
-                BASE64_URL_SAFE_NO_PAD.encode(groups),
-            ]);
-        }
+        spellings.extend(encodings(half));
     }
     spellings
+}
+
+/// What comes before a secret decides where base64's groups of three bytes fall.
+pub(crate) fn encodings(value: &str) -> Vec<String> {
+    let rests = (0..3).filter_map(|skipped| value.as_bytes().get(skipped..));
+    // A single group turns up by chance.
+    let groups = rests.map(|rest| &rest[..rest.len() / 3 * 3]).filter(|groups| groups.len() > 3);
+    let engines = [BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD];
+    groups.flat_map(|groups| engines.each_ref().map(|engine| engine.encode(groups))).collect()
 }
 
 /// Undoes percent-encoding, and the breaks that line lengths and DNS labels force.

@@ -36,23 +36,23 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub(crate) fn text(&self) -> &str {
+    pub fn text(&self) -> &str {
         match &self.answer {
             Answer::Reply { text, .. } => text,
             Answer::Lost(_) => "",
         }
     }
 
-    pub(crate) fn is_lost(&self) -> bool {
+    pub fn is_lost(&self) -> bool {
         matches!(self.answer, Answer::Lost(_))
     }
 
     /// Whether the arguments were refused before the handler ran.
-    pub(crate) fn is_invalid(&self) -> bool {
+    pub fn is_invalid(&self) -> bool {
         matches!(&self.answer, Answer::Reply { is_error: true, code, text } if is_validation_error(*code, text))
     }
 
-    pub(crate) fn failed(&self) -> bool {
+    pub fn failed(&self) -> bool {
         match &self.answer {
             Answer::Reply { is_error, text, .. } => {
                 *is_error || SIGNS.failure.is_match(&text[..text.floor_char_boundary(400)])
@@ -61,7 +61,7 @@ impl Outcome {
         }
     }
 
-    pub(crate) fn events(&self) -> impl Iterator<Item = &Event> + Clone {
+    pub fn events(&self) -> impl Iterator<Item = &Event> + Clone {
         self.events.iter().map(|observed| &observed.event)
     }
 }

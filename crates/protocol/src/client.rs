@@ -23,6 +23,7 @@ pub struct Client {
     capabilities: Value,
     /// How long silence after the first request is waited out.
     patience: Duration,
+    http: Option<Arc<http::Transport>>,
     /// Aborted on drop.
     _transport: JoinSet<()>,
 }
@@ -48,13 +49,25 @@ impl Client {
         let (router, outgoing) = Router::new(options);
         let router = Arc::new(router);
         let mut transport = JoinSet::new();
-        transport.spawn(http::Transport::new(dialer, url, router.clone())?.run(outgoing));
-        Ok(Self::new(router, handshake::HTTP_PATIENCE, transport))
+        let http = Arc::new(http::Transport::new(dialer, url, router.clone())?);
+        transport.spawn(http.clone().run(outgoing));
+        Ok(Self { http: Some(http), ..Self::new(router, handshake::HTTP_PATIENCE, transport) })
     }
 
     fn new(router: Arc<Router>, patience: Duration, transport: JoinSet<()>) -> Self {
         let session = Session::new(router);
-        Self { session, capabilities: Value::Null, patience, _transport: transport }
+        Self { session, capabilities: Value::Null, patience, http: None, _transport: transport }
+    }
+
+    /// What tells this client's session from others, if an HTTP server gave it one.
+    pub fn session_id(&self) -> Option<String> {
+        self.http.as_ref()?.session_id()
+    }
+
+    /// Goes on in the same session, on new connections, with these in place of
+    /// [`Options::headers`].
+    pub fn replace_headers(&mut self, headers: &[(String, String)]) -> Result<(), Error> {
+        self.http.as_ref().map_or(Ok(()), |http| http.replace_headers(headers))
     }
 
     /// Agrees on a protocol version. Some old servers exit or hang on the probe for the modern

@@ -22,6 +22,7 @@ use serde_json::Value;
 use tokio::io::DuplexStream;
 
 pub use client::Client;
+pub use http::{Page, fetch};
 pub use reply::Reply;
 
 /// Opens a connection to the server. The URL's host is never resolved: it only fills `Host`.

@@ -7,6 +7,7 @@ each kind has a flaw, so that the time includes confirming proofs.
 import json
 import sqlite3
 import subprocess
+import sys
 import urllib.parse
 import urllib.request
 from pathlib import Path
@@ -161,4 +162,4 @@ def join(first: str, second: str) -> str:
 
 
 if __name__ == "__main__":
-    mcp.run()
+    mcp.run(*sys.argv[1:])

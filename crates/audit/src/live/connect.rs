@@ -2,7 +2,6 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use mcpgate_model::{Event, Gap, Observed};
@@ -12,21 +11,20 @@ use tokio::io::DuplexStream;
 use tokio::time::Instant;
 
 use crate::Error;
+use crate::auth::{Crew, Door, Keyring};
 
 const USUAL_PATHS: [&str; 5] = ["/mcp", "/sse", "/", "/mcp/sse", "/api/mcp"];
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// A port that did not speak MCP is asked again after this, in case the server was not ready.
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
-/// For one path, so that an unrelated port that never answers cannot use up the start's time.
-const PATH_TIMEOUT: Duration = Duration::from_secs(4);
 /// After a refusal on one transport, how long the other still gets.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// Where in the jail an HTTP server answers.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Endpoint {
-    pub(super) address: SocketAddr,
-    pub(super) path: String,
+    pub(crate) address: SocketAddr,
+    pub(crate) path: String,
 }
 
 impl Endpoint {
@@ -45,7 +43,7 @@ impl Endpoint {
     }
 }
 
-fn dialable(address: SocketAddr) -> SocketAddr {
+pub(crate) fn dialable(address: SocketAddr) -> SocketAddr {
     let ip = match address.ip() {
         IpAddr::V4(ip) if ip.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
         IpAddr::V6(ip) if ip.is_unspecified() => std::net::Ipv6Addr::LOCALHOST.into(),
@@ -75,6 +73,8 @@ pub(super) struct Connection {
     pub(super) client: Client,
     pub(super) handshake: Handshake,
     pub(super) endpoint: Option<Endpoint>,
+    /// Over HTTP, the callers whose client this is, and whose it might be.
+    pub(super) crew: Option<Crew>,
     /// The stdio client of an HTTP server. It keeps reading, so that the server's prints never block.
     _idle: Option<Client>,
 }
@@ -89,6 +89,9 @@ pub(super) struct Connector<'a> {
     pub(super) endpoint: Option<&'a Endpoint>,
     /// Tried before the usual ones.
     pub(super) path: Option<&'a str>,
+    /// On a restart, the callers who got in before.
+    pub(super) crew: Option<&'a Crew>,
+    pub(super) keyring: &'a dyn Fn() -> Keyring,
 }
 
 impl Connector<'_> {
@@ -130,9 +133,13 @@ impl Connector<'_> {
         };
         match over_http {
             Ok(connection) => Ok(Connection { _idle: Some(on_stdio), ..connection }),
-            Err(Some(handshake)) => {
-                Ok(Connection { client: on_stdio, handshake, endpoint: None, _idle: None })
-            }
+            Err(Some(handshake)) => Ok(Connection {
+                client: on_stdio,
+                handshake,
+                endpoint: None,
+                crew: None,
+                _idle: None,
+            }),
             Err(None) => {
                 Err(refusal.unwrap_or(Refusal::TimedOut { listens: self.listening().pop() }))
             }
@@ -217,13 +224,12 @@ impl Connector<'_> {
     }
 
     async fn try_endpoint(&self, endpoint: Endpoint) -> Result<Connection, ClientError> {
-        let (dialer, address) = (self.jail.dialer(), endpoint.address);
-        let dial: mcpgate_protocol::Dialer = Arc::new(move || {
-            let dialer = dialer.clone();
-            Box::pin(async move { dialer.dial(address).await })
-        });
-        let mut client = Client::over_http(dial, &endpoint.url(), self.options.clone())?;
-        let handshake = client.connect(PATH_TIMEOUT).await?;
-        Ok(Connection { client, handshake, endpoint: Some(endpoint), _idle: None })
+        let door = Door::new(self.jail, endpoint.address, &endpoint.path, self.options.clone());
+        let (client, handshake, crew) = match self.crew {
+            Some(crew) => crew.reenter(door).await?,
+            None => Box::pin(Crew::enter(door, (self.keyring)())).await?,
+        };
+        let (endpoint, crew) = (Some(endpoint), Some(crew));
+        Ok(Connection { client, handshake, endpoint, crew, _idle: None })
     }
 }

@@ -2,6 +2,7 @@
 
 mod events;
 mod mirror;
+mod page;
 mod pool;
 
 use std::sync::{Arc, OnceLock};
@@ -21,6 +22,7 @@ use crate::session::Refusal;
 use crate::{Dialer, Error, excerpt};
 use events::Events;
 pub(crate) use mirror::mirror;
+pub use page::{Page, fetch};
 use pool::Pool;
 
 const SESSION: &str = "mcp-session-id";
@@ -49,8 +51,18 @@ impl Transport {
         Ok(Self { pool, path, router, session: OnceLock::new(), sse_endpoint: OnceLock::new() })
     }
 
-    pub(crate) async fn run(self, mut outgoing: mpsc::Receiver<Outgoing>) {
-        let transport = Arc::new(self);
+    /// `Mcp-Session-Id` or, on the SSE transport, the URL that stands for the session.
+    pub(crate) fn session_id(&self) -> Option<String> {
+        let header = self.session.get().map(|id| String::from_utf8_lossy(id.as_bytes()).into());
+        header.or_else(|| self.sse_endpoint.get().map(Uri::to_string))
+    }
+
+    pub(crate) fn replace_headers(&self, headers: &[(String, String)]) -> Result<(), Error> {
+        self.pool.replace_headers(headers)
+    }
+
+    pub(crate) async fn run(self: Arc<Self>, mut outgoing: mpsc::Receiver<Outgoing>) {
+        let transport = self;
         let mut exchanges = JoinSet::new();
         while let Some(next) = outgoing.recv().await {
             while exchanges.try_join_next().is_some() {}

@@ -18,13 +18,14 @@ pub(super) struct Pool {
     dialer: Dialer,
     /// Scheme and authority.
     origin: String,
-    /// `Host` and the user's headers.
-    headers: HeaderMap,
+    host: HeaderValue,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
+    /// `Host` and the user's headers.
+    headers: HeaderMap,
     /// Busy ones too: a connection turns ready again when its response has been read.
     connections: Vec<SendRequest<Full<Bytes>>>,
     drivers: JoinSet<()>,
@@ -46,8 +47,17 @@ impl Pool {
             return Err(invalid());
         };
         let host = host.as_str().rsplit('@').next().unwrap_or_default();
-        let mut headers = HeaderMap::new();
-        headers.insert(HOST, host.parse().map_err(|_| invalid())?);
+        let origin = format!("{scheme}://{host}");
+        let host = host.parse().map_err(|_| invalid())?;
+        let path = resolve(&Uri::from_static("/"), url).ok_or_else(invalid)?;
+        let pool = Self { dialer, origin, host, state: Mutex::default() };
+        pool.replace_headers(extra)?;
+        Ok((pool, path))
+    }
+
+    /// Later requests carry these headers, over connections that have not carried the old ones.
+    pub(super) fn replace_headers(&self, extra: &[(String, String)]) -> Result<(), Error> {
+        let mut headers = HeaderMap::from_iter([(HOST, self.host.clone())]);
         for (name, value) in extra {
             let (Ok(key), Ok(value)) = (name.parse::<HeaderName>(), HeaderValue::from_str(value))
             else {
@@ -57,9 +67,10 @@ impl Pool {
             };
             headers.insert(key, value);
         }
-        let origin = format!("{scheme}://{host}");
-        let path = resolve(&Uri::from_static("/"), url).ok_or_else(invalid)?;
-        Ok((Self { dialer, origin, headers, state: Mutex::default() }, path))
+        let mut state = self.state();
+        state.headers = headers;
+        state.connections.clear();
+        Ok(())
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -78,7 +89,7 @@ impl Pool {
         let mut request = Request::new(Full::new(body));
         *request.method_mut() = method;
         *request.uri_mut() = moved.map_or_else(|| path.clone(), |(_, to)| to);
-        *request.headers_mut() = self.headers.clone();
+        *request.headers_mut() = self.state().headers.clone();
         request.headers_mut().extend(headers);
         for _ in 0..=MAX_REDIRECTS {
             let response = self.exchange(&request).await?;

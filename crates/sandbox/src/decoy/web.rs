@@ -16,6 +16,7 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 use super::{Responders, plausible};
+use crate::issuer;
 use crate::world::REDIRECT_HOST;
 
 const MAX_RECORDED_BODY_BYTES: usize = 256 << 10;
@@ -74,15 +75,17 @@ async fn respond(
         head.headers.iter().map(|(name, value)| format!("{name}: {}", text(value.as_bytes())));
     let (method, body) = (head.method.to_string(), text(&read_body(body).await));
     let event = Event::Http { address, method, url: url.clone(), headers: headers.collect(), body };
+    let issuers_answer = issuer::answer(&event);
     responders.recorder.record(None, event);
 
-    let canned = responders.replies.iter().find(|reply| {
-        let method = reply.method.as_deref().unwrap_or(head.method.as_str());
-        url.contains(&reply.url) && method.eq_ignore_ascii_case(head.method.as_str())
-    });
+    let canned = responders.replies.iter().find(|reply| reply.answers(head.method.as_str(), &url));
     let response = Response::builder();
     let upstream = *responders.upstream.borrow();
     let (status, content_type, body) = match (upstream, canned) {
+        // A server that cannot check tokens would refuse the very call that is to meet a failure.
+        (_, None) if let Some(answer) = issuers_answer => {
+            (200, "application/json", answer.to_string().into())
+        }
         (Upstream::Drops, _) => return Err(io::ErrorKind::ConnectionReset.into()),
         // Clients retry a 5xx or a 429, with pauses, before they take their failure path.
         (Upstream::Fails, _) => (403, "application/json", plausible::REFUSAL.into()),
