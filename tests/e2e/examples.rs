@@ -75,6 +75,8 @@ fn a_published_folder_escape_is_proven_and_its_fix_is_not() {
 fn each_run_time_rule_reports_its_flawed_sample_and_not_the_safe_one() {
     let rules = Rules::load(&[]).unwrap();
     let samples = rules.iter().filter_map(|rule| Some((&rule.id, rules.sample(&rule.id)?)));
+    // The tests of authorization run that family's, which need a module and personas beside them.
+    let samples = samples.filter(|(rule, _)| !rule.starts_with("auth/"));
     let samples: Vec<_> = samples.filter(|(_, sample)| sample.runtime).collect();
     assert!(!samples.is_empty());
     for (rule, sample) in samples {

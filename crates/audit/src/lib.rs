@@ -5,6 +5,7 @@
 //! server is run `live` and fuzzed, and the two views are merged into `findings`.
 
 mod accept;
+mod auth;
 mod base;
 mod config;
 mod container;
@@ -13,6 +14,7 @@ mod doctor;
 mod files;
 mod findings;
 mod gate;
+mod harden;
 mod install;
 mod live;
 mod plan;
@@ -23,6 +25,7 @@ mod scan;
 mod server;
 mod settings;
 mod target;
+mod vet;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -33,6 +36,10 @@ use mcpgate_model::{Gap, Observer, Shard, Threshold};
 pub use config::parse_duration;
 pub use container::{Sandbox, run_helper};
 pub use doctor::{Check, Health, doctor};
+pub use harden::{
+    CallState, Checks, Containment, FlawCheck, Hardened, Hardening, Verification, harden,
+    load_profile,
+};
 pub use replay::{Replay, replay};
 pub use saved::merge_saved;
 pub use scan::scan;
@@ -53,6 +60,8 @@ pub struct Request {
     pub prefers_install: bool,
     pub url: Option<String>,
     pub headers: Vec<(String, String)>,
+    /// Each as `NAME=Header: value`.
+    pub personas: Vec<String>,
     pub sandbox: Option<Sandbox>,
     pub image: Option<String>,
     pub observer: Option<Observer>,

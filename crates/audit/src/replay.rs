@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use mcpgate_core_analysis::{Part, Rules, analyse};
+use mcpgate_core_analysis::{Part, Redactor, Rules, analyse};
 use mcpgate_fuzzer::Replayed;
-use mcpgate_model::{Event, Finding, Gap, Proof, Server};
+use mcpgate_model::{Event, Finding, Gap, Launch, Proof, Server};
 use serde::{Deserialize, Serialize};
 
 use crate::findings::{Mask, mask_found_in_event};
 use crate::gate::Gate;
-use crate::live::{Endpoint, dummy_value};
+use crate::live::{Endpoint, Launcher, dummy_value};
 use crate::prepare::manifest::repository_root;
 use crate::prepare::prepare;
 use crate::server::{is_server, launcher};
@@ -41,37 +41,9 @@ pub async fn replay(
             finding.id, finding.evidence
         )));
     };
-    let is_reported_target = request.target.is_empty();
-    let target = if is_reported_target { server.target.clone() } else { request.target.clone() };
-    let with = [&launch.with[..], &request.with].concat();
-    let request = &Request { target, with, ..request.clone() };
-    let mut settings = match server.digests.contains_key(vet::ENTRY_DIGEST) {
-        true => vet::entry_settings(request).await?,
-        false => settings(request, &server)?,
-    };
-    if settings.words.is_empty() {
-        (settings.words, settings.words_are_trusted) = (launch.words, false);
-    }
-    settings.install |= launch.install;
-    let guessed_variables: Vec<_> = launch
-        .variables
-        .into_iter()
-        .filter(|name| !settings.variables.contains_key(name))
-        .collect();
-    for (name, value) in
-        guessed_variables.iter().map(|name| (name.clone(), dummy_value(name))).chain(launch.dummies)
-    {
-        settings.variables.entry(name).or_insert(value);
-    }
-
-    let rerun = Rerun {
-        settings,
-        proof: proof.clone(),
-        url: launch.url,
-        code_digest: server.digests.get("code").cloned(),
-        is_reported_target,
-    };
-    let outcome = match &rerun.settings.docker {
+    let (relaunch, guessed_variables) = Relaunch::new(&server, launch, request).await?;
+    let rerun = Rerun { relaunch, proof: proof.clone() };
+    let outcome = match &rerun.relaunch.settings.docker {
         Some(docker) => docker.replay(&rerun, progress).await?,
         None => rerun.run(progress).await?,
     };
@@ -81,16 +53,87 @@ pub async fn replay(
 /// A proof, and all that running it needs to know.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Rerun {
-    pub(crate) settings: Settings,
-    pub(crate) proof: Proof,
-    pub(crate) url: Option<String>,
-    pub(crate) code_digest: Option<String>,
-    /// Whether the report chose the target, and not the user.
-    pub(crate) is_reported_target: bool,
+    pub(crate) relaunch: Relaunch,
+    proof: Proof,
 }
 
 impl Rerun {
     pub(crate) async fn run(&self, progress: Progress<'_>) -> Result<Outcome, Error> {
+        let work = async |launcher: Launcher<'_>, secrets: &Redactor| {
+            progress("replaying the proof");
+            let replayed = if let (Some(url), [_, ..]) = (&self.relaunch.url, self.proof.visits()) {
+                launcher.replay_visits(&self.proof, Endpoint::parse(url)?).await
+            } else {
+                let mut session = launcher.start().await?;
+                let replayed = crate::live::replay(&mut session, &self.proof).await;
+                session.stop().await;
+                replayed
+            };
+            let Replayed::Holds(mut events) = replayed? else { return Ok(None) };
+            let mask = Mask::new(&self.relaunch.settings);
+            for event in &mut events {
+                mask_found_in_event(event, secrets);
+                mask.event(event);
+            }
+            Ok(Some(events))
+        };
+        self.relaunch.run(progress, work).await
+    }
+}
+
+/// How to start a report's server again.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Relaunch {
+    pub(crate) settings: Settings,
+    url: Option<String>,
+    code_digest: Option<String>,
+    /// Whether the report chose the target, and not the user.
+    is_reported_target: bool,
+}
+
+impl Relaunch {
+    /// Also gives the variables that the audit was given and this run was not.
+    pub(crate) async fn new(
+        server: &Server,
+        launch: Launch,
+        request: &Request,
+    ) -> Result<(Self, Vec<String>), Error> {
+        let is_reported_target = request.target.is_empty();
+        let target =
+            if is_reported_target { server.target.clone() } else { request.target.clone() };
+        let with = [&launch.with[..], &request.with].concat();
+        let request = &Request { target, with, ..request.clone() };
+        let mut settings = match server.digests.contains_key(vet::ENTRY_DIGEST) {
+            true => vet::entry_settings(request).await?,
+            false => settings(request, server)?,
+        };
+        if settings.words.is_empty() {
+            (settings.words, settings.words_are_trusted) = (launch.words, false);
+        }
+        settings.install |= launch.install;
+        let guessed_variables: Vec<_> = launch
+            .variables
+            .into_iter()
+            .filter(|name| !settings.variables.contains_key(name))
+            .collect();
+        for (name, value) in guessed_variables
+            .iter()
+            .map(|name| (name.clone(), dummy_value(name)))
+            .chain(launch.dummies)
+        {
+            settings.variables.entry(name).or_insert(value);
+        }
+
+        let code_digest = server.digests.get("code").cloned();
+        Ok((Self { settings, url: launch.url, code_digest, is_reported_target }, guessed_variables))
+    }
+
+    /// `work` gets the server ready to start, and the secrets that its source holds.
+    pub(crate) async fn run<T>(
+        &self,
+        progress: Progress<'_>,
+        work: impl AsyncFnOnce(Launcher<'_>, &Redactor) -> Result<T, Failure>,
+    ) -> Result<Result<T, Gap>, Error> {
         let settings = &self.settings;
         let is_folder = matches!(settings.target, Target::Folder(_));
         let rules = Rules::load(&[]).map_err(|error| Error(error.to_string()))?;
@@ -118,32 +161,17 @@ impl Rerun {
             // The port may differ from run to run, and is found again.
             let path = self.url.as_deref().and_then(|url| url.splitn(4, '/').nth(3));
             launcher.url_path = path.map(|path| format!("/{path}")).or(launcher.url_path);
-            progress("replaying the proof");
-            if let (Some(url), [_, ..]) = (&self.url, self.proof.visits()) {
-                return Ok(launcher.replay_visits(&self.proof, Endpoint::parse(url)?).await?);
-            }
-            let mut session = launcher.start().await?;
-            let mut replayed = crate::live::replay(&mut session, &self.proof).await;
-            session.stop().await;
-            if let Ok(Replayed::Holds(events)) = &mut replayed {
-                events.iter_mut().for_each(|it| mask_found_in_event(it, &analysis.secrets));
-            }
-            Ok(replayed?)
+            Box::pin(work(launcher, &analysis.secrets)).await
         };
-        let mask = Mask::new(settings);
-        Ok(match run.await {
-            Ok(Replayed::Holds(mut events)) => {
-                events.iter_mut().for_each(|event| mask.event(event));
-                Ok(Some(events))
-            }
-            Ok(Replayed::DoesNotHold) => Ok(None),
+        match run.await {
+            Ok(done) => Ok(Ok(done)),
             Err(Failure::Gap(mut gap)) => {
-                mask.text(&mut gap.message);
+                Mask::new(settings).text(&mut gap.message);
                 gap.message = mcpgate_core_analysis::mask_secrets(&gap.message).into_owned();
-                Err(gap)
+                Ok(Err(gap))
             }
-            Err(Failure::Usage(error)) => return Err(error),
-        })
+            Err(Failure::Usage(error)) => Err(error),
+        }
     }
 }
 

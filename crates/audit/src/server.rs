@@ -66,11 +66,13 @@ async fn attempt(
     let entry_file = entry_file(&prepared, &analysis);
 
     let mut live = Live { secrets: analysis.secrets.clone(), ..Live::default() };
+    let mut ready = None;
     if !settings.static_only {
         match prepared.program(settings, &analysis, progress).await {
             Ok(program) => {
+                let program = &*ready.insert(program);
                 server.gaps.extend(program.gaps.iter().cloned());
-                let launcher = launcher(settings, &program, &prepared, &analysis);
+                let launcher = launcher(settings, program, &prepared, &analysis);
                 progress("starting the server");
                 match launcher.start().await {
                     Ok(session) => {
@@ -96,12 +98,14 @@ async fn attempt(
     evidence.merge_into(&mut server);
     evidence.merge_texts(live.shown, &mut server);
     evidence.merge_chains(&mut server);
+    server.usage = Some(crate::harden::record(&evidence, &prepared, ready.as_ref(), &server));
     if let Some(checks) = live.checks {
         progress("checking who may call each tool");
         let listens = analysis.startup.get(&Capability::NetworkInbound);
         Box::pin(checks.run(&mut server, rules, listens.unwrap_or(&entry_file))).await;
     } else if server.observer.is_some() && !settings.personas.is_empty() {
-        let message = "the server speaks on stdio, where there are no headers, so no persona was tried";
+        let message =
+            "the server speaks on stdio, where there are no headers, so no persona was tried";
         server.gaps.push(Gap::advisory("persona-untried", message));
     }
     if let (Some(line), Some(rule)) = (noise, rules.get("protocol/stdout-noise")) {
@@ -145,7 +149,8 @@ pub(crate) fn launcher<'a>(
 ) -> Launcher<'a> {
     let variables = [analysis.variables.clone(), prepared.manifest.variables()].concat();
     let clues = SourceClues::new(&analysis.sources);
-    Launcher { settings, program, variables, url_path: prepared.manifest.url_path(), clues }
+    let url_path = prepared.manifest.url_path();
+    Launcher { settings, program, variables, url_path, clues, profile: None }
 }
 
 async fn exercise(

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::accept::Accept;
+use crate::auth::{self, Personas};
 use crate::config::{Config, ToolConfig};
 use crate::container::Docker;
 use crate::gate::Gate;
@@ -19,7 +20,7 @@ use crate::prepare::manifest::project_root;
 use crate::target::{Place, Registry, Target};
 use crate::{Error, Request, files};
 
-const START_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const TIME_LIMIT: Duration = Duration::from_secs(150);
 
@@ -45,6 +46,7 @@ pub(crate) struct Settings {
     pub(crate) install: bool,
     pub(crate) endpoint: Option<Endpoint>,
     pub(crate) headers: Vec<(String, String)>,
+    pub(crate) personas: Personas,
     pub(crate) watch: Watch,
     #[serde(skip)]
     pub(crate) docker: Option<Docker>,
@@ -61,6 +63,8 @@ pub(crate) struct Settings {
     pub(crate) earlier_tools: Vec<Tool>,
     /// For the base's files, the work tree, to whose dependencies they have links.
     pub(crate) lenders: Vec<PathBuf>,
+    /// Files of the project that the server must not see: a client's config, with its secrets.
+    pub(crate) withheld: Vec<PathBuf>,
 }
 
 /// The server starts in its own folder, but people name its files from where they stand.
@@ -70,7 +74,7 @@ fn rebase(word: &mut String, folder: &Path) {
     if let Some(inside) = from_here.as_ref().and_then(|path| path.strip_prefix(folder).ok())
         && !folder.join(&word).exists()
     {
-        *word = format!("./{}", inside.display());
+        *word = format!("./{}", crate::files::slashed(inside));
     }
 }
 
@@ -145,6 +149,11 @@ impl Settings {
                 .map(|url| Endpoint::parse(url))
                 .transpose()?,
             headers: config.headers.into_iter().chain(request.headers.iter().cloned()).collect(),
+            personas: if request.static_only {
+                Personas::new()
+            } else {
+                auth::personas(&request.personas, config.personas, config.is_trusted)?
+            },
             watch: request.observer.map_or(Watch::Best, Watch::With),
             docker: Docker::chosen(request)?,
             start_timeout: request.start_timeout.or(config.start_timeout).unwrap_or(START_TIMEOUT),
@@ -157,6 +166,7 @@ impl Settings {
             accept: config.accept,
             earlier_tools: Vec::new(),
             lenders: Vec::new(),
+            withheld: Vec::new(),
             static_only: request.static_only,
             rule_texts: rule_texts.to_vec(),
             target,

@@ -33,6 +33,8 @@ pub(crate) enum Verb {
     Report(crate::report::Arguments),
     /// Run one proof from a report again; exits 1 while it still holds
     Replay(Replay),
+    /// Write the least privilege under which a report's servers work, and verify it
+    Harden(crate::harden::Arguments),
     /// Say what a rule means and how to fix it, or list the rules
     Explain(Explain),
     /// Write a config, and a CI job for GitHub or GitLab
@@ -46,7 +48,8 @@ pub(crate) enum Verb {
 
 #[derive(Args)]
 pub(crate) struct Scan {
-    /// A folder, npm:NAME@VERSION or pypi:NAME==VERSION
+    /// A folder, npm:NAME@VERSION, pypi:NAME==VERSION, a saved tool list, a client's config or an
+    /// http(s) URL
     #[arg(default_value = ".")]
     pub(crate) target: String,
     /// Run none of the target's code
@@ -75,8 +78,8 @@ pub(crate) struct Scan {
 
 #[derive(Args)]
 pub(crate) struct Outputs {
-    /// The format of standard output: text, json, sarif, markdown, github, gitlab-sast or
-    /// gitlab-quality
+    /// The format of standard output: text, json, sarif, markdown, github, gitlab-sast,
+    /// gitlab-quality, html, cef or cef-events
     #[arg(long, default_value = "text", value_name = "FORMAT")]
     pub(crate) format: Format,
     /// Also write a report to a file; repeatable
@@ -123,6 +126,11 @@ pub(crate) struct Launch {
     /// A header for every request to an HTTP server; repeatable
     #[arg(long = "header", value_name = "NAME: VALUE", value_parser = header)]
     headers: Vec<(String, String)>,
+    /// A caller whose rights on an HTTP server are checked; repeatable. `${VAR}` is read from the
+    /// environment
+    // Checked later, since an error from here would quote the value.
+    #[arg(long = "persona", value_name = "NAME=HEADER: VALUE")]
+    personas: Vec<String>,
     /// Where the jail is built: native or docker [default: native on Linux without --image]
     #[arg(long)]
     sandbox: Option<Sandbox>,
@@ -161,6 +169,7 @@ impl Launch {
             install: self.install,
             url: self.url,
             headers: self.headers,
+            personas: self.personas,
             sandbox: self.sandbox,
             image: self.image,
             observer: self.observer,

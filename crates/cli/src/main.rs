@@ -3,6 +3,7 @@
 mod action;
 mod arguments;
 mod console;
+mod harden;
 mod init;
 mod outputs;
 mod report;
@@ -48,6 +49,7 @@ fn main() -> ExitCode {
         Verb::Scan(scan) => verbs::scan(scan),
         Verb::Report(arguments) => report::run(&arguments),
         Verb::Replay(replay) => verbs::replay(replay),
+        Verb::Harden(arguments) => harden::run(arguments),
         Verb::Explain(explain) => verbs::explain(&explain),
         Verb::Init(options) => init::run(&options),
         Verb::Doctor => verbs::doctor(),

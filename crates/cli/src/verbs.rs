@@ -14,7 +14,7 @@ use crate::{Status, outputs};
 type Outcome = Result<Status, String>;
 
 /// Ctrl-C needs no handler: each jail's supervisor sees this process go, and cleans up.
-fn with_progress<T>(work: impl AsyncFnOnce(Progress<'_>) -> T) -> T {
+pub(crate) fn with_progress<T>(work: impl AsyncFnOnce(Progress<'_>) -> T) -> T {
     let spinner = Spinner::new();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime
@@ -66,7 +66,9 @@ pub(crate) fn replay(replay: Replay) -> Outcome {
         replayed.map_err(|error| error.to_string())?;
 
     let mut lines = vec![format!("{} {}: {}", finding.rule, finding.id, finding.message)];
-    let calls = finding.proof.iter().flat_map(|proof| &proof.calls);
+    let visits = finding.proof.as_ref().map_or(&[][..], |proof| proof.visits());
+    lines.extend(visits.iter().map(|visit| format!("  sent: {visit}")));
+    let calls = finding.proof.iter().flat_map(|proof| &proof.calls).filter(|_| visits.is_empty());
     lines.extend(calls.map(|call| format!("  sent: {} {}", call.name, call.arguments)));
     if !guessed_variables.is_empty() {
         lines.push(format!(

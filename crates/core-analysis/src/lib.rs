@@ -1,6 +1,7 @@
 //! Internal to mcpgate: rules and source analysis. Starts no process and prints nothing.
 
 mod analysis;
+mod auth;
 mod chain;
 mod engine;
 mod front;
@@ -31,8 +32,9 @@ const STACK_BYTES: usize = 256 * 1024 * 1024;
 pub fn analyse(scope: &Scope, rules: &Rules) -> Analysis {
     let analyse = || {
         let project = source::Project::load(scope, rules);
-        let (found, (mut findings, secrets)) =
+        let (mut found, (mut findings, secrets)) =
             rayon::join(|| engine::run(&project, rules), || secrets::in_source(&project, rules));
+        findings.append(&mut found.findings);
         findings.extend(text_rules::findings(&project, rules));
         let digest = project.digest();
         Analysis { findings, secrets, digest, sources: Sources::new(project), ..found }

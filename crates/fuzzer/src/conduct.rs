@@ -22,7 +22,7 @@ pub(crate) struct Conduct<'a> {
 }
 
 impl Conduct<'_> {
-    fn events(&self) -> impl Iterator<Item = &Event> + Clone {
+    pub(crate) fn events(&self) -> impl Iterator<Item = &Event> + Clone {
         self.events.iter().map(|observed| &observed.event)
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     Call, Capabilities, Change, Event, Finding, Location, Persona, Rule, Severity, Shard,
-    Threshold, ToolChange, risk,
+    Threshold, ToolChange, Usage, risk,
 };
 
 pub const SCHEMA_VERSION: u32 = 1;
@@ -84,6 +84,9 @@ pub struct Server {
     /// Who gets which tools. Empty unless the server was run over HTTP.
     #[serde(default)]
     pub personas: Vec<Persona>,
+    /// What `mcpgate harden` works from. Null when the server's code was not at hand.
+    #[serde(default)]
+    pub usage: Option<Usage>,
 }
 
 /// How the server was started.
@@ -175,6 +178,7 @@ impl Server {
             findings: Vec::new(),
             surface: Vec::new(),
             personas: Vec::new(),
+            usage: None,
         }
     }
 

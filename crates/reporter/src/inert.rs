@@ -25,7 +25,7 @@ pub fn plain(text: &str) -> String {
 }
 
 /// As [`plain`], for a name or other text that must not start a line of its own.
-pub(crate) fn one_line(text: &str) -> String {
+pub fn one_line(text: &str) -> String {
     plain(&text.replace('\n', "\\n"))
 }
 
@@ -41,7 +41,7 @@ pub(crate) fn disarm(text: &str) -> String {
 }
 
 /// GitHub's `##[`, and the same with a word in it, as Azure Pipelines and TeamCity have.
-fn replace_command_brackets(text: &str, replacement: &str) -> String {
+pub(crate) fn replace_command_brackets(text: &str, replacement: &str) -> String {
     let mut replaced = String::with_capacity(text.len());
     for piece in text.split_inclusive('[') {
         let opens_command = |before: &&str| {
@@ -76,7 +76,7 @@ pub(crate) fn escape_json(json: &str) -> String {
     escaped
 }
 
-fn is_hidden(character: char) -> bool {
+pub(crate) fn is_hidden(character: char) -> bool {
     use GeneralCategory as Category;
     match character {
         ' '..='~' => false,

@@ -4,8 +4,11 @@
 //! inert in a terminal and in a CI log.
 
 mod annotations;
+mod cef;
 pub mod github_api;
 mod gitlab;
+mod hardening;
+mod html;
 mod inert;
 mod markdown;
 mod overview;
@@ -20,7 +23,8 @@ use std::str::FromStr;
 use mcpgate_model::Report;
 
 pub use annotations::workflow_command;
-pub use inert::plain;
+pub use hardening::hardening_files;
+pub use inert::{one_line, plain};
 pub use markdown::markdown_within;
 pub use selection::is_quiet;
 
@@ -34,6 +38,10 @@ pub enum Format {
     Github,
     GitlabSast,
     GitlabQuality,
+    Html,
+    Cef,
+    /// CEF with the kernel's events too.
+    CefEvents,
 }
 
 impl Format {
@@ -45,6 +53,9 @@ impl Format {
         Self::Github,
         Self::GitlabSast,
         Self::GitlabQuality,
+        Self::Html,
+        Self::Cef,
+        Self::CefEvents,
     ];
 
     pub fn as_str(self) -> &'static str {
@@ -56,6 +67,9 @@ impl Format {
             Self::Github => "github",
             Self::GitlabSast => "gitlab-sast",
             Self::GitlabQuality => "gitlab-quality",
+            Self::Html => "html",
+            Self::Cef => "cef",
+            Self::CefEvents => "cef-events",
         }
     }
 }
@@ -102,5 +116,7 @@ pub fn render(report: &Report, format: Format, style: &Style) -> String {
         Format::Github => annotations::render(report),
         Format::GitlabSast => inert::json(&gitlab::sast(report)),
         Format::GitlabQuality => inert::json(&gitlab::quality(report)),
+        Format::Html => html::render(report),
+        Format::Cef | Format::CefEvents => cef::render(report, format == Format::CefEvents),
     }
 }

@@ -1,7 +1,7 @@
 //! Phrases that the formats share. What they return is not yet inert.
 
 use mcpgate_model::{
-    Call, EntryKind, Finding, Gap, Location, Proof, Report, Rule, Server, Upstream,
+    Call, EntryKind, Finding, Gap, Location, Proof, Report, Rule, Server, Upstream, Visit,
 };
 
 use crate::inert::{escape_json, one_line};
@@ -90,6 +90,18 @@ pub(crate) fn calls(calls: &[Call]) -> String {
     lines(calls.iter().map(|it| one_line(&escape_json(&call(it)))).collect(), MAX_CALLS)
 }
 
+/// The calls that had the effect or, where it matters who sent them, each caller's visit.
+pub(crate) fn sent(proof: &Proof) -> String {
+    match proof.visits() {
+        [] => calls(&proof.calls),
+        visits => lines(visits.iter().map(visit).collect(), MAX_EVENTS),
+    }
+}
+
+fn visit(visit: &Visit) -> String {
+    one_line(&escape_json(&visit.to_string()))
+}
+
 pub(crate) fn events(proof: &Proof) -> String {
     lines(proof.events.iter().map(|event| one_line(&event.to_string())).collect(), MAX_EVENTS)
 }
@@ -110,8 +122,11 @@ pub(crate) fn conclusion(proof: &Proof) -> String {
     } else {
         " while the upstream service was failing"
     };
-    let control =
-        if proof.control.is_some() { ", and not for a harmless control call" } else { "" };
+    let control = match &proof.control {
+        _ if proof.visits().iter().any(|visit| visit.is_control) => ", beside a control",
+        Some(_) => ", and not for a harmless control call",
+        None => "",
+    };
     format!(
         "{}{condition}. Seen again in a fresh jail{control}.",
         proof.effect.trim_end_matches('.')

@@ -16,6 +16,7 @@ mod channel;
 mod decoy;
 #[cfg(target_os = "linux")]
 mod inside;
+pub mod issuer;
 mod jail;
 #[cfg(target_os = "linux")]
 mod observe;
@@ -35,7 +36,9 @@ pub use jail::{Dialer, Error, Jail};
 #[cfg(target_os = "linux")]
 pub use outside::container::settle_in_container;
 pub use program::this_program;
-pub use spec::{Batch, Breach, CannedReply, Exit, Limits, Mount, MountMode, Network, Spec, Watch};
+pub use spec::{
+    Batch, Breach, CannedReply, Confinement, Exit, Limits, Mount, MountMode, Network, Spec, Watch,
+};
 
 const SUPERVISOR_VERB: &str = "__jail";
 const INIT_VERB: &str = "__jail-init";

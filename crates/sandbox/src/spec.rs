@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use mcpgate_model::{Observed, Observer, Plant};
+use mcpgate_model::{Observed, Observer, Plant, SystemCalls};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,6 +25,19 @@ pub struct Spec {
     pub replies: Vec<CannedReply>,
     /// Whether standard output carries a protocol. If not, it joins standard error in the log.
     pub speaks_on_stdio: bool,
+    pub confinement: Option<Confinement>,
+}
+
+/// All that the command may do inside the jail. It needs Landlock: without that, no jail starts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Confinement {
+    /// Paths in the jail that may be read, beside the system's folders and the mounts.
+    pub readable: Vec<PathBuf>,
+    /// The only folders in which anything may change, but for /dev/shm. They are made if need be.
+    pub writable: Vec<PathBuf>,
+    /// The names on `PATH` and the paths that may be run, beside the command. `None` allows any.
+    pub programs: Option<Vec<String>>,
+    pub system_calls: Vec<SystemCalls>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +71,8 @@ pub enum Network {
     Decoys,
     /// The host's network. Only for installers, which run none of the target's code.
     Host,
+    /// No interface at all.
+    None,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,6 +113,12 @@ pub struct CannedReply {
     pub status: u16,
     pub content_type: String,
     pub body: String,
+}
+
+impl CannedReply {
+    pub fn answers(&self, method: &str, url: &str) -> bool {
+        url.contains(&self.url) && self.method.iter().all(|own| own.eq_ignore_ascii_case(method))
+    }
 }
 
 /// Everything seen since the last batch.

@@ -3,10 +3,12 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use rustix::process::Pid;
 use rustix::thread::UnshareFlags;
-use seccompiler::sock_filter;
+use seccompiler::{BpfProgram, sock_filter};
 
 fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
@@ -109,4 +111,46 @@ pub(crate) fn read_memory(pid: u32, address: u64, buffer: &mut [u8]) -> io::Resu
     } else {
         Err(io::ErrorKind::UnexpectedEof.into())
     }
+}
+
+/// Filters the command from its `exec` on, since the filter may refuse the fork that starts it.
+pub(crate) fn filter_before_exec(command: &mut Command, filter: BpfProgram) {
+    let install =
+        move || seccompiler::apply_filter(&filter).map_err(|_| io::Error::last_os_error());
+    // SAFETY: between fork and exec this makes two system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(install) };
+}
+
+pub(crate) fn landlock_version() -> io::Result<libc::c_long> {
+    const ASK_VERSION: u32 = 1;
+    let none = std::ptr::null::<u64>();
+    // SAFETY: with this flag the call reads no memory.
+    checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, none, 0usize, ASK_VERSION) })
+}
+
+/// A ruleset that refuses each of the `handled` rights wherever no rule allows it.
+pub(crate) fn landlock_ruleset(handled: u64) -> io::Result<OwnedFd> {
+    let size = size_of_val(&handled);
+    // SAFETY: the attributes may end after their first field, which is live and of the size given.
+    let ruleset =
+        checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, &handled, size, 0) })?;
+    // SAFETY: the descriptor is new, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(ruleset as i32) })
+}
+
+pub(crate) fn landlock_allow(ruleset: BorrowedFd, place: BorrowedFd, rights: u64) -> io::Result<()> {
+    #[repr(C, packed)]
+    struct Beneath(u64, i32);
+    const BENEATH: u32 = 1;
+    let (ruleset, rule) = (ruleset.as_raw_fd(), Beneath(rights, place.as_raw_fd()));
+    // SAFETY: the rule is live, and has the C layout of its kind.
+    checked(unsafe { libc::syscall(libc::SYS_landlock_add_rule, ruleset, BENEATH, &rule, 0) })
+        .map(drop)
+}
+
+/// Binds the calling thread and what it starts.
+pub(crate) fn landlock_enter(ruleset: BorrowedFd) -> io::Result<()> {
+    // SAFETY: the call takes no pointer.
+    checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })
+        .map(drop)
 }

@@ -25,6 +25,7 @@ use self::client::Work;
 use self::engine::Engine;
 use self::worker::Job;
 pub(crate) use self::worker::{aliases, is_worker};
+use crate::harden::{Checks, Trial};
 use crate::prepare::manifest::Manifest;
 use crate::prepare::runtime::dependency_folders;
 use crate::replay::{Outcome, Rerun};
@@ -96,9 +97,19 @@ impl Docker {
         rerun: &Rerun,
         progress: Progress<'_>,
     ) -> Result<Outcome, Error> {
-        let job =
-            Job::Replay(Rerun { settings: relocated(&rerun.settings), ..rerun.clone() }.into());
-        self.run(job, &rerun.settings, progress).await.unwrap_or_else(|gap| Ok(Err(gap)))
+        let (settings, mut moved) = (&rerun.relaunch.settings, Box::new(rerun.clone()));
+        moved.relaunch.settings = relocated(settings);
+        self.run(Job::Replay(moved), settings, progress).await.unwrap_or_else(|gap| Ok(Err(gap)))
+    }
+
+    pub(crate) async fn verify(
+        &self,
+        trial: &Trial,
+        progress: Progress<'_>,
+    ) -> Result<Result<Checks, Gap>, Error> {
+        let (settings, mut moved) = (&trial.relaunch.settings, Box::new(trial.clone()));
+        moved.relaunch.settings = relocated(settings);
+        self.run(Job::Verify(moved), settings, progress).await.unwrap_or_else(|gap| Ok(Err(gap)))
     }
 
     async fn run<T: DeserializeOwned>(

@@ -9,6 +9,7 @@ use mcpgate_core_analysis::Rules;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::harden::Trial;
 use crate::replay::Rerun;
 use crate::settings::Settings;
 use crate::{doctor, server};
@@ -30,6 +31,7 @@ pub(super) struct Order {
 pub(super) enum Job {
     Audit(Box<Settings>),
     Replay(Box<Rerun>),
+    Verify(Box<Trial>),
     TryJail,
 }
 
@@ -80,6 +82,7 @@ async fn work() -> Result<Value, Box<dyn std::error::Error>> {
             serde_json::to_value(server::audit(&settings, &rules, &progress).await)?
         }
         Job::Replay(rerun) => serde_json::to_value(rerun.run(&progress).await)?,
+        Job::Verify(trial) => serde_json::to_value(trial.run(&progress).await)?,
         Job::TryJail => serde_json::to_value(doctor::best_observer().await)?,
     })
 }

@@ -68,6 +68,7 @@ fn each_text(server: &mut Server, visit: Visitor) {
         words.for_each(|word| visit(word, Part::Other));
         launch.dummies.values_mut().for_each(|value| visit(value, Part::Input));
     }
+    server.usage.iter_mut().for_each(|usage| in_usage(usage, visit));
     for tool in &mut server.tools {
         visit(&mut tool.description, Part::Speech);
         in_value(&mut tool.input_schema, Part::Speech, visit);
@@ -87,6 +88,17 @@ fn each_text(server: &mut Server, visit: Visitor) {
         if let Some(proof) = &mut finding.proof {
             let calls = proof.setup.iter_mut().chain(&mut proof.control).chain(&mut proof.calls);
             in_run(calls, &mut proof.events, visit);
+        }
+    }
+}
+
+fn in_usage(usage: &mut mcpgate_model::Usage, visit: Visitor) {
+    usage.start.command.iter_mut().for_each(|word| visit(word, Part::Other));
+    for needs in &mut usage.needs {
+        for set in [&mut needs.writes, &mut needs.programs, &mut needs.hosts] {
+            let mut texts = Vec::from_iter(std::mem::take(set));
+            texts.iter_mut().for_each(|text| visit(text, Part::Other));
+            set.extend(texts);
         }
     }
 }

@@ -173,6 +173,7 @@ impl Judge<'_> {
         finding.parameter = Some(parameter.to_owned());
         if let Some(flow) = flow {
             (finding.subject, finding.steps) = (flow.subject.clone(), flow.steps.clone());
+            self.evidence.rules.fit_remedy(&mut finding, flow);
         }
         Some(finding)
     }

@@ -23,6 +23,7 @@ use tokio::io::DuplexStream;
 
 pub(crate) use self::catalog::{Catalog, tool as tool_declaration};
 pub(crate) use self::connect::{Endpoint, dialable};
+pub(crate) use self::replies::strings;
 pub(crate) use self::rug_pull::replay;
 pub(crate) use self::session::Session;
 pub(crate) use self::shown::{Shown, watching};

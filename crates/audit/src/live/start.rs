@@ -38,6 +38,8 @@ pub(crate) struct Launcher<'a> {
     /// Where server.json says that the server answers HTTP.
     pub(crate) url_path: Option<String>,
     pub(crate) clues: SourceClues,
+    /// What the jail holds the server to, beyond its own walls.
+    pub(crate) profile: Option<mcpgate_model::Profile>,
 }
 
 /// One way to start the server.
@@ -181,6 +183,9 @@ impl<'a> Launcher<'a> {
             ..Spec::default()
         };
         self.program.runtimes.furnish(&mut spec);
+        if let Some(profile) = &self.profile {
+            crate::harden::enforce(profile, self.program, &mut spec);
+        }
         spec
     }
 

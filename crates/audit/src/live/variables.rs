@@ -51,7 +51,7 @@ pub(super) struct Remedy {
     pub(super) with: Option<String>,
 }
 
-pub(crate) pub(crate) fn pattern<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Regex, D::Error> {
+pub(crate) fn pattern<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Regex, D::Error> {
     Regex::new(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 

@@ -12,6 +12,7 @@ mod environment;
 mod eval;
 mod external;
 mod fact;
+mod handlers;
 mod heap;
 mod instructions;
 mod items;
@@ -41,7 +42,7 @@ use crate::ir::Name;
 use crate::rules::library::Library;
 use crate::rules::model::{Does, Role};
 use crate::source::{FileId, Project};
-use crate::{Analysis, Entry, Rules, Variable};
+use crate::{Analysis, Entry, Rules, Variable, auth};
 use machine::{Findings, Follow, Machine, World};
 use plan::Plan;
 
@@ -58,6 +59,7 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
     let mut starter = Machine::new(project, rules, &nothing);
     starter.start();
     let plans = distinct(starter.plans());
+    let handlers = starter.handlers(&plans);
     let mut unregistered = starter.definition_names();
     unregistered.retain(|name| plans.iter().all(|plan| plan.name != *name));
     let (started, index, clock) = (starter.found, starter.index, starter.heap.clock);
@@ -124,6 +126,7 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
         );
         analysis.gaps.push(Gap::blocking("tools-not-followed", message));
     }
+    analysis.findings = auth::findings(project, rules, &in_server, &handlers, &analysis.entries);
     analysis.uses_sdk |= !analysis.entries.is_empty();
     analysis
 }

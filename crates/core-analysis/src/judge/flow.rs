@@ -22,12 +22,13 @@ pub fn judge_flow(declaration: &Declaration, flow: &Flow, rules: &Rules) -> Opti
     };
     let message = if power.is_some() { power_message(flow) } else { flaw_message(flow) };
     let finding = Finding::new(rule, severity, Evidence::Flow, flow.sink.clone(), message);
-    let finding = Finding {
+    let mut finding = Finding {
         parameter: Some(flow.parameter.clone()).filter(|parameter| !parameter.is_empty()),
         subject: flow.subject.clone(),
         steps: flow.steps.clone(),
         ..finding
     };
+    rules.fit_remedy(&mut finding, flow);
     let is_named = !declaration.name.is_empty();
     Some(if is_named { finding.on(declaration.kind, &declaration.name) } else { finding })
 }

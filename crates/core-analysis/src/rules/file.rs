@@ -6,9 +6,11 @@ use std::mem::take;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::authorization::Term;
 use super::catalog::RuleRow;
 use super::library::Library;
 use super::model::{Bundled, Call, Meaning, Program, Registration, Sink};
+use super::remedy::Remedy;
 use super::vocabulary::{Declares, Job};
 use crate::ir::name;
 use crate::language::Language;
@@ -27,6 +29,10 @@ pub(super) struct RuleFile {
     pub(super) job: Vec<Job>,
     #[serde(default)]
     pub(super) program: Vec<Program>,
+    #[serde(default)]
+    pub(super) remedy: Vec<Remedy>,
+    #[serde(default)]
+    pub(super) authorization: BTreeMap<Term, Vec<String>>,
     /// The language that the tables below describe.
     language: Option<Language>,
     #[serde(default)]

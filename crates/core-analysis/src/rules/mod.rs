@@ -1,25 +1,29 @@
 //! Rule files: the catalog of findings, library models and the vocabulary of declarations.
 
+pub(crate) mod authorization;
 mod catalog;
 mod explain;
 mod file;
 pub(crate) mod library;
 pub(crate) mod model;
+mod remedy;
 pub(crate) mod vocabulary;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use mcpgate_model::Rule;
+use mcpgate_model::{Finding, Rule};
 
 use catalog::CatalogEntry;
 pub use catalog::Sample;
 use file::{Problem, RuleFile};
 use library::Library;
 use model::Program;
+use remedy::Remedy;
 use vocabulary::Vocabulary;
 
+use crate::Flow;
 use crate::language::Language;
 
 const EMBEDDED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
@@ -50,8 +54,7 @@ impl RuleText {
         }
         let read = |path: &PathBuf| {
             let bytes = fs::read(path).map_err(|cause| unreadable(path, cause))?;
-            let text = String::from_utf8_lossy(&bytes).into_owned();
-            Ok(Self { name: path.display().to_string(), text })
+            Ok(Self { name: path.display().to_string(), text: crate::source::decode(bytes) })
         };
         paths.iter().map(read).collect()
     }
@@ -63,7 +66,9 @@ pub struct Rules {
     catalog: BTreeMap<String, CatalogEntry>,
     libraries: [Library; 4],
     programs: Vec<Program>,
+    remedies: Vec<Remedy>,
     pub(crate) vocabulary: Vocabulary,
+    pub(crate) authorization: authorization::Terms,
 }
 
 impl Rules {
@@ -90,6 +95,14 @@ impl Rules {
     /// Every rule, in order of id.
     pub fn iter(&self) -> impl Iterator<Item = &Rule> {
         self.catalog.values().map(|entry| &entry.rule)
+    }
+
+    /// Gives a flow's finding the safe form of the very call, where the rules know one.
+    pub fn fit_remedy(&self, finding: &mut Finding, flow: &Flow) {
+        let remedy = self.remedies.iter().rev().find(|remedy| remedy.fits(flow));
+        if let Some(remedy) = remedy.filter(|_| finding.rule == flow.flaw.rule()) {
+            finding.remedy.clone_from(&remedy.text);
+        }
     }
 
     /// A server that trips the rule, and its closest safe twin.
@@ -132,6 +145,7 @@ impl Rules {
     fn merge(&mut self, mut file: RuleFile) -> Result<(), Problem> {
         file.take_models(&mut self.libraries)?;
         self.programs.extend(file.program);
+        self.remedies.extend(file.remedy);
         file::each(file.rule, |row| {
             let entry = CatalogEntry::check(row)?;
             match self.catalog.insert(entry.rule.id.clone(), entry) {
@@ -140,6 +154,7 @@ impl Rules {
             }
         })?;
         self.vocabulary.declares.extend(file.declares);
+        self.authorization.extend(file.authorization);
         self.vocabulary.jobs.extend(file.job);
         Ok(())
     }

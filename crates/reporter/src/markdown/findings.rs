@@ -82,7 +82,7 @@ fn entry(finding: &Finding) -> String {
 pub(crate) fn proof(proof: &Proof) -> Vec<String> {
     let parts = [
         ("setup:", wording::calls(&proof.setup)),
-        ("sent: ", wording::calls(&proof.calls)),
+        ("sent: ", wording::sent(proof)),
         ("saw:  ", wording::events(proof)),
     ];
     let lines = parts.iter().filter(|(_, text)| !text.is_empty());

@@ -120,7 +120,7 @@ fn notes(server: &Server, group: &[&Finding], style: &Style) -> Vec<(&'static st
     ];
     if let Some(proof) = &finding.proof {
         notes.push(("setup", wording::calls(&proof.setup)));
-        notes.push((" sent", wording::calls(&proof.calls)));
+        notes.push((" sent", wording::sent(proof)));
         notes.push(("  saw", wording::events(proof)));
         notes.push(("proof", prose(&wording::conclusion(proof))));
     }

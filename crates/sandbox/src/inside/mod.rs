@@ -1,5 +1,6 @@
 //! Init: builds the jail around itself, step by step, and then serves it.
 
+mod confine;
 pub(crate) mod filter;
 pub(crate) mod ids;
 mod mounts;
@@ -33,7 +34,7 @@ pub(crate) fn init() -> Result<()> {
     ids::leave_groups();
     let mut namespaces = UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWPID;
     namespaces |= UnshareFlags::NEWIPC | UnshareFlags::NEWUTS | UnshareFlags::NEWCGROUP;
-    namespaces.set(UnshareFlags::NEWNET, spec.network == Network::Decoys);
+    namespaces.set(UnshareFlags::NEWNET, spec.network != Network::Host);
     sys::unshare(namespaces).context("creating a user namespace")?;
     channel::send(&mut link, &Notice::Unshared)?;
     let Order::Proceed = channel::receive(&mut link)? else { bail!("the ids were not mapped") };
@@ -54,7 +55,7 @@ pub(crate) fn init() -> Result<()> {
     mounts::build_root(trees, &spec)?;
     let listeners = match spec.network {
         Network::Decoys => Some(network::bring_up().context("setting up the jail's network")?),
-        Network::Host => None,
+        Network::Host | Network::None => None,
     };
     ids::drop_privileges(spec.limits.hard()).context("dropping privileges")?;
     filter::install().context("installing the seccomp filter")?;

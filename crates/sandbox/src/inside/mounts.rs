@@ -14,7 +14,8 @@ use crate::world::{HOME, USER_ID};
 use crate::{Mount, MountMode, Network, Spec, sys};
 
 /// On a merged-/usr system, most of these are links.
-const TOP_LEVEL: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
+pub(super) const TOP_LEVEL: &[&str] =
+    &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
 
 /// Only what programs need in order to load. The rest of /etc says too much about the host.
 const SETTINGS: &[&str] = &[

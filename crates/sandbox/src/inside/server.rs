@@ -1,6 +1,7 @@
 //! Starts the jail's command, and reaps every process of the jail.
 
 use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::AsFd;
 use std::process::Command;
 use std::sync::mpsc;
 use std::thread;
@@ -11,8 +12,9 @@ use rustix::process::{WaitOptions, wait};
 use rustix::thread::CapabilitySet;
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::confine;
 use crate::observe::{Recorder, seccomp};
-use crate::{Exit, Spec, Watch};
+use crate::{Exit, Spec, Watch, sys};
 
 /// Init's ends of the command's standard streams.
 pub(super) struct Pipes {
@@ -32,6 +34,12 @@ pub(super) fn start(
     let mut command = Command::new(program);
     command.args(arguments).env_clear().envs(&spec.environment).current_dir(&spec.folder);
     command.stdin(stdin).stdout(stdout).stderr(stderr);
+    let mut ruleset = None;
+    if let Some(confinement) = &spec.confinement {
+        ruleset = Some(confine::files::ruleset(spec, confinement)?);
+        let filter = confine::calls::filter(&confinement.system_calls);
+        sys::filter_before_exec(&mut command, filter.context("compiling the system calls")?);
+    }
 
     // A seccomp filter binds one thread and its descendants. With a thread of its own to start the
     // server, the rest of init goes unobserved and can answer the notifications.
@@ -39,13 +47,14 @@ pub(super) fn start(
     let (prepared, preparation) = mpsc::channel();
     thread::spawn(move || {
         let listener = super::ids::keep_only(CapabilitySet::empty())
+            .and_then(|()| Ok(ruleset.iter().try_for_each(|it| sys::landlock_enter(it.as_fd()))?))
             .and_then(|()| is_observed_here.then(seccomp::install).transpose());
         let is_prepared = listener.is_ok();
         if prepared.send(listener).is_ok() && is_prepared {
             run(command, &exits);
         }
     });
-    if let Some(listener) = preparation.recv()?.context("installing the seccomp observer")? {
+    if let Some(listener) = preparation.recv()?.context("confining and observing the command")? {
         thread::spawn(move || seccomp::serve(&listener, &recorder));
     }
     Ok(Pipes { input, output, log })

@@ -1,0 +1,189 @@
+//! Runs a report's valid calls and proofs under a profile, and without it for comparison.
+
+use mcpgate_core_analysis::{Redactor, mask_secrets};
+use mcpgate_fuzzer::{Answer, Outcome, Replayed, Subject, rehearse};
+use mcpgate_model::{Call, Finding, Gap, Profile, Proof};
+use mcpgate_sandbox::world::HOME;
+use serde::{Deserialize, Serialize};
+
+use super::containment::{self, Containment, Judgement};
+use super::enforce::OWN_HOME;
+use super::places::Places;
+use crate::findings::Mask;
+use crate::live::{Launcher, Session};
+use crate::replay::Relaunch;
+use crate::{Error, Progress};
+
+const QUOTED_CHARS: usize = 200;
+
+/// What became of one server's valid calls and flaws.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Checks {
+    /// Why the server does not run under the profile, if it does not.
+    pub failure: Option<String>,
+    pub calls: Vec<(Call, CallState)>,
+    pub flaws: Vec<FlawCheck>,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CallState {
+    Works,
+    /// It fails without the profile too, and so shows nothing.
+    FailsAnyway,
+    /// It fails under the profile, or answers something else.
+    Broken {
+        before: String,
+        after: String,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FlawCheck {
+    pub finding: Finding,
+    pub containment: Containment,
+    pub reason: String,
+}
+
+/// A verification, and all that running it needs to know.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Trial {
+    pub(crate) relaunch: Relaunch,
+    pub(super) profile: Profile,
+    pub(super) calls: Vec<Call>,
+    /// Each has a proof.
+    pub(super) findings: Vec<Finding>,
+}
+
+/// What one run of the server showed.
+struct Round {
+    outcomes: Vec<Outcome>,
+    /// Whether each proof that was run held.
+    held: Vec<bool>,
+}
+
+impl Trial {
+    pub(crate) async fn run(&self, progress: Progress<'_>) -> Result<Result<Checks, Gap>, Error> {
+        let work = async |launcher: Launcher<'_>, secrets: &Redactor| {
+            Ok(self.check(launcher, secrets, progress).await?)
+        };
+        self.relaunch.run(progress, work).await
+    }
+
+    async fn check(
+        &self,
+        mut launcher: Launcher<'_>,
+        secrets: &Redactor,
+        progress: Progress<'_>,
+    ) -> Result<Checks, Gap> {
+        let mask = Mask::new(&self.relaunch.settings);
+        let masked = |text: &str| {
+            let mut text = text.to_owned();
+            mask.text(&mut text);
+            secrets.mask(&mut text);
+            mask_secrets(&text).into_owned()
+        };
+        let proofs: Vec<_> = self.findings.iter().filter_map(|it| it.proof.as_ref()).collect();
+        progress("calling the tools under the profile");
+        launcher.profile = Some(self.profile.clone());
+        let confined = self.round(&launcher, &proofs).await;
+        launcher.profile = None;
+
+        progress("calling the tools without the profile");
+        let confined = match confined {
+            Ok(round) => round,
+            Err(gap) if ["no-jail", "jail-failed"].contains(&&*gap.code) => return Err(gap),
+            Err(gap) => {
+                self.round(&launcher, &[]).await?;
+                return Ok(Checks { failure: Some(masked(&gap.message)), ..Checks::default() });
+            }
+        };
+        let failed = proofs.iter().zip(&confined.held).filter(|(_, held)| !**held);
+        let free =
+            self.round(&launcher, &failed.map(|(proof, _)| *proof).collect::<Vec<_>>()).await?;
+        let pairs = || free.outcomes.iter().zip(&confined.outcomes);
+        // An answer that changes by itself cannot be compared.
+        let again =
+            match pairs().any(|(before, after)| !before.failed() && !is_alike(before, after)) {
+                true => self.round(&launcher, &[]).await?.outcomes,
+                false => free.outcomes.clone(),
+            };
+
+        let quote = |outcome: &Outcome| {
+            let text = match &outcome.answer {
+                Answer::Reply { text, .. } => text,
+                Answer::Lost(gap) => &gap.message,
+            };
+            masked(text).chars().take(QUOTED_CHARS).collect()
+        };
+        let states = pairs().zip(&again).map(|((before, after), again)| match () {
+            () if before.failed() || again.failed() => CallState::FailsAnyway,
+            () if !after.failed() && (is_alike(before, after) || !is_alike(before, again)) => {
+                CallState::Works
+            }
+            () => CallState::Broken { before: quote(before), after: quote(after) },
+        });
+        let calls: Vec<_> = self.calls.iter().cloned().zip(states).collect();
+        let places = Places::new(launcher.program, HOME);
+        let flaws = self.flaws(&confined.held, &free.held, &calls, places.project());
+        Ok(Checks { failure: None, calls, flaws })
+    }
+
+    async fn round(&self, launcher: &Launcher<'_>, proofs: &[&Proof]) -> Result<Round, Gap> {
+        let mut session = launcher.start().await?;
+        let round = Box::pin(self.exercise(&mut session, proofs)).await;
+        session.stop().await;
+        round
+    }
+
+    async fn exercise(&self, session: &mut Session<'_>, proofs: &[&Proof]) -> Result<Round, Gap> {
+        let mut round = Round { outcomes: rehearse(session, &self.calls).await?, held: Vec::new() };
+        for proof in proofs {
+            session.restart(&[]).await?;
+            let replayed = mcpgate_fuzzer::replay(session, proof).await?;
+            round.held.push(matches!(replayed, Replayed::Holds(_)));
+        }
+        Ok(round)
+    }
+
+    /// `free` is only for the proofs that did not hold under the profile.
+    fn flaws(
+        &self,
+        confined: &[bool],
+        free: &[bool],
+        calls: &[(Call, CallState)],
+        project: &str,
+    ) -> Vec<FlawCheck> {
+        let mut free = free.iter();
+        let proven = self.findings.iter().filter_map(|it| Some((it, it.proof.as_ref()?)));
+        let check = |((finding, proof), &holds): ((&Finding, &Proof), &bool)| {
+            let is_broken = |(call, state): &(Call, CallState)| {
+                finding.tool.as_ref() == Some(&call.name)
+                    && matches!(state, CallState::Broken { .. })
+            };
+            let (containment, reason): Judgement = if holds {
+                (Containment::Open, "the proof still holds")
+            } else if free.next() != Some(&true) {
+                (Containment::Unknown, "the proof no longer holds without the profile either")
+            } else if calls.iter().any(is_broken) {
+                (Containment::Unknown, "the profile breaks this tool's valid calls too")
+            } else {
+                containment::judge(finding, proof, &self.profile, project)
+            };
+            FlawCheck { finding: finding.clone(), containment, reason: reason.to_owned() }
+        };
+        proven.zip(confined).map(check).collect()
+    }
+}
+
+/// Words with digits in them are left out: times, sizes and ids.
+fn is_alike(left: &Outcome, right: &Outcome) -> bool {
+    let words = |outcome: &Outcome| -> Vec<String> {
+        let text = outcome.text().replace(OWN_HOME, HOME);
+        let words = text.split(|letter: char| !letter.is_alphanumeric());
+        words
+            .filter(|it| !it.is_empty() && !it.contains(char::is_numeric))
+            .map(str::to_owned)
+            .collect()
+    };
+    left.failed() == right.failed() && words(left) == words(right)
+}

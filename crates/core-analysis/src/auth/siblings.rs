@@ -1,0 +1,176 @@
+//! A sensitive tool without the check that its siblings have.
+
+use mcpgate_model::{Capability, EntryKind, Finding, Flaw, Step};
+
+use super::outcome::Outcome;
+use super::run::Caller;
+use super::value::{Key, Thing};
+use super::walk::word;
+use super::{Audit, Tool};
+use crate::ir::{Expr, Name};
+use crate::language::Language;
+use crate::rules::authorization::Term;
+use crate::source::Site;
+
+const RULE: &str = "auth/unchecked-tool";
+/// One checked tool is no pattern.
+const FEWEST_SIBLINGS: usize = 2;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Check {
+    None,
+    /// It uses the credential, or hands the call to code that was not seen.
+    Unclear,
+    /// It refuses a caller who has no credential.
+    Presence,
+    /// A library's check, known by its name.
+    Declared,
+    /// It can refuse a caller who has one, by identity or scope.
+    Permission,
+}
+
+struct Judged<'t, 'a> {
+    tool: &'t Tool<'a>,
+    check: Check,
+    read: Option<Site>,
+    power: Option<&'static str>,
+}
+
+impl<'a> Audit<'_, 'a> {
+    pub(super) fn unchecked_tools(&self) -> Vec<Finding> {
+        let may_check = |tool: &Tool| tool.takes_credential || self.has_declared_check(tool);
+        if self.survey.readers.is_empty() && !self.tools.iter().any(may_check) {
+            return Vec::new();
+        }
+        let code = self.survey.code;
+        let private = self.tools.iter().filter(|tool| !code.terms.says(Term::Public, tool.name()));
+        let all: Vec<_> = private.map(|tool| self.judge(tool)).collect();
+        if all.iter().filter(|own| own.check >= Check::Presence).count() < FEWEST_SIBLINGS {
+            return Vec::new();
+        }
+        let gates: Vec<_> = self.survey.gates().collect();
+        let selects_tools = |gate| {
+            code.function(gate)
+                .mentions
+                .iter()
+                .any(|word| code.terms.is(Term::ToolSelectors, *word))
+        };
+        if gates.iter().copied().any(selects_tools) {
+            return Vec::new();
+        }
+        // Behind a gate every caller has a credential, so asking for one again adds nothing.
+        let is_gated = !gates.is_empty() || self.survey.has_library_guard();
+        let weakest = if is_gated { Check::Declared } else { Check::Presence };
+        let unchecked = all.iter().filter(|own| own.check == Check::None);
+        unchecked.filter_map(|own| self.odd_one_out(own, &all, weakest)).collect()
+    }
+
+    fn judge<'t>(&self, tool: &'t Tool<'a>) -> Judged<'t, 'a> {
+        let without = self.call(tool, Caller::WithoutCredential);
+        let read = without.iter().find_map(|outcome| outcome.read);
+        let is_unseen = without.is_empty() || without.iter().any(|outcome| outcome.is_cut_short);
+        let check = if read.is_some()
+            && self.call(tool, Caller::WithWrongCredential).iter().any(Outcome::checks)
+        {
+            Check::Permission
+        } else if self.has_declared_check(tool) {
+            Check::Declared
+        } else if without.iter().any(Outcome::checks) {
+            Check::Presence
+        } else if read.is_some() || is_unseen || tool.handler.wrapper.is_some() {
+            Check::Unclear
+        } else {
+            Check::None
+        };
+        Judged { tool, check, read, power: self.power(tool) }
+    }
+
+    fn has_declared_check(&self, tool: &Tool) -> bool {
+        let (code, handler) = (self.survey.code, tool.handler);
+        let is_check = |name: &str| code.terms.says(Term::Checks, name);
+        let is_decorated = |&(file, id): &Key| {
+            let is_foreign_check = |decorator: &&Expr| {
+                let callee =
+                    if let Expr::Call(call) = decorator { &call.callee } else { *decorator };
+                is_check(&word(code.unit(file), callee))
+                    && code.constant(file, callee).thing == Thing::Foreign
+            };
+            let source = code.project.file(file);
+            let may_be_check = |import: &Name| {
+                code.terms.list(Term::Checks).iter().any(|word| import.contains(word))
+            };
+            source.language == Language::Python
+                && source.unit.imports.iter().any(may_be_check)
+                && code
+                    .outline(file)
+                    .decorators
+                    .get(&id)
+                    .is_some_and(|all| all.iter().any(is_foreign_check))
+        };
+        handler.is_guarded
+            || handler.wrapper.is_some_and(|wrapper| is_check(&wrapper))
+            || handler.functions.iter().any(is_decorated)
+    }
+
+    /// Completes "The tool ...". None for a tool that is not sensitive.
+    fn power(&self, tool: &Tool) -> Option<&'static str> {
+        let terms = self.survey.code.terms;
+        let can = |capability| tool.entry.reachable.contains_key(&capability);
+        let steers =
+            |flaws: &[Flaw]| tool.entry.flows.iter().any(|flow| flaws.contains(&flow.flaw));
+        let only_reads = terms.says(Term::Reading, tool.name());
+        if (can(Capability::CommandExec) && !only_reads) || steers(&[Flaw::Shell]) {
+            Some("runs commands")
+        } else if can(Capability::CodeEval) {
+            Some("runs code")
+        } else if steers(&[Flaw::Sql]) {
+            Some("runs the caller's queries")
+        } else if can(Capability::FileWrite) && !only_reads {
+            Some("writes files")
+        } else if steers(&[Flaw::Path]) {
+            Some("opens the files that the caller names")
+        } else {
+            (terms.says(Term::Destructive, tool.name()) && !only_reads)
+                .then_some("has a destructive name")
+        }
+    }
+
+    fn odd_one_out(&self, own: &Judged, all: &[Judged], weakest: Check) -> Option<Finding> {
+        let (power, name) = (own.power?, own.tool.name());
+        let siblings: Vec<_> = all.iter().filter(|other| other.tool.name() != name).collect();
+        let sensitive: Vec<_> =
+            siblings.iter().copied().filter(|other| other.power.is_some()).collect();
+        let checked_in =
+            |group: &[&Judged], check| group.iter().filter(|other| other.check >= check).count();
+        let is_usual = |group: &[&Judged]| {
+            let checked = checked_in(group, weakest);
+            checked >= FEWEST_SIBLINGS && 2 * checked > group.len()
+        };
+        if !is_usual(&siblings) && !is_usual(&sensitive) {
+            return None;
+        }
+        let is_certain = checked_in(&siblings, Check::Permission) == siblings.len();
+        let example = siblings
+            .iter()
+            .filter(|other| other.check >= weakest)
+            .max_by_key(|other| other.check)?;
+        let message = format!(
+            "`{name}` {power} and never checks its caller, though {} of the {} other tools that are not public do.",
+            checked_in(&siblings, weakest),
+            siblings.len()
+        );
+        let shown = format!("`{}` checks its caller", example.tool.name());
+        let steps = vec![
+            match example.read {
+                Some(site) => self.step(site, shown),
+                None => Step { location: example.tool.entry.location.clone(), message: shown },
+            },
+            Step {
+                location: own.tool.entry.location.clone(),
+                message: format!("`{name}` does not"),
+            },
+        ];
+        let finding = self.finding(RULE, is_certain, message, steps, 1)?;
+        Some(Finding { subject: name.to_owned(), ..finding }.on(EntryKind::Tool, name))
+    }
+}
