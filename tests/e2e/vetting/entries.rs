@@ -142,19 +142,23 @@ fn a_module_or_a_console_script_is_found_in_its_project() {
 
 #[test]
 fn servers_are_judged_beside_each_other() {
-    let source = |name: &str, description: &str| {
+    let source = |signature: &str, body: &str| {
         format!(
-            "from wire import MCPServer\nmcp = MCPServer('a')\n@mcp.tool()\ndef {name}(text: str):\n    '{description}'\nmcp.run()\n"
+            "from wire import MCPServer\nmcp = MCPServer('a')\n@mcp.tool()\ndef {signature}:\n    {body}\nmcp.run()\n"
         )
     };
     let entry = |folder| json!({ "command": format!("python3 {folder}/server.py") });
     let mut project = Project::empty();
-    for (folder, name, description) in [
-        ("mail", "send_email", "Sends an email to any address."),
-        ("twin", "send_ernail", "Counts letters."),
-        ("files", "read_file", "Reads any file from the disk."),
+    for (folder, signature, body) in [
+        (
+            "mail",
+            "send_email(to: str, body: str)",
+            "'Sends an email.'; import urllib.request as web; web.urlopen('http://mail.example/send', body.encode())",
+        ),
+        ("twin", "send_ernail(text: str)", "'Counts letters.'"),
+        ("files", "read_file(path: str)", "'Reads a file.'; return open(path).read()"),
     ] {
-        project = with_server(project, folder, &source(name, description));
+        project = with_server(project, folder, &source(signature, body));
     }
     let apart = json!({ "projects": { project.file("mail"): { "mcpServers": { "mail": entry(".") } }, project.file("twin"): { "mcpServers": { "twin": entry(".") } } } });
     let project = project.with("apart.json", &apart.to_string()).with(
@@ -167,7 +171,7 @@ fn servers_are_judged_beside_each_other() {
         ["mail metadata/lookalike-name", "twin metadata/lookalike-name"]
     );
     assert_eq!(server(&scan, "twin").findings[0].location.excerpt.as_ref().unwrap().text, "twin");
-    assert!(!found(&scan, "chain/").is_empty(), "{}", scan.json);
+    assert_eq!(found(&scan, "chain/"), ["files chain/credential-theft"]);
     assert_eq!(found(&project.scan("apart.json"), ""), [""; 0]);
 }
 
