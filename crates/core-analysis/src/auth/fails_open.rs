@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use mcpgate_model::Finding;
 
-use super::Audit;
 use super::outcome::Outcome;
 use super::run::Caller;
 use super::value::Key;
+use super::{Audit, Tool};
 
 const RULE: &str = "auth/fails-open";
 
@@ -54,15 +54,37 @@ impl Audit<'_, '_> {
 
     fn is_checked_elsewhere(&self, middleware: Key) -> bool {
         let survey = &self.survey;
-        let refuses = |key: &Key| survey.run(*key, Caller::WithoutCredential).checks();
-        let mut later = survey
-            .readers
-            .iter()
-            .filter(|(key, outcome)| **key != middleware && outcome.reads_carrier);
-        let checks = |tool| self.call(tool, Caller::WithoutCredential).iter().any(Outcome::checks);
         survey.has_library_guard()
             || survey.gates().any(|gate| gate != middleware)
-            || later.any(|(key, _)| refuses(key))
-            || self.tools.iter().any(checks)
+            || self.has_later_check(middleware)
+            || self.do_tools_check()
+    }
+
+    /// Whether code that the framework calls, such as a dependency, refuses on what was handed on.
+    fn has_later_check(&self, middleware: Key) -> bool {
+        let (survey, code) = (&self.survey, self.survey.code);
+        let is_tool =
+            |key: &Key| self.tools.iter().any(|tool| tool.handler.functions.contains(key));
+        let is_helper = |key: &Key| {
+            let name = code.name(*key);
+            survey
+                .readers
+                .keys()
+                .any(|other| other != key && code.function(*other).mentions.contains(&name))
+        };
+        let carried = survey.readers.iter().filter(|(_, outcome)| outcome.reads_carrier);
+        let mut later = carried
+            .map(|(key, _)| key)
+            .filter(|key| **key != middleware && !is_tool(key) && !is_helper(key));
+        later.any(|key| survey.run(*key, Caller::WithoutCredential).checks())
+    }
+
+    /// A few tools that check are enough when the rest are harmless, and so public by design.
+    fn do_tools_check(&self) -> bool {
+        let checks =
+            |tool: &&Tool| self.call(tool, Caller::WithoutCredential).iter().any(Outcome::checks);
+        let (checked, open): (Vec<_>, Vec<_>) = self.tools.iter().partition(checks);
+        !checked.is_empty()
+            && (checked.len() >= open.len() || open.iter().all(|tool| self.power(tool).is_none()))
     }
 }

@@ -67,10 +67,11 @@ pub(super) enum Position {
 
 impl Outcome {
     /// Whether it turns the caller away because of the credential. Any argument can be refused, so
-    /// the refusal of one has to say why.
+    /// that counts only if it is verified and the refusal says why.
     pub(super) fn checks(&self) -> bool {
         self.refusals.iter().any(|refusal| {
-            refusal.test.is_some_and(|test| refusal.is_explicit || test.source != Source::Argument)
+            let is_meant = refusal.is_explicit && self.verifies;
+            refusal.test.is_some_and(|test| is_meant || test.source != Source::Argument)
         })
     }
 

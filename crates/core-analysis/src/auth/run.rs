@@ -320,9 +320,9 @@ impl<'r, 'a> Run<'r, 'a> {
         if self.path.has_ended {
             return;
         }
-        if let (Some(test), [_], false) = (self.path.test, &self.stack[..], self.path.has_passed_on)
-        {
-            self.outcome.stops |= test.is_failed;
+        if self.stack.len() == 1 && !self.path.has_passed_on {
+            let has_failed = self.path.test.is_some_and(|test| test.is_failed);
+            self.outcome.stops |= has_failed || self.path.complaint.is_some();
             let is_error = |text: &str| self.code.terms.says(Term::Errors, text);
             if self.path.is_in_arm && spells(self.unit(), result, is_error) {
                 self.refuse(false);

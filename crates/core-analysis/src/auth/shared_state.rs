@@ -80,7 +80,10 @@ impl<'a> Audit<'_, 'a> {
 
     fn reuse(&self, kept: &Kept) -> Option<Finding> {
         let (code, cell) = (self.survey.code, kept.write.cell);
-        let reliance = self.reliance(kept)?;
+        // A client has requests and headers too.
+        let is_inbound = kept.run.calls_next
+            || [Term::Http, Term::Listeners].into_iter().any(|term| code.has_text(term));
+        let reliance = is_inbound.then(|| self.reliance(kept))??;
         let is_flag = kept.write.value.truth == Some(true);
         let is_lasting = (is_flag && matches!(reliance, Reliance::Admits(_)) && !is_cleared(kept))
             || self.outlasts_request(kept);

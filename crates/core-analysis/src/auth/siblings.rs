@@ -113,7 +113,7 @@ impl<'a> Audit<'_, 'a> {
     }
 
     /// Completes "The tool ...". None for a tool that is not sensitive.
-    fn power(&self, tool: &Tool) -> Option<&'static str> {
+    pub(super) fn power(&self, tool: &Tool) -> Option<&'static str> {
         let terms = self.survey.code.terms;
         let can = |capability| tool.entry.reachable.contains_key(&capability);
         let steers =

@@ -50,6 +50,7 @@ pub(crate) enum Term {
     Destructive,
     Reading,
     Http,
+    Listeners,
     Stdio,
 }
 
