@@ -1,6 +1,6 @@
 # Audits the whole default branch each week, and lists what it finds in code scanning without
 # failing. A way to try mcpgate before it gates anything. An incomplete audit still fails.
-# Fill in OWNER, and save it as .github/workflows/mcpgate-weekly.yml.
+# Fill in YOUR_OWN_ACCOUNT, and save it as .github/workflows/mcpgate-weekly.yml.
 name: mcpgate weekly
 
 on:
@@ -21,6 +21,6 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: OWNER/mcpgate@v0.1.0
+      - uses: YOUR_OWN_ACCOUNT/mcpgate@v0.1.0
         with:
           threshold: never

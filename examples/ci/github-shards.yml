@@ -1,6 +1,6 @@
 # Spreads a repository's servers over four jobs. The last job merges their reports, comments once,
 # and is the check to require: it fails when a shard's report is missing.
-# Fill in OWNER, and save it as .github/workflows/mcpgate.yml.
+# Fill in YOUR_OWN_ACCOUNT, and save it as .github/workflows/mcpgate.yml.
 name: mcpgate
 
 on:
@@ -31,7 +31,7 @@ jobs:
           fetch-depth: 2
           persist-credentials: false
       - id: audit
-        uses: OWNER/mcpgate@v0.1.0
+        uses: YOUR_OWN_ACCOUNT/mcpgate@v0.1.0
         continue-on-error: true # the verdict is the last job's
         with:
           shard: ${{ matrix.shard }}/${{ strategy.job-total }}
@@ -59,6 +59,6 @@ jobs:
         with:
           pattern: mcpgate-*
           path: reports
-      - uses: OWNER/mcpgate@v0.1.0
+      - uses: YOUR_OWN_ACCOUNT/mcpgate@v0.1.0
         with:
           reports: reports

@@ -73,7 +73,7 @@ fn the_recipes_use_the_actions_real_inputs_and_outputs() {
     let project = Project::empty().with("action.yml", &read("action.yml")).with("Dockerfile", "");
     project.git("init");
     let project = files("examples/ci", "github").iter().fold(project, |project, recipe| {
-        let (text, action) = (fs::read_to_string(recipe).unwrap(), "OWNER/mcpgate@v");
+        let (text, action) = (fs::read_to_string(recipe).unwrap(), "YOUR_OWN_ACCOUNT/mcpgate@v");
         assert_holds(&text, &[&format!("{action}{VERSION}")]);
         let name = format!(".github/workflows/{}", recipe.file_name().unwrap().display());
         project.with(&name, &text.replace(&format!("{action}{VERSION}"), "./"))
@@ -86,7 +86,9 @@ fn other_peoples_actions_are_pinned_by_commit() {
     for file in workflows() {
         let text = fs::read_to_string(&file).unwrap();
         let used = text.lines().filter_map(|line| line.split_once("uses: ")?.1.split(' ').next());
-        for action in used.filter(|name| !name.starts_with("./") && !name.starts_with("OWNER/")) {
+        for action in
+            used.filter(|name| !name.starts_with("./") && !name.starts_with("YOUR_OWN_ACCOUNT/"))
+        {
             let (_, commit) = action.split_once('@').unwrap();
             assert_eq!(commit.len(), 40, "{action} in {}", file.display());
         }

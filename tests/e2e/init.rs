@@ -34,7 +34,10 @@ fn pushed_branch(project: &Project) -> String {
 fn it_writes_a_config_that_works_and_a_workflow_with_few_rights() {
     let project = repository_on("main");
     let run = project.run("init").exits(0);
-    assert_holds(&run.stdout, &["wrote mcpgate.toml", "wrote .github/", "Fill in OWNER"]);
+    assert_holds(
+        &run.stdout,
+        &["wrote mcpgate.toml", "wrote .github/", "Fill in YOUR_OWN_ACCOUNT"],
+    );
 
     let workflow = yaml(&project, WORKFLOW);
     let job = &workflow["jobs"]["mcpgate"];
@@ -42,7 +45,10 @@ fn it_writes_a_config_that_works_and_a_workflow_with_few_rights() {
     assert_eq!(job["permissions"]["contents"].as_str(), Some("read"));
     assert_eq!(checkout["fetch-depth"].as_i64(), Some(2));
     assert_eq!(checkout["persist-credentials"].as_bool(), Some(false));
-    assert_eq!(audit["uses"].as_str(), Some(concat!("OWNER/mcpgate@v", env!("CARGO_PKG_VERSION"))));
+    assert_eq!(
+        audit["uses"].as_str(),
+        Some(concat!("YOUR_OWN_ACCOUNT/mcpgate@v", env!("CARGO_PKG_VERSION")))
+    );
     assert!(audit["with"].is_badvalue());
 
     project.scan("--static-only").exits(0);
@@ -59,7 +65,7 @@ fn a_folder_gets_the_config_and_the_root_gets_the_workflow() {
     let project = repository_on("main").with(&format!("{folder}/server.py"), "");
     let mut inside = project.command("init --action example/mcpgate@v9");
     let run = Run::of(inside.current_dir(project.file(folder))).exits(0);
-    assert!(!run.stdout.contains("OWNER"), "{}", run.stdout);
+    assert!(!run.stdout.contains("YOUR_OWN_ACCOUNT"), "{}", run.stdout);
     assert!(has(&project, &format!("{folder}/mcpgate.toml")) && !has(&project, "mcpgate.toml"));
 
     let audit = &yaml(&project, WORKFLOW)["jobs"]["mcpgate"]["steps"][1];

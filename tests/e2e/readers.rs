@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::support::{Project, Run, assert_holds, fixture, lacks, repository};
 
-const MARKUP: &str = r#"</summary><img src=x onerror=alert(1)><script>alert("x")</script>&amp;"#;
+const MARKUP: &str = r#"</noscript><img src=x onerror=alert(1)><script>alert("x")</script>&amp;"#;
 const AWKWARD: &str = "a|b=c\\d\\n \\\ne\r\nf cs1=g\\";
 
 static FLAWED: LazyLock<Report> = LazyLock::new(|| {
@@ -56,6 +56,10 @@ fn the_page_filters_ranks_requests_nothing_and_keeps_markup_as_text() {
         return;
     }
     let mut server = FLAWED.servers[0].clone();
+    (server.name, server.target) = (MARKUP.into(), MARKUP.into());
+    (server.tools[0].name, server.tools[0].description) = (MARKUP.into(), MARKUP.into());
+    server.findings[0].tool = Some(MARKUP.into());
+    server.findings[0].message += MARKUP;
     let many = (0..500).map(|index| Server {
         key: format!("server-{index}"),
         findings: server.findings.iter().skip(index % 3).cloned().collect(),
@@ -63,10 +67,6 @@ fn the_page_filters_ranks_requests_nothing_and_keeps_markup_as_text() {
     });
     let project = rendered(Project::empty(), many.collect(), "html=many.html");
 
-    (server.name, server.target) = (MARKUP.into(), MARKUP.into());
-    (server.tools[0].name, server.tools[0].description) = (MARKUP.into(), MARKUP.into());
-    server.findings[0].tool = Some(MARKUP.into());
-    server.findings[0].message += MARKUP;
     let project = rendered(project, vec![server], "html=one.html");
     let chromium = chromium.unwrap();
     read(&project, "dashboard.py", &[chromium.to_str().unwrap(), "one.html", "many.html", MARKUP]);

@@ -66,9 +66,9 @@ def check_ranking(page):
     expect(page.locator(".server")).to_have_count(500)
     scores = [int(score) for score in page.locator(".score b").all_text_contents()]
     assert scores == sorted(scores, reverse=True) and scores[0] > scores[-1]
-    page.get_by_role("searchbox").fill("server-499")
+    page.get_by_role("searchbox").fill("server-498")
     expect(page.locator(".server:visible")).to_have_count(1)
-    expect(page.locator(".server:visible .grid")).to_be_visible()
+    check_markup_stays_text(page)
     page.get_by_role("searchbox").fill("no such words anywhere")
     expect(page.get_by_text("Nothing matches.")).to_be_visible()
 

@@ -109,7 +109,7 @@ impl Init {
 
     fn github(&self, repository: &Repository) -> Document {
         let known = self.action.as_deref().or(option_env!("MCPGATE_ACTION"));
-        let action = known.map_or(format!("OWNER/mcpgate@v{VERSION}"), str::to_owned);
+        let action = known.map_or(format!("YOUR_OWN_ACCOUNT/mcpgate@v{VERSION}"), str::to_owned);
         let branch = repository.default_branch();
         let text = documents::github_workflow(&action, &branch.name, &repository.folder);
         let mut workflow = Document::new(GITHUB_WORKFLOW, text);
@@ -129,7 +129,8 @@ impl Init {
     /// A pipeline that exists holds the user's own jobs, so they get the lines to add to it.
     fn gitlab(&self, repository: &Repository, steps: &mut Vec<String>) -> Vec<Document> {
         let known = self.image.as_deref().or(option_env!("MCPGATE_IMAGE"));
-        let image = known.map_or(format!("ghcr.io/OWNER/mcpgate:{VERSION}"), str::to_owned);
+        let image =
+            known.map_or(format!("ghcr.io/YOUR_OWN_ACCOUNT/mcpgate:{VERSION}"), str::to_owned);
         let include = documents::gitlab_include(GITLAB_JOBS, &image, &repository.folder);
         let mut jobs = Document::new(GITLAB_JOBS, documents::GITLAB_TEMPLATE);
         jobs.steps.push("Give the jobs a privileged runner, as GitLab.com's are.".into());
@@ -153,7 +154,7 @@ impl Init {
 
 fn fill_in_owner(file: &str) -> String {
     format!(
-        "Fill in OWNER in {file}: the account that publishes the mcpgate you trust.\n\
+        "Fill in YOUR_OWN_ACCOUNT in {file}: the account that publishes the mcpgate you trust.\n\
          This binary is not from a release, and does not know it."
     )
 }

@@ -1,5 +1,5 @@
 // @ts-check
-// Filters, search and the theme. The page is whole without this script, which writes no markup.
+// Filters, search and the theme. The page is whole without this script.
 "use strict";
 
 /** Opening more servers than this for a search would bury the ranking, and take long. */
@@ -82,6 +82,17 @@ function startFilters(form) {
   });
 }
 
+/**
+ * The tables of hundreds of servers would take seconds to load, so each waits until it is opened.
+ * Its text is the template's own, escaped markup: what a browser with scripts off reads at once.
+ * @param {HTMLElement} server
+ */
+function buildTablesOnOpening(server) {
+  server.addEventListener("toggle", () => {
+    all(server, "noscript").forEach((tables) => (tables.outerHTML = tables.textContent ?? ""));
+  });
+}
+
 /** @param {HTMLElement} button */
 function startTheme(button) {
   const root = document.documentElement.dataset;
@@ -92,5 +103,6 @@ function startTheme(button) {
   });
 }
 
+all(document, ".server").forEach(buildTablesOnOpening);
 [...document.forms].forEach(startFilters);
 all(document, "#theme").forEach(startTheme);
