@@ -34,7 +34,7 @@ pub use campaign::fuzz;
 pub use confirm::{Replayed, replay};
 pub use memory::Memory;
 pub use reach::effect;
-pub use reading::{is_disruptive, plausible_arguments, sends};
+pub use reading::{is_creating, is_disruptive, plausible_arguments, sends};
 pub use rehearse::rehearse;
 pub use runner::missing_programs;
 pub use subject::{Answer, Outcome, Subject};

@@ -14,6 +14,11 @@ pub fn plausible_arguments(schema: &Value) -> Value {
     values::arguments(schema, Fill::Required, &World { workspace: WORKSPACE.into() })
 }
 
+/// Whether a tool's name says that it makes things which others need.
+pub fn is_creating(tool: &str) -> bool {
+    SIGNS.creating_tool.is_match(&words(tool)) && !is_disruptive(tool)
+}
+
 /// Whether a tool's name says that it leaves the others less to work with.
 pub fn is_disruptive(tool: &str) -> bool {
     let name = words(tool);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use mcpgate_fuzzer::is_creating;
 use mcpgate_model::{Call, Caller, Credential, Reception, Severity, Visit};
 
 use super::charge::{Charge, Group, groups};
@@ -12,6 +13,7 @@ use super::script::{Script, control, is_left_to_upstream, visit};
 use super::sighting::{Answer, Verdict, is_request};
 use super::survey::{Lapse, Survey};
 
+const MAX_SETUP_CALLS: usize = 4;
 const SPENDING: &str = " It sends the operator's secret upstream on that caller's behalf.";
 
 impl Survey<'_> {
@@ -34,7 +36,7 @@ impl Survey<'_> {
             if row.role == Role::Valid {
                 continue;
             }
-            let is_whole = self.matrix.tools_where(at, Verdict::Refused).is_empty();
+            let is_whole = base == 0 && self.matrix.tools_where(at, Verdict::Refused).is_empty();
             let is_token = matches!(row.caller.credentials[..], [Credential::Token { .. }]);
             ran.retain(|call| {
                 self.matrix.should_have(row, &call.name) != Some(true)
@@ -104,7 +106,18 @@ impl Survey<'_> {
                 visits.push(control(caller, Some(&blank_call()), Reception::Refuses));
             }
         }
-        Script { setup: self.lobby.memory.prerequisites(&call.arguments), visits }
+        Script { setup: self.setup(at, call), visits }
+    }
+
+    /// A tool that works on the server's own data may need what other tools have made.
+    fn setup(&self, at: usize, call: &Call) -> Vec<Call> {
+        let mut setup = self.lobby.memory.prerequisites(&call.arguments);
+        let calls_out = self.matrix.rows[at].sightings[&call.name].effects.iter().any(is_request);
+        if setup.is_empty() && !calls_out && !is_creating(&call.name) {
+            let ran = self.matrix.tools_where(at, Verdict::Ran).into_iter();
+            setup.extend(ran.filter(|it| is_creating(&it.name)).take(MAX_SETUP_CALLS).cloned());
+        }
+        setup
     }
 
     fn no_credential(&self, at: usize, group: &Group) -> Charge {

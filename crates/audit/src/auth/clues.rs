@@ -59,6 +59,7 @@ impl Clues {
         }
         SIGNS.issuer_constant.finds(text).for_each(|it| add_few(&mut self.issuers, it));
         SIGNS.audience_constant.finds(text).for_each(|it| add_few(&mut self.audiences, it));
+        SIGNS.resource_constant.finds(text).for_each(|it| add_few(&mut self.audiences, it));
         SIGNS.scope_constant.finds(text).for_each(|list| self.read_scopes(list));
     }
 

@@ -27,7 +27,7 @@ mod traffic;
 use std::collections::BTreeSet;
 
 use mcpgate_core_analysis::Rules;
-use mcpgate_fuzzer::{Replayed, is_disruptive, plausible_arguments};
+use mcpgate_fuzzer::{Replayed, is_creating, is_disruptive, plausible_arguments};
 use mcpgate_model::{
     Call, Caller, Capability, Credential, EntryKind, Gap, Location, Plant, Proof, Server, Tool,
 };
@@ -152,7 +152,8 @@ fn probes(
         |tool: &&Tool| !settings.skips(&tool.name) && (is_guarded || listed.contains(&tool.name));
     let mut probes: Vec<_> = server.tools.iter().filter(is_tried).map(probe).collect();
     probes.sort_by_cached_key(|Probe { call, .. }| {
-        (is_disruptive(&call.name), call.arguments.to_string().contains("<<"), call.name.clone())
+        let needs_id = call.arguments.to_string().contains("<<");
+        (is_disruptive(&call.name), needs_id, !is_creating(&call.name), call.name.clone())
     });
     probes
 }

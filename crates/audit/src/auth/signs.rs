@@ -29,6 +29,7 @@ pub(super) struct Signs {
     pub(super) scope_variable: Sign,
     pub(super) issuer_constant: Sign,
     pub(super) audience_constant: Sign,
+    pub(super) resource_constant: Sign,
     pub(super) scope_constant: Sign,
     pub(super) issuer_endpoint: Sign,
     pub(super) refusal: Sign,
