@@ -21,14 +21,15 @@ pub(super) struct Code<'a> {
     outlines: Vec<OnceCell<Outline<'a>>>,
     by_name: OnceCell<FxHashMap<Name, Option<Key>>>,
     globals: RefCell<FxHashMap<(NamespaceId, Name), Option<Value>>>,
+    refusals: RefCell<FxHashMap<Name, bool>>,
     pub(super) used_once: RefCell<FxHashMap<(Name, bool), Option<bool>>>,
 }
 
 impl<'a> Code<'a> {
     pub(super) fn new(project: &'a Project, terms: &'a Terms, in_server: &'a [bool]) -> Self {
         let outlines = project.files.iter().map(|_| OnceCell::new()).collect();
-        let (by_name, globals, used_once) = Default::default();
-        Self { project, terms, in_server, outlines, by_name, globals, used_once }
+        let (by_name, globals, refusals, used_once) = Default::default();
+        Self { project, terms, in_server, outlines, by_name, globals, refusals, used_once }
     }
 
     pub(super) fn unit(&self, file: FileId) -> &'a Unit {
@@ -68,6 +69,15 @@ impl<'a> Code<'a> {
     pub(super) fn has_text(&self, term: Term) -> bool {
         let mut texts = self.files().map(|file| &self.project.file(file).text);
         texts.any(|text| self.terms.list(term).iter().any(|marker| text.contains(marker)))
+    }
+
+    /// Every run asks this of every name and text that it meets.
+    pub(super) fn is_refusal(&self, text: Name) -> bool {
+        *self
+            .refusals
+            .borrow_mut()
+            .entry(text)
+            .or_insert_with(|| self.terms.says(Term::Refusals, &text))
     }
 
     pub(super) fn is_top_level(&self, (file, id): Key) -> bool {

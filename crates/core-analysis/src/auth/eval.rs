@@ -85,8 +85,7 @@ impl<'a> Run<'_, 'a> {
     /// Notes a name or a text that turns the caller away.
     pub(super) fn hear(&mut self, text: Name) {
         let is_heard = self.outcome.read.is_some() && self.setting.caller != Caller::Anyone;
-        if is_heard && text.len() <= LONGEST_REFUSAL && self.code.terms.says(Term::Refusals, &text)
-        {
+        if is_heard && text.len() <= LONGEST_REFUSAL && self.code.is_refusal(text) {
             self.refuse(true);
         }
     }

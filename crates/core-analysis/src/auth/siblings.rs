@@ -44,6 +44,10 @@ impl<'a> Audit<'_, 'a> {
         }
         let code = self.survey.code;
         let private = self.tools.iter().filter(|tool| !code.terms.says(Term::Public, tool.name()));
+        let mut sensitive = private.clone().filter(|tool| self.power(tool).is_some());
+        if !sensitive.any(|tool| self.judge(tool).check == Check::None) {
+            return Vec::new();
+        }
         let all: Vec<_> = private.map(|tool| self.judge(tool)).collect();
         if all.iter().filter(|own| own.check >= Check::Presence).count() < FEWEST_SIBLINGS {
             return Vec::new();
