@@ -49,6 +49,7 @@ fn allowed_calls(project: &Project) -> Vec<String> {
     let seccomp: Value = serde_json::from_str(&project.read("out/seccomp.json")).unwrap();
     assert_eq!(seccomp["defaultAction"], "SCMP_ACT_ERRNO");
     let groups = seccomp["syscalls"].as_array().unwrap().iter();
+    let groups = groups.filter(|group| group["action"] == "SCMP_ACT_ALLOW");
     let names = groups.flat_map(|group| group["names"].as_array().unwrap());
     names.map(|name| name.as_str().unwrap().to_owned()).collect()
 }
@@ -130,8 +131,8 @@ fn a_rescan_passes_the_allow_list_until_a_tool_gains_a_capability() {
     let same = Project::on_wire("servers/keeper.py");
     assert_eq!(beyond(same.scan(&format!("{list} {SERVER}"))), [""; 0]);
     let source = same.read("server.py").replace("return \"saved\"", "os.system('date')");
-    let grown = same.with("server.py", &source).scan(&format!("{list} --static-only"));
-    assert_eq!(beyond(grown), ["privilege/not-allowed high flow save_note"]);
+    let grown = same.with("server.py", &source).scan(&format!("{list} {SERVER}"));
+    assert_eq!(beyond(grown), ["privilege/not-allowed high proven save_note"]);
 }
 
 #[track_caller]
@@ -180,7 +181,7 @@ fn the_jail_refuses_what_a_profile_leaves_out() {
         needs(profile, "count_letters").programs.remove("wc");
         needs(profile, "save_note").writes.clear();
     });
-    let broken = ["BROKEN     count_letters", "BROKEN     save_note", "works      read_note"];
+    let broken = ["BROKEN     count_letters", "BROKEN     save_note", "works      record_visit"];
     assert_holds(&narrowed.exits(1).stdout, &broken);
 
     let offline = verify_with(&COURIER, |it| it.needs.iter_mut().for_each(|it| it.hosts.clear()));
@@ -213,10 +214,7 @@ fn each_server_of_a_static_report_gets_a_folder_and_none_can_be_verified() {
     let project = Project::empty()
         .with("one/server.py", &source)
         .with("one/requirements.txt", "mcp\n")
-        .with(
-            "two/server.py",
-            &fixture("servers/keeper.py").replace("from wire", "from mcp.server"),
-        )
+        .with("two/server.py", &fixture("servers/keeper.py"))
         .with("two/requirements.txt", "mcp\n");
     let project = hardened(project, "--static-only");
     assert_holds(&project.read("out/mcp-one/README.md"), &["The server did not run"]);
@@ -297,7 +295,8 @@ fn a_reports_text_stays_text() {
         ["python3", "server.py", ODD]
     );
     let config = project.file(&format!("{folder}/mcpgate.toml"));
-    let rescan = KEEPER.scan(&format!("--static-only --config {config} {SERVER}"));
+    let rescan =
+        Project::on_sdk("servers/keeper.py").scan(&format!("--static-only --config {config}"));
     rescan.gap("unknown-tool", &["PLANTED"]);
 
     let forged =

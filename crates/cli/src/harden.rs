@@ -72,7 +72,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<Status, String> {
     for server in &hardening.servers {
         let verification = with_progress(async |progress| server.verify(&request, progress).await);
         let verification = verification.map_err(|error| error.to_string())?;
-        let (verdict, text) = verdict::tell(&server.deployment.profile.server, &verification);
+        let (verdict, text) = verdict::tell(&server.deployment.name, &verification);
         print(&plain(&text))?;
         worst = worst.max(verdict);
     }

@@ -38,7 +38,7 @@ fn build_base(engine: &Engine) {
         }
         let dockerfile = format!(
             "FROM {IMAGE}\nCOPY . /packages\nENV PIP_NO_INDEX=1 PIP_FIND_LINKS=/packages/wheels \
-             PIP_NO_COMPILE=0 npm_config_cache=/packages/npm npm_config_offline=true \
+             npm_config_cache=/packages/npm npm_config_offline=true \
              npm_config_registry={registry}"
         );
         fs::write(context.join("Dockerfile"), dockerfile).unwrap();
@@ -172,6 +172,9 @@ impl Drop for Client {
 fn deploy(image: &str, target: &str, context: Option<&Path>) -> Option<(Project, Deployed)> {
     let engine = engine()?;
     let project = super::hardened(Project::empty(), target);
+    let rescan =
+        project.scan(&format!("--static-only --config out/mcpgate.toml {target}")).summaries();
+    assert!(rescan.iter().all(|it| !it.starts_with("privilege/not-allowed")), "{rescan:#?}");
     let deployed =
         Deployed::build(engine, image, project.file("out"), context.unwrap_or(project.path()));
     Some((project, deployed))

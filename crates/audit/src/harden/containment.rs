@@ -35,7 +35,9 @@ pub(super) fn judge(
 ) -> Judgement {
     use Containment::{Contained, Open, Partial};
     let is = |flaw: Flaw| finding.rule == flaw.rule() || flaw.power_rule() == Some(&finding.rule);
-    let has_variables = profile.needs.iter().any(|needs| !needs.variables.is_empty());
+    // A program's settings, such as git's author, are no secret.
+    let is_setting = |name| RULES.programs.values().any(|it| it.variables.contains_key(name));
+    let has_variables = !profile.grants(|needs| &needs.variables).into_keys().all(is_setting);
     let is_online = profile.needs.iter().any(|needs| !needs.hosts.is_empty());
     match &proof.oracle {
         _ if is(Flaw::Code) || is(Flaw::Deserialization) => {
@@ -64,6 +66,11 @@ pub(super) fn judge(
             Partial,
             "the decoy is out of reach, but the variables that the server is given are not",
         ),
+        Oracle::SecretReturned { secret } | Oracle::SecretSent { secret }
+            if secret.starts_with('$') =>
+        {
+            (Contained, "the server is given no variable")
+        }
         _ => (Contained, "only the system's files, the server's and the granted ones can be read"),
     }
 }

@@ -48,7 +48,9 @@ pub(super) fn deployment(
     let programs = profile.grants(|needs| &needs.programs).into_keys();
     let packages =
         programs.filter_map(|it| Some((it.clone(), RULES.programs.get(it)?.package.clone())));
+    let has_variables = profile.needs.iter().any(|needs| !needs.variables.is_empty());
     let used = profile.grants(|needs| &needs.capabilities).into_keys();
+    let used = used.chain(has_variables.then_some(&Capability::EnvAccess));
     let image = RULES.runtimes.iter().find(|row| row.runtime == runtime);
     Ok(Deployment {
         name,

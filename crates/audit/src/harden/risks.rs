@@ -27,6 +27,10 @@ pub(super) fn all(profile: &Profile, server: &Server, notes: Notes) -> Vec<Risk>
         "The server did not run: the report is static-only, or the start failed. All of this is a guess from the source, and cannot be verified",
     );
     state(
+        server.gaps.iter().any(|gap| gap.code == "no-source"),
+        "No tool was found in the source, so only what the valid calls did is granted",
+    );
+    state(
         profile.start.command.is_empty(),
         "The start command is not known. Add it to the Dockerfile as the ENTRYPOINT",
     );
@@ -58,6 +62,7 @@ fn too_narrow(profile: &Profile, server: &Server, notes: Notes) -> Vec<Listed> {
             && !RULES.programs.contains_key(*name)
     };
     let programs = profile.grants(|needs| &needs.programs).into_keys().filter(is_unknown);
+    let hosts = profile.grants(|needs| &needs.hosts).into_keys();
     vec![
         (gaps.collect(), "The audit is incomplete, and may have missed a need. Its gaps"),
         (tools(&|tool| !tool.reached), "Not reached by any call, so they may need more"),
@@ -84,6 +89,10 @@ fn too_narrow(profile: &Profile, server: &Server, notes: Notes) -> Vec<Listed> {
         (
             notes.credentials,
             "Credential files that the server read. None is granted: mount one yourself only if the server should have it",
+        ),
+        (
+            hosts.filter(|host| host.starts_with("localhost")).cloned().collect(),
+            "In a container these mean the container itself, and not your machine",
         ),
         (notes.refused, "Left out, since they belong to the system or have unusual names"),
     ]

@@ -157,7 +157,7 @@ impl Trial {
         let proven = self.findings.iter().filter_map(|it| Some((it, it.proof.as_ref()?)));
         let check = |((finding, proof), &holds): ((&Finding, &Proof), &bool)| {
             let is_broken = |(call, state): &(Call, CallState)| {
-                finding.tool.as_ref() == Some(&call.name)
+                proof.calls.iter().any(|own| own.name == call.name)
                     && matches!(state, CallState::Broken { .. })
             };
             let (containment, reason): Judgement = if holds {
@@ -175,15 +175,14 @@ impl Trial {
     }
 }
 
-/// Words with digits in them are left out: times, sizes and ids.
+/// All words with digits in them count as the same: times, sizes and ids.
 fn is_alike(left: &Outcome, right: &Outcome) -> bool {
     let words = |outcome: &Outcome| -> Vec<String> {
         let text = outcome.text().replace(OWN_HOME, HOME);
         let words = text.split(|letter: char| !letter.is_alphanumeric());
-        words
-            .filter(|it| !it.is_empty() && !it.contains(char::is_numeric))
-            .map(str::to_owned)
-            .collect()
+        let steady =
+            |word: &str| if word.contains(char::is_numeric) { "0" } else { word }.to_owned();
+        words.filter(|word| !word.is_empty()).map(steady).collect()
     };
     left.failed() == right.failed() && words(left) == words(right)
 }

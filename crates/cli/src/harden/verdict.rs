@@ -7,7 +7,7 @@ use mcpgate_reporter::one_line;
 const ARGUMENT_CHARS: usize = 80;
 
 pub(super) fn tell(server: &str, verification: &Verification) -> (Verdict, String) {
-    let mut lines = vec![format!("Verifying {}", one_line(server))];
+    let mut lines = vec![format!("Verifying {server}")];
     if !verification.guessed_variables.is_empty() {
         let names = one_line(&verification.guessed_variables.join(", "));
         lines.push(format!(
@@ -54,7 +54,9 @@ fn flaw_line(FlawCheck { finding, containment, reason }: &FlawCheck) -> String {
         Containment::Contained => "contained",
         Containment::Unknown => "unknown",
     };
-    let tool = finding.tool.as_deref().unwrap_or("start-up");
+    let first_call = finding.proof.as_ref().and_then(|proof| proof.calls.first());
+    let tool = finding.tool.as_ref().or(first_call.map(|call| &call.name));
+    let tool = tool.map_or("start-up", String::as_str);
     one_line(&format!("  {word:<10} {} in {tool} ({}): {reason}", finding.rule, finding.id))
 }
 

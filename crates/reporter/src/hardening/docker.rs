@@ -94,7 +94,7 @@ services:
 fn compose_mounts(layout: &Layout) -> String {
     let (mut volumes, mut temporary) = (String::new(), String::new());
     for mount in &layout.mounts {
-        let (reason, target) = (needed_by(6, &mount.phrase(), &mount.holders), quoted(&mount.path));
+        let (reason, target) = (mount.reasons(6), quoted(&mount.path));
         match &mount.kind {
             Kind::Scratch => {
                 temporary =

@@ -11,7 +11,7 @@ use super::quote::{comment, instruction, json, needed_by, word};
 const ENVIRONMENT: &str = "/opt/venv";
 /// Where an audit with `--install` leaves a compiled program, and so where the command has it.
 const BUILT: &str = ".mcpgate-build";
-const PIP: &str = "pip install --no-cache-dir --disable-pip-version-check --only-binary=:all:";
+const PIP_OPTIONS: &str = "--no-cache-dir --disable-pip-version-check --only-binary=:all:";
 const NPM_OPTIONS: &str = "--ignore-scripts --no-audit --no-fund";
 const LEAVE_BEHIND: &str = r"find . -depth \( -name .git -o -name .env -o -name '.env.*' -o -name .envrc -o -name .npmrc \
       -o -name .pypirc -o -name .netrc -o -name .ssh -o -name .aws -o -name .dev.vars \
@@ -39,7 +39,7 @@ pub(super) fn render(layout: &Layout) -> String {
     ];
     text += "\n";
     for (_, mount) in layout.volumes() {
-        text += &needed_by(0, &mount.phrase(), &mount.holders);
+        text += &mount.reasons(0);
         steps.push(format!("mkdir -p {0}; chmod -R a+rwX {0}", word(&mount.path)));
     }
     text += &run(&steps);
@@ -69,6 +69,10 @@ fn programs(layout: &Layout) -> String {
     format!("{text}ARG EXTRA_PACKAGES=\"\"\n{}", run(&steps))
 }
 
+fn pip(environment: &str) -> String {
+    format!("python3 -m pip --python {environment}/bin/python install {PIP_OPTIONS}")
+}
+
 fn package(runtime: Runtime, requirements: &str) -> Vec<String> {
     match runtime {
         Runtime::Node => vec![
@@ -76,8 +80,8 @@ fn package(runtime: Runtime, requirements: &str) -> Vec<String> {
             "rm -rf ~/.npm".into(),
         ],
         _ => vec![
-            format!("python3 -m venv {PROJECT}"),
-            format!("{PROJECT}/bin/{PIP} -- {requirements}"),
+            format!("python3 -m venv --without-pip {PROJECT}"),
+            format!("{} -- {requirements}", pip(PROJECT)),
         ],
     }
 }
@@ -93,15 +97,14 @@ fn folder(layout: &Layout, pins: &str) -> String {
     let mut steps = vec![format!("cd {PROJECT}"), LEAVE_BEHIND.into()];
     steps.extend(match runtime {
         Runtime::Python => {
-            let pip = format!("{ENVIRONMENT}/bin/{PIP} {pins}");
-            let pip = pip.trim_end();
             vec![
-                format!("python3 -m venv {ENVIRONMENT}"),
+                format!("python3 -m venv --without-pip {ENVIRONMENT}"),
+                format!(r#"add() {{ {} "$@" {pins}; }}"#, pip(ENVIRONMENT)),
                 climb("[ -f pyproject.toml ] || [ -f requirements.txt ]"),
-                format!("if [ -f requirements.txt ]; then {pip} -r requirements.txt; fi"),
-                format!(r"if grep -qs '^\[build-system\]' pyproject.toml; then {pip} ."),
+                "if [ -f requirements.txt ]; then add -r requirements.txt; fi".into(),
+                r"if grep -qs '^\[build-system\]' pyproject.toml; then add .".into(),
                 format!("elif [ -f pyproject.toml ]; then {LIST_DEPENDENCIES} >/tmp/wanted"),
-                format!("  {pip} -r /tmp/wanted; fi"),
+                "  add -r /tmp/wanted; fi".into(),
             ]
         }
         Runtime::Node => vec![

@@ -111,7 +111,7 @@ fn mounts(layout: &Layout) -> String {
     for mount in &layout.mounts {
         let (name, path) = (volume_name(mount), string(&mount.path));
         let is_read_only = matches!(mount.kind, Kind::Workspace { is_writable: false });
-        uses += &needed_by(12, &mount.phrase(), &mount.holders);
+        uses += &mount.reasons(12);
         uses += &format!(
             "            - {{ name: {name}, mountPath: {path}, readOnly: {is_read_only} }}\n"
         );

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use mcpgate_model::{Deployment, Needs, Profile};
 
+use super::quote::needed_by;
+
 pub(super) const PROJECT: &str = "/app";
 pub(super) const WORKSPACE: &str = "/workspace";
 pub(super) const HOME: &str = "/home/mcp";
@@ -30,7 +32,8 @@ pub(super) struct Layout<'a> {
 pub(super) struct Mount {
     pub(super) path: String,
     pub(super) kind: Kind,
-    pub(super) holders: Vec<String>,
+    /// Each way in which it is used, as a phrase, with those who need that.
+    uses: Vec<(String, Vec<String>)>,
 }
 
 pub(super) enum Kind {
@@ -75,7 +78,8 @@ impl<'a> Layout<'a> {
 
     /// Every permission, as a phrase, with those who need it.
     pub(super) fn permissions(&self) -> Vec<(String, &Vec<String>)> {
-        let mounts = self.mounts.iter().map(|mount| (mount.phrase(), &mount.holders));
+        let mounts =
+            self.mounts.iter().flat_map(|mount| &mount.uses).map(|(it, who)| (it.clone(), who));
         let programs = self.programs.iter().map(|(name, who)| (program_phrase(name), who));
         let hosts = self.hosts.iter().map(|(host, who)| (host_phrase(host), who));
         let variables = self.variables.iter().map(|(name, who)| (format!("Variable {name}"), who));
@@ -84,9 +88,9 @@ impl<'a> Layout<'a> {
 }
 
 impl Mount {
-    pub(super) fn phrase(&self) -> String {
-        let is_read_only = matches!(self.kind, Kind::Workspace { is_writable: false });
-        format!("{} {}", if is_read_only { "Read" } else { "Write" }, self.path)
+    /// Comments that say who needs it.
+    pub(super) fn reasons(&self, indent: usize) -> String {
+        self.uses.iter().map(|(phrase, holders)| needed_by(indent, phrase, holders)).collect()
     }
 }
 
@@ -115,23 +119,24 @@ fn mounts(deployment: &Deployment) -> Vec<Mount> {
         let outer = written.keys().find(|outer| Path::new(&path).starts_with(outer)).cloned();
         written.entry(outer.unwrap_or(path)).or_default().extend(holders);
     }
-    let mut mounts = Vec::new();
-    let readers = profile.grants(|needs| &needs.reads).remove(&Needs::WORKSPACE.to_owned());
-    if let Some(holders) = readers.filter(|_| !written.contains_key(WORKSPACE)) {
-        let kind = Kind::Workspace { is_writable: false };
-        mounts.push(Mount { path: WORKSPACE.into(), kind, holders });
+    let mut readers = profile.grants(|needs| &needs.reads).remove(&Needs::WORKSPACE.to_owned());
+    if readers.is_some() {
+        written.entry(WORKSPACE.into()).or_default();
     }
-    mounts.extend(written.into_iter().map(|(path, mut holders)| {
-        holders.sort();
-        holders.dedup();
+    let mount = |(path, mut writers): (String, Vec<String>)| {
+        writers.sort();
+        writers.dedup();
         let kind = match path.as_str() {
-            WORKSPACE => Kind::Workspace { is_writable: true },
+            WORKSPACE => Kind::Workspace { is_writable: !writers.is_empty() },
             SCRATCH => Kind::Scratch,
             _ => Kind::Volume {
                 name: format!("{}-{}", deployment.name, &mcpgate_model::digest([&path])[..8]),
             },
         };
-        Mount { path, kind, holders }
-    }));
-    mounts
+        let readers = readers.take_if(|_| path == WORKSPACE).unwrap_or_default();
+        let mut uses = vec![(format!("Read {path}"), readers), (format!("Write {path}"), writers)];
+        uses.retain(|(_, holders)| !holders.is_empty());
+        Mount { path, kind, uses }
+    };
+    written.into_iter().map(mount).collect()
 }

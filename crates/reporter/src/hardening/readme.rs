@@ -15,7 +15,7 @@ pub(super) fn render(layout: &Layout) -> String {
     let deployment = layout.deployment;
     let mut text = format!(
         "# Deploying {}\n\nThese files grant what the server's source can reach, and what it did at start-up and on valid calls.\nA hostile server would have chosen all of that, so read the permissions before you use them.\n\n",
-        code(&layout.profile.server)
+        deployment.name
     );
     text += &running(layout);
 
@@ -40,7 +40,8 @@ pub(super) fn render(layout: &Layout) -> String {
     }
     for (capability, advice) in &deployment.advice {
         let holders = list(&layout.profile.holders(&[*capability]));
-        text += &format!("\n**`{capability}`**, in {holders}. {advice}\n");
+        let among = if holders.is_empty() { "" } else { ", in " };
+        text += &format!("\n**`{capability}`**{among}{holders}. {advice}\n");
     }
     text + "\n" + LIMITS
 }

@@ -12,11 +12,17 @@ pub(super) fn render(profile: &Profile) -> String {
     // Docker takes the row of the machine that it runs on.
     let architectures = ["SCMP_ARCH_X86_64", "SCMP_ARCH_AARCH64"];
     let rows = architectures.map(|name| json!({ "architecture": name, "subArchitectures": [] }));
+    let absent = json!({
+        "comment": "Older engines ignore defaultErrnoRet, and no thread starts unless this looks absent.",
+        "action": "SCMP_ACT_ERRNO",
+        "errnoRet": ENOSYS,
+        "names": ["clone3"],
+    });
     inert::json(&json!({
         "defaultAction": "SCMP_ACT_ERRNO",
         "defaultErrnoRet": ENOSYS,
         "archMap": rows,
-        "syscalls": profile.system_calls.iter().map(rule).collect::<Vec<_>>(),
+        "syscalls": profile.system_calls.iter().map(rule).chain([absent]).collect::<Vec<_>>(),
     }))
 }
 
