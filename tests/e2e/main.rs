@@ -2,11 +2,11 @@
 
 #![cfg(test)]
 
-mod chains;
-mod ci_files;
 mod action;
 mod auth;
+mod chains;
 mod changes;
+mod ci_files;
 mod command_line;
 mod config;
 mod docker;

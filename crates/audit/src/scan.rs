@@ -31,9 +31,7 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
         let label = if total > 1 { format!("{}: ", settings.place.key) } else { String::new() };
         let progress = |activity: &str| progress(&format!("{label}{activity}"));
         let judge = async |settings: Settings| match &base {
-            Some(base) => {
-                base.compare(settings, earlier.as_ref(), &gate.rules, &progress).await
-            }
+            Some(base) => base.compare(settings, earlier.as_ref(), &gate.rules, &progress).await,
             None => audit(&settings, &gate.rules, &progress).await,
         };
         let audited = if request.prefers_install {

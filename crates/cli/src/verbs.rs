@@ -30,8 +30,8 @@ pub(crate) fn scan(scan: Scan) -> Outcome {
     scan.outputs.files.iter().try_for_each(|(_, path)| outputs::check(path))?;
     let request = Request {
         static_only: scan.static_only,
-base: scan.base,
-shard: scan.shard,
+        base: scan.base,
+        shard: scan.shard,
         fail_on: scan.fail_on,
         rules: scan.rules,
         time_limit: scan.time_limit,

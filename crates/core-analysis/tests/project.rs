@@ -64,11 +64,8 @@ fn only_restricts_the_analysis_to_one_distribution() {
         ("own/s.py", server("own") + "import other.s\n"),
         ("other/s.py", server("other")),
     ]);
-    let scope = Scope {
-        root: project.path().to_owned(),
-        only: vec!["own".into()],
-..Scope::default()
-    };
+    let scope =
+        Scope { root: project.path().to_owned(), only: vec!["own".into()], ..Scope::default() };
     assert_eq!(names(&analyse(&scope, &RULES)), ["own"]);
 }
 

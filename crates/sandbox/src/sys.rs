@@ -138,7 +138,11 @@ pub(crate) fn landlock_ruleset(handled: u64) -> io::Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(ruleset as i32) })
 }
 
-pub(crate) fn landlock_allow(ruleset: BorrowedFd, place: BorrowedFd, rights: u64) -> io::Result<()> {
+pub(crate) fn landlock_allow(
+    ruleset: BorrowedFd,
+    place: BorrowedFd,
+    rights: u64,
+) -> io::Result<()> {
     #[repr(C, packed)]
     struct Beneath(u64, i32);
     const BENEATH: u32 = 1;

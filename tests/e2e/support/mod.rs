@@ -1,8 +1,8 @@
 //! Projects to scan, a way to run the binary, and assertions on what it reports.
 
 pub(crate) mod engine;
-pub(crate) mod github;
 mod git;
+pub(crate) mod github;
 mod project;
 mod run;
 pub(crate) mod sarif;
