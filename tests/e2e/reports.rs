@@ -58,7 +58,7 @@ fn sharded() -> Project {
 #[test]
 fn a_saved_report_renders_as_the_scan_did_in_every_format() {
     let project = saved();
-    for format in ["text", "json", "sarif", "markdown", "github", "gitlab-sast", "gitlab-quality"] {
+    for format in mcpgate_reporter::Format::ALL.iter().map(|format| format.as_str()) {
         let run = |verb: &str| {
             let mut command = project.command(&format!("{verb} --format {format}"));
             Run::of(command.env("SOURCE_DATE_EPOCH", "86400")).exits(1).stdout

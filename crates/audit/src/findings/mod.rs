@@ -243,7 +243,7 @@ impl Evidence<'_> {
             server.tools.push(Tool {
                 name: name.clone(),
                 description: declaration.description.clone(),
-                input_schema: declaration.input_schema.clone(),
+                input_schema: sorted(declaration.input_schema.clone()),
                 capabilities: Capabilities {
                     declared: declared(declaration),
                     reachable: source.reachable.into_keys().collect(),
@@ -279,4 +279,10 @@ impl Evidence<'_> {
         server.startup =
             Capabilities { declared, reachable: reachable.keys().copied().collect(), observed };
     }
+}
+
+/// A server may give a schema's keys in another order on each start.
+fn sorted(mut schema: serde_json::Value) -> serde_json::Value {
+    schema.sort_all_objects();
+    schema
 }

@@ -28,7 +28,8 @@ pub(crate) fn render(report: &Report) -> String {
         &template.join("\n"),
         context! { page, style, script },
     );
-    disarm(&html.expect("the embedded template fits its view")) + "\n"
+    // A slash is harmless once `<` is escaped, and paths and rule ids should be found in the file.
+    disarm(&html.expect("the embedded template fits its view").replace("&#x2f;", "/")) + "\n"
 }
 
 /// A browser hashes the text with plain line endings, whatever a checkout has made of them.

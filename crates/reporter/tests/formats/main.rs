@@ -263,6 +263,7 @@ fn the_published_json_schema_is_current() {
 #[test]
 fn an_unknown_format_lists_the_choices() {
     assert_eq!("sarif".parse(), Ok(Format::Sarif));
-    let choices = "text, json, sarif, markdown, github, gitlab-sast, gitlab-quality";
+    let choices =
+        "text, json, sarif, markdown, github, gitlab-sast, gitlab-quality, html, cef, cef-events";
     assert_eq!("xml".parse::<Format>().unwrap_err(), format!("expected one of {choices}"));
 }
