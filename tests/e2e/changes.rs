@@ -366,3 +366,76 @@ fn a_repository_gets_none_of_its_programs_run_and_hides_no_file_from_the_base() 
     assert_eq!(injections(&project.scan(STATIC).exits(0)), ["existing show server.py"]);
     assert!(!Path::new(&outside.file("tripped")).exists());
 }
+
+#[test]
+fn a_subfolder_target_is_judged_with_the_code_that_it_imports_from_beside_it() {
+    let project = branched(monorepo()).with("common/shell.py", SHELL);
+    let scan = project.scan(&format!("servers/a {STATIC}")).exits(1);
+    assert_eq!(injections(&scan), ["new show common/shell.py"]);
+    assert_eq!((keys(&scan), scan.server().root.as_str()), (vec!["servers/a"], ""));
+}
+
+#[test]
+fn a_data_file_that_shared_code_names_touches_its_servers() {
+    let shared = "TEXTS = open('texts.json')\ndef echo(text):\n    return text\n";
+    let project = branched(monorepo().with("common/shell.py", shared));
+    assert_eq!(keys(&project.with("common/texts.json", "{}").scan(STATIC)), ["servers/a"]);
+}
+
+#[test]
+fn workspace_members_are_servers_or_modules_even_when_the_root_depends_on_them() {
+    let manifest =
+        |name: &str, needs: &str| format!("[project]\nname = '{name}'\ndependencies = [{needs}]\n");
+    let sharing = format!("from shell import echo\n{}", tool("show", "echo(label)"));
+    let project = with_server(with_server(Project::empty(), "a", QUIET), "notes", &sharing)
+        .with("pyproject.toml", &manifest("all", "'notes'"))
+        .with("notes/pyproject.toml", &manifest("notes", "'shell'"))
+        .with("lib/pyproject.toml", &manifest("shell", ""))
+        .with("lib/src/shell.py", SHELL);
+    assert_eq!(injections(&project.scan("--static-only").exits(1)), ["new show lib/src/shell.py"]);
+}
+
+#[test]
+fn an_acceptance_covers_neither_a_twin_nor_a_raised_severity() {
+    let accepted = |tools: &str, more: &str| {
+        let project = lone(tools);
+        let id = project.scan("--static-only").server().findings[0].id.clone();
+        branched(
+            project.with("mcpgate.toml", &format!("[[accept]]\nid = '{id}'\nreason = 'r'\n{more}")),
+        )
+    };
+    let sink = r#"subprocess.getoutput(f"ls {label}")"#;
+    let twins =
+        tool("show", sink).replace("    return", &format!("    first = {sink}\n    return"));
+    let project = accepted(&tool("show", sink), "").with("server.py", &server(&twins));
+    project.scan(STATIC).exits(1).gap("acceptance-outgrown", &[]);
+
+    let check = "    if not vet(label):\n        return ''\n    return";
+    let checked = format!("from policy import vet\n{}", INJECTABLE.replace("    return", check));
+    for (more, code) in [("", 1), ("severity = 'high'", 0)] {
+        accepted(&checked, more).with("server.py", &server(INJECTABLE)).scan(STATIC).exits(code);
+    }
+}
+
+#[test]
+fn neither_a_new_name_nor_a_new_folder_shakes_off_an_allow_list() {
+    let runs = |name: &str| server(&tool(name, "subprocess.run(['ls'])"));
+    let base = with_server(Project::empty(), "old", &tool("show", "label"))
+        .with("mcpgate.toml", "[tools.show]\nallow = []\n")
+        .with("old/mcpgate.toml", "[tools.show.arguments]\nlabel = 'x'\n");
+    let project = branched(base).with("old/server.py", &runs("display"));
+    project.scan(STATIC).exits(3).gap("allow-list-missing", &["`show`"]);
+    project.git("rm -r --force --quiet old");
+    let scan = project.with("new/main.py", &runs("show")).scan(STATIC).exits(1);
+    assert!(scan.report.change.unwrap().removed.is_empty());
+}
+
+#[test]
+fn a_broken_config_is_named_before_it_is_merged_and_can_be_mended_after() {
+    let project = branched(lone(QUIET)).with("mcpgate.toml", "fail-on = 'severe'\n");
+    let edits = project.scan(STATIC).exits(0).report.change.unwrap().gate_edits;
+    assert_holds(&edits[0].diff, &["stops every audit: mcpgate.toml:1"]);
+    let project = project.committed();
+    project.run("scan --base HEAD").refuses_with(&["HEAD:mcpgate.toml:1"]);
+    project.with("mcpgate.toml", "").scan("--static-only --base HEAD").exits(0);
+}

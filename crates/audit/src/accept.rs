@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use mcpgate_model::{Acceptance, Gap, Server, Status};
+use mcpgate_model::{Acceptance, Finding, Gap, Server, Severity, Status};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
@@ -19,6 +19,8 @@ pub(crate) struct Accept {
     /// As `YYYY-MM-DD`.
     #[serde(default, deserialize_with = "day")]
     expires: Option<String>,
+    /// The highest that it covers. Without it, no change may raise the finding.
+    severity: Option<Severity>,
 }
 
 fn id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
@@ -49,15 +51,33 @@ fn day<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::
     day.map(|day| Some(day.to_string())).ok_or_else(|| D::Error::custom(expected()))
 }
 
-pub(crate) fn today() -> String {
-    jiff::Timestamp::now().to_zoned(TimeZone::UTC).date().to_string()
+/// `earlier` holds the base's findings, if there is one.
+pub(crate) fn apply(all: &[Accept], server: &mut Server, earlier: &[Finding]) {
+    let today = jiff::Timestamp::now().to_zoned(TimeZone::UTC).date().to_string();
+    all.iter().for_each(|accept| accept.apply(server, earlier, &today));
 }
 
 impl Accept {
-    pub(crate) fn apply(&self, server: &mut Server, today: &str) {
+    fn apply(&self, server: &mut Server, earlier: &[Finding], today: &str) {
         let Some(finding) = server.findings.iter_mut().find(|finding| finding.id == self.id) else {
             return;
         };
+        // What is new under an id that the base has is a raised finding, or a twin that took its id.
+        let known = earlier.iter().find(|old| old.id == self.id && finding.status == Status::New);
+        let is_covered = match self.severity {
+            Some(limit) => {
+                finding.severity <= limit && known.is_none_or(|old| old.severity < finding.severity)
+            }
+            None => known.is_none(),
+        };
+        if !is_covered {
+            let message = format!(
+                "the acceptance of {} does not cover what it has become: a higher severity needs a `severity` in the `[[accept]]`, and a second sink an acceptance of its own",
+                self.id
+            );
+            server.gaps.push(Gap::advisory("acceptance-outgrown", message));
+            return;
+        }
         if let Some(day) = self.expires.as_ref().filter(|day| day.as_str() < today) {
             let message = format!(
                 "the acceptance of {} ({}) expired on {day}, so it no longer applies; fix the finding or renew it",

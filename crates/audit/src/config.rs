@@ -78,6 +78,13 @@ impl Config {
     /// A server's own config, with the shared one filling in what it leaves out.
     pub(crate) fn over(self, shared: &Self) -> Self {
         let shared = shared.clone();
+        let mut tools = shared.tools.clone();
+        for (name, own) in &self.tools {
+            let (own, tool) = (own.clone(), tools.entry(name.clone()).or_default());
+            tool.allow = own.allow.or(tool.allow.take());
+            tool.arguments = own.arguments.or(tool.arguments.take());
+            tool.skip |= own.skip;
+        }
         Self {
             fail_on: self.fail_on.or(shared.fail_on),
             install: self.install || shared.install,
@@ -91,7 +98,7 @@ impl Config {
             time_limit: self.time_limit.or(shared.time_limit),
             allow: self.allow.or(shared.allow),
             shared_tools: shared.tools.keys().cloned().collect(),
-            tools: shared.tools.into_iter().chain(self.tools).collect(),
+            tools,
             replies: [self.replies, shared.replies].concat(),
             accept: [shared.accept, self.accept].concat(),
             is_trusted: shared.is_trusted,

@@ -30,9 +30,8 @@ pub(crate) fn folders(top: &Path, survey: &Survey) -> BTreeSet<PathBuf> {
         if is_spread { project.to_owned() } else { projects.home_of(file) }
     };
     let mut found: BTreeSet<_> = creators().map(home).collect();
-    let creating = found.clone();
+    let (creating, mut libraries) = (found.clone(), Vec::new());
     for (folder, manifest) in &projects.all {
-        let is_imported = |name| projects.all.iter().any(|(_, other)| other.depends_on(name));
         let has_sdk_user =
             survey.sdk_users.iter().any(|file| projects.folder_of(Path::new(file)) == folder);
         let wraps_server = projects.all.iter().any(|(other, library)| {
@@ -46,13 +45,18 @@ pub(crate) fn folders(top: &Path, survey: &Survey) -> BTreeSet<PathBuf> {
         let is_launcher = manifest.has_program() && manifest.says_server() && !has_sdk_user;
         if !holds_server && (is_marked || is_launcher || wraps_server && manifest.has_program()) {
             found.insert(folder.clone());
-        } else if !manifest.has_program() && !is_marked && manifest.name().is_some_and(is_imported)
-        {
-            // A library that makes servers for others is audited through them.
-            found.remove(folder);
+        } else if !manifest.has_program() && !is_marked {
+            libraries.extend(manifest.name().map(|name| (folder, name)));
         }
     }
-    if found.is_empty() { creating } else { found }
+    // A library that makes servers for others is audited through them.
+    for (library, name) in libraries {
+        let mut users = projects.all.iter().filter(|(_, user)| user.has_program());
+        if users.any(|(folder, user)| found.contains(folder) && user.depends_on(name)) {
+            found.remove(library);
+        }
+    }
+    found
 }
 
 /// Each server's files: those in its folder, less those of the servers inside it.

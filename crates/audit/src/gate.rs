@@ -86,7 +86,10 @@ fn found_config(folder: &Path, base: Option<&Base>) -> Result<Config, Error> {
 
 fn config_in_base(base: &Base, path: &Path) -> Result<Config, Error> {
     let text = base.gate_file(path)?;
-    text.map_or_else(|| Ok(Config::default()), |text| Config::parse(&text, &base.label(path)))
+    let config = text.map(|text| Config::parse(&text, &base.label(path))).transpose();
+    // A broken config stops every change but the one that mends it.
+    let config = config.or_else(|error| if base.edits(path) { Ok(None) } else { Err(error) });
+    Ok(config?.unwrap_or_default())
 }
 
 fn named_config(path: &Path, base: Option<&Base>) -> Result<Config, Error> {

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use mcpgate_core_analysis::{Part, Survey, survey};
+use mcpgate_core_analysis::{Part, Rules, Scope, Survey, files_read, survey};
 use mcpgate_model::Change;
 
 use crate::base::Base;
 use crate::gate::Gate;
-use crate::prepare::manifest::Manifest;
+use crate::prepare::manifest::{Manifest, project_root, repository_root};
 use crate::server::not_a_server;
 use crate::settings::Settings;
 use crate::target::{Place, Target};
@@ -59,13 +59,27 @@ pub(crate) fn plan(
     if candidates.is_empty() && !change.as_ref().is_some_and(knows_others) {
         return Err(not_a_server(&request.target, &manifest));
     }
+    // A change is the whole repository's. Otherwise only a workspace is taken to belong together.
+    let outer = base.and(repository_root(top)).map_or_else(|| project_root(top), Path::to_owned);
     let audit = |Candidate { part, earlier }| {
         let config = gate.config_for(top, &earlier.as_ref().unwrap_or(&part).folder)?;
         let own = Target::Folder(files::joined(top, &part.folder));
-        let place = Place::beneath(top, &request.target, part);
+        let (mut place, mut earlier) = (Place::beneath(top, &request.target, part), earlier);
+        if let Some(inner) = top.strip_prefix(&outer).ok().filter(|_| outer != *top)
+            && imports_from_outside(&outer, inner, &place.part, &gate.rules)
+        {
+            (place, earlier) =
+                (place.within(&outer), earlier.map(|part: Part| part.beneath(inner)));
+        }
         Ok((Settings::new(request, own, place, config, &gate.rule_texts)?, earlier))
     };
     Ok(Plan { audits: candidates.into_iter().map(audit).collect::<Result<_, _>>()?, change })
+}
+
+/// Whether a server in the scanned folder, which is `inner` in `outer`, runs code from beside it.
+fn imports_from_outside(outer: &Path, inner: &Path, part: &Part, rules: &Rules) -> bool {
+    let scope = Scope { root: outer.to_owned(), part: part.beneath(inner), ..Scope::default() };
+    files_read(&scope, rules).into_iter().flatten().any(|file| !Path::new(&file).starts_with(inner))
 }
 
 /// A start command makes the folder one server, whatever is in it.

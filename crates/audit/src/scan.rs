@@ -24,7 +24,7 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
         request.fail_on.or(gate.config.fail_on).or(Threshold::strictest(own_thresholds));
     let threshold = threshold.unwrap_or_default();
 
-    let (total, today) = (audits.len(), accept::today());
+    let total = audits.len();
     let is_ours = |(position, _): &(usize, _)| request.shard.is_none_or(|it| it.holds(*position));
     let mut servers = Vec::new();
     for (_, (settings, earlier)) in audits.into_iter().enumerate().filter(is_ours) {
@@ -32,7 +32,11 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
         let progress = |activity: &str| progress(&format!("{label}{activity}"));
         let judge = async |settings: Settings| match &base {
             Some(base) => base.compare(settings, earlier.as_ref(), &gate.rules, &progress).await,
-            None => audit(&settings, &gate.rules, &progress).await,
+            None => {
+                let mut server = audit(&settings, &gate.rules, &progress).await?;
+                accept::apply(&settings.accept, &mut server, &[]);
+                Ok(server)
+            }
         };
         let audited = if request.prefers_install {
             fallback::preferably(&settings, judge).await
@@ -47,7 +51,7 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
             },
             audited => audited?,
         };
-        settings.accept.iter().for_each(|accept| accept.apply(&mut server, &today));
+
         let own = settings.accept.iter().filter(|accept| !gate.config.accept.contains(accept));
         let stale: Vec<_> =
             own.filter_map(|it| it.staleness(std::slice::from_ref(&server))).collect();
@@ -62,6 +66,7 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
     let is_whole = servers.len() == total && change.iter().all(|it| it.untouched.is_empty());
     let shared = gate.config.accept.iter().filter(|_| is_whole);
     let mut gaps: Vec<_> = shared.filter_map(|accept| accept.staleness(&servers)).collect();
+    gaps.extend(base.as_ref().and_then(Base::missing_history));
     if let [only] = &mut servers[..] {
         only.gaps.append(&mut gaps);
     }

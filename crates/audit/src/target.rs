@@ -96,6 +96,13 @@ impl Place {
         Self { target, top, ..Self::default() }
     }
 
+    /// The same server, seen from a folder above the scanned one.
+    pub(crate) fn within(self, outer: &Path) -> Self {
+        let part = self.part.beneath(self.top.strip_prefix(outer).unwrap_or(Path::new("")));
+        let Self { root, top, part, .. } = Self::beneath(outer, "", part);
+        Self { root, top, part, ..self }
+    }
+
     /// A folder's key is its place in the repository, so that ids are the same in every checkout.
     pub(crate) fn key_of(folder: &Path) -> String {
         match files::slashed(folder).trim_end_matches('/') {

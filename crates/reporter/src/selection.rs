@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use mcpgate_model::{Finding, Gap, GateEdit, Report, Server, Severity, Status, Threshold, Verdict};
 
-const STALE_ACCEPTANCES: [&str; 2] = ["acceptance-expired", "acceptance-unused"];
+const STALE_ACCEPTANCES: [&str; 3] =
+    ["acceptance-expired", "acceptance-outgrown", "acceptance-unused"];
 
 /// Whether the report is a pass with nothing new to tell.
 pub fn is_quiet(report: &Report) -> bool {

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use mcpgate_core_analysis::{Part, Rules};
-use mcpgate_model::{Evidence, Finding, Gap, Server, Status};
+use mcpgate_model::{Difference, Evidence, Finding, Gap, Server, Status, ToolChange};
 
 use super::{Base, surface};
 use crate::scan::audit;
 use crate::settings::Settings;
-use crate::{Error, Progress, files};
+use crate::{Error, Progress, accept, files};
 
 impl Base {
     /// `earlier` is the server's place in the base, unless the change adds it.
@@ -29,12 +29,13 @@ impl Base {
         let (Some(base), Some(mut before)) = (base, before) else {
             let mut after = audit(&head, rules, progress).await?;
             after.surface = surface::difference(&[], &after);
+            accept::apply(&head.accept, &mut after, &[]);
             return Ok(after);
         };
         head.earlier_tools.clone_from(&before.tools);
         let mut after = audit(&head, rules, progress).await?;
 
-        let folder = self.top.join(&head.place.part.folder);
+        let folder = self.relative(&head.place.top).join(&head.place.part.folder);
         if !head.install && self.changes_dependencies(&folder) {
             // The base ran on the change's dependencies, so a flaw of theirs showed there too.
             before.findings.retain(|it| it.evidence != Evidence::Proven || !it.steps.is_empty());
@@ -45,20 +46,22 @@ impl Base {
         if !head.static_only && (obstacle.is_some() || after.observer.is_none()) {
             let gap = obstacle.filter(|_| after.observer.is_some());
             after.gaps.extend(gap.map(|gap| self.base_not_run(gap, head.install)));
-            compare_source(&mut after, [base, head], rules, progress).await?;
+            compare_source(&mut after, [base, head.clone()], rules, progress).await?;
         }
+        after.gaps.extend(escaped_allow_list(&after.surface, &head));
+        accept::apply(&head.accept, &mut after, &before.findings);
         Ok(after)
     }
 
     fn settings_in_base(&self, head: &Settings, part: &Part) -> Result<Settings, Error> {
-        let export = self.export()?;
+        let (export, top) = (self.export()?, self.relative(&head.place.top));
         if !head.install && !head.static_only {
-            let folders = (&*self.top.join(&head.place.part.folder), &*self.top.join(&part.folder));
+            let folders = (&*top.join(&head.place.part.folder), &*top.join(&part.folder));
             export.borrow_dependencies(&self.git.root, folders, |folder| {
                 self.tracked.iter().any(|file| file.starts_with(folder))
             });
         }
-        let mut base = head.moved_to(files::joined(&export.root, &self.top), part.clone());
+        let mut base = head.moved_to(files::joined(&export.root, &top), part.clone());
         // A word that names the work tree would have the change's code run as the base's.
         let [from, to] = [&self.git.root, &export.root].map(|root| format!("{}/", root.display()));
         for word in base.words.iter_mut().chain(base.variables.values_mut()) {
@@ -81,6 +84,20 @@ impl Base {
         );
         Gap::advisory("base-not-run", message)
     }
+}
+
+/// A tool's allow-list is keyed by its name, so a new name would shake it off.
+fn escaped_allow_list(surface: &[ToolChange], settings: &Settings) -> Option<Gap> {
+    let named = |difference| {
+        surface.iter().filter(move |it| it.difference == difference).map(|it| it.tool.as_str())
+    };
+    let has_list = |name: &&str| settings.tools.get(*name).is_some_and(|tool| tool.allow.is_some());
+    let gone = named(Difference::Removed).find(has_list)?;
+    let added = named(Difference::Added).find(|name| !has_list(name))?;
+    let message = format!(
+        "the change removes `{gone}`, which has an allow-list, and adds this tool, which has none; merge one for it first"
+    );
+    Some(Gap::blocking("allow-list-missing", message).on(added))
 }
 
 /// Without a run on both sides, a proof would seem to raise every old finding.
@@ -134,7 +151,7 @@ fn excuses(old: &Finding, new: &Finding) -> bool {
     (&old.rule, old.entry, &old.tool, &old.parameter)
         == (&new.rule, new.entry, &new.tool, &new.parameter)
         && new.severity <= old.severity
-        && (old.subject == new.subject || is_flow && outline(&old.subject) == outline(&new.subject))
+        && (old.subject == new.subject || is_flow && is_same_call(&old.subject, &new.subject))
 }
 
 /// Of twins, this picks the one that was there before, so that the other gets the annotation.
@@ -152,23 +169,33 @@ fn likeness(old: &Finding, new: &Finding) -> impl Ord + use<> {
     )
 }
 
-/// A sink's function and its literal text. Code that moves often gets other names for its variables.
-fn outline(sink: &str) -> String {
-    let (callee, arguments) = sink.split_once('(').unwrap_or((sink, ""));
-    let literals: String = arguments.split(['"', '`']).skip(1).step_by(2).collect();
-    let outside_holes = literals.split(['{', '}']).step_by(2);
-    [callee.rsplit('.').next().unwrap_or(callee), "("].into_iter().chain(outside_holes).collect()
+/// Code that moves gets other variables, quotes and options. What stays is the function, and the
+/// first word of the command or query, where the call itself shows it.
+fn is_same_call(old: &str, new: &str) -> bool {
+    fn outline(sink: &str) -> (&str, Option<&str>) {
+        let (callee, arguments) = sink.split_once('(').unwrap_or((sink, ""));
+        let literal = arguments.split_once(['"', '`']).filter(|(before, _)| !before.contains(','));
+        let word = literal.and_then(|(_, text)| text.split(|it: char| !it.is_alphabetic()).next());
+        (callee.rsplit('.').next().unwrap_or(callee), word)
+    }
+    let [(old_callee, old_word), (new_callee, new_word)] = [old, new].map(outline);
+    old_callee == new_callee && old_word.zip(new_word).is_none_or(|(old, new)| old == new)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::outline;
+    use super::is_same_call;
 
     #[test]
-    fn a_sink_keeps_its_outline_when_only_its_variables_are_renamed() {
-        assert_eq!(outline(r#"os.system(f"ls{name}")"#), outline(r#"system(f"ls{folder}")"#));
-        assert_eq!(outline("exec(`ls${a.b}`)"), outline("cp.exec(`ls${c}`)"));
-        assert_ne!(outline(r#"os.system(f"ls{name}")"#), outline(r#"os.system(f"rm{name}")"#));
-        assert_ne!(outline("os.system(line)"), outline("os.popen(line)"));
+    fn a_call_stays_the_same_through_harmless_edits() {
+        for (old, new, is_same) in [
+            (r#"os.system(f"ls{name}")"#, r#"system(f"ls{folder}")"#, true),
+            (r#"exec("ls"+a)"#, r#"cp.exec(`ls${a}`,{encoding:"utf8"})"#, true),
+            (r#"getoutput(f"ls{name}")"#, r#"getoutput(line,encoding="utf-8")"#, true),
+            (r#"os.system(f"ls{name}")"#, r#"os.system(f"rm{name}")"#, false),
+            ("os.system(line)", "os.popen(line)", false),
+        ] {
+            assert_eq!(is_same_call(old, new), is_same, "{old} and {new}");
+        }
     }
 }

@@ -6,6 +6,7 @@ use mcpgate_model::GateEdit;
 use similar::{ChangeTag, TextDiff};
 
 use super::{Base, Origin};
+use crate::config::Config;
 use crate::{ConfigChoice, Error, Request, config, files};
 
 const MAX_DIFF_LINES: usize = 60;
@@ -29,7 +30,13 @@ impl Base {
             let before = self.tree.get(path).map(|object| self.text(object)).transpose()?;
             let before = before.unwrap_or_default();
             let after = files::read_beneath(&self.git.root, path).unwrap_or_default();
-            let diff = changed_lines(&before, &after);
+            let mut diff = changed_lines(&before, &after);
+            if path.ends_with(config::FILE_NAME)
+                && let Err(error) = Config::parse(&after, path)
+            {
+                let cause = error.0.lines().next().unwrap_or_default();
+                diff += &format!("\nOnce merged, this stops every audit: {cause}");
+            }
             if !diff.is_empty() && (is_own || [before, after].concat().contains("mcpgate")) {
                 edits.push(GateEdit { path: files::slashed(path), diff });
             }
@@ -39,7 +46,8 @@ impl Base {
 }
 
 fn is_pipeline(path: &Path) -> bool {
-    path.starts_with(".github/workflows") || path == Path::new(".gitlab-ci.yml")
+    let places = [".github/workflows", ".github/actions", ".gitlab", ".gitlab-ci.yml"];
+    places.iter().any(|place| path.starts_with(place))
 }
 
 fn changed_lines(before: &str, after: &str) -> String {

@@ -4,9 +4,11 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use mcpgate_core_analysis::is_source;
 use tempfile::TempDir;
 
 use super::git::{Git, Kind, Tree};
+use super::touch::is_dependency_file;
 use crate::{Error, files};
 
 /// Where a project keeps what it has installed. Never its built files: those are the change's.
@@ -29,7 +31,7 @@ fn is_wanted(path: &Path) -> bool {
 }
 
 impl Export {
-    /// Writes what `tree` holds beneath `folder`.
+    /// Writes what `tree` holds beneath `folder`, and elsewhere the code that it might import.
     pub(super) fn write(git: &Git, tree: &Tree, folder: &Path) -> Result<Self, Error> {
         let temporary =
             tempfile::Builder::new().prefix("mcpgate-base-").tempdir().map_err(failure)?;
@@ -38,7 +40,10 @@ impl Export {
         let root = fs::canonicalize(temporary.path()).map_err(failure)?.join(name);
         fs::create_dir_all(root.join(".git")).map_err(failure)?;
 
-        let beneath = tree.iter().filter(|(path, _)| path.starts_with(folder) && is_wanted(path));
+        let beneath = tree.iter().filter(|(path, _)| {
+            let is_code = is_source(&path.to_string_lossy()) || is_dependency_file(path);
+            (path.starts_with(folder) || is_code) && is_wanted(path)
+        });
         let (submodules, mut entries): (Vec<_>, Vec<_>) =
             beneath.partition(|(_, object)| object.kind == Kind::Submodule);
         // Links come last, so that no file is written through one.

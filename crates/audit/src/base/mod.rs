@@ -12,6 +12,8 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use mcpgate_model::Gap;
+
 use self::export::Export;
 use self::git::{Git, Kind, Object, Tree};
 use crate::prepare::manifest::{project_root, repository_root};
@@ -26,6 +28,7 @@ pub(crate) struct Base {
     revision: String,
     /// Where the change branched off. Code is compared with this.
     commit: String,
+    has_fork_point: bool,
     tree: Tree,
     /// The revision's own files. The gate's come from here, or a branch from an old commit could
     /// choose an old, looser config.
@@ -54,7 +57,8 @@ impl Base {
         })?;
         let git = Git::at(root)?;
         let tip = git.commit(revision).ok_or_else(|| missing(revision, &git))?;
-        let commit = git.fork_point(&tip).unwrap_or_else(|| tip.clone());
+        let fork_point = git.fork_point(&tip);
+        let commit = fork_point.clone().unwrap_or_else(|| tip.clone());
         let tree = git.tree(&commit)?;
         Ok(Self {
             revision: revision.to_owned(),
@@ -63,10 +67,24 @@ impl Base {
             tracked: git.tracked()?,
             changed: git.changed_since(&commit)?,
             export: OnceCell::new(),
+            has_fork_point: fork_point.is_some(),
             git,
             commit,
             tree,
         })
+    }
+
+    pub(crate) fn missing_history(&self) -> Option<Gap> {
+        let message = format!(
+            "the clone does not show where the change left `{}`, so what was fixed there since counts as new; set `fetch-depth: 0`, or run `git fetch --unshallow`",
+            self.revision
+        );
+        (!self.has_fork_point).then(|| Gap::advisory("no-fork-point", message))
+    }
+
+    /// Whether the change edits the file.
+    pub(crate) fn edits(&self, path: &Path) -> bool {
+        self.changed.contains(path)
     }
 
     /// For a path in the work tree.

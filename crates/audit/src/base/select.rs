@@ -1,10 +1,11 @@
 //! Which servers a change touches, and what each was in the base.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use mcpgate_core_analysis::{
-    Part, Rules, Scope, Survey, analyse, creates_server, is_source, survey,
+    Analysis, Part, Rules, Scope, Survey, analyse, creates_server, is_source, survey,
 };
 use mcpgate_model::Change;
 
@@ -25,19 +26,26 @@ impl Base {
         mut found: BTreeSet<PathBuf>,
     ) -> Result<(Vec<Candidate>, Change), Error> {
         let is_touched = |part: &Part| self.touches(part, now, &gate.rules);
+        let top = files::joined(&self.git.root, &self.top);
         let mut parts = discover::parts(&found);
         let mut touched: Vec<_> = parts.iter().map(is_touched).collect();
         let (mut before, mut gone) = (Earlier::default(), Vec::new());
         // Most changes touch no server, and are spared writing out the base.
         if touched.contains(&true) || self.may_hide_server(&gate.rules)? {
             before = self.earlier(request, gate)?;
-            // A change may make a server hard to recognise. While it has code, it is audited.
+            // A change may make a server hard to recognise. While a trace is left, it is audited.
             let every = discover::parts(&found.union(&before.folders).cloned().collect());
             let known = found.len();
             for part in every.iter().filter(|part| before.folders.contains(&part.folder)) {
-                if !relative_sources(now, part).is_empty() {
+                if found.contains(&part.folder) {
+                    continue;
+                }
+                let mut creators = before.survey.creators.iter();
+                let remains =
+                    creators.any(|it| part.holds(Path::new(it)) && now.sources.contains(it));
+                if remains || read(&top, part, &gate.rules).uses_sdk {
                     found.insert(part.folder.clone());
-                } else if !found.contains(&part.folder) {
+                } else {
                     gone.push(part.folder.clone());
                 }
             }
@@ -51,7 +59,7 @@ impl Base {
         let (mut candidates, mut untouched) = (Vec::new(), Vec::new());
         for (part, is_touched) in parts.into_iter().zip(touched) {
             if is_touched {
-                let earlier = before.counterpart(&part, now, &mut gone);
+                let earlier = before.counterpart(&top, &part, &gate.rules, &mut gone);
                 candidates.push(Candidate { part, earlier });
             } else {
                 untouched.push(key(&part.folder));
@@ -93,44 +101,51 @@ impl Base {
             return Ok(Earlier::default());
         }
         let survey = survey(&top, &gate.rules);
-        let has_handlers = || {
-            let scope = Scope { root: top.clone(), ..Scope::default() };
-            !analyse(&scope, &gate.rules).entries.is_empty()
-        };
+        let has_handlers = || !read(&top, &Part::default(), &gate.rules).entries.is_empty();
         let folders = server_folders(request, gate, &top, &survey, has_handlers);
-        Ok(Earlier { folders, survey })
+        Ok(Earlier { top, folders, survey })
     }
+}
+
+fn read(top: &Path, part: &Part, rules: &Rules) -> Analysis {
+    analyse(&Scope { root: top.to_owned(), part: part.clone(), ..Scope::default() }, rules)
 }
 
 /// The base's servers.
 #[derive(Default)]
 struct Earlier {
+    top: PathBuf,
     folders: BTreeSet<PathBuf>,
     survey: Survey,
 }
 
 impl Earlier {
-    /// The server in the same folder, or else the one among those `gone` that seems to have moved.
-    fn counterpart(&self, part: &Part, now: &Survey, gone: &mut Vec<PathBuf>) -> Option<Part> {
+    /// The server in the same folder, or else the one among those `gone` that has moved here: most
+    /// of its tools are this one's.
+    fn counterpart(
+        &self,
+        top: &Path,
+        part: &Part,
+        rules: &Rules,
+        gone: &mut Vec<PathBuf>,
+    ) -> Option<Part> {
         let parts = discover::parts(&self.folders);
         if let Some(same) = parts.iter().find(|earlier| earlier.folder == part.folder) {
             return Some(same.clone());
         }
-        let own = relative_sources(now, part);
-        let shared =
-            |earlier: &Part| relative_sources(&self.survey, earlier).intersection(&own).count();
-        let moved = parts.into_iter().filter(|earlier| gone.contains(&earlier.folder));
-        match moved.max_by_key(shared).filter(|earlier| shared(earlier) > 0) {
-            Some(earlier) => {
-                gone.retain(|folder| *folder != earlier.folder);
-                Some(earlier)
-            }
-            None => (!relative_sources(&self.survey, part).is_empty()).then(|| part.clone()),
+        let tools = |top: &Path, part: &Part| -> BTreeSet<String> {
+            read(top, part, rules).entries.into_iter().map(|entry| entry.declaration.name).collect()
+        };
+        let own = LazyCell::new(|| tools(top, part));
+        let has_moved = |earlier: &Part| {
+            let known = tools(&self.top, earlier);
+            2 * known.intersection(&own).count() > known.len()
+        };
+        if let Some(moved) = parts.into_iter().find(|it| gone.contains(&it.folder) && has_moved(it))
+        {
+            gone.retain(|folder| *folder != moved.folder);
+            return Some(moved);
         }
+        self.survey.sources.iter().any(|file| part.holds(Path::new(file))).then(|| part.clone())
     }
-}
-
-fn relative_sources<'a>(survey: &'a Survey, part: &Part) -> BTreeSet<&'a Path> {
-    let own = survey.sources.iter().map(Path::new).filter(|path| part.holds(path));
-    own.filter_map(|path| path.strip_prefix(&part.folder).ok()).collect()
 }

@@ -58,7 +58,7 @@ fn name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn is_dependency_file(path: &Path) -> bool {
+pub(super) fn is_dependency_file(path: &Path) -> bool {
     let name = name(path);
     DEPENDENCY_FILES.contains(&&*name)
         || ["requirements", "constraints"].iter().any(|start| name.starts_with(start))
@@ -71,7 +71,7 @@ fn is_inert(path: &Path) -> bool {
     let is_document = || {
         let name = name(path).to_lowercase();
         let is_known = DOCUMENTS.iter().any(|known| name.split(['.', '-']).next() == Some(known));
-        is_known || is_under(&DOCUMENT_FOLDERS) || ending == "md" && path.iter().count() == 1
+        is_under(&DOCUMENT_FOLDERS) || (is_known || ending == "md") && path.iter().count() == 1
     };
     !is_source(&name(path)) && (is_under(&CI_FILES) || PROSE.contains(&&*ending) && is_document())
 }
@@ -96,11 +96,20 @@ impl Base {
             text.contains(&name(&word))
                 && (is_near || path.parent().is_some_and(|folder| text.contains(&name(folder))))
         };
+        let is_imported = |path: &Path| {
+            imports.as_ref().is_none_or(|all| all.iter().any(|it| Path::new(it).starts_with(path)))
+        };
         let is_in_dependency = |path: &Path| {
             let mut outside = path.ancestors().skip(1).filter(|at| !own.folder.starts_with(at));
             outside.any(|at| {
-                Manifest::read(&root.join(at)).name().is_some_and(|name| manifest.depends_on(name))
+                let package = Manifest::read(&root.join(at));
+                package.name().is_some_and(|name| manifest.depends_on(name) || is_imported(at))
             })
+        };
+        let is_named_by_import = |path: &Path| {
+            let shared = imports.iter().flatten().filter(|file| !own.holds(Path::new(file)));
+            let mut texts = shared.filter_map(|file| files::read_beneath(root, file).ok());
+            texts.any(|text| text.contains(&name(path)))
         };
         let is_direct = |path: &PathBuf| {
             let is_setting = BUILD_SETTINGS.iter().any(|start| name(path).starts_with(start));
@@ -109,12 +118,10 @@ impl Base {
                 || is_above(path) && (is_dependency_file(path) || is_setting)
         };
         let is_indirect = |path: &PathBuf| {
-            is_named(path)
-                || !is_inert(path) && is_in_dependency(path)
-                || (is_source(&name(path)) || root.join(path).is_dir())
-                    && imports
-                        .as_ref()
-                        .is_none_or(|all| all.iter().any(|file| Path::new(file).starts_with(path)))
+            let is_code = is_source(&name(path)) || root.join(path).is_dir();
+            let is_used = || if is_code { is_imported(path) } else { is_named_by_import(path) };
+            let inner = path.strip_prefix(&own.folder).unwrap_or(path);
+            is_named(path) || !is_inert(inner) && (is_in_dependency(path) || is_used())
         };
         self.changed.iter().any(is_direct) || self.changed.iter().any(is_indirect)
     }

@@ -49,11 +49,11 @@ pub(crate) async fn scan(request: &Request, progress: Progress<'_>) -> Result<Re
     across::check(&mut members, &gate.rules);
 
     let mut servers: Vec<_> = members.into_iter().map(|member| member.server).collect();
-    let today = accept::today();
+
     for server in &mut servers {
         mask.server(server);
         server.identify_findings();
-        gate.config.accept.iter().for_each(|accept| accept.apply(server, &today));
+        accept::apply(&gate.config.accept, server, &[]);
     }
     gaps.extend(gate.config.accept.iter().filter_map(|accept| accept.staleness(&servers)));
     gaps.extend(nothing_audited(&servers));

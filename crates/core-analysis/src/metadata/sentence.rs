@@ -8,6 +8,7 @@ use super::token::{Token, tokens};
 
 /// How far a negation or "such as" reaches, in half words.
 const REACH: usize = 16;
+const SUBJECTS: [&str; 4] = ["you", "would", "we", "they"];
 
 pub(super) struct Sentence<'a> {
     pub(super) text: &'a str,
@@ -66,10 +67,18 @@ impl<'a> Sentence<'a> {
         });
         let names = speaker.map(|s| s.names(text, &tokens, &found)).unwrap_or_default();
         let quotations = mentions::quotations(text, &tokens);
+        let addresses = mentions::addresses(text, &tokens);
+        // Neither "if you like" nor a word in a URL introduces an example.
+        found.retain(|(concept, at)| {
+            let is_in_address = || addresses.iter().any(|(_, address)| covers(address, at));
+            let is_verb =
+                || tokens[..at.start].last().is_some_and(|it| SUBJECTS.contains(&&*it.text));
+            *concept != Concept::EXAMPLE || !is_in_address() && !is_verb()
+        });
         let grammar = Grammar::new(&tokens, &found, &names, &quotations);
 
         found.extend(mentions::literals(&tokens, &quotations, &names));
-        found.extend(mentions::addresses(text, &tokens));
+        found.extend(addresses);
         let phrases = found.into_iter().map(|(concept, at)| (concept, grammar.mood(&at, true), at));
         let names = names.into_iter().map(|(concept, at)| (concept, grammar.mood(&at, false), at));
         let edges = setting.iter().chain(&[Concept::START]).map(|&concept| (concept, 0..0));

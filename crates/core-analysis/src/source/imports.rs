@@ -55,7 +55,10 @@ impl<'a> Resolver<'a> {
         let holders = markers().map(|path| parent(parent(path)));
         let holders = holders.filter(|holder| !python_packages.contains(*holder)).chain(["src"]);
         let mut seen = BTreeSet::new();
-        let python_roots = holders.filter(|root| seen.insert(*root)).map(str::to_owned).collect();
+        let projects = selection.manifests.iter().filter(|path| path.ends_with("pyproject.toml"));
+        let projects = projects.flat_map(|path| ["", "src"].map(|inner| join(parent(path), inner)));
+        let roots = holders.map(str::to_owned).chain(projects.flatten());
+        let python_roots = roots.filter(|root| seen.insert(root.clone())).collect();
         let folders = files().filter(|path| path.ends_with(".py")).flat_map(|path| ancestors(path));
         let python_folders = folders.map(str::to_owned).collect();
         Self { disk, packages: packages.collect(), python_roots, python_packages, python_folders }
