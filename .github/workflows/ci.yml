@@ -27,6 +27,18 @@ jobs:
       - name: Run every check, as root for eBPF and the private Docker engine
         run: sudo env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" "RUSTUP_TOOLCHAIN=$RUSTUP_TOOLCHAIN" .ci/run
 
+  packages:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Install Rust
+        run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - name: Build each crate from its package, which must hold the files that it embeds
+        run: cargo package --workspace --locked
+
   binaries:
     # A release builds its own, which know the release's image and action.
     if: github.event_name != 'workflow_dispatch'
