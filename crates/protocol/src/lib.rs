@@ -13,6 +13,7 @@ mod router;
 mod session;
 mod stream;
 mod tasks;
+mod web;
 
 use std::io;
 use std::pin::Pin;
@@ -24,6 +25,7 @@ use tokio::io::DuplexStream;
 pub use client::Client;
 pub use http::{Page, fetch};
 pub use reply::Reply;
+pub use web::{Web, WebError, read_body, system_tls};
 
 /// Opens a connection to the server. The URL's host is never resolved: it only fills `Host`.
 pub type Dialer =

@@ -1,0 +1,1 @@
+//! Attestation, and the gateway that enforces it at run time. Prints nothing.
