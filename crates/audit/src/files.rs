@@ -54,16 +54,7 @@ pub(crate) fn text_of(reader: impl Read) -> io::Result<String> {
     Ok(decoded(&bytes))
 }
 
-pub(crate) fn decoded(bytes: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
-}
+pub(crate) use mcpgate_model::decoded;
 
 /// Windows ends lines with CR LF, and old Macs with CR alone.
 pub(crate) fn with_line_feeds(text: &str) -> String {
