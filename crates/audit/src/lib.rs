@@ -8,6 +8,7 @@ mod accept;
 mod auth;
 mod base;
 mod config;
+mod confined;
 mod container;
 mod discover;
 mod doctor;
@@ -34,6 +35,7 @@ use std::time::Duration;
 use mcpgate_model::{Gap, Observer, Shard, Threshold};
 
 pub use config::parse_duration;
+pub use confined::{Confine, Confined};
 pub use container::{Sandbox, run_helper};
 pub use doctor::{Check, Health, doctor};
 pub use harden::{

@@ -32,6 +32,8 @@ pub(crate) enum Order {
         address: SocketAddr,
     },
     Drain,
+    /// To a service: SIGTERM for each of its processes.
+    Terminate,
 }
 
 /// Towards the caller.

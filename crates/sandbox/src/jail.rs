@@ -62,20 +62,14 @@ struct Shared {
     log: Mutex<Vec<u8>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Jail {
     /// Builds the jail and starts its command. The stream is the command's standard input and output.
     pub async fn start(spec: Spec) -> Result<(Self, DuplexStream), Error> {
-        let mut supervisor = this_program()?
-            .arg(SUPERVISOR_VERB)
-            .env_clear()
-            .current_dir("/")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
+        let mut supervisor = supervisor()?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (Some(input), Some(output)) = (supervisor.stdin.take(), supervisor.stdout.take())
         else {
             return Err(io::Error::from(io::ErrorKind::BrokenPipe).into());
@@ -200,6 +194,12 @@ impl Dialer {
     }
 }
 
+pub(crate) fn supervisor() -> Result<Command, Error> {
+    let mut command = this_program()?;
+    command.arg(SUPERVISOR_VERB).env_clear().current_dir("/");
+    Ok(command)
+}
+
 #[cfg(target_os = "linux")]
 fn this_program() -> Result<Command, Error> {
     Ok(crate::this_program()?.into())
@@ -212,7 +212,7 @@ fn this_program() -> Result<Command, Error> {
     ))
 }
 
-async fn in_time<T>(future: impl Future<Output = T>) -> io::Result<T> {
+pub(crate) async fn in_time<T>(future: impl Future<Output = T>) -> io::Result<T> {
     Ok(tokio::time::timeout(HELPER_TIMEOUT, future).await?)
 }
 

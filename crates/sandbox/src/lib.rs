@@ -2,7 +2,7 @@
 //!
 //! Three processes make a jail, joined by one channel of frames:
 //!
-//! - the caller holds a [`Jail`];
+//! - the caller holds a [`Jail`] or, for a server in real use, a [`Service`];
 //! - the supervisor (`outside`) is this binary run again. It keeps the caller's privileges, for the
 //!   cgroup and the eBPF probes, and relays the channel;
 //! - init (`inside`) is process 1 of the new namespaces. It starts the server and runs the decoys,
@@ -23,6 +23,7 @@ mod observe;
 #[cfg(target_os = "linux")]
 mod outside;
 mod program;
+mod service;
 mod spec;
 mod streams;
 #[cfg(target_os = "linux")]
@@ -36,6 +37,7 @@ pub use jail::{Dialer, Error, Jail};
 #[cfg(target_os = "linux")]
 pub use outside::container::settle_in_container;
 pub use program::this_program;
+pub use service::{Destination, Host, OnRefusal, Service, Streams};
 pub use spec::{
     Batch, Breach, CannedReply, Confinement, Exit, Limits, Mount, MountMode, Network, Spec, Watch,
 };

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use mcpgate_model::{Observed, Observer, Plant, SystemCalls};
 use serde::{Deserialize, Serialize};
 
+use crate::Destination;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Spec {
     pub command: Vec<String>,
@@ -26,6 +28,17 @@ pub struct Spec {
     /// Whether standard output carries a protocol. If not, it joins standard error in the log.
     pub speaks_on_stdio: bool,
     pub confinement: Option<Confinement>,
+    /// All that a relayed network reaches.
+    pub destinations: Vec<Destination>,
+    /// Set by [`Service::start`](crate::Service::start).
+    pub is_service: bool,
+}
+
+impl Spec {
+    /// What the kernel holds the jail to. A service has only the limits of its caller.
+    pub(crate) fn hard_limits(&self) -> Option<Limits> {
+        (!self.is_service).then(|| self.limits.hard())
+    }
 }
 
 /// All that the command may do inside the jail. It needs Landlock: without that, no jail starts.
@@ -62,6 +75,8 @@ pub enum MountMode {
     Overlay,
     /// Changes reach the host. Only for installers and builds.
     Writable,
+    /// Changes reach the host, in a folder of the user's: no file changes its owner for the jail.
+    Shared,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,8 +84,11 @@ pub enum Network {
     /// Loopback and the decoy responders, with no way out.
     #[default]
     Decoys,
-    /// The host's network. Only for installers, which run none of the target's code.
+    /// The host's network. For installers, which run none of the target's code, and for a service
+    /// that is granted any host.
     Host,
+    /// Loopback, and TCP to the spec's destinations through the caller. Only for a service.
+    Relayed,
     /// No interface at all.
     None,
 }
@@ -100,7 +118,7 @@ impl Default for Limits {
 
 impl Limits {
     /// What the kernel enforces. The watchdog acts first, because it can name the cause.
-    pub(crate) fn hard(self) -> Self {
+    fn hard(self) -> Self {
         Self { memory_bytes: self.memory_bytes / 2 * 3, tasks: self.tasks / 2 * 3, ..self }
     }
 }

@@ -128,12 +128,15 @@ pub(crate) fn landlock_version() -> io::Result<libc::c_long> {
     checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, none, 0usize, ASK_VERSION) })
 }
 
-/// A ruleset that refuses each of the `handled` rights wherever no rule allows it.
-pub(crate) fn landlock_ruleset(handled: u64) -> io::Result<OwnedFd> {
-    let size = size_of_val(&handled);
-    // SAFETY: the attributes may end after their first field, which is live and of the size given.
+/// A ruleset that refuses each of the `handled` rights wherever no rule allows it, and keeps what is
+/// `scoped` among its own processes.
+pub(crate) fn landlock_ruleset(handled: u64, scoped: u64) -> io::Result<OwnedFd> {
+    let attributes = [handled, 0, scoped];
+    let size = size_of_val(&attributes);
+    // SAFETY: the attributes are live and of the size given. An older kernel takes zeros for the
+    // fields that it lacks.
     let ruleset =
-        checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, &handled, size, 0) })?;
+        checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, &attributes, size, 0) })?;
     // SAFETY: the descriptor is new, and nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(ruleset as i32) })
 }

@@ -27,7 +27,7 @@ pub(crate) use self::replies::strings;
 pub(crate) use self::rug_pull::replay;
 pub(crate) use self::session::Session;
 pub(crate) use self::shown::{Shown, watching};
-pub(crate) use self::start::{Launcher, suggested_pin};
+pub(crate) use self::start::{Launcher, QUIET_LAUNCHERS, suggested_pin};
 pub(crate) use self::variables::{dummy_value, is_secret, pattern};
 use crate::Progress;
 use crate::findings::{rewording, source_view, unexpected};

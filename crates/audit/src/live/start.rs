@@ -20,7 +20,7 @@ use crate::settings::Settings;
 const MAX_ATTEMPTS: usize = 8;
 
 /// Tools that would reach for the network, or write on standard output, on the way to the server.
-const QUIET_LAUNCHERS: [(&str, &str); 7] = [
+pub(crate) const QUIET_LAUNCHERS: [(&str, &str); 7] = [
     ("npm_config_loglevel", "silent"),
     ("npm_config_update_notifier", "false"),
     ("npm_config_offline", "true"),

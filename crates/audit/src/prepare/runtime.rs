@@ -64,8 +64,12 @@ impl Runtimes {
         }
     }
 
+    pub(crate) fn is_system(path: &Path) -> bool {
+        SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+    }
+
     pub(crate) fn show(&mut self, path: &Path) {
-        let is_system = SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
+        let is_system = Self::is_system(path);
         let is_safe = path.canonicalize().is_ok_and(|real| !files::holds_home(&real));
         if is_safe && !is_system && !self.shown.iter().any(|shown| shown == path) {
             self.shown.push(path.to_owned());
@@ -149,14 +153,36 @@ impl Runtimes {
                 self.path.insert(0, bin.to_owned());
                 self.has_python = true;
             }
-        } else if !self.provides(program) {
-            self.add_program(program);
+        } else {
+            self.add_missing(program);
         }
         if !program.contains("python") {
             self.add_program("node");
         }
         if !self.has_python && !program.ends_with("node") {
             self.add_program("python3");
+        }
+    }
+
+    /// Shows the `node_modules` of the installed package whose file the user's own command runs.
+    pub(crate) fn add_packages(&mut self, command: &[String]) {
+        let program = command.first().and_then(|name| self.find(name));
+        for file in program.into_iter().chain(command.iter().map(PathBuf::from)) {
+            let Some(real) = file.canonicalize().ok().filter(|_| file.is_absolute()) else {
+                continue;
+            };
+            if let Some(modules) = real.ancestors().filter(|it| it.ends_with("node_modules")).last()
+            {
+                self.show(modules);
+                self.link(&file, &real);
+            }
+        }
+    }
+
+    /// Finds a program on the user's `PATH`, unless the project has its own.
+    pub(crate) fn add_missing(&mut self, name: &str) {
+        if !self.provides(name) {
+            self.add_program(name);
         }
     }
 
@@ -272,10 +298,7 @@ impl Runtimes {
             path: path.to_string_lossy().into(),
             target: target.to_string_lossy().into(),
         };
-        if path != target
-            && !SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
-            && !self.links.contains(&link)
-        {
+        if path != target && !Self::is_system(path) && !self.links.contains(&link) {
             self.links.push(link);
         }
     }

@@ -56,6 +56,14 @@ impl Files {
         planted
     }
 
+    /// Leaves alone what is there already.
+    pub(crate) fn plant_missing(&mut self, plants: &[Plant]) -> io::Result<()> {
+        plants.iter().try_for_each(|plant| match self.plant(plant) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            planted => planted,
+        })
+    }
+
     pub(crate) fn collect(&mut self) {
         self.collect_unless(|_| false);
     }

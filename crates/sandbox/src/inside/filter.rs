@@ -72,6 +72,45 @@ pub(super) fn install() -> Result<()> {
     Ok(seccompiler::apply_filter(&refuse_x32())?)
 }
 
+/// Keeps a file that outlives the jail from running with its owner's rights, which may be root's.
+pub(super) fn refuse_set_id() -> Result<()> {
+    // Each call, with the places of its flags, if it has any, and of its mode.
+    const CALLS: &[(i64, Option<u8>, u8)] = &[
+        (libc::SYS_fchmod, None, 1),
+        (libc::SYS_fchmodat, None, 2),
+        (SYS_FCHMODAT2, None, 2),
+        (libc::SYS_mknodat, None, 2),
+        (libc::SYS_openat, Some(2), 3),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_chmod, None, 1),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_creat, None, 1),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_mknod, None, 1),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_open, Some(1), 2),
+    ];
+    const SYS_FCHMODAT2: i64 = 452;
+    let has = |place, bits: u64| {
+        SeccompCondition::new(place, SeccompCmpArgLen::Dword, MaskedEq(bits), bits)
+    };
+    let mut refused = Rules::new();
+    for &(number, flags, mode) in CALLS {
+        for bit in [libc::S_ISUID, libc::S_ISGID] {
+            for creating in [libc::O_CREAT, libc::O_TMPFILE & !libc::O_DIRECTORY] {
+                let creates = flags.map(|place| has(place, creating as u64));
+                let conditions = creates.into_iter().chain([has(mode, bit.into())]);
+                let rule = SeccompRule::new(conditions.collect::<Result<_, _>>()?)?;
+                refused.entry(number).or_default().push(rule);
+            }
+        }
+    }
+    seccompiler::apply_filter(&compile(refused, SeccompAction::Errno(libc::EPERM as u32))?)?;
+    // This one keeps its mode where a filter cannot read it.
+    let absent = Rules::from([(libc::SYS_openat2, Vec::new())]);
+    Ok(seccompiler::apply_filter(&compile(absent, SeccompAction::Errno(libc::ENOSYS as u32))?)?)
+}
+
 /// The program also kills a process that uses another architecture's system calls.
 pub(crate) fn compile(rules: Rules, on_match: SeccompAction) -> Result<BpfProgram> {
     let architecture = std::env::consts::ARCH.try_into()?;

@@ -3,7 +3,6 @@
 use std::fs;
 
 use anyhow::Result;
-use rustix::fs::Mode;
 use rustix::process::{self, DumpableBehavior, Gid, Resource, Rlimit, Uid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
@@ -36,17 +35,17 @@ pub(super) fn become_jail_user() -> Result<()> {
     let (user, group) = (Uid::from_raw(USER_ID), Gid::from_raw(USER_ID));
     thread::set_thread_res_gid(group, group, group)?;
     thread::set_thread_res_uid(user, user, user)?;
-    process::umask(Mode::from_raw_mode(0o022));
     Ok(())
 }
 
-pub(super) fn drop_privileges(limits: Limits) -> Result<()> {
-    // A limit on address space would stop V8 and Go, which reserve far more than they use. Thread
-    // stacks count as data, hence the room.
-    let data = limits.memory_bytes + limits.tasks * (8 << 20);
-    for (resource, limit) in
-        [(Resource::Core, 0), (Resource::Nproc, limits.tasks), (Resource::Data, data)]
-    {
+pub(super) fn drop_privileges(limits: Option<Limits>) -> Result<()> {
+    let limits = limits.into_iter().flat_map(|limits| {
+        // A limit on address space would stop V8 and Go, which reserve far more than they use. Thread
+        // stacks count as data, hence the room.
+        let data = limits.memory_bytes + limits.tasks * (8 << 20);
+        [(Resource::Nproc, limits.tasks), (Resource::Data, data)]
+    });
+    for (resource, limit) in limits.chain([(Resource::Core, 0)]) {
         let limit = Some(limit.min(process::getrlimit(resource).maximum.unwrap_or(limit)));
         process::setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
     }

@@ -7,6 +7,7 @@ mod mounts;
 mod network;
 mod serve;
 mod server;
+mod service;
 mod trees;
 mod watchdog;
 
@@ -15,6 +16,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, bail};
+use rustix::fs::Mode;
 use rustix::process::{Signal, WaitOptions, set_parent_process_death_signal, waitpid};
 use rustix::thread::UnshareFlags;
 
@@ -40,6 +42,10 @@ pub(crate) fn init() -> Result<()> {
     let Order::Proceed = channel::receive(&mut link)? else { bail!("the ids were not mapped") };
     let trees = opened_as_root.map_or_else(|| trees::open(&wanted), Ok)?;
     ids::become_jail_user().context("becoming the jail's user")?;
+    // A service's files are the user's, and as private as the user makes theirs.
+    if !spec.is_service {
+        rustix::process::umask(Mode::from_raw_mode(0o022));
+    }
 
     // Only a child can be process 1. Should its parent die before it asks to follow, the closed
     // channel ends it instead.
@@ -53,11 +59,18 @@ pub(crate) fn init() -> Result<()> {
     rustix::process::setsid()?;
     rustix::system::sethostname(b"jail").context("setting the host name")?;
     mounts::build_root(trees, &spec)?;
-    let listeners = match spec.network {
-        Network::Decoys => Some(network::bring_up().context("setting up the jail's network")?),
-        Network::Host | Network::None => None,
-    };
-    ids::drop_privileges(spec.limits.hard()).context("dropping privileges")?;
+    let (mut listeners, mut relayed) = (None, Vec::new());
+    match spec.network {
+        Network::Decoys => network::for_decoys().map(|bound| listeners = Some(bound)),
+        Network::Relayed => network::for_relay(&spec.destinations).map(|bound| relayed = bound),
+        Network::Host | Network::None => Ok(()),
+    }
+    .context("setting up the jail's network")?;
+    ids::drop_privileges(spec.hard_limits()).context("dropping privileges")?;
     filter::install().context("installing the seccomp filter")?;
+    if spec.is_service {
+        filter::refuse_set_id().context("installing the seccomp filter")?;
+        return service::serve(link, &spec, relayed);
+    }
     serve::serve(link, *spec, listeners)
 }

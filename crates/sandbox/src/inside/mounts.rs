@@ -32,13 +32,12 @@ const SETTINGS: &[&str] = &[
     "/etc/ssl/openssl.cnf",
 ];
 
-const HOST_NETWORK_SETTINGS: &[&str] = &[
+const NAME_SETTINGS: &[&str] = &["/etc/hosts", "/etc/resolv.conf"];
+const CERTIFICATES: &[&str] = &[
     "/etc/ca-certificates",
-    "/etc/hosts",
     "/etc/pki/ca-trust",
     "/etc/pki/tls/cert.pem",
     "/etc/pki/tls/certs",
-    "/etc/resolv.conf",
     "/etc/ssl/cert.pem",
     "/etc/ssl/certs",
 ];
@@ -53,9 +52,14 @@ const PRIVATE_IN_PROC: &[&str] =
 const READ_ONLY_IN_PROC: &[&str] = &["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"];
 
 pub(super) fn wanted(spec: &Spec) -> Vec<Wanted> {
-    let network = if spec.network == Network::Host { HOST_NETWORK_SETTINGS } else { &[] };
+    let network = match spec.network {
+        Network::Host => [NAME_SETTINGS, CERTIFICATES].concat(),
+        Network::Relayed => CERTIFICATES.to_vec(),
+        Network::Decoys | Network::None => Vec::new(),
+    };
+    let time_zone = spec.is_service.then_some(&"/etc/localtime");
     let top_level = TOP_LEVEL.iter().filter(|path| !Path::new(path).is_symlink());
-    let system = top_level.chain(SETTINGS).chain(network).chain(DEVICES);
+    let system = top_level.chain(SETTINGS).chain(&network).chain(time_zone).chain(DEVICES);
     let system = system.filter(|path| Path::new(path).exists()).map(Mount::in_place);
     let mut personal = spec.mounts.clone();
     personal.sort_by(|left, right| left.target.cmp(&right.target));
@@ -130,7 +134,7 @@ fn furnish(network: Network) -> Result<()> {
     fs::write("/etc/machine-id", format!("{}\n", "1".repeat(32)))?;
     fs::write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")?;
     fs::write(EMPTY_FILE, "")?;
-    if network == Network::Decoys {
+    if matches!(network, Network::Decoys | Network::Relayed) {
         fs::write("/etc/hosts", "127.0.0.1 localhost jail\n::1 localhost\n")?;
         fs::write("/etc/resolv.conf", "nameserver 127.0.0.1\n")?;
     }

@@ -1,19 +1,51 @@
 //! The jail's network: a loopback interface that also has one documentation address, and no route
-//! to anywhere else.
+//! to anywhere else. Ports are bound here, since that takes a capability that init is about to drop.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
+use std::os::fd::OwnedFd;
 
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
 
+use crate::Destination;
 use crate::decoy::Listeners;
 use crate::world::{DATABASE_PORTS, PUBLIC_ADDRESS};
 
 /// Loopback is the first interface of every network namespace.
 const LOOPBACK_INDEX: u32 = 1;
 
-/// Also binds the decoys' ports, which takes a capability that init is about to drop.
-pub(super) fn bring_up() -> io::Result<Listeners> {
+pub(super) fn for_decoys() -> io::Result<Listeners> {
+    bring_up()?;
+    Ok(Listeners {
+        dns: resolver()?,
+        http: everywhere(80)?,
+        https: everywhere(443)?,
+        databases: DATABASE_PORTS.into_iter().map(everywhere).collect::<io::Result<_>>()?,
+    })
+}
+
+/// The resolver's socket, and a listener for each port that gets the connections to any address.
+pub(super) fn for_relay(destinations: &[Destination]) -> io::Result<Vec<OwnedFd>> {
+    bring_up()?;
+    make_every_address_local(libc::AF_INET)?;
+    // A kernel may have no IPv6.
+    let _ = make_every_address_local(libc::AF_INET6);
+    let ports: BTreeSet<_> = destinations.iter().map(|destination| destination.port).collect();
+    let listeners = ports.into_iter().map(|port| everywhere(port).map(OwnedFd::from));
+    [resolver().map(OwnedFd::from)].into_iter().chain(listeners).collect()
+}
+
+fn resolver() -> io::Result<UdpSocket> {
+    UdpSocket::bind((Ipv4Addr::LOCALHOST, 53))
+}
+
+fn everywhere(port: u16) -> io::Result<TcpListener> {
+    TcpListener::bind((Ipv6Addr::UNSPECIFIED, port))
+        .or_else(|_| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)))
+}
+
+fn bring_up() -> io::Result<()> {
     let (index, up) = (LOOPBACK_INDEX.to_ne_bytes(), (libc::IFF_UP as u32).to_ne_bytes());
     // An `ifinfomsg`: family and type, index, flags, the flags to change.
     route_request(libc::RTM_NEWLINK, 0, &[&[0; 4], &index, &up, &up])?;
@@ -21,18 +53,17 @@ pub(super) fn bring_up() -> io::Result<Listeners> {
     let attribute = [8u16.to_ne_bytes(), libc::IFA_LOCAL.to_ne_bytes()].concat();
     let address =
         [&[libc::AF_INET as u8, 32, 0, 0][..], &index, &attribute, &PUBLIC_ADDRESS.octets()];
-    route_request(libc::RTM_NEWADDR, libc::NLM_F_CREATE, &address)?;
+    route_request(libc::RTM_NEWADDR, libc::NLM_F_CREATE, &address)
+}
 
-    let everywhere = |port| {
-        TcpListener::bind((Ipv6Addr::UNSPECIFIED, port))
-            .or_else(|_| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)))
-    };
-    Ok(Listeners {
-        dns: UdpSocket::bind((Ipv4Addr::LOCALHOST, 53))?,
-        http: everywhere(80)?,
-        https: everywhere(443)?,
-        databases: DATABASE_PORTS.into_iter().map(everywhere).collect::<io::Result<_>>()?,
-    })
+fn make_every_address_local(family: i32) -> io::Result<()> {
+    // An `rtmsg` (family, two prefix lengths, service; table, origin, scope, type; flags), then one
+    // attribute.
+    let kind = [libc::RT_TABLE_LOCAL, libc::RTPROT_BOOT, libc::RT_SCOPE_HOST, libc::RTN_LOCAL];
+    let attribute = [8u16.to_ne_bytes(), libc::RTA_OIF.to_ne_bytes()].concat();
+    let route =
+        [&[family as u8, 0, 0, 0][..], &kind, &[0; 4], &attribute, &LOOPBACK_INDEX.to_ne_bytes()];
+    route_request(libc::RTM_NEWROUTE, libc::NLM_F_CREATE, &route)
 }
 
 fn route_request(kind: u16, flags: i32, body: &[&[u8]]) -> io::Result<()> {

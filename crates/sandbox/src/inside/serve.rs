@@ -35,12 +35,7 @@ pub(super) fn serve(link: UnixStream, spec: Spec, listeners: Option<Listeners>) 
             responders.serve(listeners).context("starting the decoy network")?;
         }
         let mut files = Files::new(recorder.clone())?;
-        for plant in &spec.plants {
-            match files.plant(plant) {
-                Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
-                planted => planted.context("planting the decoys")?,
-            }
-        }
+        files.plant_missing(&spec.plants).context("planting the decoys")?;
         File::open(SELF_TEST_PATH)?;
         let (exits, exit_queue) = mpsc::unbounded_channel();
         let pipes = server::start(&spec, recorder.clone(), exits.clone())?;
@@ -58,7 +53,7 @@ pub(super) fn serve(link: UnixStream, spec: Spec, listeners: Option<Listeners>) 
         let log = tokio::spawn(forward_log(log, outbox.clone(), exits));
         tokio::spawn(report_exit(exit_queue, log, outbox.clone(), spec.limits));
         let (input, queue) = mpsc::unbounded_channel();
-        tokio::spawn(deliver(queue, pipe::Sender::from_owned_fd(pipes.input.into())?));
+        tokio::spawn(deliver(queue, pipe::Sender::from_owned_fd(pipes.input)?));
 
         let mut streams = HashMap::from([(STDIO, input)]);
         let mut glance = watchdog::Glance::default();
@@ -86,6 +81,7 @@ pub(super) fn serve(link: UnixStream, spec: Spec, listeners: Option<Listeners>) 
                     let batch = Batch { breach: glance.breach(spec.limits), ..recorder.take() };
                     outbox.send(&Notice::Drained(batch)).await?;
                 }
+                Order::Terminate => bail!("the jail is not a service"),
                 Order::Start(_) | Order::Proceed => bail!("the jail is already running"),
             }
         }

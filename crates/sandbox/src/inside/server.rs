@@ -1,7 +1,8 @@
 //! Starts the jail's command, and reaps every process of the jail.
 
-use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::AsFd;
+use std::io::{self, PipeReader};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::sync::mpsc;
 use std::thread;
@@ -18,7 +19,7 @@ use crate::{Exit, Spec, Watch, sys};
 
 /// Init's ends of the command's standard streams.
 pub(super) struct Pipes {
-    pub(super) input: PipeWriter,
+    pub(super) input: OwnedFd,
     pub(super) output: PipeReader,
     pub(super) log: PipeReader,
 }
@@ -29,7 +30,12 @@ pub(super) fn start(
     exits: UnboundedSender<Exit>,
 ) -> Result<Pipes> {
     let (program, arguments) = spec.command.split_first().context("the command is empty")?;
-    let ((stdin, input), (output, stdout), (log, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+    // A socket can be shut by one of its holders, so a service can be stopped while others write to it.
+    let (stdin, input): (OwnedFd, OwnedFd) = match spec.is_service {
+        true => UnixStream::pair().map(|(theirs, ours)| (theirs.into(), ours.into()))?,
+        false => io::pipe().map(|(theirs, ours)| (theirs.into(), ours.into()))?,
+    };
+    let ((output, stdout), (log, stderr)) = (io::pipe()?, io::pipe()?);
     let stdout = if spec.speaks_on_stdio { stdout } else { stderr.try_clone()? };
     let mut command = Command::new(program);
     command.args(arguments).env_clear().envs(&spec.environment).current_dir(&spec.folder);

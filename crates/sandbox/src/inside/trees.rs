@@ -9,7 +9,7 @@ use std::os::unix::fs::{MetadataExt, lchown};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rustix::fs::CWD;
 use rustix::mount::{
     self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
@@ -72,6 +72,12 @@ pub(super) fn open_as_root(wanted: &[Wanted], spec: &Spec) -> Result<Option<Vec<
         if mapped.is_none() && mount.mode == MountMode::Writable {
             give_to_nobody(&mount.source, |_| true)?;
         }
+        if mapped.is_none() && mount.mode == MountMode::Shared {
+            bail!(
+                "root's jail runs as nobody, and {} cannot be shown as nobody's own, which takes CAP_SYS_ADMIN and a file system with id-mapped mounts; run mcpgate as the folder's owner or another ordinary user",
+                mount.source.display()
+            );
+        }
         if may_mount {
             trees.push(match mapped {
                 Some(tree) => tree,
@@ -86,7 +92,7 @@ pub(super) fn open_as_root(wanted: &[Wanted], spec: &Spec) -> Result<Option<Vec<
 fn open_one(mount: &Mount, owners: Option<&File>) -> Result<Tree> {
     let is_device = mount.source.starts_with("/dev") && !mount.source.is_dir();
     let mut flags = libc::MOUNT_ATTR_NOSUID | if is_device { 0 } else { libc::MOUNT_ATTR_NODEV };
-    if mount.mode != MountMode::Writable {
+    if !matches!(mount.mode, MountMode::Writable | MountMode::Shared) {
         flags |= libc::MOUNT_ATTR_RDONLY;
     }
     let opened = detach(&mount.source).and_then(|handle| {

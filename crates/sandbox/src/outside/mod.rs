@@ -22,6 +22,7 @@ use crate::channel::{self, CONTROL, Frame, Notice, Order};
 use crate::inside::{SELF_TEST_PATH, ids};
 use crate::observe::Recorder;
 use crate::observe::ebpf::Probes;
+use crate::service::handover;
 use crate::{Batch, INIT_VERB, Watch, sys};
 
 /// How often the ring buffer is emptied while nobody asks for events.
@@ -36,8 +37,11 @@ pub(crate) fn supervise() -> Result<()> {
         bail!("no jail was described")
     };
 
-    let cgroups = Cgroups::create(spec.limits.hard());
-    let attach = || cgroups.id().and_then(Probes::attach).map(Tap::new);
+    let (cgroups, is_service) = (spec.hard_limits().map(Cgroups::create), spec.is_service);
+    let attach = || {
+        let cgroups = cgroups.as_ref().context("a service is not observed")?;
+        cgroups.id().and_then(Probes::attach).map(Tap::new)
+    };
     let tap = match spec.watch {
         Watch::With(Observer::Ebpf) => Some(attach().context("eBPF is not available")?),
         Watch::Best => attach().ok(),
@@ -54,7 +58,7 @@ pub(crate) fn supervise() -> Result<()> {
         bail!(cause);
     }
     map_ids(init.0.id())?;
-    cgroups.admit(init.0.id())?;
+    cgroups.iter().try_for_each(|cgroups| cgroups.admit(init.0.id()))?;
     channel::send(&mut link, &Order::Proceed)?;
 
     let handle = pidfd_open(Pid::from_child(&init.0), PidfdFlags::empty())?;
@@ -66,7 +70,20 @@ pub(crate) fn supervise() -> Result<()> {
         let _ = pidfd_send_signal(handle, Signal::KILL);
         let _ = inward.shutdown(Shutdown::Write);
     });
+    if is_service {
+        hand_over(&mut link)?;
+    }
     relay(link, tap.as_deref())
+}
+
+/// Passes a service's descriptors on to the caller.
+fn hand_over(link: &mut UnixStream) -> Result<()> {
+    if let Notice::Failed(cause) = channel::receive(link)? {
+        bail!(cause);
+    }
+    let (descriptors, mut output) = (handover::receive(link)?, channel::standard_output()?);
+    channel::send(&mut output, &Notice::Ready(None))?;
+    Ok(handover::send(output, descriptors)?)
 }
 
 /// The process that becomes init's parent. Dropping it ends the jail.

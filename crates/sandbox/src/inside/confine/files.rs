@@ -20,6 +20,7 @@ const READ_FOLDER: u64 = 1 << 3;
 const CHANGE_FOLDER: u64 = 0x1ff << 4;
 const MOVE_ACROSS_FOLDERS: u64 = 1 << 13;
 const TRUNCATE: u64 = 1 << 14;
+const ABSTRACT_SOCKETS: u64 = 1;
 
 const READ: u64 = READ_FILE | READ_FOLDER;
 const WRITE: u64 = READ | WRITE_FILE | CHANGE_FOLDER | MOVE_ACROSS_FOLDERS | TRUNCATE;
@@ -44,7 +45,9 @@ pub(in crate::inside) fn ruleset(spec: &Spec, confinement: &Confinement) -> Resu
         _ => WRITE,
     };
     let handled = known | if confinement.programs.is_some() { EXECUTE } else { 0 };
-    let ruleset = sys::landlock_ruleset(handled)?;
+    // On the host's network, these would lead to its display and its buses.
+    let scoped = if version >= 6 { ABSTRACT_SOCKETS } else { 0 };
+    let ruleset = sys::landlock_ruleset(handled, scoped)?;
     let allow = |path: &Path, rights: u64| {
         // What is not there needs no right.
         let Ok(place) = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())

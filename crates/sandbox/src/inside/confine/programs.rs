@@ -19,6 +19,9 @@ const LOADER_SEGMENT: u64 = 3;
 pub(super) fn files(spec: &Spec, listed: &[String]) -> BTreeSet<PathBuf> {
     let names = listed.iter().chain(spec.command.first());
     let mut pending: Vec<_> = names.flat_map(|name| candidates(spec, name)).collect();
+    let own = spec.command.first().and_then(|name| candidates(spec, name).into_iter().next());
+    let runtime = own.and_then(|script| behind_env(&script));
+    pending.extend(runtime.iter().flat_map(|name| candidates(spec, name)));
     let mut files = BTreeSet::new();
     while let Some(file) = pending.pop() {
         if file.is_file() && files.insert(file.clone()) {
@@ -36,6 +39,15 @@ fn candidates(spec: &Spec, name: &str) -> Vec<PathBuf> {
     let within = |folder: &str| spec.folder.join(folder).join(name);
     let found = path.split(':').map(within).find(|file| file.is_file());
     found.into_iter().chain(FIXED_FOLDERS.map(within)).collect()
+}
+
+/// The `node` of `#!/usr/bin/env node`.
+fn behind_env(script: &Path) -> Option<String> {
+    let start = bytes_at(&File::open(script).ok()?, 0)?;
+    let text = String::from_utf8_lossy(start.strip_prefix(b"#!")?);
+    let mut words = text.lines().next()?.split_whitespace();
+    words.next().filter(|program| program.ends_with("/env"))?;
+    words.find(|word| !word.starts_with('-') && !word.contains('=')).map(str::to_owned)
 }
 
 fn interpreter(program: &Path) -> Option<PathBuf> {

@@ -1,0 +1,252 @@
+//! The user's real files and folders that a profile grants.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, DirBuilder};
+use std::path::{Component, Path, PathBuf};
+
+use mcpgate_model::{Needs, Plant, Profile};
+use mcpgate_sandbox::{Mount, MountMode, Spec};
+
+use super::roots::{Roots, real};
+use super::{granted, hazards, listed};
+use crate::{Error, files};
+
+/// The jail has its own, in memory.
+const SCRATCH: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+const CODE: [&str; 6] = ["py", "js", "mjs", "cjs", "ts", "so"];
+
+/// Real paths, beside the project and the runtime.
+#[derive(Default)]
+pub(super) struct Folders {
+    read: BTreeSet<PathBuf>,
+    written: BTreeSet<PathBuf>,
+    scratch: Vec<PathBuf>,
+    /// Where a granted name is a link, and where it leads.
+    aliases: BTreeMap<PathBuf, PathBuf>,
+}
+
+impl Folders {
+    pub(super) fn granted(
+        profile: &Profile,
+        roots: &Roots,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, Error> {
+        let mut folders = Self::default();
+        folders.read.extend(roots.workspace.clone());
+        folders.aliases.extend(roots.named_workspace.clone().zip(roots.workspace.clone()));
+        let writes = granted(profile, |needs| &needs.writes).map(|place| (place, true));
+        for (place, is_written) in
+            writes.chain(granted(profile, |it| &it.reads).map(|it| (it, false)))
+        {
+            folders.add(place, is_written, roots, warnings)?;
+        }
+
+        // Whoever can write a folder chooses where its links lead.
+        let shown = || folders.written.iter().chain(&folders.read).chain(&roots.project);
+        for (named, real) in &folders.aliases {
+            let is_left = |it: &&PathBuf| named.starts_with(it) && !real.starts_with(it);
+            if let Some(folder) = shown().find(is_left) {
+                let (named, folder) = (named.display(), folder.display());
+                return Err(Error(format!(
+                    "{named} is granted, but is a link that leads out of {folder}; remove the link, or grant the place that it leads to"
+                )));
+            }
+        }
+        for path in shown() {
+            warnings.extend(
+                hazards::credentials_in(path, &roots.users_home).map(|secret| {
+                    format!("the server can read credentials in {}", secret.display())
+                }),
+            );
+        }
+        folders.written.iter().try_for_each(|path| make(path))?;
+        let changes_code = |path: &&PathBuf| {
+            roots.project.as_ref().is_some_and(|it| path.starts_with(it) && holds_code(path))
+        };
+        warnings.extend(folders.written.iter().filter(changes_code).map(|path| {
+            format!("{} is writable and holds code of the project's, so the server can change what runs next time", path.display())
+        }));
+        warnings.dedup();
+        Ok(folders)
+    }
+
+    fn add(
+        &mut self,
+        place: &str,
+        is_written: bool,
+        roots: &Roots,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), Error> {
+        let verb = if is_written { "writing" } else { "reading" };
+        let refuse = |cause: &str| {
+            Error(format!(
+                "refusing to grant {verb} `{place}`: {cause}; name a narrower or another place"
+            ))
+        };
+        let written = Path::new(place);
+        if SCRATCH.iter().any(|scratch| written == *scratch) {
+            self.scratch.extend(is_written.then(|| place.into()));
+            return Ok(());
+        }
+        if written == Needs::PROJECT {
+            warnings.extend(is_written.then(|| "the profile grants writing anywhere in {project}, but the project stays read-only; grant {project}/FOLDER for the server's data".into()));
+            return Ok(());
+        }
+        let named = match roots.expand(place) {
+            Ok(named) => PathBuf::from(named),
+            Err(unknown) => {
+                warnings.push(format!("a grant is left out, as {unknown}"));
+                return Ok(());
+            }
+        };
+        if !named.is_absolute() || named.components().any(|part| part == Component::ParentDir) {
+            return Err(refuse(
+                "a place is an absolute path, or starts with {project}, {workspace} or {home}, and has no `..`",
+            ));
+        }
+        let (path, home) = (real(&named), &roots.users_home);
+        let hazard = hazards::of_showing(&path, home)
+            .or_else(|| hazards::of_writing(&path, home).filter(|_| is_written));
+        if let Some(hazard) = hazard {
+            return Err(refuse(&hazard));
+        }
+        if !is_written && !path.exists() {
+            warnings
+                .push(format!("the profile grants reading {}, which is not there", path.display()));
+            return Ok(());
+        }
+        self.aliases.insert(named, path.clone());
+        if is_written { &mut self.written } else { &mut self.read }.insert(path);
+        Ok(())
+    }
+
+    /// `spec` has the project and the runtime, which stay read-only inside a writable folder.
+    pub(super) fn show(&self, roots: &Roots, spec: &mut Spec) {
+        spec.mounts.retain(|mount| !self.written.contains(&mount.target));
+        let is_shown =
+            |path: &Path, mounts: &[Mount]| mounts.iter().any(|it| path.starts_with(&it.target));
+        let fixed: Vec<_> = spec.mounts.iter().map(|mount| mount.target.clone()).collect();
+        for path in &self.written {
+            // One mount is enough for a folder and its parts, and lets files move between them.
+            if path.parent().is_none_or(|above| !is_writable(above, &spec.mounts)) {
+                spec.mounts.push(shared(path));
+            }
+        }
+        for path in &self.read {
+            if !is_shown(path, &spec.mounts) {
+                spec.mounts.push(Mount::in_place(path));
+            }
+        }
+        fixed.iter().for_each(|path| pin_folders_above(path, &mut spec.mounts));
+
+        // What the user grants is shown whole: a git server needs its workspace's `.git`.
+        if let Some(project) = &roots.project {
+            let own = || self.written.iter().chain(&self.read).filter(|it| it.starts_with(project));
+            let secrets = files::private_paths(project).into_iter();
+            spec.hidden.extend(secrets.filter(|path| !own().any(|it| path.starts_with(it))));
+        }
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let links = self.aliases.iter().filter(|(named, _)| !is_shown(named, &spec.mounts));
+        spec.plants.extend(
+            links.map(|(named, real)| Plant::Link { path: text(named), target: text(real) }),
+        );
+        spec.plants.push(Plant::Folder { path: text(&roots.home) });
+    }
+
+    /// Covers each file that the server could otherwise see.
+    pub(super) fn protect(
+        &self,
+        protected: &[PathBuf],
+        spec: &mut Spec,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), Error> {
+        for named in protected {
+            let (path, name) = (real(named), named.display());
+            let refuse = |cause| {
+                Error(format!(
+                    "{name} cannot be kept from the server, as {cause}; keep it outside the folders that the server may write"
+                ))
+            };
+            if links_on_the_way(named).iter().any(|link| is_writable(link, &spec.mounts)) {
+                return Err(refuse("the server could replace a link on the way to it"));
+            }
+            if is_writable(&path, &spec.mounts) {
+                if !path.exists() {
+                    return Err(refuse("it does not exist yet"));
+                }
+                pin_folders_above(&path, &mut spec.mounts);
+                warnings.push(format!(
+                    "{name} lies in a folder that the server may write; it is out of the server's reach only until you delete it or save it anew, so better keep it elsewhere"
+                ));
+            }
+            if spec.mounts.iter().any(|mount| path.starts_with(&mount.target)) {
+                spec.hidden.push(path);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn writable(&self) -> Vec<PathBuf> {
+        self.written.iter().chain(&self.scratch).cloned().collect()
+    }
+
+    pub(super) fn summary(&self, roots: &Roots) -> String {
+        let read = roots.project.iter().chain(&self.read).filter(|it| !self.written.contains(*it));
+        let read = read.map(|path| path.display().to_string());
+        let written = self.written.iter().map(|path| path.display().to_string());
+        let scratch = self.scratch.iter().map(|path| format!("its own {}", path.display()));
+        let system = ["the system, its runtime".to_owned()].into_iter();
+        format!("reads: {}; writes: {}", listed(system.chain(read)), listed(written.chain(scratch)))
+    }
+}
+
+fn shared(path: &Path) -> Mount {
+    Mount { mode: MountMode::Shared, ..Mount::in_place(path) }
+}
+
+/// The innermost mount decides.
+fn is_writable(path: &Path, mounts: &[Mount]) -> bool {
+    let around = mounts.iter().filter(|mount| path.starts_with(&mount.target));
+    around.max_by_key(|mount| &mount.target).is_some_and(|mount| mount.mode == MountMode::Shared)
+}
+
+/// A mount point cannot be renamed. Any other folder above `path` could be, to put a new one there.
+fn pin_folders_above(path: &Path, mounts: &mut Vec<Mount>) {
+    for folder in path.ancestors().skip(1) {
+        if is_writable(folder, mounts) && mounts.iter().all(|mount| mount.target != folder) {
+            mounts.push(shared(folder));
+        }
+    }
+}
+
+/// Where each link that is followed in opening `path` really lies.
+fn links_on_the_way(path: &Path) -> BTreeSet<PathBuf> {
+    let (mut links, mut pending) = (BTreeSet::new(), Vec::from_iter(std::path::absolute(path)));
+    while let Some(path) = pending.pop() {
+        for step in path.ancestors() {
+            if let (Ok(target), Some(above), Some(name)) =
+                (fs::read_link(step), step.parent().map(real), step.file_name())
+                && links.insert(above.join(name))
+            {
+                pending.push(above.join(target));
+            }
+        }
+    }
+    links
+}
+
+fn make(path: &Path) -> Result<(), Error> {
+    let mut folder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+    let made = if path.exists() { Ok(()) } else { folder.recursive(true).create(path) };
+    made.map_err(|error| {
+        Error(format!("cannot make the granted folder {}: {error}", path.display()))
+    })
+}
+
+fn holds_code(folder: &Path) -> bool {
+    let mut entries = walkdir::WalkDir::new(folder).max_depth(2).into_iter().flatten();
+    entries
+        .any(|it| it.path().extension().is_some_and(|kind| CODE.iter().any(|code| kind == *code)))
+}
