@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod action;
+mod attestation;
 mod auth;
 mod chains;
 mod changes;

@@ -103,7 +103,7 @@ pub(crate) fn holds_home(folder: &Path) -> bool {
     folder.parent().is_none() || home.is_some_and(|home| home.starts_with(folder))
 }
 
-fn is_private(entry: &DirEntry) -> bool {
+pub(crate) fn is_private(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
     // A folder called `.env` is a virtual environment.
     let is_env = name.starts_with(".env.") || name.ends_with(".env") && !entry.path().is_dir();
@@ -111,7 +111,7 @@ fn is_private(entry: &DirEntry) -> bool {
         || is_env && !ENV_TEMPLATES.iter().any(|ending| name.ends_with(ending))
 }
 
-fn is_bulky(entry: &DirEntry) -> bool {
+pub(crate) fn is_bulky(entry: &DirEntry) -> bool {
     let is_marked = |marker| entry.file_type().is_dir() && entry.path().join(marker).exists();
     BULKY.iter().any(|name| entry.file_name() == *name)
         || is_marked("pyvenv.cfg")

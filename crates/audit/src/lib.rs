@@ -25,6 +25,7 @@ mod saved;
 mod scan;
 mod server;
 mod settings;
+mod signing;
 mod target;
 mod vet;
 
@@ -45,6 +46,7 @@ pub use harden::{
 pub use replay::{Replay, replay};
 pub use saved::merge_saved;
 pub use scan::scan;
+pub use signing::{Signable, code_digest, signable};
 
 /// What the user asked for on the command line. It wins over any config, and may name host paths.
 #[derive(Clone, Debug, Default)]

@@ -9,7 +9,7 @@ use crate::install::fallback;
 use crate::plan::{Plan, plan};
 use crate::settings::Settings;
 use crate::target::Target;
-use crate::{Error, Progress, Request, accept, server, vet};
+use crate::{Error, Progress, Request, accept, server, signing, vet};
 
 pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, Error> {
     if vet::is_target(&request.target) {
@@ -59,6 +59,7 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
         if request.fail_on.is_none() && settings.threshold != threshold {
             server.gaps.push(overruled(settings.threshold, threshold));
         }
+        server.terms = server.observer.map(|_| signing::terms(&settings, threshold));
         servers.push(server);
     }
 

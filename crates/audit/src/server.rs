@@ -1,5 +1,6 @@
 //! One server's audit: target, source analysis, live run, merged findings.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use mcpgate_core_analysis::{Analysis, Redactor, Rules, analyse};
@@ -12,7 +13,7 @@ use crate::prepare::manifest::Manifest;
 use crate::prepare::{Prepared, Program, prepare};
 use crate::settings::Settings;
 use crate::target::{Registry, Target};
-use crate::{Error, Failure, Progress};
+use crate::{Error, Failure, Progress, signing};
 
 pub(crate) async fn audit(
     settings: &Settings,
@@ -68,6 +69,9 @@ async fn attempt(
     let mut live = Live { secrets: analysis.secrets.clone(), ..Live::default() };
     let mut ready = None;
     if !settings.static_only {
+        // Its lack spoils no audit, and `attest` explains it.
+        let files = signing::files_digest(&prepared, &analysis).ok();
+        server.digests.extend(files.map(|digest| (signing::FILES_DIGEST.into(), digest)));
         match prepared.program(settings, &analysis, progress).await {
             Ok(program) => {
                 let program = &*ready.insert(program);
@@ -96,6 +100,9 @@ async fn attempt(
         entry_file: &entry_file,
     };
     evidence.merge_into(&mut server);
+    for tool in &mut server.tools {
+        tool.digest = live.tool_digests.remove(&tool.name);
+    }
     evidence.merge_texts(live.shown, &mut server);
     evidence.merge_chains(&mut server);
     server.usage = Some(crate::harden::record(&evidence, &prepared, ready.as_ref(), &server));
@@ -133,6 +140,7 @@ async fn attempt(
 #[derive(Default)]
 struct Live {
     listed: Vec<Declaration>,
+    tool_digests: BTreeMap<String, String>,
     run: Run,
     noise: Option<String>,
     shown: Option<Shown>,
@@ -186,6 +194,7 @@ async fn exercise(
     }
     let live = Live {
         listed: session.catalog.declarations(analysis),
+        tool_digests: session.catalog.tool_digests(),
         run,
         noise: session.noise.take(),
         shown: Some(shown),

@@ -35,6 +35,10 @@ pub(crate) enum Verb {
     Replay(Replay),
     /// Write the least privilege under which a report's servers work, and verify it
     Harden(crate::harden::Arguments),
+    /// Sign a clearance document for a passing report, or make the key to sign with
+    Attest(crate::attest::Arguments),
+    /// Check a server's attestation against a trust root
+    Verify(crate::verify::Arguments),
     /// Say what a rule means and how to fix it, or list the rules
     Explain(Explain),
     /// Write a config, and a CI job for GitHub or GitLab

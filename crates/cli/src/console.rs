@@ -20,6 +20,14 @@ pub(crate) fn complain(message: &str) {
     let _ = writeln!(io::stderr(), "error: {}", plain(message));
 }
 
+pub(crate) fn warn(message: &str) {
+    note(&format!("warning: {message}"));
+}
+
+pub(crate) fn note(message: &str) {
+    let _ = writeln!(io::stderr(), "{}", plain(message));
+}
+
 pub(crate) fn style() -> Style {
     let is_set =
         |name| std::env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0");

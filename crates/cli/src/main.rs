@@ -2,12 +2,14 @@
 
 mod action;
 mod arguments;
+mod attest;
 mod console;
 mod harden;
 mod init;
 mod outputs;
 mod report;
 mod verbs;
+mod verify;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
@@ -50,6 +52,8 @@ fn main() -> ExitCode {
         Verb::Report(arguments) => report::run(&arguments),
         Verb::Replay(replay) => verbs::replay(replay),
         Verb::Harden(arguments) => harden::run(arguments),
+        Verb::Attest(arguments) => attest::run(arguments),
+        Verb::Verify(arguments) => verify::run(&arguments),
         Verb::Explain(explain) => verbs::explain(&explain),
         Verb::Init(options) => init::run(&options),
         Verb::Doctor => verbs::doctor(),

@@ -1,1 +1,3 @@
 //! Attestation, and the gateway that enforces it at run time. Prints nothing.
+
+pub mod attestation;

@@ -2,8 +2,10 @@
 //!
 //! Internal to mcpgate. The stable interface is the JSON that these types serialise to.
 
+mod binding;
 mod capability;
 mod change;
+mod definition;
 mod entry;
 mod event;
 mod finding;
@@ -18,8 +20,10 @@ mod rule;
 mod shard;
 mod visit;
 
+pub use binding::{AcceptedFinding, Binding, Terms};
 pub use capability::{Capabilities, Capability};
 pub use change::{Change, Difference, GateEdit, ToolChange};
+pub use definition::{sort_defaults, tool_digest, tool_list_digest};
 pub use entry::{Declaration, EntryKind};
 pub use event::{Access, Event, Observed};
 pub use finding::{Acceptance, Evidence, Finding, Flaw, Severity, Status, Step};

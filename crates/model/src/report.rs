@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Call, Capabilities, Change, Event, Finding, Location, Persona, Rule, Severity, Shard,
+    Call, Capabilities, Change, Event, Finding, Location, Persona, Rule, Severity, Shard, Terms,
     Threshold, ToolChange, Usage, risk,
 };
 
@@ -71,7 +71,8 @@ pub struct Server {
     pub launch: Option<Launch>,
     /// The MCP revision that the server spoke.
     pub protocol_version: Option<String>,
-    /// SHA-256 digests of what was audited: `code`, and `tools` when the server listed them.
+    /// SHA-256 digests of what was audited: `code` for the analysed source, `tools` when the server
+    /// listed them, and `files` for what an attestation binds, when the server was to be run.
     pub digests: BTreeMap<String, String>,
     /// The power of code that runs outside any tool.
     pub startup: Capabilities,
@@ -87,6 +88,9 @@ pub struct Server {
     /// What `mcpgate harden` works from. Null when the server's code was not at hand.
     #[serde(default)]
     pub usage: Option<Usage>,
+    /// What `mcpgate attest` binds. Null unless the server was run from a folder or a package.
+    #[serde(default)]
+    pub terms: Option<Terms>,
 }
 
 /// How the server was started.
@@ -115,6 +119,9 @@ pub struct Tool {
     /// As the server listed it or, failing that, as much as the source shows. May be null.
     #[serde(default)]
     pub input_schema: Value,
+    /// The SHA-256 digest of its whole definition. Null unless the server listed it in the jail.
+    #[serde(default)]
+    pub digest: Option<String>,
     /// Where it is registered, when the source shows that.
     pub location: Option<Location>,
     /// Whether a call got past argument validation into the handler.
@@ -179,6 +186,7 @@ impl Server {
             surface: Vec::new(),
             personas: Vec::new(),
             usage: None,
+            terms: None,
         }
     }
 

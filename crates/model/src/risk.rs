@@ -29,6 +29,11 @@ impl Threshold {
             Self::Never => false,
         }
     }
+
+    /// Whether one critical finding reaches it, however weak the evidence.
+    pub fn stops_every_critical(self) -> bool {
+        self.is_reached_by(within_band(Severity::Critical, confidence(Evidence::Pattern)))
+    }
 }
 
 impl FromStr for Threshold {
@@ -77,18 +82,25 @@ pub(crate) fn level(score: u8) -> Severity {
 pub(crate) fn score(findings: &[Finding]) -> u8 {
     let counted = || findings.iter().filter(|finding| finding.status == Status::New);
     let Some(worst) = counted().map(|finding| finding.severity).max() else { return 0 };
-    let weight: u64 = counted().map(|finding| weight(finding, worst)).sum();
+    within_band(worst, counted().map(|finding| weight(finding, worst)).sum())
+}
+
+fn within_band(worst: Severity, weight: u64) -> u8 {
     let (floor, ceiling) = band(worst);
     let width = u64::from(ceiling - floor) + 1;
     floor + (width * weight / (weight + HALF_BAND_WEIGHT)) as u8
 }
 
-/// Confidence in per cent, quartered for each step below the worst finding.
+/// The confidence, quartered for each step below the worst finding.
 fn weight(finding: &Finding, worst: Severity) -> u64 {
-    let confidence = match finding.evidence {
+    confidence(finding.evidence) >> (2 * (worst as u32 - finding.severity as u32))
+}
+
+/// In per cent.
+fn confidence(evidence: Evidence) -> u64 {
+    match evidence {
         Evidence::Pattern => 30,
         Evidence::Flow => 60,
         Evidence::Proven => 100,
-    };
-    confidence >> (2 * (worst as u32 - finding.severity as u32))
+    }
 }

@@ -244,6 +244,7 @@ impl Evidence<'_> {
                 name: name.clone(),
                 description: declaration.description.clone(),
                 input_schema: sorted(declaration.input_schema.clone()),
+                digest: None,
                 capabilities: Capabilities {
                     declared: declared(declaration),
                     reachable: source.reachable.into_keys().collect(),

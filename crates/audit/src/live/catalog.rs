@@ -1,9 +1,10 @@
 //! What a running server lists, and how each item is called.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use mcpgate_core_analysis::{Analysis, Listing};
-use mcpgate_model::{Declaration, EntryKind, Gap};
+use mcpgate_model::{Declaration, EntryKind, Gap, sort_defaults, tool_digest, tool_list_digest};
 use mcpgate_protocol::{Client, Error, List};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
@@ -84,21 +85,15 @@ impl Catalog {
         self.tools.iter().find(|tool| tool["name"] == name)
     }
 
-    /// Independent of the order of the list, and of the keys in it.
     pub(crate) fn digest(&self) -> String {
-        Self::digest_of(&self.tools)
+        tool_list_digest(&self.tools)
     }
 
-    pub(crate) fn digest_of(tools: &[Value]) -> String {
-        let canonical = |tool: &Value| {
-            let mut tool = tool.clone();
-            sort_defaults(&mut tool);
-            tool.sort_all_objects();
-            tool.to_string()
-        };
-        let mut tools: Vec<_> = tools.iter().map(canonical).collect();
-        tools.sort();
-        mcpgate_model::digest(tools)
+    /// By the tool's name.
+    pub(crate) fn tool_digests(&self) -> BTreeMap<String, String> {
+        let named = |tool: &Value| Some((tool["name"].as_str()?.to_owned(), tool_digest(tool)));
+        // Of two tools with one name, the first is the one that was audited.
+        self.tools.iter().rev().filter_map(named).collect()
     }
 
     pub(crate) fn declarations(&self, analysis: &Analysis) -> Vec<Declaration> {
@@ -127,24 +122,6 @@ impl Catalog {
             all.push(resource(&json!({ "name": name }), &format!("{folder}/{{+uri}}")));
         }
         all
-    }
-}
-
-/// A default that comes from a set is in another order on each start.
-fn sort_defaults(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(sort_defaults),
-        Value::Object(fields) => {
-            for (key, field) in fields {
-                match field {
-                    Value::Array(items) if key == "default" || key == "required" => {
-                        items.sort_by_key(Value::to_string)
-                    }
-                    other => sort_defaults(other),
-                }
-            }
-        }
-        _ => {}
     }
 }
 

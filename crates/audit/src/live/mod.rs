@@ -21,7 +21,7 @@ use mcpgate_model::{Capability, Declaration, EntryKind, Gap};
 use mcpgate_sandbox::{Jail, Spec};
 use tokio::io::DuplexStream;
 
-pub(crate) use self::catalog::{Catalog, tool as tool_declaration};
+pub(crate) use self::catalog::tool as tool_declaration;
 pub(crate) use self::connect::{Endpoint, dialable};
 pub(crate) use self::replies::strings;
 pub(crate) use self::rug_pull::replay;

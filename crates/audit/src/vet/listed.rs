@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use mcpgate_core_analysis::{Listing, Rules, check_listing, declared_capabilities, find_chains};
-use mcpgate_model::{Capabilities, Gap, Server, Tool};
+use mcpgate_model::{Capabilities, Gap, Server, Tool, tool_list_digest};
 
-use crate::live::{Catalog, tool_declaration};
+use crate::live::tool_declaration;
 
 /// Fills in the server's tools and findings. The caller gives them their locations.
 pub(super) fn judge(server: &mut Server, listing: &Listing, rules: &Rules) {
@@ -21,11 +21,12 @@ pub(super) fn judge(server: &mut Server, listing: &Listing, rules: &Rules) {
         name: declaration.name,
         description: declaration.description,
         input_schema: declaration.input_schema,
+        digest: None,
         location: None,
         reached: false,
         valid_calls: Vec::new(),
     }));
-    server.digests.insert("tools".into(), Catalog::digest_of(&listing.tools));
+    server.digests.insert("tools".into(), tool_list_digest(&listing.tools));
     server.findings.extend(check_listing(listing, &[], rules));
     if server.tools.is_empty() {
         let message = "the list holds no tool; a server may list its tools only once it is configured or signed in to";

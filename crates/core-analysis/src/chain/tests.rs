@@ -26,6 +26,7 @@ fn listed(key: &str, tools: &[&str], rules: &Rules) -> Server {
             name: declaration.name,
             description: declaration.description,
             input_schema: declaration.input_schema,
+            digest: None,
             location: None,
             reached: false,
             capabilities: Capabilities { declared, ..Capabilities::default() },

@@ -49,6 +49,11 @@ impl PartialEq for Sources {
 }
 
 impl Sources {
+    /// Relative to the scope's root.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.0.project.files.iter().map(|file| file.path.as_str())
+    }
+
     pub(crate) fn new(mut project: Project) -> Self {
         project.files.iter_mut().for_each(|file| file.unit = Unit::default());
         Self(Arc::new(Inner { project, letters: OnceLock::new() }))

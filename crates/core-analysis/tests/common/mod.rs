@@ -66,6 +66,7 @@ fn chains(analysis: &Analysis, findings: &[Finding], rules: &Rules) -> Vec<Findi
         name: entry.declaration.name.clone(),
         description: entry.declaration.description.clone(),
         input_schema: entry.declaration.input_schema.clone(),
+        digest: None,
         location: Some(entry.location.clone()),
         reached: false,
         capabilities: Capabilities {

@@ -52,9 +52,9 @@ fn tool(name: &str, reached: bool, [declared, reachable, observed]: [&[Capabilit
         reachable: set(reachable),
         observed: set(observed),
     };
-    let (description, input_schema, location, valid_calls) = Default::default();
+    let (description, input_schema, digest, location, valid_calls) = Default::default();
     let name = name.to_owned();
-    Tool { name, description, input_schema, location, reached, capabilities, valid_calls }
+    Tool { name, description, input_schema, digest, location, reached, capabilities, valid_calls }
 }
 
 fn proof(name: &str, arguments: Value) -> Proof {
