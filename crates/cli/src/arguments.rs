@@ -39,6 +39,9 @@ pub(crate) enum Verb {
     Attest(crate::attest::Arguments),
     /// Check a server's attestation against a trust root
     Verify(crate::verify::Arguments),
+    /// Find a model's threshold for the guard's semantic check, and measure it
+    #[command(after_help = crate::calibrate::EXIT_CODES)]
+    Calibrate(crate::calibrate::Arguments),
     /// Say what a rule means and how to fix it, or list the rules
     Explain(Explain),
     /// Write a config, and a CI job for GitHub or GitLab

@@ -3,6 +3,7 @@
 mod action;
 mod arguments;
 mod attest;
+mod calibrate;
 mod console;
 mod harden;
 mod init;
@@ -54,6 +55,7 @@ fn main() -> ExitCode {
         Verb::Harden(arguments) => harden::run(arguments),
         Verb::Attest(arguments) => attest::run(arguments),
         Verb::Verify(arguments) => verify::run(&arguments),
+        Verb::Calibrate(arguments) => calibrate::run(arguments),
         Verb::Explain(explain) => verbs::explain(&explain),
         Verb::Init(options) => init::run(&options),
         Verb::Doctor => verbs::doctor(),
