@@ -121,7 +121,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<Status, String> {
     if is_printed {
         print(&document)?;
     } else {
-        outputs::write(&arguments.out, &document)?;
+        outputs::save(&arguments.out, &document)
+            .map_err(|error| format!("cannot write {}: {error}", arguments.out.display()))?;
         print(&format!("{}\n", one_line(&summary(&claims, &arguments.out))))?;
     }
     Ok(Status::Pass)

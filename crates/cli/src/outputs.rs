@@ -38,15 +38,18 @@ pub(crate) fn check(path: &Path) -> Result<(), String> {
     checked.map_err(|error| described(path, &error))
 }
 
-/// Writes by rename, so that a link which the target has left at `path` is replaced, not followed.
 pub(crate) fn write(path: &Path, text: &str) -> Result<(), String> {
+    save(path, text).map_err(|error| described(path, &error))
+}
+
+/// Writes by rename, so that a link which the target has left at `path` is replaced, not followed.
+pub(crate) fn save(path: &Path, text: &str) -> io::Result<()> {
     let by_rename = || {
         let mut file = beside(path)?;
         file.write_all(text.as_bytes())?;
         file.persist(path).map(drop).map_err(|failure| failure.error)
     };
     if is_stream(path) { fs::write(path, text) } else { by_rename() }
-        .map_err(|error| described(path, &error))
 }
 
 /// Such as `/dev/stdout`, which a rename would destroy.

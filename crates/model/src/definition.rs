@@ -14,7 +14,7 @@ pub fn tool_list_digest(tools: &[Value]) -> String {
     crate::digest(tools)
 }
 
-/// Of one definition, and the same in each revision of the protocol. No free text is left out.
+/// Of one definition, and the same in each revision of the protocol. No prose is left out.
 pub fn tool_digest(definition: &Value) -> String {
     let mut definition = definition.clone();
     if let Some(fields) = definition.as_object_mut() {
@@ -25,6 +25,10 @@ pub fn tool_digest(definition: &Value) -> String {
                 || modes.iter().any(|mode| *execution == json!({ "taskSupport": mode }))
         };
         fields.retain(|key, value| key != "execution" || !is_plain(value));
+        // There the Python SDK also drops the nulls of `_meta`.
+        if let Some(meta) = fields.get_mut("_meta").and_then(Value::as_object_mut) {
+            meta.retain(|key, value| !value.is_null() || key.contains(char::is_whitespace));
+        }
         if let Some(schema) = fields.get_mut("outputSchema") {
             while let Some(inner) = unwrapped(schema) {
                 *schema = Value::Object(inner);
@@ -120,10 +124,11 @@ mod tests {
 
     #[test]
     fn a_tool_has_one_digest_in_both_eras() {
-        let modern = json!({ "name": "a", "inputSchema": { "enum": ["x", "y"] } });
+        let modern = json!({ "name": "a", "inputSchema": { "enum": ["x", "y"] }, "_meta": {} });
         let legacy = json!({
             "inputSchema": { "enum": ["y", "x"] },
             "execution": { "taskSupport": "forbidden" },
+            "_meta": { "owner": null },
             "name": "a",
         });
         assert_eq!(tool_digest(&modern), tool_digest(&legacy));
