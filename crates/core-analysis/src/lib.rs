@@ -21,7 +21,10 @@ pub use chain::{find_chains, find_tried_chains};
 pub use judge::{declared_capabilities, is_stated_job, judge_capabilities, judge_flow};
 pub use metadata::{Checker, Classifier, Features, Listing, Passage, check_listing, check_reply};
 pub use rules::{RuleText, Rules, RulesError, Sample};
-pub use secrets::{Redactor, Secret, find_secrets, mask_secrets, secret_kind};
+pub use secrets::{
+    Redactor, Secret, find_secrets, is_secret_name, mask_possible_secrets, mask_secrets,
+    secret_kind,
+};
 pub use source::{Sources, Survey, creates_server, is_source, survey};
 
 /// Address space only: a thread touches as much of it as the code's nesting needs. It covers the

@@ -10,14 +10,14 @@ const MAX_DEPTH: usize = 100;
 const MAX_VALUES: usize = 1 << 20;
 
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Decoded {
-    pub(crate) messages: Vec<Value>,
+pub struct Decoded {
+    pub messages: Vec<Value>,
     /// Whatever else was on the line.
-    pub(crate) noise: String,
+    pub noise: String,
 }
 
 /// `None` when the line holds too many values to keep in memory.
-pub(crate) fn decode(line: &[u8]) -> Option<Decoded> {
+pub fn decode(line: &[u8]) -> Option<Decoded> {
     if has_too_many_values(line) {
         return None;
     }

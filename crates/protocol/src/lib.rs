@@ -23,7 +23,8 @@ use serde_json::Value;
 use tokio::io::DuplexStream;
 
 pub use client::Client;
-pub use http::{Page, fetch};
+pub use decode::{Decoded, decode};
+pub use http::{EventLines, Page, fetch, is_event_stream, mirror};
 pub use reply::Reply;
 pub use web::{Web, WebError, read_body, system_tls};
 

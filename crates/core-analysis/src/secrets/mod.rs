@@ -47,12 +47,23 @@ pub struct Secret {
 /// Tokens of known formats, private keys, and real-looking values under a secret's name. They come
 /// in order and do not overlap.
 pub fn find_secrets(text: &str) -> Vec<Secret> {
-    let mut secrets = by_format(text);
+    find(text, Doubt::Spares)
+}
+
+/// What becomes of a value that is in a secret's place, but does not look real.
+#[derive(Clone, Copy, PartialEq)]
+enum Doubt {
+    Spares,
+    Masks,
+}
+
+fn find(text: &str, doubt: Doubt) -> Vec<Secret> {
+    let mut secrets = by_format(text, doubt);
     let is_free = |secret: &Secret| {
         let next = secrets.partition_point(|known| known.range.end <= secret.range.start);
         secrets.get(next).is_none_or(|known| secret.range.end <= known.range.start)
     };
-    let named: Vec<_> = by_name(text).into_iter().filter(is_free).collect();
+    let named: Vec<_> = by_name(text, doubt).into_iter().filter(is_free).collect();
     secrets.extend(named);
     secrets.sort_by_key(|secret| secret.range.start);
     secrets
@@ -61,6 +72,17 @@ pub fn find_secrets(text: &str) -> Vec<Secret> {
 /// The text with stars in place of what [`find_secrets`] finds.
 pub fn mask_secrets(text: &str) -> Cow<'_, str> {
     masked(text, find_secrets(text).into_iter().map(|secret| secret.range))
+}
+
+/// As [`mask_secrets`], and weak passwords and seeming placeholders too. For a log, where a star
+/// too many does no harm.
+pub fn mask_possible_secrets(text: &str) -> Cow<'_, str> {
+    masked(text, find(text, Doubt::Masks).into_iter().map(|secret| secret.range))
+}
+
+/// Whether a field of this name holds a secret, whatever its value looks like.
+pub fn is_secret_name(name: &str) -> bool {
+    PATTERNS.names.is_match(name) && looks::named(name).is_some()
 }
 
 /// The kind of secret that a variable or a header holds, if it holds one.
@@ -81,7 +103,7 @@ pub(crate) fn masked(text: &str, ranges: impl IntoIterator<Item = Range<usize>>)
     Cow::Owned(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn by_format(text: &str) -> Vec<Secret> {
+fn by_format(text: &str, doubt: Doubt) -> Vec<Secret> {
     let (mut secrets, mut done) = (Vec::new(), 0);
     for start in PATTERNS.starts.find_iter(text) {
         if start.start() < done || is_inside_word(text.as_bytes(), start.start()) {
@@ -95,14 +117,14 @@ fn by_format(text: &str) -> Vec<Secret> {
         let range = found.get(1).map_or(start.start()..done, |it| shifted(it.range(), from));
         let value = &text[range.clone()];
         let is_real = if format.chosen { looks::is_password } else { looks::is_varied };
-        if is_real(value) && !looks::is_placeholder(value) {
+        if doubt == Doubt::Masks || is_real(value) && !looks::is_placeholder(value) {
             secrets.push(Secret { range, kind: &format.kind, is_certain: !format.ambiguous });
         }
     }
     secrets
 }
 
-fn by_name(text: &str) -> Vec<Secret> {
+fn by_name(text: &str, doubt: Doubt) -> Vec<Secret> {
     let mut secrets: Vec<Secret> = Vec::new();
     for word in PATTERNS.names.find_iter(text) {
         let rest = window(text, word.end(), MAX_ASSIGNMENT_BYTES);
@@ -110,12 +132,12 @@ fn by_name(text: &str) -> Vec<Secret> {
         if rest.first().is_none_or(is_word_byte) || is_in_last || !ASSIGNMENT.is_match(rest) {
             continue;
         }
-        secrets.extend(assigned(text, word.end(), rest));
+        secrets.extend(assigned(text, word.end(), rest, doubt));
     }
     secrets
 }
 
-fn assigned(text: &str, name_end: usize, rest: &[u8]) -> Option<Secret> {
+fn assigned(text: &str, name_end: usize, rest: &[u8], doubt: Doubt) -> Option<Secret> {
     let before = text.as_bytes()[..name_end].iter().rev().take(MAX_NAME_BYTES);
     let name_start = name_end - before.take_while(|&byte| is_word_byte(byte)).count();
     let named = looks::named(&text[name_start..name_end])?;
@@ -123,7 +145,9 @@ fn assigned(text: &str, name_end: usize, rest: &[u8]) -> Option<Secret> {
     let range = shifted(found.name("quoted").or(found.name("bare"))?.range(), name_end);
     // What follows a comma, or has no quotes, is often just the next name.
     let is_plain = found.name("quoted").is_some() && found.name("listed").is_none();
-    let kind = judge(if is_plain { named } else { Named::Key }, &text[range.clone()])?;
+    let kind = judge(if is_plain { named } else { Named::Key }, &text[range.clone()]);
+    let is_assigned = is_plain || found.name("bare").is_some() && rest[0] != b' ';
+    let kind = kind.or((doubt == Doubt::Masks && is_assigned).then_some("possible secret"))?;
     Some(Secret { range, kind, is_certain: false })
 }
 

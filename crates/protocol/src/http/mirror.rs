@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::session::MODERN_VERSION;
 
-pub(crate) fn mirror(method: &str, params: &Value, tool: &Value) -> Vec<(String, String)> {
+/// `tool` is the definition of the tool that is called, or null.
+pub fn mirror(method: &str, params: &Value, tool: &Value) -> Vec<(String, String)> {
     let mut headers = vec![
         ("mcp-protocol-version".to_owned(), MODERN_VERSION.to_owned()),
         ("mcp-method".to_owned(), method.to_owned()),

@@ -1,6 +1,7 @@
 //! The HTTP transports: Streamable HTTP in both eras, and the SSE transport that came before it.
 
 mod events;
+mod lines;
 mod mirror;
 mod page;
 mod pool;
@@ -21,7 +22,8 @@ use crate::router::{Outcome, Outgoing, Router};
 use crate::session::Refusal;
 use crate::{Dialer, Error, excerpt};
 use events::Events;
-pub(crate) use mirror::mirror;
+pub use lines::EventLines;
+pub use mirror::mirror;
 pub use page::{Page, fetch};
 use pool::Pool;
 
@@ -297,7 +299,7 @@ fn authorized(response: Response<Incoming>) -> Result<Response<Incoming>, Error>
     Err(Error::Unauthorized { status, challenge: challenge.map(excerpt) })
 }
 
-fn is_event_stream(response: &Response<Incoming>) -> bool {
+pub fn is_event_stream(response: &Response<Incoming>) -> bool {
     let kind = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with(EVENT_STREAM))
 }
