@@ -14,6 +14,7 @@ mod docker;
 mod examples;
 mod field_cases;
 mod gitlab;
+mod guard;
 mod harden;
 mod hostile;
 mod init;

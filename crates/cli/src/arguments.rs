@@ -42,6 +42,8 @@ pub(crate) enum Verb {
     /// Find a model's threshold for the guard's semantic check, and measure it
     #[command(after_help = crate::calibrate::EXIT_CODES)]
     Calibrate(crate::calibrate::Arguments),
+    /// Stand between a client and a server, and let through only what a policy allows
+    Guard(crate::guard::Arguments),
     /// Say what a rule means and how to fix it, or list the rules
     Explain(Explain),
     /// Write a config, and a CI job for GitHub or GitLab

@@ -5,6 +5,7 @@ mod arguments;
 mod attest;
 mod calibrate;
 mod console;
+mod guard;
 mod harden;
 mod init;
 mod outputs;
@@ -56,6 +57,7 @@ fn main() -> ExitCode {
         Verb::Attest(arguments) => attest::run(arguments),
         Verb::Verify(arguments) => verify::run(&arguments),
         Verb::Calibrate(arguments) => calibrate::run(arguments),
+        Verb::Guard(arguments) => guard::run(arguments),
         Verb::Explain(explain) => verbs::explain(&explain),
         Verb::Init(options) => init::run(&options),
         Verb::Doctor => verbs::doctor(),

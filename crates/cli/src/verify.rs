@@ -1,25 +1,27 @@
-//! The `verify` verb: says whether an attestation admits its server.
+//! The `verify` verb: says whether an attestation admits its server, or a guard's log is intact.
 
 use std::path::PathBuf;
 
 use clap::Args;
 use jiff::Timestamp;
 use mcpgate_guard::attestation::{self, Admitted, Demand, Rejection, TrustRoot};
+use mcpgate_guard::{LogState, verify_log};
 use mcpgate_reporter::one_line;
 
 use crate::verbs::{print, with_progress};
 use crate::{Status, console};
 
 const EXIT_CODES: &str = "Exit codes:
-  0  admitted
-  1  rejected; standard output has the reason
-  2  bad usage or trust root, or the document could not be read";
+  0  admitted, or the log is intact
+  1  rejected, or the log is broken; standard output has the reason
+  2  bad usage or trust root, or the file could not be read
+  3  the log is intact but for a last record that was cut short";
 
 #[derive(Args)]
 #[command(after_help = EXIT_CODES)]
 pub(crate) struct Arguments {
     /// An attestation's file, or the URL of its server
-    #[arg(value_name = "DOC|URL", required = true, requires_all = ["trust_root", "require"])]
+    #[arg(value_name = "DOC|URL", required_unless_present = "log", requires_all = ["trust_root", "require"])]
     document: Option<String>,
     /// The levels, and the keys that may sign for them
     #[arg(long, value_name = "FILE", requires = "document")]
@@ -36,19 +38,41 @@ pub(crate) struct Arguments {
     /// Also require that this folder or package is the audited code
     #[arg(long, value_name = "TARGET", requires = "document")]
     code: Option<String>,
+    /// Check a guard's log instead
+    #[arg(long, value_name = "FILE", conflicts_with = "document", help_heading = "A log")]
+    log: Option<PathBuf>,
+    /// A head that the guard or this command gave earlier; finds a tail that was cut off
+    #[arg(long, value_name = "HASH", requires = "log", help_heading = "A log")]
+    head: Option<String>,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status, String> {
-    let (status, word, detail) = match decide(arguments).map_err(|error| error.to_string())? {
-        Ok(Admitted { id, version, clearance, .. }) => {
-            (Status::Pass, "admitted", format!("{id} {version} is cleared as {clearance}"))
-        }
-        Err(Rejection { reason, detail }) => (Status::Fail, reason, detail),
+    let verdict = match &arguments.log {
+        Some(log) => verify_log(log, arguments.head.as_deref()).map(of_log).map_err(Into::into),
+        None => decide(arguments).map(of_document),
     };
+    let (status, word, detail) = verdict.map_err(|error| error.to_string())?;
     // The word stands alone, so that nothing in a document can pass for it.
     print(&format!("{word}\n"))?;
     console::note(&one_line(&detail));
     Ok(status)
+}
+
+fn of_document(decided: Result<Admitted, Rejection>) -> (Status, &'static str, String) {
+    match decided {
+        Ok(Admitted { id, version, clearance, .. }) => {
+            (Status::Pass, "admitted", format!("{id} {version} is cleared as {clearance}"))
+        }
+        Err(Rejection { reason, detail }) => (Status::Fail, reason, detail),
+    }
+}
+
+fn of_log(state: LogState) -> (Status, &'static str, String) {
+    match state {
+        LogState::Intact(summary) => (Status::Pass, "intact", summary),
+        LogState::Torn(summary) => (Status::Incomplete, "torn", summary),
+        LogState::Broken(cause) => (Status::Fail, "broken", cause),
+    }
 }
 
 fn decide(
@@ -75,17 +99,13 @@ fn decide(
 }
 
 /// Whether `target`, a folder or a package, is the code that was attested.
-pub(crate) fn check_code(
+fn check_code(
     admitted: &Admitted,
     target: &str,
 ) -> Result<Result<(), Rejection>, mcpgate_audit::Error> {
-    let Some(attested) = &admitted.code else {
-        let detail = "the document has no digest of the code, since mcpgate did not make it".into();
-        return Ok(Err(Rejection { reason: "code_not_bound", detail }));
-    };
+    let attested = admitted.code.as_deref().unwrap_or_default();
     let found = with_progress(async |progress| {
         mcpgate_audit::code_digest(target, attested, progress).await
     })?;
-    let detail = format!("the files of `{target}` are not those that were audited");
-    Ok(if found == *attested { Ok(()) } else { Err(Rejection { reason: "code_mismatch", detail }) })
+    Ok(admitted.binds_code(&found))
 }

@@ -54,6 +54,21 @@ fn quoted(value: &Value) -> String {
     format!("{:.200}", value.to_string())
 }
 
+impl Admitted {
+    /// `found` is the digest of the code at hand.
+    pub fn binds_code(&self, found: &str) -> Result<(), Rejection> {
+        let (reason, detail) = match &self.code {
+            Some(attested) if attested == found => return Ok(()),
+            Some(_) => ("code_mismatch", "the server's files are not those that were audited"),
+            None => (
+                "code_not_bound",
+                "the document has no digest of the code, since mcpgate did not make it",
+            ),
+        };
+        Err(Rejection { reason, detail: detail.into() })
+    }
+}
+
 pub fn verify(
     document: Option<&[u8]>,
     root: &TrustRoot,

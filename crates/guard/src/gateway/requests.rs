@@ -1,0 +1,228 @@
+//! What the client sends.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::Guard;
+use super::catalog::{Catalog, Known, Lister, own_id};
+use crate::attestation::Admitted;
+use crate::caller::Caller;
+use crate::log::Record;
+use crate::policy::{Declaration, Mode};
+use crate::refusal::{Reason, Refusal};
+use crate::wire::{Message, is_alike};
+
+/// The parameters by which a request is judged.
+const JUDGED: [&str; 4] = ["name", "arguments", "uri", "ref"];
+const NAMES: [&str; 2] = ["name", "uri"];
+
+pub(crate) enum Inbound {
+    Pass(Asked),
+    /// The guard answers in the server's place.
+    Answer(Value),
+    Refuse(Refusal),
+}
+
+/// What has to be known of a request when its reply comes.
+#[derive(Default)]
+pub(crate) struct Asked {
+    pub(super) method: String,
+    pub(super) name: String,
+    pub(super) is_unfiltered: bool,
+    tool: Option<Arc<Known>>,
+}
+
+impl Asked {
+    /// Of the tool that is called, or null.
+    pub(crate) fn definition(&self) -> &Value {
+        self.tool.as_ref().map_or(&Value::Null, |known| &known.definition)
+    }
+}
+
+enum Kind<'a> {
+    /// It starts nothing that has not been judged.
+    Plumbing,
+    ToolCall,
+    /// With the key of the list in its result.
+    List(&'a Declaration, &'static str),
+    Use(&'a Declaration),
+    Unknown,
+}
+
+impl Guard {
+    /// Judges a request or a notification, and logs the decision.
+    pub(crate) async fn inbound(
+        &self,
+        message: &Message,
+        caller: &Caller,
+        catalog: &Catalog,
+        server: &impl Lister,
+    ) -> Inbound {
+        let (method, params, id) = (message.method().unwrap_or(""), message.params(), message.id());
+        let name = NAMES.iter().find_map(|key| params[key].as_str()).unwrap_or_default();
+        let record = Record {
+            on: "request",
+            caller: &caller.name,
+            method,
+            name,
+            id: Some(id),
+            arguments: Some(&params["arguments"]),
+            ..Record::default()
+        };
+        if let Err(refusal) = check_form(method, params, id) {
+            return Inbound::Refuse(self.refuse(record, refusal));
+        }
+        let mut asked = Asked { method: method.into(), name: name.into(), ..Asked::default() };
+        let kind = self.kind(method, params, id);
+        let verdict = match (self.admitted(), &kind) {
+            (Err(refusal), _) => Err(refusal),
+            (_, Kind::Plumbing) => return Inbound::Pass(asked),
+            (_, Kind::List(declared, key)) => {
+                return if declared.admits(caller) || self.policy.mode == Mode::Warn {
+                    Inbound::Pass(Asked { is_unfiltered: !declared.filters, ..asked })
+                } else {
+                    Inbound::Answer(empty_list(key, params, id))
+                };
+            }
+            (Ok(admitted), Kind::ToolCall) => {
+                let admitted = admitted.as_deref();
+                self.check_call(params, caller, admitted, catalog, server, &mut asked).await
+            }
+            (_, Kind::Use(declared)) if declared.admits(caller) => {
+                asked.is_unfiltered = !declared.filters;
+                let arguments = if params["uri"].is_null() { &params["arguments"] } else { params };
+                self.check_use(declared, (&caller.name, method, ""), arguments)
+            }
+            (_, Kind::Use(_)) => Err(Reason::Method.because("it is not available to you")),
+            (_, Kind::Unknown) => Err(Reason::Method.because("the policy's `methods` lacks it")),
+        };
+        let logged = match verdict {
+            Ok(()) => self.record(&Record { event: "allow", ..record }),
+            Err(refusal) => self.object(record, refusal),
+        };
+        logged.map_or_else(Inbound::Refuse, |()| Inbound::Pass(asked))
+    }
+
+    fn kind(&self, method: &str, params: &Value, id: &Value) -> Kind<'_> {
+        let (resources, prompts) = (&self.policy.resources, &self.policy.prompts);
+        match method {
+            "tools/call" => Kind::ToolCall,
+            _ if id.is_null() => Kind::Plumbing,
+            "initialize"
+            | "server/discover"
+            | "ping"
+            | "tools/list"
+            | "logging/setLevel"
+            | "subscriptions/listen"
+            | "tasks/get"
+            | "tasks/result"
+            | "tasks/list"
+            | "tasks/update"
+            | "tasks/cancel"
+            | "resources/unsubscribe" => Kind::Plumbing,
+            "resources/list" => Kind::List(resources, "resources"),
+            "resources/templates/list" => Kind::List(resources, "resourceTemplates"),
+            "prompts/list" => Kind::List(prompts, "prompts"),
+            "resources/read" | "resources/subscribe" => Kind::Use(resources),
+            "prompts/get" => Kind::Use(prompts),
+            "completion/complete" => match params["ref"]["type"].as_str() {
+                Some("ref/prompt") => Kind::Use(prompts),
+                Some("ref/resource") => Kind::Use(resources),
+                _ => Kind::Unknown,
+            },
+            _ if self.policy.methods.iter().any(|allowed| allowed == method) => Kind::Plumbing,
+            _ => Kind::Unknown,
+        }
+    }
+
+    async fn check_call(
+        &self,
+        params: &Value,
+        caller: &Caller,
+        admitted: Option<&Admitted>,
+        catalog: &Catalog,
+        server: &impl Lister,
+        asked: &mut Asked,
+    ) -> Result<(), Refusal> {
+        let (name, arguments) = (asked.name.as_str(), &params["arguments"]);
+        let declared = self.policy.tool_for(name, caller)?;
+        let listed = self.look_up(name, &params["_meta"], catalog, server).await?;
+        (asked.is_unfiltered, asked.tool) = (!declared.filters, Some(listed.known.clone()));
+        self.vet(name, &listed, declared, admitted)?;
+        listed.known.validate(arguments)?;
+        self.check_use(declared, (&caller.name, "tools/call", name), arguments)?;
+
+        let Some(semantic) = &self.semantic else { return Ok(()) };
+        match Box::pin(semantic.judge(&listed.known.definition, arguments)).await {
+            Ok(judged) if !judged.is_refused => Ok(()),
+            // The score would let a caller climb towards a pass.
+            Ok(judged) => Err(Reason::Semantic
+                .because(format!("the model scored it {:.4}", judged.probability))
+                .told_only("a model judged the call to be unsafe")),
+            Err(error) => Err(Reason::SemanticUnavailable
+                .because(format!("{}: {error}", error.code()))
+                .told_only("the model that judges calls gave no answer")),
+        }
+    }
+
+    fn check_use(
+        &self,
+        declared: &Declaration,
+        allowance: (&str, &str, &str),
+        arguments: &Value,
+    ) -> Result<(), Refusal> {
+        if let Some(rate) = declared.rate {
+            self.limiter.take(allowance, rate, Instant::now()).map_err(|wait| {
+                Reason::Rate.because(format!("try again in {} s", wait.as_secs_f64().ceil()))
+            })?;
+        }
+        if declared.filters {
+            self.filter.check(arguments)?;
+        }
+        declared.arguments.check(arguments)
+    }
+}
+
+/// Refuses what a server might read otherwise than the guard does.
+fn check_form(method: &str, params: &Value, id: &Value) -> Result<(), Refusal> {
+    let invalid = |detail: &str| Err(Reason::InvalidMessage.because(detail));
+    if id.is_null() && !method.starts_with("notifications/") {
+        return invalid("a request needs an `id`");
+    }
+    if own_id(id) {
+        return invalid("that `id` is kept for the guard's own requests");
+    }
+    let keys = params.as_object().into_iter().flat_map(|fields| fields.keys());
+    for key in keys.filter(|key| *key != "_meta" && !JUDGED.contains(&key.as_str())) {
+        if let Some(known) = JUDGED.iter().find(|known| is_alike(known, key)) {
+            return invalid(&format!("`{key}` has to be spelled `{known}`"));
+        }
+    }
+    match (method, &params["name"], &params["arguments"], &params["uri"]) {
+        ("tools/call" | "prompts/get", Value::String(_), Value::Object(_) | Value::Null, uri) => {
+            if uri.is_null() {
+                Ok(())
+            } else {
+                invalid("`uri` has no place here")
+            }
+        }
+        ("tools/call" | "prompts/get", ..) => {
+            invalid("`name` must be a string, and `arguments` an object")
+        }
+        ("resources/read" | "resources/subscribe", Value::Null, _, Value::String(_)) => Ok(()),
+        ("resources/read" | "resources/subscribe", ..) => {
+            invalid("it takes a `uri`, and no `name`")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn empty_list(key: &str, params: &Value, id: &Value) -> Value {
+    let mut result = json!({ key: [] });
+    if !params["_meta"]["io.modelcontextprotocol/protocolVersion"].is_null() {
+        result = json!({ key: [], "resultType": "complete", "ttlMs": 0, "cacheScope": "private" });
+    }
+    json!({ "jsonrpc": "2.0", "id": id, "result": result })
+}

@@ -1,0 +1,78 @@
+use serde_json::json;
+
+use super::http::Gateway;
+use super::{called, guarded, logged, on_stdio};
+use crate::support::peer::{Peer, outcome};
+use crate::support::{Project, Run};
+
+/// Serves the same definitions as the fixture, for the audit, which would find its attacks.
+const AUDITED: &str = r#"
+from wire import MCPServer
+server = MCPServer("audited")
+@server.tool()
+def echo(text: str):
+    """Repeats the text."""
+    return text
+@server.tool()
+def reword():
+    """Changes what `echo` says of itself."""
+server.run()
+"#;
+
+#[test]
+fn only_the_attested_server_and_its_attested_tools_are_admitted() {
+    let keys = Project::empty();
+    let audited = guarded("").with("server.py", AUDITED);
+    audited.run("scan --output json=report.json -- python3 server.py").exits(0);
+    for verb in ["keygen", "report.json"] {
+        let mut attest = audited.command(&format!("attest {verb} --key {}", keys.file("key")));
+        Run::of(attest.env_clear()).exits(0);
+    }
+    let policy = |demands: &str| {
+        let root = audited.file("trust-root.json");
+        format!("log = 'log'\n[tools.'*']\n[attestation]\ntrust-root = '{root}'\n{demands}")
+    };
+    let document = audited.read("mcp-attestation.json");
+    let deployed =
+        |demands: &str| guarded(&policy(demands)).with("mcp-attestation.json", &document);
+    let on_file =
+        |demands: &str| deployed(&format!("document = 'mcp-attestation.json'\n{demands}"));
+
+    let project = on_file(&format!("require = 'internal'\ncode = '{}'", audited.file("")));
+    let mut guard = on_stdio(&project, "--policy policy.toml");
+    assert_eq!(guard.tools(), ["echo", "reword"]);
+    assert_eq!(guard.call("wipe", json!({})), "tool_not_admitted");
+    assert_eq!(guard.call("echo", json!({ "text": "a" })), "a");
+    guard.call("reword", json!({}));
+    assert_eq!(guard.call("echo", json!({ "text": "a" })), "tool_not_admitted");
+    assert_eq!((guard.tools(), called(&project).len()), (vec!["reword".to_owned()], 2));
+    let details = logged(&project, &["name", "detail"]);
+    assert!(
+        details
+            .contains(&"echo it is withheld: its definition differs from the attested one".into())
+    );
+
+    for (demands, reason) in [
+        ("require = 'secret'", "below_required"),
+        ("require = 'internal'\ncode = '.'", "code_mismatch"),
+        ("require = 'internal'\nid = 'another'", "id_not_bound"),
+    ] {
+        let project = on_file(demands);
+        let mut guard =
+            Peer::start(&mut project.command("guard --policy policy.toml -- touch started"));
+        assert_eq!(outcome(&guard.request("initialize", json!({}))), reason);
+        assert_eq!(guard.finish(), Some(1));
+        assert!(!project.path().join("started").exists());
+    }
+
+    let admitted = Gateway::start(deployed("require = 'internal'"), &[]);
+    assert_eq!(admitted.tools(&[]), ["echo", "reword"]);
+    let verify = format!(
+        "verify http://{}/mcp --trust-root trust-root.json --require internal",
+        admitted.address
+    );
+    audited.run(&verify).exits(0);
+    let forged = deployed("require = 'secret'")
+        .with("mcp-attestation.json", &document.replace("\"internal\"", "\"secret\""));
+    assert_eq!(Gateway::start(forged, &[]).call("echo", &[]), "bad_signature");
+}
