@@ -2,6 +2,7 @@
 
 mod admission;
 mod http;
+mod jail;
 mod log;
 mod stdio;
 

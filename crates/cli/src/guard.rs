@@ -1,5 +1,6 @@
 //! The `guard` verb: a gateway in front of a server.
 
+mod jail;
 mod server;
 mod streams;
 

@@ -29,6 +29,9 @@ const HELPER_TIMEOUT: Duration = Duration::from_secs(60);
 pub enum Error {
     #[error("{0}")]
     Failed(String),
+    /// The jail of a service was built, but its command does not run.
+    #[error("the server {0}")]
+    NotStarted(Exit),
     #[error("lost contact with the jail: {0}")]
     Channel(#[from] io::Error),
 }

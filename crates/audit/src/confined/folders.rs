@@ -1,12 +1,13 @@
 //! The user's real files and folders that a profile grants.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::path::{Component, Path, PathBuf};
 
 use mcpgate_model::{Needs, Plant, Profile};
-use mcpgate_sandbox::{Mount, MountMode, Spec};
+use mcpgate_sandbox::{Mount, Spec};
 
+use super::protection::{is_writable, links_on_the_way, pin_folders_above, shared};
 use super::roots::{Roots, real};
 use super::{granted, hazards, listed};
 use crate::{Error, files};
@@ -41,14 +42,20 @@ impl Folders {
             folders.add(place, is_written, roots, warnings)?;
         }
 
-        // Whoever can write a folder chooses where its links lead.
         let shown = || folders.written.iter().chain(&folders.read).chain(&roots.project);
-        for (named, real) in &folders.aliases {
-            let is_left = |it: &&PathBuf| named.starts_with(it) && !real.starts_with(it);
-            if let Some(folder) = shown().find(is_left) {
-                let (named, folder) = (named.display(), folder.display());
+        // The links in a project, or in a folder that the server writes, are the server's choice.
+        for (named, real) in folders.aliases.iter().filter(|(named, real)| named != real) {
+            let is_users_word = Some(real) == roots.workspace.as_ref()
+                && Some(named) == roots.named_workspace.as_ref();
+            let is_servers = |link: &PathBuf| {
+                let project = roots.project.iter().filter(|_| !is_users_word);
+                folders.written.iter().chain(project).any(|folder| link.starts_with(folder))
+            };
+            if let Some(link) = links_on_the_way(named).into_iter().find(is_servers) {
                 return Err(Error(format!(
-                    "{named} is granted, but is a link that leads out of {folder}; remove the link, or grant the place that it leads to"
+                    "refusing to grant {}: the server may have made the link {}; remove it, or grant the place that it leads to",
+                    named.display(),
+                    link.display()
                 )));
             }
         }
@@ -110,9 +117,12 @@ impl Folders {
         if let Some(hazard) = hazard {
             return Err(refuse(&hazard));
         }
-        if !is_written && !path.exists() {
+        // Deeper in a project than its own folders go, the place is meant for another install.
+        let is_stray =
+            written.starts_with(Needs::PROJECT) && !path.parent().is_some_and(Path::exists);
+        if !path.exists() && (!is_written || is_stray) {
             warnings
-                .push(format!("the profile grants reading {}, which is not there", path.display()));
+                .push(format!("the profile grants {verb} {}, which is not there", path.display()));
             return Ok(());
         }
         self.aliases.insert(named, path.clone());
@@ -153,39 +163,6 @@ impl Folders {
         spec.plants.push(Plant::Folder { path: text(&roots.home) });
     }
 
-    /// Covers each file that the server could otherwise see.
-    pub(super) fn protect(
-        &self,
-        protected: &[PathBuf],
-        spec: &mut Spec,
-        warnings: &mut Vec<String>,
-    ) -> Result<(), Error> {
-        for named in protected {
-            let (path, name) = (real(named), named.display());
-            let refuse = |cause| {
-                Error(format!(
-                    "{name} cannot be kept from the server, as {cause}; keep it outside the folders that the server may write"
-                ))
-            };
-            if links_on_the_way(named).iter().any(|link| is_writable(link, &spec.mounts)) {
-                return Err(refuse("the server could replace a link on the way to it"));
-            }
-            if is_writable(&path, &spec.mounts) {
-                if !path.exists() {
-                    return Err(refuse("it does not exist yet"));
-                }
-                pin_folders_above(&path, &mut spec.mounts);
-                warnings.push(format!(
-                    "{name} lies in a folder that the server may write; it is out of the server's reach only until you delete it or save it anew, so better keep it elsewhere"
-                ));
-            }
-            if spec.mounts.iter().any(|mount| path.starts_with(&mount.target)) {
-                spec.hidden.push(path);
-            }
-        }
-        Ok(())
-    }
-
     pub(super) fn writable(&self) -> Vec<PathBuf> {
         self.written.iter().chain(&self.scratch).cloned().collect()
     }
@@ -198,41 +175,6 @@ impl Folders {
         let system = ["the system, its runtime".to_owned()].into_iter();
         format!("reads: {}; writes: {}", listed(system.chain(read)), listed(written.chain(scratch)))
     }
-}
-
-fn shared(path: &Path) -> Mount {
-    Mount { mode: MountMode::Shared, ..Mount::in_place(path) }
-}
-
-/// The innermost mount decides.
-fn is_writable(path: &Path, mounts: &[Mount]) -> bool {
-    let around = mounts.iter().filter(|mount| path.starts_with(&mount.target));
-    around.max_by_key(|mount| &mount.target).is_some_and(|mount| mount.mode == MountMode::Shared)
-}
-
-/// A mount point cannot be renamed. Any other folder above `path` could be, to put a new one there.
-fn pin_folders_above(path: &Path, mounts: &mut Vec<Mount>) {
-    for folder in path.ancestors().skip(1) {
-        if is_writable(folder, mounts) && mounts.iter().all(|mount| mount.target != folder) {
-            mounts.push(shared(folder));
-        }
-    }
-}
-
-/// Where each link that is followed in opening `path` really lies.
-fn links_on_the_way(path: &Path) -> BTreeSet<PathBuf> {
-    let (mut links, mut pending) = (BTreeSet::new(), Vec::from_iter(std::path::absolute(path)));
-    while let Some(path) = pending.pop() {
-        for step in path.ancestors() {
-            if let (Ok(target), Some(above), Some(name)) =
-                (fs::read_link(step), step.parent().map(real), step.file_name())
-                && links.insert(above.join(name))
-            {
-                pending.push(above.join(target));
-            }
-        }
-    }
-    links
 }
 
 fn make(path: &Path) -> Result<(), Error> {

@@ -28,6 +28,8 @@ const RUN_BY_THE_USER: &[&str] = &[
     ".gitconfig",
     ".local/bin",
     ".local/lib",
+    ".nvm",
+    ".pyenv",
     ".ssh",
     ".zshenv",
     "bin",
@@ -51,7 +53,8 @@ pub(super) fn of_showing(path: &Path, home: &Path) -> Option<String> {
 /// Why the server may not change `path`.
 pub(super) fn of_writing(path: &Path, home: &Path) -> Option<String> {
     let own = RUN_BY_THE_USER.iter().chain(STARTUP_FILES).map(|name| home.join(name));
-    let run = overlap(path, RUN_BY_THE_SYSTEM.iter().map(PathBuf::from).chain(own))?;
+    let git = path.ancestors().filter(|above| above.ends_with(".git")).map(Path::to_owned);
+    let run = overlap(path, RUN_BY_THE_SYSTEM.iter().map(PathBuf::from).chain(own).chain(git))?;
     Some(format!("what is written to {} is run outside the jail", run.display()))
 }
 
@@ -85,7 +88,8 @@ mod tests {
         for path in ["/", "/people", "/people/me", "/etc", "/var", "/run/a.sock", "/proc/1"] {
             assert_eq!(verdict(path), "hidden", "{path}");
         }
-        for path in ["/etc/app", "/usr/src/app", "/people/me/.config", "/people/me/.ssh/config"] {
+        for path in ["/etc/app", "/app/.git/hooks", "/people/me/.config", "/people/me/.ssh/config"]
+        {
             assert_eq!(verdict(path), "read", "{path}");
         }
         for path in ["/people/me/notes", "/people/me/.config/app", "/var/lib/app", "/tmp/a"] {

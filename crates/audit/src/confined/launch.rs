@@ -79,9 +79,6 @@ fn environment(profile: &Profile, roots: &Roots) -> Result<BTreeMap<String, Stri
     let fixed = USUAL.into_iter().chain(QUIET_LAUNCHERS);
     let mut all: BTreeMap<_, _> = fixed.map(|(name, value)| (name.into(), value.into())).collect();
     for name in granted(profile, |needs| &needs.variables).filter(|name| *name != "PATH") {
-        if name.starts_with("MCPGATE_") {
-            return Err(Error(format!("refusing to grant {name}: it is mcpgate's own variable")));
-        }
         match env::var(name) {
             Ok(value) => _ = all.insert(name.into(), value),
             Err(VarError::NotPresent) => {}

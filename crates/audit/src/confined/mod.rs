@@ -7,6 +7,7 @@ mod folders;
 mod hazards;
 mod hosts;
 mod launch;
+mod protection;
 mod roots;
 
 use std::collections::BTreeSet;
@@ -30,6 +31,8 @@ pub struct Confine {
     pub project: Option<PathBuf>,
     /// Files that the server must neither read nor change, beside the profile. They have to exist.
     pub protected: Vec<PathBuf>,
+    /// Variables that no profile may grant, beside mcpgate's own.
+    pub secret_variables: Vec<String>,
 }
 
 /// A server that is ready to start. Its texts may quote the profile, which a server has shaped.
@@ -48,6 +51,14 @@ impl Confined {
             return Err(Error("--profile needs Linux; on this system, use the container that `mcpgate harden` describes".into()));
         }
         let profile = load_profile(&request.profile)?;
+        let is_own = |name: &&str| {
+            name.starts_with("MCPGATE_") || request.secret_variables.iter().any(|it| it == name)
+        };
+        if let Some(name) = granted(&profile, |needs| &needs.variables).find(is_own) {
+            return Err(Error(format!(
+                "refusing to grant {name}: that variable is the guard's own"
+            )));
+        }
         let mut warnings = Vec::new();
         let roots = Roots::new(request, &profile, &mut warnings)?;
         let (mut spec, programs) = launch::spec(&profile, &request.command, &roots)?;
@@ -55,8 +66,8 @@ impl Confined {
         folders.show(&roots, &mut spec);
         let own = [request.profile.clone()].into_iter().chain(std::env::current_exe());
         let protected: Vec<_> = request.protected.iter().cloned().chain(own).collect();
-        folders.protect(&protected, &mut spec, &mut warnings)?;
-        warnings.extend(launch::unseen_files(&spec));
+        protection::protect(&protected, &mut spec, &mut warnings)?;
+        warnings.extend(launch::unseen_files(&spec).chain(unusable_grants(&profile)));
 
         let network = hosts::connect(&profile, &mut spec, &mut warnings)?;
         let runs = programs.as_ref().map_or("any".into(), |names| listed(names.iter().cloned()));
@@ -78,12 +89,28 @@ impl Confined {
 
     /// There is no way to start it without the jail.
     pub async fn start(self, on_refusal: OnRefusal) -> Result<(Service, Streams), Error> {
-        Service::start(self.spec, on_refusal).await.map_err(|error| {
-            Error(format!(
+        Service::start(self.spec, on_refusal).await.map_err(|error| match error {
+            mcpgate_sandbox::Error::NotStarted(_) => Error(error.to_string()),
+            _ => Error(format!(
                 "the server was not started, because its jail could not be built: {error}; `mcpgate doctor` checks what this machine needs"
-            ))
+            )),
         })
     }
+}
+
+/// A grant that was added by hand does nothing without the system calls that go with it.
+fn unusable_grants(profile: &Profile) -> impl Iterator<Item = String> {
+    let has = |kind| granted(profile, kind).next().is_some();
+    let allows =
+        |call: &str| profile.system_calls.iter().flat_map(|it| &it.names).any(|it| it == call);
+    let kinds = [
+        (has(|needs| &needs.writes), "writes", "mkdirat"),
+        (has(|needs| &needs.programs), "programs", "wait4"),
+        (has(|needs| &needs.hosts), "hosts", "connect"),
+    ];
+    kinds.into_iter().filter(move |(is_granted, _, call)| *is_granted && !allows(call)).map(|(_, kind, call)| {
+        format!("the profile grants {kind}, but its `system_calls` lack `{call}` and may lack more, so using them will fail")
+    })
 }
 
 fn granted(profile: &Profile, kind: fn(&Needs) -> &BTreeSet<String>) -> impl Iterator<Item = &str> {

@@ -22,6 +22,8 @@ pub(super) struct Pipes {
     pub(super) input: OwnedFd,
     pub(super) output: PipeReader,
     pub(super) log: PipeReader,
+    /// Hears once the command runs, and closes if it cannot.
+    pub(super) started: mpsc::Receiver<()>,
 }
 
 pub(super) fn start(
@@ -50,23 +52,23 @@ pub(super) fn start(
     // A seccomp filter binds one thread and its descendants. With a thread of its own to start the
     // server, the rest of init goes unobserved and can answer the notifications.
     let is_observed_here = spec.watch == Watch::With(Observer::Seccomp);
-    let (prepared, preparation) = mpsc::channel();
+    let ((prepared, preparation), (starting, started)) = (mpsc::channel(), mpsc::channel());
     thread::spawn(move || {
         let listener = super::ids::keep_only(CapabilitySet::empty())
             .and_then(|()| Ok(ruleset.iter().try_for_each(|it| sys::landlock_enter(it.as_fd()))?))
             .and_then(|()| is_observed_here.then(seccomp::install).transpose());
         let is_prepared = listener.is_ok();
         if prepared.send(listener).is_ok() && is_prepared {
-            run(command, &exits);
+            run(command, &starting, &exits);
         }
     });
     if let Some(listener) = preparation.recv()?.context("confining and observing the command")? {
         thread::spawn(move || seccomp::serve(&listener, &recorder));
     }
-    Ok(Pipes { input, output, log })
+    Ok(Pipes { input, output, log, started })
 }
 
-fn run(mut command: Command, exits: &UnboundedSender<Exit>) {
+fn run(mut command: Command, starting: &mpsc::Sender<()>, exits: &UnboundedSender<Exit>) {
     let spawned = command.spawn().map(|child| child.id());
     let program = command.get_program().to_string_lossy().into_owned();
     // It holds the server's ends of the pipes, which would keep them from closing.
@@ -78,6 +80,7 @@ fn run(mut command: Command, exits: &UnboundedSender<Exit>) {
             return;
         }
     };
+    let _ = starting.send(());
     loop {
         match wait(WaitOptions::empty()) {
             Ok(Some((pid, status))) if pid.as_raw_nonzero().get() as u32 == server => {

@@ -20,6 +20,11 @@ pub(super) fn serve(mut link: UnixStream, spec: &Spec, sockets: Vec<OwnedFd>) ->
     Files::new(Recorder::default())?.plant_missing(&spec.plants).context("making links")?;
     let (exits, mut exit_queue) = mpsc::unbounded_channel();
     let pipes = server::start(spec, Recorder::default(), exits)?;
+    if pipes.started.recv().is_err()
+        && let Some(exit) = exit_queue.blocking_recv()
+    {
+        return Ok(channel::send(&mut link, &Notice::Exited(exit))?);
+    }
     channel::send(&mut link, &Notice::Ready(None))?;
     let streams = [pipes.input, pipes.output.into(), pipes.log.into()];
     handover::send(&link, streams.into_iter().chain(sockets).collect())?;

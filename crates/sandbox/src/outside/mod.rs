@@ -76,14 +76,14 @@ pub(crate) fn supervise() -> Result<()> {
     relay(link, tap.as_deref())
 }
 
-/// Passes a service's descriptors on to the caller.
+/// Passes on init's first notice and, if the service runs, its descriptors.
 fn hand_over(link: &mut UnixStream) -> Result<()> {
-    if let Notice::Failed(cause) = channel::receive(link)? {
-        bail!(cause);
+    let (notice, mut output) = (channel::receive(link)?, channel::standard_output()?);
+    channel::send(&mut output, &notice)?;
+    if let Notice::Ready(_) = notice {
+        handover::send(output, handover::receive(link)?)?;
     }
-    let (descriptors, mut output) = (handover::receive(link)?, channel::standard_output()?);
-    channel::send(&mut output, &Notice::Ready(None))?;
-    Ok(handover::send(output, descriptors)?)
+    Ok(())
 }
 
 /// The process that becomes init's parent. Dropping it ends the jail.

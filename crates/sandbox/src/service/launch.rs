@@ -46,6 +46,7 @@ fn describe(mut link: UnixStream, spec: Spec) -> Result<(UnixStream, Vec<OwnedFd
     match channel::receive(&mut link)? {
         Notice::Ready(_) => Ok(handover::receive(&link).map(|descriptors| (link, descriptors))?),
         Notice::Failed(cause) => Err(Error::Failed(cause)),
+        Notice::Exited(exit) => Err(Error::NotStarted(exit)),
         other => Err(Error::Failed(format!("the jail said {other:?} out of turn"))),
     }
 }
