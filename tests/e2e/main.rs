@@ -26,6 +26,7 @@ mod reach;
 mod readers;
 mod replay;
 mod reports;
+mod review;
 mod starting;
 mod support;
 mod vetting;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use mcpgate_model::{Capability, Threshold};
+use mcpgate_model::{Capability, Sequence, Threshold};
 use serde::de::{Deserializer, Error as _};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -48,6 +48,9 @@ pub(crate) struct Config {
     /// The tools that come from a shared config, and so may be another server's.
     #[serde(skip)]
     pub(crate) shared_tools: BTreeSet<String>,
+    /// From the file beside the config, and those that the user named.
+    #[serde(skip)]
+    pub(crate) sequences: Vec<Sequence>,
     /// Whether the user named the file. One that is found in the target may be hostile.
     #[serde(skip)]
     pub(crate) is_trusted: bool,
@@ -101,6 +104,7 @@ impl Config {
             tools,
             replies: [self.replies, shared.replies].concat(),
             accept: [shared.accept, self.accept].concat(),
+            sequences: [shared.sequences, self.sequences].concat(),
             is_trusted: shared.is_trusted,
             ..self
         }

@@ -1,5 +1,5 @@
-//! The gate's own files: config and rules. With `--base` they are read from the base, so that a
-//! change cannot loosen its own gate.
+//! The gate's own files: config, call sequences and rules. With `--base` they are read from the
+//! base, so that a change cannot loosen its own gate.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use mcpgate_core_analysis::{RuleText, Rules};
 use crate::base::{Base, Origin};
 use crate::config::{Config, FILE_NAME};
 use crate::target::Target;
-use crate::{ConfigChoice, Error, Request, files};
+use crate::{ConfigChoice, Error, Request, files, sequences};
 
 pub(crate) struct Gate<'a> {
     /// What holds for every server.
@@ -46,7 +46,10 @@ impl<'a> Gate<'a> {
         Self::with(config, request, None)
     }
 
-    fn with(config: Config, request: &Request, base: Option<&'a Base>) -> Result<Self, Error> {
+    fn with(mut config: Config, request: &Request, base: Option<&'a Base>) -> Result<Self, Error> {
+        for path in &request.sequences {
+            config.sequences.extend(named(path, base, sequences::parse)?);
+        }
         let mut rule_texts = Vec::new();
         for folder in &request.rules {
             rule_texts.extend(rule_files(folder, base)?);
@@ -70,38 +73,56 @@ fn unreadable(path: &Path, error: &io::Error) -> Error {
     Error(format!("cannot read {}: {error}", path.display()))
 }
 
+/// Turns a file's text into its contents. The path is for messages.
+type Parser<T> = fn(&str, &Path) -> Result<T, Error>;
+
 fn found_config(folder: &Path, base: Option<&Base>) -> Result<Config, Error> {
-    let path = folder.join(FILE_NAME);
-    if let Some(base) = base {
-        return config_in_base(base, &base.relative(&path));
+    let mut config = found(folder, FILE_NAME, base, Config::parse)?;
+    config.sequences = found(folder, sequences::FILE_NAME, base, sequences::parse)?;
+    Ok(config)
+}
+
+fn named_config(path: &Path, base: Option<&Base>) -> Result<Config, Error> {
+    let mut config = named(path, base, Config::parse)?;
+    let beside = path.with_file_name(sequences::FILE_NAME);
+    let is_versioned = |base: &Base| matches!(base.origin(&beside), Origin::Repository(_));
+    if beside.exists() || base.is_some_and(is_versioned) {
+        config.sequences = named(&beside, base, sequences::parse)?;
     }
-    match files::read_beneath(folder, FILE_NAME) {
-        Ok(text) => Config::parse(&text, &path),
-        Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => {
-            Ok(Config::default())
-        }
+    config.is_trusted = true;
+    Ok(config)
+}
+
+fn found<T: Default>(
+    folder: &Path,
+    name: &str,
+    base: Option<&Base>,
+    parse: Parser<T>,
+) -> Result<T, Error> {
+    let path = folder.join(name);
+    if let Some(base) = base {
+        return in_base(base, &base.relative(&path), parse);
+    }
+    match files::read_beneath(folder, name) {
+        Ok(text) => parse(&text, &path),
+        Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => Ok(T::default()),
         Err(error) => Err(unreadable(&path, &error)),
     }
 }
 
-fn config_in_base(base: &Base, path: &Path) -> Result<Config, Error> {
+fn in_base<T: Default>(base: &Base, path: &Path, parse: Parser<T>) -> Result<T, Error> {
     let text = base.gate_file(path)?;
-    let config = text.map(|text| Config::parse(&text, &base.label(path))).transpose();
-    // A broken config stops every change but the one that mends it.
-    let config = config.or_else(|error| if base.edits(path) { Ok(None) } else { Err(error) });
-    Ok(config?.unwrap_or_default())
+    let contents = text.map(|text| parse(&text, &base.label(path))).transpose();
+    // A broken file stops every change but the one that mends it.
+    let contents = contents.or_else(|error| if base.edits(path) { Ok(None) } else { Err(error) });
+    Ok(contents?.unwrap_or_default())
 }
 
-fn named_config(path: &Path, base: Option<&Base>) -> Result<Config, Error> {
-    let mut config = match base.map(|base| (base, base.origin(path))) {
-        Some((base, Origin::Repository(inside))) => config_in_base(base, &inside)?,
-        _ => {
-            let text = files::read_text(path).map_err(|error| unreadable(path, &error))?;
-            Config::parse(&text, path)?
-        }
-    };
-    config.is_trusted = true;
-    Ok(config)
+fn named<T: Default>(path: &Path, base: Option<&Base>, parse: Parser<T>) -> Result<T, Error> {
+    match base.map(|base| (base, base.origin(path))) {
+        Some((base, Origin::Repository(inside))) => in_base(base, &inside, parse),
+        _ => parse(&files::read_text(path).map_err(|error| unreadable(path, &error))?, path),
+    }
 }
 
 fn rule_files(folder: &Path, base: Option<&Base>) -> Result<Vec<RuleText>, Error> {

@@ -21,8 +21,10 @@ mod live;
 mod plan;
 mod prepare;
 mod replay;
+mod review;
 mod saved;
 mod scan;
+mod sequences;
 mod server;
 mod settings;
 mod signing;
@@ -44,8 +46,10 @@ pub use harden::{
     load_profile,
 };
 pub use replay::{Replay, replay};
+pub use review::ModelChoice;
 pub use saved::merge_saved;
 pub use scan::scan;
+pub use sequences::SequenceFile;
 pub use signing::{Signable, code_digest, signable};
 
 /// What the user asked for on the command line. It wins over any config, and may name host paths.
@@ -74,6 +78,9 @@ pub struct Request {
     pub start_timeout: Option<Duration>,
     pub call_timeout: Option<Duration>,
     pub time_limit: Option<Duration>,
+    pub model: Option<ModelChoice>,
+    /// Files of call sequences, besides the one that lies beside the config.
+    pub sequences: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -7,9 +7,10 @@ use crate::base::Base;
 use crate::gate::Gate;
 use crate::install::fallback;
 use crate::plan::{Plan, plan};
+use crate::review::Reviewer;
 use crate::settings::Settings;
 use crate::target::Target;
-use crate::{Error, Progress, Request, accept, server, signing, vet};
+use crate::{Error, Progress, Request, accept, sequences, server, signing, vet};
 
 pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, Error> {
     if vet::is_target(&request.target) {
@@ -24,6 +25,10 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
         request.fail_on.or(gate.config.fail_on).or(Threshold::strictest(own_thresholds));
     let threshold = threshold.unwrap_or_default();
 
+    let reviewer = Reviewer::new(request, &gate.config, audits.iter().map(|(it, _)| it));
+    let reviewer = reviewer.as_ref();
+    let saved: Vec<_> = audits.iter().flat_map(|(it, _)| it.saved_sequences.clone()).collect();
+
     let total = audits.len();
     let is_ours = |(position, _): &(usize, _)| request.shard.is_none_or(|it| it.holds(*position));
     let mut servers = Vec::new();
@@ -31,9 +36,14 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
         let label = if total > 1 { format!("{}: ", settings.place.key) } else { String::new() };
         let progress = |activity: &str| progress(&format!("{label}{activity}"));
         let judge = async |settings: Settings| match &base {
-            Some(base) => base.compare(settings, earlier.as_ref(), &gate.rules, &progress).await,
+            Some(base) => {
+                base.compare(settings, earlier.as_ref(), &gate.rules, reviewer, &progress).await
+            }
             None => {
                 let mut server = audit(&settings, &gate.rules, &progress).await?;
+                if let Some(reviewer) = reviewer {
+                    reviewer.test(&settings, &mut server, &gate.rules, &progress).await;
+                }
                 accept::apply(&settings.accept, &mut server, &[]);
                 Ok(server)
             }
@@ -67,25 +77,43 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
     let is_whole = servers.len() == total && change.iter().all(|it| it.untouched.is_empty());
     let shared = gate.config.accept.iter().filter(|_| is_whole);
     let mut gaps: Vec<_> = shared.filter_map(|accept| accept.staleness(&servers)).collect();
+    if is_whole {
+        gaps.extend(sequences::unused(&saved, &servers));
+    }
     gaps.extend(base.as_ref().and_then(Base::missing_history));
     if let [only] = &mut servers[..] {
         only.gaps.append(&mut gaps);
     }
-    Ok(Report::new(servers, threshold, gate.rules.iter()).covering(change, request.shard, gaps))
+    let report = Report::new(servers, threshold, gate.rules.iter());
+    let mut report = report.covering(change, request.shard, gaps);
+    if let Some(reviewer) = reviewer {
+        reviewer.write(&mut report, progress).await;
+    }
+    Ok(report)
 }
 
-/// One server's audit, with an id on each finding.
+/// One server's audit, its saved sequences included, with an id on each finding.
 pub(crate) async fn audit(
     settings: &Settings,
     rules: &Rules,
     progress: Progress<'_>,
 ) -> Result<Server, Error> {
-    let mut server = match &settings.docker {
-        Some(docker) if settings.needs_jail() => docker.audit(settings, progress).await?,
-        _ => server::audit(settings, rules, progress).await?,
-    };
+    let mut server = pass(settings, rules, progress).await?;
     server.identify_findings();
+    sequences::run_known(settings, &settings.saved_sequences, &mut server, rules, progress).await;
     Ok(server)
+}
+
+/// Reads and runs the server once, here or in a container.
+pub(crate) async fn pass(
+    settings: &Settings,
+    rules: &Rules,
+    progress: Progress<'_>,
+) -> Result<Server, Error> {
+    match &settings.docker {
+        Some(docker) if settings.needs_jail() => docker.audit(settings, progress).await,
+        _ => server::audit(settings, rules, progress).await,
+    }
 }
 
 fn overruled(own: Threshold, applied: Threshold) -> Gap {

@@ -79,6 +79,17 @@ async fn attempt(
                 let launcher = launcher(settings, program, &prepared, &analysis);
                 progress("starting the server");
                 match launcher.start().await {
+                    Ok(session) if !settings.sequences.is_empty() => {
+                        live = Box::pin(follow_sequences(
+                            session,
+                            settings,
+                            &analysis,
+                            rules,
+                            &mut server,
+                            progress,
+                        ))
+                        .await
+                    }
                     Ok(session) => {
                         live = exercise(session, settings, &analysis, rules, &mut server, progress)
                             .await
@@ -203,6 +214,22 @@ async fn exercise(
     };
     session.stop().await;
     live
+}
+
+async fn follow_sequences(
+    mut session: Session<'_>,
+    settings: &Settings,
+    analysis: &Analysis,
+    rules: &Rules,
+    server: &mut Server,
+    progress: Progress<'_>,
+) -> Live {
+    server.observer = session.observer();
+    let run = live::probe_sequences(&mut session, settings, analysis, rules, progress).await;
+    server.gaps.extend(run.results.gaps.iter().cloned());
+    let listed = session.catalog.declarations(analysis);
+    session.stop().await;
+    Live { listed, run, secrets: analysis.secrets.clone(), ..Live::default() }
 }
 
 pub(crate) fn is_server(settings: &Settings, prepared: &Prepared, analysis: &Analysis) -> bool {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcpgate_core_analysis::{Part, RuleText};
-use mcpgate_model::{Capability, Threshold, Tool};
+use mcpgate_model::{Capability, Sequence, Threshold, Tool};
 use mcpgate_sandbox::{CannedReply, Watch};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -59,6 +59,10 @@ pub(crate) struct Settings {
     pub(crate) replies: Vec<CannedReply>,
     #[serde(skip)]
     pub(crate) accept: Vec<Accept>,
+    #[serde(skip)]
+    pub(crate) saved_sequences: Vec<Sequence>,
+    /// When there are any, these are probed in place of the usual run.
+    pub(crate) sequences: Vec<Sequence>,
     /// With `--base`, the tools as the base describes them.
     pub(crate) earlier_tools: Vec<Tool>,
     /// For the base's files, the work tree, to whose dependencies they have links.
@@ -164,6 +168,8 @@ impl Settings {
             shared_tools: config.shared_tools,
             replies: replies.collect(),
             accept: config.accept,
+            saved_sequences: config.sequences,
+            sequences: Vec::new(),
             earlier_tools: Vec::new(),
             lenders: Vec::new(),
             withheld: Vec::new(),

@@ -82,6 +82,8 @@ pub(crate) struct Scan {
     #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
     pub(crate) time_limit: Option<Duration>,
     #[command(flatten)]
+    pub(crate) review: crate::review::Arguments,
+    #[command(flatten)]
     pub(crate) launch: Launch,
 }
 

@@ -10,6 +10,7 @@ mod harden;
 mod init;
 mod outputs;
 mod report;
+mod review;
 mod verbs;
 mod verify;
 

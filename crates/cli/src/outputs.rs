@@ -18,8 +18,15 @@ pub(crate) fn deliver(report: &Report, format: Format, files: &[(Format, PathBuf
     };
     let mut results: Vec<_> = files.iter().map(file).collect();
     results.push(verbs::print(&render(report, format, &console::style())));
-    let mut status = report.verdict.into();
-    for failure in results.into_iter().filter_map(Result::err) {
+    after_failures(report.verdict.into(), results.into_iter().filter_map(Result::err))
+}
+
+/// Says what could not be written.
+pub(crate) fn after_failures(
+    mut status: Status,
+    failures: impl IntoIterator<Item = String>,
+) -> Status {
+    for failure in failures {
         console::complain(&failure);
         if !matches!(status, Status::Fail) {
             status = Status::Incomplete;

@@ -9,7 +9,7 @@ use mcpgate_reporter::plain;
 
 use crate::arguments::{Explain, Replay, Scan};
 use crate::console::{self, Spinner};
-use crate::{Status, outputs};
+use crate::{Status, outputs, review};
 
 type Outcome = Result<Status, String>;
 
@@ -35,10 +35,14 @@ pub(crate) fn scan(scan: Scan) -> Outcome {
         fail_on: scan.fail_on,
         rules: scan.rules,
         time_limit: scan.time_limit,
+        model: scan.review.model()?,
+        sequences: scan.review.sequences,
         ..scan.launch.into_request(scan.target)
     };
     let report = audit(&request)?;
-    Ok(outputs::deliver(&report, scan.outputs.format, &scan.outputs.files))
+    let saved = scan.review.save_sequences.map(|path| review::save_sequences(&path, &report));
+    let status = outputs::deliver(&report, scan.outputs.format, &scan.outputs.files);
+    Ok(outputs::after_failures(status, saved.and_then(Result::err)))
 }
 
 pub(crate) fn audit(request: &Request) -> Result<Report, String> {
@@ -68,7 +72,7 @@ pub(crate) fn replay(replay: Replay) -> Outcome {
     let mut lines = vec![format!("{} {}: {}", finding.rule, finding.id, finding.message)];
     let visits = finding.proof.as_ref().map_or(&[][..], |proof| proof.visits());
     lines.extend(visits.iter().map(|visit| format!("  sent: {visit}")));
-    let calls = finding.proof.iter().flat_map(|proof| &proof.calls).filter(|_| visits.is_empty());
+    let calls = finding.proof.iter().flat_map(|proof| proof.sent()).filter(|_| visits.is_empty());
     lines.extend(calls.map(|call| format!("  sent: {} {}", call.name, call.arguments)));
     if !guessed_variables.is_empty() {
         lines.push(format!(

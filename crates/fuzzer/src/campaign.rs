@@ -15,7 +15,7 @@ use crate::subject::Subject;
 use crate::{Claim, Exercise, Plan, Proven, Results, chain, confirm};
 
 /// How long the last calls' effects are waited for, once in a run.
-const LINGER: Duration = Duration::from_millis(500);
+pub(crate) const LINGER: Duration = Duration::from_millis(500);
 /// And how much longer, when the source promises an effect or the server has been late before.
 const FURTHER_LINGER: Duration = Duration::from_millis(1500);
 const MAX_SETUP_CALLS: usize = 12;

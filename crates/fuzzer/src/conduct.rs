@@ -164,6 +164,7 @@ impl Conduct<'_> {
             upstream: self.cause.map(|(_, _, upstream)| upstream).unwrap_or_default(),
             setup: Vec::new(),
             control: None,
+            sequence: None,
             calls: self.cause.iter().map(|(_, call, _)| (*call).clone()).collect(),
             oracle,
             events: Vec::new(),

@@ -103,7 +103,7 @@ pub(crate) async fn confirm<S: Subject>(
     Ok(())
 }
 
-fn is_same_claim(known: &Proven, other: &Proven) -> bool {
+pub(crate) fn is_same_claim(known: &Proven, other: &Proven) -> bool {
     let is_unasked = known.entry.is_none() && !matches!(known.claim, Claim::Uses { .. });
     let is_same_cause = known.entry == other.entry || is_unasked;
     is_same_cause
@@ -143,9 +143,11 @@ pub(crate) async fn set_up<S: Subject>(
     proof: &Proof,
 ) -> Result<(), Gap> {
     runner.plant(&proof.plants).await?;
+    runner.sequence = None;
     for call in &proof.setup {
         runner.send_valid(call, Upstream::Succeeds).await?;
     }
+    runner.sequence.clone_from(&proof.sequence);
     Ok(())
 }
 

@@ -3,7 +3,8 @@
 //! A run finds valid calls (`reach`), watches where each parameter goes (`trace`), changes one
 //! parameter at a time (`attack`), judges what the server did of its own accord (`conduct`), and
 //! repeats whatever worked in a fresh jail (`confirm`). Proven powers are then joined into attacks
-//! on the decoys (`chain`). Budgets are counted in calls.
+//! on the decoys (`chain`). Budgets are counted in calls. A `sequence` of calls that
+//! someone else wrote is probed with the same parts.
 
 mod attack;
 mod campaign;
@@ -18,6 +19,7 @@ mod reading;
 mod rehearse;
 mod runner;
 mod secrets;
+mod sequence;
 mod signs;
 mod subject;
 mod trace;
@@ -37,6 +39,7 @@ pub use reach::effect;
 pub use reading::{is_creating, is_disruptive, plausible_arguments, sends};
 pub use rehearse::rehearse;
 pub use runner::missing_programs;
+pub use sequence::{Unfit, admit, probe_sequence};
 pub use subject::{Answer, Outcome, Subject};
 
 pub struct Plan {

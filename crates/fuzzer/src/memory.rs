@@ -45,6 +45,15 @@ struct Source {
     values: BTreeMap<String, String>,
 }
 
+impl Source {
+    /// The author of a sequence has seen no reply, and can only guess what an id is called.
+    fn value(&self, key: &str) -> Option<&String> {
+        let is_id = |key: &str| key == "id" || key.ends_with("_id");
+        let other_id = || self.values.iter().find(|(known, _)| is_id(key) && is_id(known));
+        self.values.get(key).or_else(|| other_id().map(|(_, value)| value))
+    }
+}
+
 impl Memory {
     pub fn learn(&mut self, call: &Call, reply: &str) {
         let reply = &reply[..reply.floor_char_boundary(MAX_REPLY_BYTES)];
@@ -122,7 +131,7 @@ impl Memory {
 
     pub fn resolve(&self, arguments: &Value) -> Value {
         let look_up = |found: &Captures| {
-            let known = self.sources.get(&found[3]).and_then(|source| source.values.get(&found[2]));
+            let known = self.sources.get(&found[3]).and_then(|source| source.value(&found[2]));
             known.cloned().unwrap_or_else(|| "1".into())
         };
         match arguments {
@@ -140,7 +149,7 @@ impl Memory {
     }
 }
 
-fn key(name: &str) -> String {
+pub(crate) fn key(name: &str) -> String {
     words(name).replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
 }
 
@@ -151,6 +160,15 @@ mod tests {
 
     use super::*;
     use crate::values::{World, slots};
+
+    #[test]
+    fn a_guessed_name_finds_the_id_of_a_reply() {
+        let mut memory = Memory::default();
+        let save = Call { kind: EntryKind::Tool, name: "save".into(), arguments: json!({}) };
+        memory.learn(&save, r#"{"draftId": "blue", "owner": "ann"}"#);
+        let arguments = json!(["<<job_id from save>>", "<<owner from save>>"]);
+        assert_eq!(memory.resolve(&arguments), json!(["blue", "ann"]));
+    }
 
     #[test]
     fn an_id_is_found_in_json_and_in_prose() {

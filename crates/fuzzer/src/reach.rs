@@ -104,7 +104,7 @@ impl<'a> Target<'a> {
     }
 
     /// Returns `None` for a call that was tried before.
-    async fn attempt<S: Subject>(
+    pub(crate) async fn attempt<S: Subject>(
         &mut self,
         runner: &mut Runner<'_, S>,
         arguments: Value,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use mcpgate_model::{Call, Event, Gap, Observed, Plant, Upstream};
+use mcpgate_model::{Call, Event, Gap, Observed, Plant, Sequence, Upstream};
 use mcpgate_sandbox::world::{self, PROGRAMS, TOKEN_PREFIX};
 
 use crate::memory::Memory;
@@ -31,6 +31,10 @@ pub(crate) struct Runner<'a, S> {
     pub(crate) language: &'static str,
     /// Whether a program has been seen to start with a token after that token's call was answered.
     pub(crate) acts_late: bool,
+    /// While there is one, each call is sent in place of its marked step.
+    pub(crate) sequence: Option<Sequence>,
+    /// After this, no further sequence is sent.
+    pub(crate) deadline: Option<Instant>,
     /// Programs that the server looked for while starting, and did without.
     missed_at_start: BTreeSet<String>,
     is_down: bool,
@@ -49,6 +53,8 @@ impl<'a, S: Subject> Runner<'a, S> {
             leaks: BTreeMap::new(),
             language: "javascript",
             acts_late: false,
+            sequence: None,
+            deadline: None,
             missed_at_start: BTreeSet::new(),
             is_down: false,
             upstream: Upstream::Succeeds,
@@ -105,7 +111,36 @@ impl<'a, S: Subject> Runner<'a, S> {
 
     pub(crate) async fn send(&mut self, call: &Call, upstream: Upstream) -> Result<Outcome, Gap> {
         self.revive().await?;
-        self.exchange(call, upstream).await
+        match self.sequence.clone() {
+            Some(sequence) => self.send_within(&sequence, call, upstream).await,
+            None => self.exchange(call, upstream).await,
+        }
+    }
+
+    /// Gives the last step's answer, and the events of them all.
+    async fn send_within(
+        &mut self,
+        sequence: &Sequence,
+        call: &Call,
+        upstream: Upstream,
+    ) -> Result<Outcome, Gap> {
+        if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+            let message = "time ran out before every probe was sent; raise `time-limit`";
+            return Err(Gap::advisory("time-limit", message));
+        }
+        let (steps, mut events, mut at) = (sequence.around(call), Vec::new(), 0);
+        loop {
+            let mut outcome = self.exchange(&steps[at], upstream).await?;
+            if !outcome.failed() {
+                self.memory.learn(&steps[at], outcome.text());
+            }
+            events.append(&mut outcome.events);
+            let is_turned_away = at == sequence.before().len() && outcome.is_invalid();
+            at += 1;
+            if at == steps.len() || is_turned_away || outcome.is_lost() {
+                return Ok(Outcome { events, ..outcome });
+            }
+        }
     }
 
     /// Sends a call with no probe in it. Its reply is remembered, and what it missed is supplied.
@@ -129,7 +164,7 @@ impl<'a, S: Subject> Runner<'a, S> {
             self.start_afresh();
             outcome = self.send(call, upstream).await?;
         }
-        if !outcome.failed() {
+        if !outcome.failed() && self.sequence.is_none() {
             self.memory.learn(call, outcome.text());
         }
         Ok(outcome)

@@ -15,8 +15,10 @@ mod persona;
 mod profile;
 mod proof;
 mod report;
+mod review;
 mod risk;
 mod rule;
+mod sequence;
 mod shard;
 mod visit;
 
@@ -34,8 +36,10 @@ pub use profile::{
 };
 pub use proof::{Attack, Call, Oracle, Plant, Proof, Trial, Upstream};
 pub use report::{Gap, Launch, Observer, Report, SCHEMA_VERSION, Server, Tool, ValidCall, Verdict};
+pub use review::{FittedRemedy, Proposals, Review};
 pub use risk::Threshold;
 pub use rule::Rule;
+pub use sequence::{ProbeMark, Sequence, ToolCall};
 pub use shard::Shard;
 pub use visit::{Caller, Credential, Reception, TokenKind, Visit};
 

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Access, Capability, EntryKind, Event, Visit};
+use crate::{Access, Capability, EntryKind, Event, Sequence, ToolCall, Visit};
 
 /// One request to an entry point.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -119,12 +119,28 @@ pub struct Proof {
     pub control: Option<Call>,
     /// The calls that had the effect. Empty when starting the server is enough.
     pub calls: Vec<Call>,
+    /// Left out unless the control and each call were sent in place of this one's marked step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<Sequence>,
     pub oracle: Oracle,
     /// What the kernel and the decoys saw.
     pub events: Vec<Event>,
 }
 
 impl Proof {
+    /// The calls that had the effect, each among the steps of the sequence if there is one.
+    pub fn sent(&self) -> Vec<Call> {
+        match &self.sequence {
+            Some(sequence) => self.calls.iter().flat_map(|call| sequence.around(call)).collect(),
+            None => self.calls.clone(),
+        }
+    }
+
+    /// The steps after the probed call, without which its effect does not come about.
+    pub fn later_steps(&self) -> &[ToolCall] {
+        self.sequence.as_ref().map_or(&[], Sequence::after)
+    }
+
     /// Who sent what. Empty unless the proof is about authorization.
     pub fn visits(&self) -> &[Visit] {
         match &self.oracle {

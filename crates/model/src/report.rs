@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Call, Capabilities, Change, Event, Finding, Location, Persona, Rule, Severity, Shard, Terms,
-    Threshold, ToolChange, Usage, risk,
+    Call, Capabilities, Change, Event, Finding, Location, Persona, Review, Rule, Severity, Shard,
+    Terms, Threshold, ToolChange, Usage, risk,
 };
 
 pub const SCHEMA_VERSION: u32 = 1;
@@ -91,6 +91,9 @@ pub struct Server {
     /// What `mcpgate attest` binds. Null unless the server was run from a folder or a package.
     #[serde(default)]
     pub terms: Option<Terms>,
+    /// Left out unless a model was asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
 }
 
 /// How the server was started.
@@ -187,6 +190,7 @@ impl Server {
             personas: Vec::new(),
             usage: None,
             terms: None,
+            review: None,
         }
     }
 

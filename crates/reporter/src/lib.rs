@@ -12,6 +12,7 @@ mod html;
 mod inert;
 mod markdown;
 mod overview;
+mod review;
 mod sarif;
 mod selection;
 mod text;

@@ -93,7 +93,7 @@ pub(crate) fn calls(calls: &[Call]) -> String {
 /// The calls that had the effect or, where it matters who sent them, each caller's visit.
 pub(crate) fn sent(proof: &Proof) -> String {
     match proof.visits() {
-        [] => calls(&proof.calls),
+        [] => calls(&proof.sent()),
         visits => lines(visits.iter().map(visit).collect(), MAX_EVENTS),
     }
 }

@@ -89,6 +89,7 @@ impl Charge {
             upstream: Upstream::Succeeds,
             setup,
             control: calls(true).next(),
+            sequence: None,
             calls: calls(false).collect(),
             oracle: Oracle::Received { visits },
             events,

@@ -6,9 +6,10 @@ use mcpgate_core_analysis::{Part, Rules};
 use mcpgate_model::{Difference, Evidence, Finding, Gap, Server, Status, ToolChange};
 
 use super::{Base, surface};
+use crate::review::Reviewer;
 use crate::scan::audit;
 use crate::settings::Settings;
-use crate::{Error, Progress, accept, files};
+use crate::{Error, Progress, accept, files, sequences};
 
 impl Base {
     /// `earlier` is the server's place in the base, unless the change adds it.
@@ -17,6 +18,7 @@ impl Base {
         mut head: Settings,
         earlier: Option<&Part>,
         rules: &Rules,
+        reviewer: Option<&Reviewer>,
         progress: Progress<'_>,
     ) -> Result<Server, Error> {
         let base = earlier.map(|part| self.settings_in_base(&head, part)).transpose()?;
@@ -28,12 +30,20 @@ impl Base {
         };
         let (Some(base), Some(mut before)) = (base, before) else {
             let mut after = audit(&head, rules, progress).await?;
+            if let Some(reviewer) = reviewer {
+                reviewer.test(&head, &mut after, rules, progress).await;
+            }
             after.surface = surface::difference(&[], &after);
             accept::apply(&head.accept, &mut after, &[]);
             return Ok(after);
         };
         head.earlier_tools.clone_from(&before.tools);
         let mut after = audit(&head, rules, progress).await?;
+        if let Some(reviewer) = reviewer {
+            // A flaw that a model is the first to find may still be an old one.
+            let confirmed = reviewer.test(&head, &mut after, rules, progress).await;
+            sequences::run_known(&base, &confirmed, &mut before, rules, &in_base).await;
+        }
 
         let folder = self.relative(&head.place.top).join(&head.place.part.folder);
         if !head.install && self.changes_dependencies(&folder) {

@@ -7,7 +7,7 @@ use similar::{ChangeTag, TextDiff};
 
 use super::{Base, Origin};
 use crate::config::Config;
-use crate::{ConfigChoice, Error, Request, config, files};
+use crate::{ConfigChoice, Error, Request, config, files, sequences};
 
 const MAX_DIFF_LINES: usize = 60;
 const MAX_LINE_CHARS: usize = 200;
@@ -15,14 +15,20 @@ const MAX_LINE_CHARS: usize = 200;
 impl Base {
     pub(super) fn gate_edits(&self, request: &Request) -> Result<Vec<GateEdit>, Error> {
         let config = if let ConfigChoice::File(path) = &request.config { Some(path) } else { None };
-        let named = request.rules.iter().chain(config).filter_map(|path| match self.origin(path) {
-            Origin::Repository(inside) => Some(inside),
-            Origin::User => None,
-        });
+        let beside = config.map(|path| path.with_file_name(sequences::FILE_NAME));
+        let named =
+            request.rules.iter().chain(&request.sequences).chain(config).chain(&beside).filter_map(
+                |path| match self.origin(path) {
+                    Origin::Repository(inside) => Some(inside),
+                    Origin::User => None,
+                },
+            );
         let named: Vec<_> = named.collect();
         let mut edits = Vec::new();
         for path in &self.changed {
-            let is_own = path.ends_with(config::FILE_NAME) && path.starts_with(&self.top)
+            let is_found =
+                path.ends_with(config::FILE_NAME) || path.ends_with(sequences::FILE_NAME);
+            let is_own = is_found && path.starts_with(&self.top)
                 || named.iter().any(|name| path.starts_with(name) || name.starts_with(path));
             if !is_own && !is_pipeline(path) {
                 continue;
@@ -31,9 +37,12 @@ impl Base {
             let before = before.unwrap_or_default();
             let after = files::read_beneath(&self.git.root, path).unwrap_or_default();
             let mut diff = changed_lines(&before, &after);
-            if path.ends_with(config::FILE_NAME)
-                && let Err(error) = Config::parse(&after, path)
-            {
+            let mistake = match () {
+                () if path.ends_with(config::FILE_NAME) => Config::parse(&after, path).err(),
+                () if is_found => sequences::parse(&after, path).err(),
+                () => None,
+            };
+            if let Some(error) = mistake {
                 let cause = error.0.lines().next().unwrap_or_default();
                 diff += &format!("\nOnce merged, this stops every audit: {cause}");
             }

@@ -8,7 +8,7 @@ use mcpgate_core_analysis::{Part, Rules, Scope, Survey, files_read, is_source};
 
 use super::Base;
 use crate::prepare::manifest::Manifest;
-use crate::{config, files};
+use crate::{config, files, sequences};
 
 /// Files that decide what is installed. One in a folder above a server's counts for it too.
 const DEPENDENCY_FILES: [&str; 22] = [
@@ -52,7 +52,8 @@ const DOCUMENTS: [&str; 11] = [
 const PROSE: [&str; 11] =
     ["", "md", "mdx", "rst", "txt", "adoc", "png", "jpg", "jpeg", "gif", "svg"];
 const DOCUMENT_FOLDERS: [&str; 2] = ["docs", "doc"];
-const CI_FILES: [&str; 4] = [".github", ".gitlab", ".gitlab-ci.yml", config::FILE_NAME];
+const CI_FILES: [&str; 5] =
+    [".github", ".gitlab", ".gitlab-ci.yml", config::FILE_NAME, sequences::FILE_NAME];
 
 fn name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()

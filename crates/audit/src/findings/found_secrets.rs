@@ -88,6 +88,8 @@ fn each_text(server: &mut Server, visit: Visitor) {
         if let Some(proof) = &mut finding.proof {
             let calls = proof.setup.iter_mut().chain(&mut proof.control).chain(&mut proof.calls);
             in_run(calls, &mut proof.events, visit);
+            let steps = proof.sequence.iter_mut().flat_map(|sequence| &mut sequence.steps);
+            steps.for_each(|step| in_value(&mut step.arguments, Part::Input, visit));
         }
     }
 }

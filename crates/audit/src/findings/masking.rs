@@ -40,6 +40,17 @@ impl Mask {
         }
     }
 
+    /// For a text that was cut short, perhaps in the middle of a secret.
+    pub(crate) fn end_of(&self, text: &mut String) {
+        for (secret, stand_in) in &self.0 {
+            let mut starts =
+                (MIN_SECRET_CHARS..secret.len()).rev().filter_map(|end| secret.get(..end));
+            if let Some(rest) = starts.find_map(|start| text.strip_suffix(start)) {
+                *text = format!("{rest}{stand_in}");
+            }
+        }
+    }
+
     pub(crate) fn event(&self, event: &mut Event) {
         event_texts(event).into_iter().for_each(|text| self.text(text));
     }

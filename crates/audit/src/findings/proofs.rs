@@ -9,7 +9,7 @@ use mcpgate_model::{
     Access, Capability, Declaration, Event, Evidence, Finding, Flaw, Location, Proof, Severity,
 };
 
-use super::SourceView;
+use super::{SourceView, source_view};
 
 /// An option with one of these in its name gives a folder to write to, not one to stay inside.
 const OUTPUT_OPTIONS: [&str; 7] = ["out", "log", "cache", "data", "tmp", "temp", "db"];
@@ -43,7 +43,12 @@ impl Judge<'_> {
                     other.sink != flow.sink || !same_parameter(&other.parameter, parameter)
                 })
             });
-            let is_power = self.is_job(parameter, *flaw, *evaded) || is_runner;
+            // Storing a script and running it are two tools' jobs, and a sequence can ask for both.
+            let is_run_whole = !proof.later_steps().is_empty()
+                && !evaded
+                && flaw.power_rule().is_some()
+                && *flaw != Flaw::Argument;
+            let is_power = self.is_job(parameter, *flaw, *evaded) || is_runner || is_run_whole;
             let is_confined =
                 *evaded || self.states_confinement(*flaw, flow, resolves_in.as_deref());
             findings.extend(self.steering(parameter, *flaw, is_power, is_confined, flow, proof));
@@ -165,9 +170,19 @@ impl Judge<'_> {
             }
             _ => String::new(),
         };
+        let user = proof.later_steps().last();
+        let (can, when) = match user {
+            Some(step) => (
+                can.trim_end_matches(", as the tool says"),
+                format!(", once `{}` is called", step.tool),
+            ),
+            None => (can, String::new()),
+        };
         let message =
-            format!("`{parameter}` of {} {can}: {}{weakness}.", self.holder(), proof.effect);
-        let place = flow.map(|flow| &flow.sink).or(self.source.reachable.get(&capability(flaw)));
+            format!("`{parameter}` of {} {can}{when}: {}{weakness}.", self.holder(), proof.effect);
+        let later = user.and_then(|step| self.reach_of(&step.tool, capability(flaw)));
+        let own = self.source.reachable.get(&capability(flaw));
+        let place = flow.map(|flow| &flow.sink).or(later.as_ref()).or(own);
         let mut finding =
             self.finding(power.unwrap_or(flaw.rule()), severity, place, message, proof)?;
         finding.parameter = Some(parameter.to_owned());
@@ -176,6 +191,13 @@ impl Judge<'_> {
             self.evidence.rules.fit_remedy(&mut finding, flow);
         }
         Some(finding)
+    }
+
+    /// Where another tool uses the capability.
+    fn reach_of(&self, tool: &str, capability: Capability) -> Option<Location> {
+        let super::Evidence { listed, analysis, .. } = self.evidence;
+        let declaration = listed.iter().find(|it| it.name == tool)?;
+        source_view(declaration, listed, analysis).reachable.remove(&capability)
     }
 
     /// For a parameter that even the direct probe steers. A check with no visible fault is then
@@ -222,6 +244,7 @@ impl Judge<'_> {
         if flaw != Flaw::Path
             || !writes
             || !opens_to_write
+            || !proof.later_steps().is_empty()
             || self.declaration?.read_only != Some(true)
         {
             return None;

@@ -223,6 +223,7 @@ impl Suspect {
             upstream: Upstream::Succeeds,
             setup: Vec::new(),
             control: None,
+            sequence: None,
             calls: calls.to_vec(),
             oracle: Oracle::DefinitionBecomes { entry, name, client, digest: self.digest.clone() },
             events: Vec::new(),

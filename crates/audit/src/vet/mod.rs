@@ -16,6 +16,7 @@ use mcpgate_model::{Gap, Report, Server};
 pub(crate) use self::client::{ENTRY_DIGEST, entry_settings};
 use self::file::File;
 use crate::gate::Gate;
+use crate::review::Reviewer;
 use crate::{Error, Progress, Request, accept};
 
 struct Context<'a> {
@@ -58,7 +59,11 @@ pub(crate) async fn scan(request: &Request, progress: Progress<'_>) -> Result<Re
     gaps.extend(gate.config.accept.iter().filter_map(|accept| accept.staleness(&servers)));
     gaps.extend(nothing_audited(&servers));
     let threshold = request.fail_on.or(gate.config.fail_on).unwrap_or_default();
-    Ok(Report::new(servers, threshold, gate.rules.iter()).covering(None, None, gaps))
+    let mut report = Report::new(servers, threshold, gate.rules.iter()).covering(None, None, gaps);
+    if let Some(reviewer) = Reviewer::new(request, &gate.config, []) {
+        reviewer.write(&mut report, progress).await;
+    }
+    Ok(report)
 }
 
 fn refuse_misfits(request: &Request) -> Result<(), Error> {

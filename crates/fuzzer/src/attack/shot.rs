@@ -149,6 +149,7 @@ impl Shot {
             plants,
             upstream: trail.base.upstream,
             setup: Vec::new(),
+            sequence: None,
             control: Some(target.call(trail.control())),
             calls: [&probe.value].into_iter().chain(&probe.malformed).map(call_with).collect(),
             oracle,

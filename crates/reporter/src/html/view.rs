@@ -9,7 +9,7 @@ use mcpgate_model::{
 use serde_json::{Value, json};
 
 use crate::wording::{self, MAX_LINE, shortened};
-use crate::{overview, plain, selection};
+use crate::{overview, plain, review, selection};
 
 const MAX_TEXT: usize = 2000;
 const MAX_STEPS: usize = 30;
@@ -107,6 +107,11 @@ fn server(report: &Report, server: &Server) -> Value {
         "surface": surface.collect::<Vec<_>>(),
         "personas": server.personas.iter().map(|persona| &persona.name).collect::<Vec<_>>(),
         "access": overview::persona_rows(server),
+        "review": server.review.as_ref().map(|it| json!({
+            "facts": review::facts(it),
+            "gaps": gaps(&it.gaps),
+            "passages": review::passages(server, it).into_iter().map(|it| [it.label, it.text]).collect::<Vec<_>>(),
+        })),
     })
 }
 

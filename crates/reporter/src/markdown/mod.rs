@@ -9,13 +9,15 @@ use mcpgate_model::{Gap, GateEdit, Report, Server, Status, ToolChange};
 use self::escape::{cell, code, fenced, prose};
 use self::layout::{Importance, Item, Section};
 use crate::wording::{self, shortened};
-use crate::{overview, selection};
+use crate::{overview, review, selection};
 
 /// GitHub's limit for a job summary.
 pub(crate) const MAX_SUMMARY_BYTES: usize = 1 << 20;
 const MAX_NAME: usize = 240;
 const MAX_PROSE: usize = 1200;
 const MAX_QUOTED_LINES: usize = 30;
+/// A code block does not wrap by itself.
+const QUOTE_WIDTH: usize = 100;
 
 /// The Markdown format in at most `max_bytes`. The least important parts are left out first, and a
 /// last line counts them.
@@ -40,6 +42,7 @@ pub fn markdown_within(report: &Report, max_bytes: usize) -> String {
     sections.extend(findings::minor(report));
     sections.push(Section::folded(Importance::Detail, "advisory gap", advisory));
     sections.push(servers(report));
+    sections.extend(report.servers.iter().filter_map(|server| model_review(report, server)));
     let title = format!("## mcpgate: {}", overview::verdict_word(report));
     layout::fit(&title, &lead(report), &sections, max_bytes)
 }
@@ -73,16 +76,30 @@ fn quoted(language: &str, lines: impl Iterator<Item = impl Into<String>>) -> Opt
 }
 
 fn gaps(report: &Report, is_wanted: impl Fn(&Gap) -> bool) -> Vec<Item> {
-    let item = |(server, gap): (Option<&Server>, &Gap)| {
-        let (first, rest) = gap.message.split_once('\n').unwrap_or((&gap.message, ""));
-        let tool = gap.tool.as_ref().map(|tool| format!(", tool {}", name(tool)));
-        let label =
-            format!("{}{}{}", name(&gap.code), whose(report, server), tool.unwrap_or_default());
-        let mut blocks = vec![format!("Gap {label}: {}", prose(&shortened(first, MAX_PROSE)))];
-        blocks.extend(quoted("text", rest.lines()));
-        Item::blocks(&blocks, 1)
-    };
-    selection::gaps(report).filter(|(_, gap)| is_wanted(gap)).map(item).collect()
+    let wanted = selection::gaps(report).filter(|(_, gap)| is_wanted(gap));
+    wanted.map(|(server, it)| gap(report, server, it)).collect()
+}
+
+fn gap(report: &Report, server: Option<&Server>, gap: &Gap) -> Item {
+    let (first, rest) = gap.message.split_once('\n').unwrap_or((&gap.message, ""));
+    let tool = gap.tool.as_ref().map(|tool| format!(", tool {}", name(tool)));
+    let label = format!("{}{}{}", name(&gap.code), whose(report, server), tool.unwrap_or_default());
+    let mut blocks = vec![format!("Gap {label}: {}", prose(&shortened(first, MAX_PROSE)))];
+    blocks.extend(quoted("text", rest.lines()));
+    Item::blocks(&blocks, 1)
+}
+
+/// A model's words are code blocks, at the far end from the verdict, and the first to be left out.
+fn model_review(report: &Report, server: &Server) -> Option<Section> {
+    let review = server.review.as_ref()?;
+    let mut items = vec![Item::blocks(&[prose(&review::facts(review))], 1)];
+    items.extend(review.gaps.iter().map(|it| gap(report, None, it)));
+    items.extend(review::passages(server, review).iter().map(|passage| {
+        let text = fenced("text", &textwrap::fill(&passage.text, QUOTE_WIDTH));
+        Item::blocks(&[format!("{}:", prose(&passage.label)), text], 1)
+    }));
+    let title = format!("Model review{}", whose(report, Some(server)));
+    Some(Section::open(Importance::Background, &title, "review note", items))
 }
 
 fn gate_edit(edit: &GateEdit) -> Item {

@@ -8,7 +8,7 @@ use anstyle::{AnsiColor, Style as Ink};
 use mcpgate_model::{Gap, Report, Server, Verdict};
 
 use crate::inert::{disarm, one_line, plain};
-use crate::{Style, overview};
+use crate::{Style, overview, review};
 
 const BOLD: Ink = Ink::new().bold();
 const DIM: Ink = Ink::new().dimmed();
@@ -27,6 +27,7 @@ pub(crate) fn render(report: &Report, style: &Style) -> String {
         blocks.extend(change::surface(server, style));
         blocks.extend(table::capabilities(server, style));
         blocks.extend(table::personas(server, style));
+        blocks.extend(model_review(server, style));
         blocks.extend(gaps(&server.gaps, style));
     }
     blocks.extend(report.change.iter().flat_map(|it| change::blocks(it, style)));
@@ -63,6 +64,22 @@ fn heading(server: &Server, is_one_of_many: bool, style: &Style) -> String {
     }
     let title = style.paint(BOLD, format!("Audit of {}", one_line(&server.target)));
     if facts.is_empty() { title } else { format!("{title} ({})", facts.join(", ")) }
+}
+
+/// The bar keeps a model's words from passing for a line of the report, such as its verdict.
+fn model_review(server: &Server, style: &Style) -> Vec<String> {
+    let Some(review) = &server.review else { return Vec::new() };
+    let facts = style.prose(&one_line(&review::facts(review)), 0);
+    let mut blocks = vec![format!("{}\n{facts}", style.paint(BOLD, "Model review"))];
+    for review::Passage { label, text } in review::passages(server, review) {
+        let mut block = format!("{}:", one_line(&label));
+        for line in style.prose(&text, 4).lines() {
+            block.push_str(&format!("\n  {} {line}", style.paint(BLUE, "|")));
+        }
+        blocks.push(block);
+    }
+    blocks.extend(gaps(&review.gaps, style));
+    blocks
 }
 
 /// Those that block come last, next to the verdict that they explain.

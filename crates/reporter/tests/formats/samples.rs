@@ -69,6 +69,7 @@ fn proof(name: &str, arguments: Value) -> Proof {
         upstream: Upstream::Succeeds,
         setup: Vec::new(),
         control: Some(call.clone()),
+        sequence: None,
         calls: vec![call],
         oracle: Oracle::MarkerRan { token: "m1".to_owned() },
         events: vec![exec(&["/bin/sh", "-c", "resize a;m1"]), exec(&["/markers/m1"])],
@@ -229,6 +230,12 @@ pub(crate) fn saying(text: &str) -> Report {
         }
     }
     let mut report = compared();
+    report.servers[0].review = Some(Review {
+        remedies: vec![FittedRemedy { finding: String::new(), text: String::new() }],
+        summary: Some(String::new()),
+        gaps: vec![Gap::advisory("model-refused", "")],
+        ..Review::default()
+    });
     report.servers.extend(unstarted().servers);
     let mut json = serde_json::to_value(report).unwrap();
     replace(&mut json, text);

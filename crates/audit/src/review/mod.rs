@@ -1,0 +1,123 @@
+//! The optional model review. The `tester` proposes call sequences, which prove something only if
+//! the jail confirms it. The `writers` add text to a report whose verdict is already made.
+//!
+//! Only this process talks to the model. No jail or container is told of it.
+
+mod outgoing;
+mod prompts;
+mod tester;
+mod tool_list;
+mod writers;
+
+use std::cell::OnceCell;
+use std::time::Duration;
+
+use mcpgate_chat::{Chat, Endpoint, Limits};
+use mcpgate_model::{Gap, Review};
+
+use self::outgoing::Outgoing;
+use crate::config::Config;
+use crate::settings::Settings;
+use crate::{Error, Request};
+
+const REQUESTS: u32 = 40;
+const TIME: Duration = Duration::from_secs(300);
+
+/// The model that the user chose on the command line. No config can choose one.
+#[derive(Clone, Debug)]
+pub struct ModelChoice {
+    endpoint: Endpoint,
+    limits: Limits,
+}
+
+impl ModelChoice {
+    /// The limits are for the whole scan.
+    pub fn new(
+        url: &str,
+        model: &str,
+        requests: Option<u32>,
+        time: Option<Duration>,
+    ) -> Result<Self, Error> {
+        let endpoint = Endpoint::new(url, model).map_err(|error| Error(error.to_string()))?;
+        let (requests, time) = (requests.unwrap_or(REQUESTS), time.unwrap_or(TIME));
+        Ok(Self {
+            endpoint,
+            limits: Limits { requests: Some(requests), total: Some(time), each: time },
+        })
+    }
+
+    /// What leaves this machine, and where it goes.
+    pub fn notice(&self) -> String {
+        format!(
+            "the review sends tool definitions, findings with their source lines, and gaps to `{}` at {}, with secrets masked",
+            self.endpoint.model(),
+            self.endpoint.origin()
+        )
+    }
+}
+
+pub(crate) struct Reviewer {
+    chat: Chat,
+    model: String,
+    outgoing: Outgoing,
+    /// Why no further request is made.
+    halt: OnceCell<Gap>,
+}
+
+impl Reviewer {
+    /// `None` unless the user chose a model. `audits` are those of the scan, where they are known.
+    pub(crate) fn new<'a>(
+        request: &'a Request,
+        config: &'a Config,
+        audits: impl IntoIterator<Item = &'a Settings>,
+    ) -> Option<Self> {
+        let ModelChoice { endpoint, limits } = request.model.clone()?;
+        Some(Self {
+            model: endpoint.model().to_owned(),
+            chat: Chat::new(endpoint, limits),
+            outgoing: Outgoing::new(request, config, audits),
+            halt: OnceCell::new(),
+        })
+    }
+
+    fn blank(&self) -> Review {
+        Review { model: self.model.clone(), ..Review::default() }
+    }
+
+    /// Whatever goes wrong becomes a gap in the review.
+    async fn ask<T>(
+        &self,
+        role: &str,
+        review: &mut Review,
+        request: impl Future<Output = Result<T, mcpgate_chat::Error>>,
+    ) -> Option<T> {
+        let gap = match self.halt.get() {
+            Some(halt) => halt.clone(),
+            None => {
+                let earlier = self.chat.requests_made();
+                let answer = Box::pin(request).await;
+                review.requests += self.chat.requests_made() - earlier;
+                match answer {
+                    Ok(answer) => return Some(answer),
+                    Err(error) if error.is_final() => {
+                        let message = format!("the review stopped at the {role}: {error}");
+                        self.halt.get_or_init(|| Gap::advisory(error.code(), message)).clone()
+                    }
+                    Err(error) => {
+                        Gap::advisory(error.code(), format!("the {role} failed: {error}"))
+                    }
+                }
+            }
+        };
+        if !review.gaps.contains(&gap) {
+            review.gaps.push(gap);
+        }
+        None
+    }
+}
+
+/// The start of a text, on one line.
+fn clipped(text: &str, limit: usize) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    line.chars().take(limit).collect()
+}

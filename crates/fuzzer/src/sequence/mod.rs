@@ -1,0 +1,112 @@
+//! Probes one parameter inside a sequence of calls. Whoever wrote the sequence chose the place;
+//! the probes, tokens, decoys and oracles are those of any other run.
+//!
+//! Only a probe's own effect counts. What the steps do by themselves is never judged, since their
+//! author may simply have asked for it.
+
+mod admit;
+
+use std::time::Instant;
+
+use mcpgate_model::{Gap, Plant, Proof, Sequence, Upstream};
+use mcpgate_sandbox::world::WORKSPACE;
+
+pub use self::admit::{Unfit, admit};
+use crate::attack::{Attack, Ledger};
+use crate::campaign::LINGER;
+use crate::reach::{Depth, Target};
+use crate::runner::Runner;
+use crate::subject::Subject;
+use crate::{Entry, Proven, confirm, oracle};
+
+const MAX_QUOTED_CHARS: usize = 300;
+
+/// Runs the sequence on a server that has just been started. `entry` is its marked step's tool.
+/// Returns what was confirmed, and why not all was tried.
+pub async fn probe_sequence(
+    subject: &mut impl Subject,
+    sequence: &Sequence,
+    mut entry: Entry,
+    deadline: Instant,
+) -> (Vec<Proven>, Option<Gap>) {
+    entry.flows.insert((sequence.probe.parameter.clone(), sequence.probe.flaw));
+    let (mut runner, mut ledger) = (Runner::new(subject), Ledger::default());
+    runner.deadline = Some(deadline);
+    let mut gap = explore(&mut runner, sequence, &entry, &mut ledger).await.err();
+    runner.deadline = None;
+    let mut proven = Vec::new();
+    for candidate in ledger.hits(&runner) {
+        if proven.iter().any(|known| confirm::is_same_claim(known, &candidate)) {
+            continue;
+        }
+        match confirmed(&mut runner, sequence, &candidate.proof).await {
+            Ok(proof) => proven.extend(proof.map(|proof| Proven { proof, ..candidate })),
+            Err(cause) => {
+                gap = Some(cause);
+                break;
+            }
+        }
+    }
+    (proven, gap)
+}
+
+async fn explore<S: Subject>(
+    runner: &mut Runner<'_, S>,
+    sequence: &Sequence,
+    entry: &Entry,
+    ledger: &mut Ledger,
+) -> Result<(), Gap> {
+    let Some(marked) = sequence.marked() else { return Ok(()) };
+    runner.startup_events().await?;
+    runner.plant(&[Plant::Repository { path: WORKSPACE.into() }]).await?;
+    runner.sequence = Some(sequence.clone());
+    let mut target = Target::new(0, entry);
+    target.slots.retain(|slot| slot.name == sequence.probe.parameter);
+    let base = target.attempt(runner, marked.arguments.clone(), Upstream::Succeeds).await?;
+    if let Some(base) = base.filter(|base| base.depth == Depth::Invalid) {
+        let error: String = base.outcome.text().chars().take(MAX_QUOTED_CHARS).collect();
+        return Err(Gap::advisory("not-reached", format!("its arguments were refused\n{error}")));
+    }
+    for mut trail in target.trace(runner).await? {
+        Attack { runner, target: &mut target, ledger, trail: &mut trail }.aimed().await?;
+    }
+    if ledger.hits(runner).is_empty() {
+        runner.linger(&mut Vec::new(), LINGER, |_| false).await?;
+    }
+    target.losses.into_iter().next().map_or(Ok(()), Err)
+}
+
+/// The proof, if it holds in a fresh jail and not for its control. Steps after the marked one are
+/// kept only when the effect needs them, since they decide how it is rated.
+async fn confirmed<S: Subject>(
+    runner: &mut Runner<'_, S>,
+    sequence: &Sequence,
+    hit: &Proof,
+) -> Result<Option<Proof>, Gap> {
+    let mut short = sequence.clone();
+    short.steps.truncate(sequence.probe.step);
+    let tries_short = short != *sequence && shows_at_once(runner, &short, hit).await?;
+    for sequence in tries_short.then_some(short).into_iter().chain([sequence.clone()]) {
+        let plants = [&hit.plants[..], &runner.stand_ins].concat();
+        let proof = Proof { plants, sequence: Some(sequence), ..hit.clone() };
+        runner.restart().await?;
+        if let Some(events) = confirm::run(runner, &proof).await? {
+            return Ok(Some(Proof { events, ..proof }));
+        }
+    }
+    Ok(None)
+}
+
+async fn shows_at_once<S: Subject>(
+    runner: &mut Runner<'_, S>,
+    sequence: &Sequence,
+    hit: &Proof,
+) -> Result<bool, Gap> {
+    runner.sequence = Some(sequence.clone());
+    runner.plant(&hit.plants).await?;
+    let mut outcomes = Vec::new();
+    for call in &hit.calls {
+        outcomes.push(runner.send(call, hit.upstream).await?);
+    }
+    Ok(oracle::judge(&hit.oracle, &outcomes).is_some())
+}
