@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 use std::thread;
@@ -25,6 +26,10 @@ static PROFILE: LazyLock<Value> = LazyLock::new(|| {
     project.run("harden r.json --out out").exits(0);
     serde_json::from_str(&project.read("out/profile.json")).unwrap()
 });
+
+fn lacks_python() -> bool {
+    lacks("/usr/bin/python3", Path::new("/usr/bin/python3").exists())
+}
 
 /// A server, and a user whose home holds a secret and the workspace `notes`.
 struct Machine {
@@ -83,6 +88,9 @@ impl Guarded {
 
 #[test]
 fn a_server_has_what_is_granted_and_nothing_else() {
+    if lacks_python() {
+        return;
+    }
     let machine = Machine::granting(json!({
         "writes": ["{workspace}", "{project}/history", "{home}/.cache/tenant"],
         "programs": ["true"],
@@ -119,6 +127,9 @@ fn a_server_has_what_is_granted_and_nothing_else() {
 
 #[test]
 fn a_workspace_is_read_only_unless_granted_and_a_whole_home_is_never_shared() {
+    if lacks_python() {
+        return;
+    }
     let machine = Machine::granting(json!({ "writes": ["{home}", "{project}"] }));
     let mut server = machine.start("");
     server.answers("write", &machine.home.file("notes/a.txt"), "Read-only");
@@ -132,7 +143,7 @@ fn a_workspace_is_read_only_unless_granted_and_a_whole_home_is_never_shared() {
 #[test]
 fn an_ordinary_users_files_stay_theirs() {
     const USER: u32 = 12345;
-    if lacks("root", is_root()) {
+    if lacks("root", is_root()) || lacks_python() {
         return;
     }
     let machine = Machine::granting(json!({ "writes": ["{workspace}"] }));
@@ -151,6 +162,9 @@ fn an_ordinary_users_files_stay_theirs() {
 
 #[test]
 fn only_the_granted_hosts_and_ports_are_reached() {
+    if lacks_python() {
+        return;
+    }
     let (service, tripwire) = (TcpListener::bind("127.0.0.1:0").unwrap(), Tripwire::new());
     let port = service.local_addr().unwrap().port();
     thread::spawn(move || {
@@ -181,6 +195,9 @@ fn only_the_granted_hosts_and_ports_are_reached() {
 
 #[test]
 fn the_guards_own_files_are_safe_in_a_writable_folder() {
+    if lacks_python() {
+        return;
+    }
     let mut machine = Machine::granting(json!({ "writes": ["{workspace}"] }));
     machine.home = machine.home.with("notes/guard/policy.toml", "version = 1\n");
     let [folder, policy, log] =
@@ -202,6 +219,9 @@ fn the_guards_own_files_are_safe_in_a_writable_folder() {
 
 #[test]
 fn a_grant_that_would_undo_the_jail_is_refused() {
+    if lacks_python() {
+        return;
+    }
     for (needs, cause) in [
         (json!({ "reads": ["{home}"] }), "your whole home folder"),
         (json!({ "writes": ["{home}/.ssh"] }), "is run outside the jail"),
@@ -222,6 +242,9 @@ fn a_grant_that_would_undo_the_jail_is_refused() {
 
 #[test]
 fn nothing_is_left_after_a_stop_or_a_kill() {
+    if lacks_python() {
+        return;
+    }
     let machine = Machine::granting(json!({}));
     for is_killed in [false, true] {
         let mut server = machine.start(&format!("{SERVER} stubborn"));

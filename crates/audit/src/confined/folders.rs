@@ -102,7 +102,7 @@ impl Folders {
         let named = match roots.expand(place) {
             Ok(named) => PathBuf::from(named),
             Err(unknown) => {
-                warnings.push(format!("a grant is left out, as {unknown}"));
+                warnings.push(format!("{verb} `{place}` is not granted, as {unknown}"));
                 return Ok(());
             }
         };

@@ -67,8 +67,8 @@ impl Roots {
         ];
         let mut used = roots.into_iter().filter(|(name, ..)| word.contains(name));
         used.try_fold(word.to_owned(), |text, (name, folder, advice)| {
-            let folder =
-                folder.ok_or_else(|| Error(format!("`{word}` needs {name}: give {advice}")))?;
+            let folder = folder
+                .ok_or_else(|| Error(format!("{name} stands for nothing yet: give {advice}")))?;
             let unfit = || Error(format!("{} has a name that is not UTF-8", folder.display()));
             Ok(text.replace(name, folder.to_str().ok_or_else(unfit)?))
         })
