@@ -1,6 +1,7 @@
 //! The gateway, in front of servers that write down all that they hear.
 
 mod admission;
+mod clients;
 mod http;
 mod jail;
 mod log;

@@ -1,13 +1,12 @@
 //! The HTML page in a real browser, and CEF in a parser that is not ours.
 
-use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
 use mcpgate_model::{Report, Server};
 use serde_json::Value;
 
-use crate::support::{Project, Run, assert_holds, fixture, lacks, repository};
+use crate::support::{Project, Run, assert_holds, fixture, lacks, packages, repository};
 
 const MARKUP: &str = r#"</noscript><img src=x onerror=alert(1)><script>alert("x")</script>&amp;"#;
 const AWKWARD: &str = "a|b=c\\d\\n \\\ne\r\nf cs1=g\\";
@@ -21,22 +20,16 @@ static FLAWED: LazyLock<Report> = LazyLock::new(|| {
     project.scan("-- python3 server.py").exits(1).report
 });
 
-static PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| {
-    let requirements = repository().join("tests/readers/requirements.txt");
-    let digest = mcpgate_model::digest([std::fs::read(&requirements).unwrap()]);
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("readers-{}", &digest[..8]));
-    if !folder.join("playwright").exists() {
-        let mut pip = Command::new("python3");
-        pip.args(["-m", "pip", "install", "--quiet", "--target"]).arg(&folder);
-        Run::of(pip.arg("--requirement").arg(requirements)).exits(0);
-    }
-    folder
-});
-
 fn read(project: &Project, script: &str, arguments: &[&str]) -> String {
     let mut python = Command::new("python3");
     python.arg(repository().join("tests/readers").join(script)).args(arguments);
-    Run::of(python.env("PYTHONPATH", &*PACKAGES).current_dir(project.path())).exits(0).stdout
+    Run::of(
+        python
+            .env("PYTHONPATH", packages::python("tests/readers/requirements.txt"))
+            .current_dir(project.path()),
+    )
+    .exits(0)
+    .stdout
 }
 
 fn rendered(project: Project, servers: Vec<Server>, output: &str) -> Project {

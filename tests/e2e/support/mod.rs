@@ -4,6 +4,7 @@ pub(crate) mod engine;
 mod git;
 pub(crate) mod github;
 pub(crate) mod model;
+pub(crate) mod packages;
 pub(crate) mod peer;
 mod project;
 mod run;
