@@ -154,22 +154,38 @@ impl Assurance {
     }
 
     fn implied(mut self) -> Self {
-        for (character, consequence) in [(".", DOT_SEGMENTS), ("-", OPTION), ("/", ABSOLUTE)] {
-            if self.excluded & bits(character) != 0 {
+        const CONSEQUENCES: [(u32, u32); 3] =
+            [(bits("."), DOT_SEGMENTS), (bits("-"), OPTION), (bits("/"), ABSOLUTE)];
+        for (character, consequence) in CONSEQUENCES {
+            if self.excluded & character != 0 {
                 self.excluded |= consequence;
             }
         }
         let stays_inside = DOT_SEGMENTS | ABSOLUTE;
-        if self.excluded & bits("/") != 0 || self.excluded & stays_inside == stays_inside {
+        if self.excluded & const { bits("/") } != 0 || self.excluded & stays_inside == stays_inside
+        {
             self.cleared |= mask(&[Flaw::Path, Flaw::UrlPath]);
         }
         self
     }
 }
 
-fn bits(characters: &str) -> u32 {
-    characters.chars().filter_map(|c| WATCHED.find(c)).fold(0, |bits, at| bits | 1 << at)
+const fn bits(characters: &str) -> u32 {
+    let (mut rest, mut bits) = (characters.as_bytes(), 0);
+    while let [byte, later @ ..] = rest {
+        (rest, bits) = (later, bits | BIT_OF[*byte as usize]);
+    }
+    bits
 }
+
+const BIT_OF: [u32; 256] = {
+    let (mut table, mut at) = ([0; 256], 0);
+    while at < WATCHED.len() {
+        table[WATCHED.as_bytes()[at] as usize] = 1 << at;
+        at += 1;
+    }
+    table
+};
 
 fn mask(flaws: &[Flaw]) -> u8 {
     flaws.iter().fold(0, |mask, &flaw| mask | 1 << flaw as u8)

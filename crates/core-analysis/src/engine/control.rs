@@ -1,5 +1,6 @@
 //! Branches, loops, throws, and the merging of the paths that they make.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::assurance::Assurance;
@@ -259,12 +260,19 @@ impl<'a> Machine<'a> {
         }
         let verdict =
             |value: &Value| (matches!(value, Value::Failure), self.truth(value).yes.is_some());
-        value.map(|value| {
-            let alike = lender.choices().filter(|(other, _)| verdict(other) == verdict(value));
+        let lent_for = |wanted| {
+            let alike = lender.choices().filter(|(other, _)| verdict(other) == wanted);
             let lent = alike.map(|(_, facts)| facts.to_vec()).reduce(|a, b| fact::either(&a, &b));
             let mut lent = lent.unwrap_or_default();
             lent.retain(|fact| matches!(fact, Fact::Checked(..)));
-            value.clone().given(&lent)
+            lent
+        };
+        // The many possibilities share four verdicts.
+        let loans: [[OnceCell<Vec<Fact>>; 2]; 2] = Default::default();
+        value.map(|value| {
+            let (fails, holds) = verdict(value);
+            let loan = &loans[usize::from(fails)][usize::from(holds)];
+            value.clone().given(loan.get_or_init(|| lent_for((fails, holds))))
         })
     }
 

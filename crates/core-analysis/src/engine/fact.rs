@@ -32,10 +32,19 @@ pub(super) struct Subject {
 impl Subject {
     /// A list and its items are one subject, so that checking each item checks the list.
     fn covers(self, other: Self) -> bool {
-        let bare = |subject: Self| subject.parameter.as_str().trim_end_matches("[]");
-        (self.parameter == other.parameter || bare(self) == bare(other))
-            && other.part.starts_with(self.part.as_str())
+        let is_same = self.parameter == other.parameter
+            || without_items(&self.parameter) == without_items(&other.parameter);
+        is_same && (self.part == other.part || other.part.starts_with(self.part.as_str()))
     }
+}
+
+/// `trim_end_matches` would set up a substring search on each of millions of calls.
+fn without_items(parameter: &str) -> &[u8] {
+    let mut name = parameter.as_bytes();
+    while let [list @ .., b'[', b']'] = name {
+        name = list;
+    }
+    name
 }
 
 /// Adds what `facts` say about a subject to what is already known of it.
