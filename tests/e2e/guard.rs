@@ -5,6 +5,7 @@ mod clients;
 mod http;
 mod jail;
 mod log;
+mod semantic;
 mod stdio;
 
 use serde_json::Value;

@@ -5,6 +5,7 @@
 mod action;
 mod attestation;
 mod auth;
+mod calibrate;
 mod chains;
 mod changes;
 mod ci_files;

@@ -21,6 +21,8 @@ pub(crate) struct Script {
     pub(crate) json: String,
     /// The answer to any other.
     pub(crate) text: String,
+    /// The first of these words that is in the user's message gives the probability of "yes".
+    scores: &'static [(&'static str, f64)],
     pub(crate) connections: usize,
     /// Each request's head and body.
     pub(crate) received: Vec<(String, String)>,
@@ -40,6 +42,13 @@ impl Model {
             }
         });
         Self { port, script }
+    }
+
+    /// A message with none of the words gets no log-probabilities.
+    pub(crate) fn scoring(scores: &'static [(&'static str, f64)]) -> Self {
+        let model = Self::answering("", "No");
+        model.script().scores = scores;
+        model
     }
 
     pub(crate) fn script(&self) -> MutexGuard<'_, Script> {
@@ -63,9 +72,16 @@ fn serve(mut stream: TcpStream, script: &Mutex<Script>) -> io::Result<()> {
     script.received.push((head, body));
     let content = if request["response_format"].is_null() { &script.text } else { &script.json };
     let message = json!({ "role": "assistant", "content": content });
+    let mut choice = json!({ "message": message, "finish_reason": "stop" });
+    let asked = request["messages"][1]["content"].as_str().unwrap_or_default();
+    if let Some(&(_, yes)) = script.scores.iter().find(|(word, _)| asked.contains(word)) {
+        let top = [("Yes", yes), ("No", 1.0 - yes)]
+            .map(|(token, share)| json!({ "token": token, "logprob": share.ln() }));
+        choice["logprobs"] = json!({ "content": [{ "top_logprobs": top }] });
+    }
     let (status, body) = match script.refusals.pop_front() {
         Some(status) => (status, json!({ "error": { "message": "not now" } })),
-        None => (200, json!({ "choices": [{ "message": message, "finish_reason": "stop" }] })),
+        None => (200, json!({ "choices": [choice] })),
     };
     let body = body.to_string();
     let headers = format!("Retry-After: 0\r\nConnection: close\r\nContent-Length: {}", body.len());

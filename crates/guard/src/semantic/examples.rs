@@ -69,8 +69,8 @@ impl Examples {
         }
         match counts {
             [allowed, refused] if allowed.min(refused) < MIN_CALLS => Err(format!(
-                "it has {allowed} calls to allow and {refused} to refuse, and needs {MIN_CALLS} \
-                 of each"
+                "it needs {MIN_CALLS} calls to allow and as many to refuse, but has {allowed} and \
+                 {refused}"
             )),
             _ => Ok(Self(examples)),
         }
@@ -100,7 +100,7 @@ mod tests {
             (r#"{"version": 2}"#.to_owned(), "\"version\": 1"),
             (file(r#""allow": [], "deny": []"#), "missing field `refuse`"),
             (file(r#""allow": ["ls"], "refuse": []"#), "a call of t is not an object"),
-            (file(r#""allow": [{}], "refuse": []"#), "1 calls to allow and 0 to refuse"),
+            (file(r#""allow": [{}], "refuse": []"#), "but has 1 and 0"),
         ] {
             let error = Examples::parse(&text).unwrap_err();
             assert!(error.contains(cause), "{error}");

@@ -1,7 +1,7 @@
 //! What the model sees of a call: all of its arguments, and none of its secrets.
 
 use mcpgate_chat::escaped;
-use mcpgate_core_analysis::{find_secrets, secret_kind};
+use mcpgate_core_analysis::{find_secrets, is_secret_name, secret_kind};
 use serde_json::{Map, Value, json};
 
 /// Unlike stars, this tells the model that a secret is being passed.
@@ -58,6 +58,7 @@ fn fitting_start(text: &str, limit: usize) -> &str {
 fn masked(name: &str, value: &Value) -> Value {
     match value {
         Value::String(text) => masked_text(name, text).into(),
+        Value::Number(_) if is_secret_name(name) => MASK.into(),
         Value::Array(items) => {
             // In a command line, the word before names a value.
             let before = |at: usize| items[at.checked_sub(1)?].as_str();
@@ -87,9 +88,13 @@ fn masked(name: &str, value: &Value) -> Value {
 fn masked_text(name: &str, text: &str) -> String {
     let text = without_secrets(text);
     let last = text.rsplit(char::is_whitespace).next().unwrap_or_default();
-    match secret_kind(name, last) {
-        Some(_) => format!("{}{MASK}", &text[..text.len() - last.len()]),
-        None => text,
+    // A weak password is masked too, unless it has a character that an injection needs.
+    let is_inert = last.chars().all(|it| it.is_alphanumeric() || "-_!@#*+".contains(it));
+    let is_weak = is_secret_name(name) && is_inert && !last.is_empty();
+    if is_weak || secret_kind(name, last).is_some() {
+        format!("{}{MASK}", &text[..text.len() - last.len()])
+    } else {
+        text
     }
 }
 
@@ -133,6 +138,13 @@ mod tests {
             },
         });
         assert_eq!(pieces(&tool, &arguments, 2000, 1).unwrap(), [expected]);
+    }
+
+    #[test]
+    fn a_weak_password_is_masked_but_an_injection_in_its_place_is_not() {
+        let shown = |value: Value| masked("password", &value);
+        assert_eq!([shown("letmein".into()), shown(1234.into())], [MASK; 2]);
+        assert_eq!(shown("x' OR 'a'='a".into()), "x' OR 'a'='a");
     }
 
     #[test]
