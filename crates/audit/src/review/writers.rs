@@ -101,7 +101,9 @@ impl Reviewer {
             "issue": text(&finding.message),
             "file": text(&finding.location.path),
             "code": lines[lines.len().saturating_sub(MAX_LINES)..],
-            "remedy": self.outgoing.text(&finding.remedy, REMEDY_CHARS),
+            // An excerpt is one line, and a call may have several.
+        "subject": text(&finding.subject),
+        "remedy": self.outgoing.text(&finding.remedy, REMEDY_CHARS),
             "references": references,
         })
     }
