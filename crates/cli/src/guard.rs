@@ -110,15 +110,20 @@ async fn serve_stdio(
         .await;
         return Ok(Status::Fail);
     }
-    let (server, pipes) = Server::start(server, guard.policy()).await?;
-    let ended = relay(pipes).await;
-    match server.stop().await {
-        Err(end) if ended == Ended::Server => {
-            notify(&format!("the server {end}"));
-            Ok(Status::Incomplete)
-        }
-        _ => Ok(Status::Pass),
+    let (mut server, pipes) = Server::start(server, guard.policy()).await?;
+    let ended = tokio::select! {
+        ended = relay(pipes) => ended,
+        () = server.ended() => Ended::Server,
+    };
+    let stopped = server.stop().await;
+    if ended == Ended::Client {
+        return Ok(Status::Pass);
     }
+    notify(&format!(
+        "the server {}",
+        stopped.as_ref().err().map_or("ended by itself", String::as_str)
+    ));
+    Ok(if stopped.is_ok() { Status::Pass } else { Status::Incomplete })
 }
 
 fn notify(text: &str) {

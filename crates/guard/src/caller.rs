@@ -20,6 +20,11 @@ impl Credential {
         Self { source: ANONYMOUS.into(), subject: None, tier, scopes: Vec::new(), expires: None }
     }
 
+    /// The same after a token is renewed.
+    pub(crate) fn name(&self) -> (&str, Option<&str>) {
+        (&self.source, self.subject.as_deref())
+    }
+
     pub(crate) fn is_source_name(name: &str) -> bool {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
         !name.is_empty() && name != ANONYMOUS && name.chars().all(is_plain)
@@ -28,7 +33,7 @@ impl Credential {
 
 #[derive(Debug)]
 pub(crate) struct Caller {
-    /// The same after a token is renewed. Sessions and rates belong to it.
+    /// The same after a token is renewed. Sessions and tasks belong to it.
     pub(crate) name: String,
     pub(crate) credentials: Vec<Credential>,
 }

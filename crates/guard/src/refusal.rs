@@ -18,6 +18,7 @@ pub(crate) enum Reason {
     Unauthenticated,
     ForeignOrigin,
     UnknownSession,
+    UnknownTask,
     /// With the attestation format's word.
     Unattested(&'static str),
     Method,
@@ -45,6 +46,7 @@ impl Reason {
             Self::Unauthenticated => "unauthenticated",
             Self::ForeignOrigin => "origin_not_admitted",
             Self::UnknownSession => "unknown_session",
+            Self::UnknownTask => "unknown_task",
             Self::Unattested(word) => word,
             Self::Method => "method_not_admitted",
             Self::Tool => "tool_not_admitted",
@@ -66,11 +68,19 @@ impl Reason {
             Self::Malformed => -32700,
             Self::InvalidMessage | Self::DuplicateKey | Self::Batch | Self::TooLarge => -32600,
             Self::Method => -32601,
-            Self::Tool | Self::Schema | Self::Argument => -32602,
+            Self::Tool | Self::Schema | Self::Argument | Self::UnknownTask => -32602,
             Self::LogUnwritable | Self::ServerUnavailable | Self::SemanticUnavailable => -32603,
             Self::HeaderMismatch => -32020,
             _ => -32010,
         }
+    }
+
+    fn error(self, detail: &str) -> Value {
+        json!({
+            "code": self.code(),
+            "message": format!("mcpgate guard: {}: {detail}", self.word()),
+            "data": { "reason": self.word() },
+        })
     }
 
     /// `detail` may quote either side.
@@ -83,13 +93,17 @@ impl Reason {
 pub(crate) struct Refusal {
     pub(crate) reason: Reason,
     pub(crate) detail: String,
-    /// What the client hears, where the truth is only for the log.
-    told: Option<(Reason, &'static str)>,
+    /// The error that the client gets, where the truth is only for the log.
+    told: Option<Box<Value>>,
 }
 
 impl Refusal {
+    pub(crate) fn told_verbatim(self, error: Value) -> Self {
+        Self { told: Some(error.into()), ..self }
+    }
+
     pub(crate) fn told_as(self, reason: Reason, detail: &'static str) -> Self {
-        Self { told: Some((reason, detail)), ..self }
+        self.told_verbatim(reason.error(detail))
     }
 
     /// Keeps the reason, and tells the client no more than `detail`.
@@ -99,12 +113,8 @@ impl Refusal {
     }
 
     pub(crate) fn response(&self, id: &Value) -> Value {
-        let (reason, detail) = self.told.unwrap_or((self.reason, &self.detail));
-        let error = json!({
-            "code": reason.code(),
-            "message": format!("mcpgate guard: {}: {detail}", reason.word()),
-            "data": { "reason": reason.word() },
-        });
+        let error =
+            self.told.as_deref().cloned().unwrap_or_else(|| self.reason.error(&self.detail));
         json!({ "jsonrpc": "2.0", "id": id, "error": error })
     }
 }

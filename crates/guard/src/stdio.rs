@@ -1,10 +1,12 @@
 //! The gateway between two streams of lines.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::pin::pin;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -14,10 +16,10 @@ use crate::caller::Caller;
 use crate::gateway::{Asked, Catalog, Inbound, Lister, Outbound, own_id};
 use crate::log::Record;
 use crate::refusal::{Reason, Refusal};
-use crate::wire::{Ends, Line, Lines, Message};
+use crate::wire::{Ends, Line, Lines, Message, Unreadable};
 use crate::{Guard, locked};
 
-/// Messages that wait for a check, or for a side that has stopped reading.
+/// Messages that wait for a check, or for a server that has stopped reading.
 const QUEUE: usize = 64;
 const MAX_IN_FLIGHT: usize = 100_000;
 /// How long a client that has closed its output is still sent the answers that it is owed.
@@ -32,16 +34,36 @@ pub enum Ended {
     Server,
 }
 
-struct Relay<'a> {
+struct Relay<'a, C, S> {
     guard: &'a Guard,
     caller: Caller,
     catalog: Catalog,
-    to_client: mpsc::Sender<Message>,
-    to_server: mpsc::Sender<Message>,
+    client: Outlet<C>,
+    server: Outlet<S>,
+    /// For the server, from those who must not wait for it to read.
+    aside: mpsc::Sender<Message>,
     in_flight: Mutex<HashMap<Value, Asked>>,
-    all_answered: Notify,
+    one_answered: Notify,
     /// The guard's own request. There is one at a time, since requests are judged in order.
     own: Mutex<Option<(Value, oneshot::Sender<Value>)>>,
+}
+
+struct Outlet<W> {
+    writer: tokio::sync::Mutex<W>,
+    has_broken: Notify,
+}
+
+impl<W: AsyncWrite + Unpin> Outlet<W> {
+    fn new(writer: W) -> Self {
+        Self { writer: writer.into(), has_broken: Notify::new() }
+    }
+
+    async fn send(&self, message: impl Into<Message>) {
+        let (line, mut writer) = (message.into().into_line(), self.writer.lock().await);
+        if writer.write_all(&line).await.is_err() || writer.flush().await.is_err() {
+            self.has_broken.notify_one();
+        }
+    }
 }
 
 impl Guard {
@@ -51,101 +73,108 @@ impl Guard {
         client: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
         server: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
     ) -> Ended {
-        let (to_client, for_client) = mpsc::channel(QUEUE);
-        let (to_server, for_server) = mpsc::channel(QUEUE);
+        let (aside, mut set_aside) = mpsc::channel(QUEUE);
         let relay = Relay {
             guard: self,
             caller: Caller::anonymous(self.policy.tier),
             catalog: Catalog::default(),
-            to_client,
-            to_server,
+            client: Outlet::new(client.1),
+            server: Outlet::new(server.1),
+            aside,
             in_flight: Mutex::default(),
-            all_answered: Notify::new(),
+            one_answered: Notify::new(),
             own: Mutex::default(),
         };
-        let (limit, client_has_gone) = (self.policy.max_message_bytes, Notify::new());
-        let relaying = async move {
-            tokio::select! {
-                biased;
-                () = relay.hear_client(Lines::new(client.0, limit)) => Ended::Client,
-                () = relay.hear_server(Lines::new(server.0, limit)) => {
-                    relay.fail_in_flight(&Reason::ServerUnavailable.because("the server has gone")).await;
-                    Ended::Server
-                }
+        let passing_aside = async {
+            while let Some(message) = set_aside.recv().await {
+                relay.server.send(message).await;
             }
         };
-        let mut writing = pin!(async {
-            tokio::join!(biased; write_lines(for_server, server.1), async {
-                write_lines(for_client, client.1).await;
-                client_has_gone.notify_one();
-            })
-        });
-        let ended = tokio::select! {
-                    biased;
-                    ended = relaying => ended,
-                    _ = &mut writing => return Ended::Client,
-                    () = client_has_gone.notified() => Ended::Client,
-                    // A server that was not started cannot be admitted later.
-        () = self.upkeep(), if self.admits_server() => Ended::Client,
-                };
-        // With the relay gone, each writer ends once its queue is empty.
-        let _ = timeout(LAST_ANSWERS, writing).await;
+        let limit = self.policy.max_message_bytes;
+        // Each is polled only when it is woken itself.
+        let mut parts = FuturesUnordered::from_iter([
+            relay.hear_client(Lines::new(client.0, limit)).map(|()| Ended::Client).boxed_local(),
+            relay.hear_server(Lines::new(server.0, limit)).map(|()| Ended::Server).boxed_local(),
+            relay.client.has_broken.notified().map(|()| Ended::Client).boxed_local(),
+            passing_aside.map(|()| Ended::Server).boxed_local(),
+        ]);
+        // A server that was not started cannot be admitted later.
+        parts.extend(
+            self.admits_server().then(|| self.upkeep().map(|()| Ended::Client).boxed_local()),
+        );
+        let ended = parts.next().await.unwrap_or(Ended::Client);
+        drop(parts);
+        if ended == Ended::Server {
+            let gone = Reason::ServerUnavailable.because("the server has gone");
+            let _ = timeout(LAST_ANSWERS, relay.fail_in_flight(&gone)).await;
+        }
         ended
     }
 }
 
-async fn write_lines(mut messages: mpsc::Receiver<Message>, mut writer: impl AsyncWrite + Unpin) {
-    while let Some(message) = messages.recv().await {
-        if writer.write_all(&message.into_line()).await.is_err() || writer.flush().await.is_err() {
-            return;
-        }
-    }
-    let _ = writer.shutdown().await;
-}
-
-impl Relay<'_> {
-    /// Requests keep their order. An answer to the server overtakes them, as a check may be waiting
+impl<C: AsyncWrite + Unpin, S: AsyncWrite + Unpin> Relay<'_, C, S> {
+    /// Messages keep their order. But an answer to the server overtakes a check, which may be waiting
     /// for a server that is waiting for it.
     async fn hear_client(&self, mut lines: Lines<impl AsyncRead + Unpin>) {
-        let (queue, mut queued) = mpsc::channel(QUEUE);
-        let reading = async move {
-            while let Some(line) = lines.next().await {
-                let Some(message) = self.read_client(line).await else { continue };
-                let next = if message.method().is_some() { &queue } else { &self.to_server };
-                let _ = next.send(message).await;
+        let (mut waiting, mut is_open) = (VecDeque::new(), true);
+        loop {
+            let next = match waiting.pop_front() {
+                None if is_open => lines.next().await.map(|line| self.read_client(line)),
+                next => next,
+            };
+            let Some(next) = next else { break };
+            let mut handling = pin!(self.handle(next));
+            loop {
+                let line = tokio::select! {
+                    biased;
+                    () = &mut handling => break,
+                    line = lines.next(), if is_open && waiting.len() < QUEUE => line,
+                };
+                match line.map(|line| self.read_client(line)) {
+                    Some(Ok(answer)) if answer.method().is_none() => {
+                        waiting.extend(
+                            self.aside.try_send(answer).err().map(|full| Ok(full.into_inner())),
+                        );
+                    }
+                    Some(other) => waiting.push_back(other),
+                    None => is_open = false,
+                }
             }
-        };
-        let judging = async {
-            while let Some(message) = queued.recv().await {
-                self.judge(message).await;
-            }
-        };
-        tokio::join!(biased; reading, judging);
+        }
         let answers = async {
-            while !locked(&self.in_flight).is_empty() {
-                self.all_answered.notified().await;
+            while !locked(&self.in_flight).values().all(Asked::is_standing) {
+                self.one_answered.notified().await;
             }
+            // The last of them may still be on its way out.
+            drop(self.client.writer.lock().await);
         };
-        let _ = timeout(LAST_ANSWERS, answers).await;
+        if timeout(LAST_ANSWERS, answers).await.is_err() {
+            let late = Reason::ServerUnavailable.because("the client's input has ended");
+            let _ = timeout(LAST_ANSWERS, self.fail_in_flight(&late)).await;
+        }
     }
 
-    async fn read_client(&self, line: Line) -> Option<Message> {
-        let (id, refusal) = match line {
-            Line::Whole(text) => match Message::from_client(text) {
-                Ok(message) => return Some(message),
-                Err(unreadable) => (unreadable.id, unreadable.refusal),
-            },
+    fn read_client(&self, line: Line) -> Result<Message, Box<Unreadable>> {
+        match line {
+            Line::Whole(text) => Message::from_client(text),
             Line::TooLong(ends) => {
-                (ends.request_id().unwrap_or_default(), self.guard.too_large("the message"))
+                let id = ends.request_id().unwrap_or_default();
+                Err(Unreadable { id, refusal: self.guard.too_large("the message") }.into())
             }
-        };
-        self.refuse("request", &id, refusal).await;
-        None
+        }
+    }
+
+    async fn handle(&self, read: Result<Message, Box<Unreadable>>) {
+        match read {
+            Ok(answer) if answer.method().is_none() => self.server.send(answer).await,
+            Ok(message) => self.judge(message).await,
+            Err(unreadable) => self.refuse("request", &unreadable.id, unreadable.refusal).await,
+        }
     }
 
     async fn refuse(&self, on: &'static str, id: &Value, refusal: Refusal) {
         let record = Record { on, caller: &self.caller.name, id: Some(id), ..Record::default() };
-        let _ = self.to_client.send(self.guard.refuse(record, refusal).response(id).into()).await;
+        self.client.send(self.guard.refuse(record, refusal).response(id)).await;
     }
 
     async fn judge(&self, message: Message) {
@@ -161,23 +190,19 @@ impl Relay<'_> {
                 } else if message.method() == Some("notifications/cancelled") {
                     self.answered(&message.params()["requestId"]);
                 }
-                let _ = self.to_server.send(message).await;
+                self.server.send(message).await;
                 return;
             }
             Inbound::Refuse(_) if id.is_null() => return,
             Inbound::Refuse(refusal) => refusal.response(id),
             Inbound::Answer(answer) => answer,
         };
-        let _ = self.to_client.send(answer.into()).await;
+        self.client.send(answer).await;
     }
 
     fn answered(&self, id: &Value) -> Option<Asked> {
-        let mut in_flight = locked(&self.in_flight);
-        let asked = in_flight.remove(id);
-        if in_flight.is_empty() {
-            self.all_answered.notify_waiters();
-        }
-        asked
+        self.one_answered.notify_waiters();
+        locked(&self.in_flight).remove(id)
     }
 
     async fn hear_server(&self, mut lines: Lines<impl AsyncRead + Unpin>) {
@@ -210,9 +235,9 @@ impl Relay<'_> {
         }
         let asked = is_response.then(|| self.answered(message.id())).flatten();
         match self.guard.outbound(message, asked.as_ref(), &self.caller, &self.catalog) {
-            Outbound::Pass(message) => drop(self.to_client.send(message).await),
+            Outbound::Pass(message) => self.client.send(message).await,
             // Waiting could block both sides, if the server writes without reading.
-            Outbound::Return(message) => drop(self.to_server.try_send(message)),
+            Outbound::Return(message) => drop(self.aside.try_send(message)),
             Outbound::Drop => {}
         }
     }
@@ -225,7 +250,7 @@ impl Relay<'_> {
                 return self.refuse("reply", &id, refusal).await;
             }
             Some(id) if ends.has_method() => {
-                drop(self.to_server.try_send(refusal.response(&id).into()))
+                drop(self.aside.try_send(refusal.response(&id).into()))
             }
             Some(_) => drop(locked(&self.own).take()),
             None if ends.has_method() => {}
@@ -239,16 +264,16 @@ impl Relay<'_> {
         locked(&self.own).take();
         let waiting = std::mem::take(&mut *locked(&self.in_flight));
         for id in waiting.keys() {
-            let _ = self.to_client.send(refusal.response(id).into()).await;
+            self.client.send(refusal.response(id)).await;
         }
     }
 }
 
-impl Lister for Relay<'_> {
+impl<C, S: AsyncWrite + Unpin> Lister for Relay<'_, C, S> {
     async fn ask(&self, request: Value) -> Result<Value, String> {
         let (waiter, response) = oneshot::channel();
         *locked(&self.own) = Some((request["id"].clone(), waiter));
-        let _ = self.to_server.send(request.into()).await;
+        self.server.send(request).await;
         response.await.map_err(|_| "its answer is too large, or it has gone".into())
     }
 }

@@ -176,6 +176,11 @@ variable = "ROBOT_KEY"
 [tools.wipe]
 tier = "admin"
 scopes = ["wipe"]
+[tools.page]
+filter = false
+rate = "1/h"
+callers = ["staff"]
+scopes = ["page"]
 [tools.variables]
 callers = ["robot", "proxy"]
 "#;
@@ -221,6 +226,31 @@ fn each_caller_may_call_exactly_what_it_sees_and_no_credential_goes_on() {
     }
     let callers = logged(&gateway.project, &["event", "caller", "name"]);
     assert_eq!(callers.last().unwrap(), "allow proxy:a staff:a variables");
+}
+
+#[test]
+fn a_task_and_an_allowance_belong_to_their_caller() {
+    let (gateway, staff, _) = team();
+    let [owner, other] =
+        ["a", "b"].map(|name| staff.bearer(json!({ "sub": name, "scope": "page" })));
+    let ask = |headers: &[&str], method, params| {
+        outcome(&gateway.post(headers, &request(method, params)).json())
+    };
+    let page = json!({ "name": "page", "arguments": { "size": 1 }, "task": {} });
+    ask(&[&owner], "tools/call", page.clone());
+    ask(
+        &[&owner],
+        "tools/call",
+        json!({ "name": "echo", "arguments": { "text": "" }, "task": {} }),
+    );
+    let result = |caller: &str, task| ask(&[caller], "tasks/result", json!({ "taskId": task }));
+    assert_eq!(
+        [result(&owner, "page"), result(&owner, "echo")],
+        [super::ATTACK, "injection_suspected"]
+    );
+    assert_eq!([result(&other, "page"), result(&owner, "made-up")], ["unknown_task"; 2]);
+    assert_eq!(ask(&[&owner], "tasks/list", json!({})), "method_not_admitted");
+    assert_eq!(ask(&[&owner, KEY], "tools/call", page), "rate_limited");
 }
 
 #[test]
@@ -286,6 +316,14 @@ fn a_session_is_its_owners_and_only_while_the_token_lasts() {
         std::thread::sleep(Duration::from_millis(50));
     }
     assert_eq!(gateway.call("echo", &[session, &brief]), "unauthenticated");
+
+    std::fs::write(gateway.project.file("expired"), "").unwrap();
+    let unlisted = request("tools/call", json!({ "name": "page" }));
+    let reader = staff.bearer(json!({ "scope": "page" }));
+    assert_eq!(
+        gateway.post(&[session, &reader], &unlisted).refusal(),
+        (404, "unknown_session".into())
+    );
 }
 
 #[test]

@@ -189,6 +189,13 @@ fn a_client_that_writes_everything_at_once_gets_its_answers() {
 }
 
 #[test]
+fn a_server_that_ends_is_noticed_though_its_child_holds_its_output() {
+    let command = "guard -- sh -c 'exec 3<&0; (cat <&3 4>&1 >/dev/null; true) & exit 9'";
+    let guard = Peer::start(guarded("").command(command).current_dir("/"));
+    assert_eq!(guard.says("the server ended with "), "exit status: 9");
+}
+
+#[test]
 fn bad_usage_starts_nothing() {
     let project = guarded("[tools.echo]\ntiers = 'admin'");
     let refuses =

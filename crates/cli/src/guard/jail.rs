@@ -34,6 +34,10 @@ impl Jailed {
         Ok((Self { service, log: spawn_blocking(|| pass_on(log)) }, (output, input)))
     }
 
+    pub(super) async fn ended(&self) {
+        self.service.wait().await;
+    }
+
     /// An error completes "the server ...".
     pub(super) async fn stop(self, patience: Duration) -> Result<(), String> {
         let exit = self.service.stop(patience).await;

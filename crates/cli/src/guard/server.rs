@@ -67,6 +67,15 @@ impl Server {
         Ok((Self::Jailed(server), pipes))
     }
 
+    /// A child of the server's may keep its output open, so the end of that is not enough to go by.
+    pub(super) async fn ended(&mut self) {
+        match self {
+            Self::Plain(server) => drop(server.0.wait().await),
+            Self::Jailed(server) => server.ended().await,
+        }
+        tokio::time::sleep(PATIENCE).await;
+    }
+
     /// Its input has to be closed by now. An error completes "the server ...".
     pub(super) async fn stop(self) -> Result<(), String> {
         match self {
@@ -85,6 +94,9 @@ impl Plain {
         };
         let mut command = Command::new(program);
         command.args(words).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+        // So that stopping a wrapper, such as npx, stops the real server too.
+        #[cfg(unix)]
+        command.process_group(0);
         for name in policy.secret_variables() {
             command.env_remove(name);
         }
@@ -95,10 +107,9 @@ impl Plain {
     }
 
     async fn stop(mut self) -> Result<(), String> {
-        if timeout(PATIENCE, self.0.wait()).await.is_err() {
-            self.terminate();
+        for is_last in [false, true] {
             if timeout(PATIENCE, self.0.wait()).await.is_err() {
-                let _ = self.0.start_kill();
+                self.end_group(is_last);
             }
         }
         match self.0.wait().await {
@@ -108,12 +119,17 @@ impl Plain {
         }
     }
 
-    fn terminate(&self) {
-        #[cfg(unix)]
-        if let Some(pid) =
-            self.0.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed()))
-        {
-            let _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);
+    #[cfg(unix)]
+    fn end_group(&mut self, by_force: bool) {
+        use rustix::process::{Pid, Signal, kill_process_group};
+
+        if let Some(group) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+            let _ = kill_process_group(group, if by_force { Signal::KILL } else { Signal::TERM });
         }
+    }
+
+    #[cfg(not(unix))]
+    fn end_group(&mut self, _: bool) {
+        let _ = self.0.start_kill();
     }
 }

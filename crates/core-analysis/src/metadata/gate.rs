@@ -1,12 +1,17 @@
 //! A quick look at a reply, so that ordinary text is never cut into sentences and marked.
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 pub(super) struct Gate(AhoCorasick);
 
 impl Gate {
     pub(super) fn new<'a>(needles: impl Iterator<Item = &'a str>) -> Result<Self, String> {
-        AhoCorasick::new(needles.map(spaced)).map(Self).map_err(|error| error.to_string())
+        // It runs on all that passes the guard, so the larger and quicker automaton pays.
+        AhoCorasick::builder()
+            .kind(Some(AhoCorasickKind::DFA))
+            .build(needles.map(spaced))
+            .map(Self)
+            .map_err(|error| error.to_string())
     }
 
     /// Whether a needle starts a word of the text. One of two letters, such as "ai", must be the word.

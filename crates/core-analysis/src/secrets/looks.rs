@@ -38,6 +38,20 @@ pub(super) fn named(name: &str) -> Option<Named> {
     }
 }
 
+/// Any word counts, also with a number or in the plural.
+pub(super) fn is_named_for_log(name: &str) -> bool {
+    let rows = &PATTERNS.rows;
+    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphabetic()).flat_map(humps).collect();
+    let is_secret = |word: &str| {
+        let is_in = |names: &[String]| names.iter().any(|name| name == word);
+        if is_in(&rows.vague_names) {
+            return words.len() > 1 && !words.iter().any(|it| rows.harmless_names.contains(it));
+        }
+        is_in(&rows.log_names) || named(word).is_some()
+    };
+    words.iter().any(|word| is_secret(word) || word.strip_suffix('s').is_some_and(is_secret))
+}
+
 pub(super) fn is_placeholder(value: &str) -> bool {
     let start = &value[..value.floor_char_boundary(PLACEHOLDER_WINDOW)];
     let mut spellings = PATTERNS.rows.placeholders.iter().flat_map(|word| cases(word));

@@ -20,6 +20,8 @@ pub use self::redactor::Redactor;
 
 /// Enough for the longest private key.
 const MAX_FORMAT_BYTES: usize = 16 * 1024;
+/// No token of a known format is shorter.
+const MIN_FORMAT_BYTES: usize = 16;
 const MAX_ASSIGNMENT_BYTES: usize = 600;
 const MAX_NAME_BYTES: usize = 64;
 
@@ -77,12 +79,16 @@ pub fn mask_secrets(text: &str) -> Cow<'_, str> {
 /// As [`mask_secrets`], and weak passwords and seeming placeholders too. For a log, where a star
 /// too many does no harm.
 pub fn mask_possible_secrets(text: &str) -> Cow<'_, str> {
+    let is_in_name = |byte: u8| is_word_byte(&byte) || byte == b'/';
+    if text.len() < MIN_FORMAT_BYTES && text.bytes().all(is_in_name) {
+        return Cow::Borrowed(text);
+    }
     masked(text, find(text, Doubt::Masks).into_iter().map(|secret| secret.range))
 }
 
-/// Whether a field of this name holds a secret, whatever its value looks like.
+/// Whether a field of this name may hold a secret, whatever its value looks like. For a log.
 pub fn is_secret_name(name: &str) -> bool {
-    PATTERNS.names.is_match(name) && looks::named(name).is_some()
+    PATTERNS.log_names.is_match(name) && looks::is_named_for_log(name)
 }
 
 /// The kind of secret that a variable or a header holds, if it holds one.

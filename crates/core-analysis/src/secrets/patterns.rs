@@ -19,6 +19,7 @@ pub(super) struct Rows {
     pub(super) names: Vec<String>,
     pub(super) vague_names: Vec<String>,
     pub(super) password_names: Vec<String>,
+    pub(super) log_names: Vec<String>,
     pub(super) harmless_names: Vec<String>,
     pub(super) formats: Vec<Format>,
 }
@@ -46,6 +47,8 @@ pub(super) struct Patterns {
     owners: Vec<usize>,
     /// The words that end a secret's name, in each usual case.
     pub(super) names: AhoCorasick,
+    /// Those, and the words that count only in a log.
+    pub(super) log_names: AhoCorasick,
 }
 
 impl Format {
@@ -60,7 +63,9 @@ impl Patterns {
         let (owners, starts): (Vec<_>, Vec<_>) =
             formats.flat_map(|(at, row)| row.starts.iter().map(move |it| (at, it.clone()))).unzip();
         let names = rows.names.iter().chain(&rows.password_names).flat_map(|name| cases(name));
-        Self { starts: searcher(starts), owners, names: searcher(names), rows }
+        let log_names =
+            searcher(names.clone().chain(rows.log_names.iter().flat_map(|name| cases(name))));
+        Self { starts: searcher(starts), owners, names: searcher(names), log_names, rows }
     }
 
     pub(super) fn format(&self, start: aho_corasick::Match) -> &Format {

@@ -10,15 +10,19 @@ use serde_json::{Map, Value, json};
 
 use super::Guard;
 use super::schema::Schema;
+use super::tasks::Tasks;
 use crate::attestation::Admitted;
 use crate::locked;
 use crate::policy::{Declaration, NO_SUCH_TOOL};
 use crate::refusal::{Reason, Refusal};
+use crate::wire::field;
 
 const MAX_TOOLS: usize = 10_000;
 const MAX_PAGES: usize = 1000;
 /// Long enough for a server that is still starting.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+/// Without a session, a server that was deployed anew cannot say that its tools changed.
+const SESSIONLESS_LIST: Duration = Duration::from_secs(10);
 const OWN_ID_PREFIX: &str = "mcpgate-guard-";
 /// In the stateless era, the keys that every request carries.
 const REQUEST_META: [&str; 3] = [
@@ -50,7 +54,7 @@ pub(crate) struct Known {
 impl Known {
     pub(super) fn validate(&self, arguments: &Value) -> Result<(), Refusal> {
         let Some(Ok(Some(schema))) = self.schema.get() else { return Ok(()) };
-        schema.check(&self.definition["inputSchema"], arguments)
+        schema.check(field(&self.definition, "inputSchema"), arguments)
     }
 
     /// True once.
@@ -83,11 +87,12 @@ impl Definitions {
     }
 }
 
-/// The declared tools of one session.
+/// The declared tools of one session, and its tasks.
 #[derive(Default)]
 pub(crate) struct Catalog {
     tools: Mutex<HashMap<String, Listed>>,
-    /// For a server that has no way to tell us of a change.
+    pub(super) tasks: Tasks,
+    /// Only for the one that all callers without a session share.
     lifetime: Option<Duration>,
 }
 
@@ -100,8 +105,12 @@ pub(super) struct Listed {
 }
 
 impl Catalog {
-    pub(crate) fn lasting(lifetime: Duration) -> Self {
-        Self { lifetime: Some(lifetime), ..Self::default() }
+    pub(crate) fn shared() -> Self {
+        Self { lifetime: Some(SESSIONLESS_LIST), ..Self::default() }
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.lifetime.is_some()
     }
 
     pub(super) fn forget(&self) {
@@ -149,12 +158,7 @@ impl Guard {
         }
         let search = Box::pin(self.search_list(name, meta, catalog, server));
         let found = tokio::time::timeout(LIST_TIMEOUT, search).await;
-        let found = found.unwrap_or_else(|_| Err("it did not answer in time".into()));
-        let unlisted = |cause| {
-            let detail = format!("the server did not list its tools: {cause}");
-            Reason::ServerUnavailable.because(detail).told_only("the server did not list its tools")
-        };
-        found.map_err(unlisted)?.ok_or_else(|| {
+        found.unwrap_or_else(|_| Err(unlisted("it did not answer in time")))?.ok_or_else(|| {
             Reason::Tool.because("the server does not list it").told_only(NO_SUCH_TOOL)
         })
     }
@@ -165,7 +169,7 @@ impl Guard {
         meta: &Value,
         catalog: &Catalog,
         server: &impl Lister,
-    ) -> Result<Option<Listed>, String> {
+    ) -> Result<Option<Listed>, Refusal> {
         static REQUESTS: AtomicU64 = AtomicU64::new(0);
         let mut params = Map::new();
         for key in REQUEST_META.into_iter().filter(|&key| !meta[key].is_null()) {
@@ -175,9 +179,19 @@ impl Guard {
             let id = format!("{OWN_ID_PREFIX}{}", REQUESTS.fetch_add(1, Ordering::Relaxed));
             let request =
                 json!({ "jsonrpc": "2.0", "id": id, "method": "tools/list", "params": params });
-            let response = server.ask(request).await?;
+            let response = server.ask(request).await.map_err(|cause| unlisted(&cause))?;
             let Some(page) = response["result"]["tools"].as_array() else {
-                return Err(response["error"]["message"].as_str().unwrap_or("no list").to_owned());
+                let error = &response["error"];
+                let refusal = unlisted(error["message"].as_str().unwrap_or("no list"));
+                // By these a client learns which revision to speak.
+                let is_for_client =
+                    error["code"].as_i64().is_some_and(|it| (-32022..=-32020).contains(&it));
+                let is_relayed = is_for_client && self.filter.check(error).is_ok();
+                return Err(if is_relayed {
+                    refusal.told_verbatim(error.clone())
+                } else {
+                    refusal
+                });
             };
             let found = self.learn(page, catalog).remove(name);
             match &response["result"]["nextCursor"] {
@@ -187,7 +201,7 @@ impl Guard {
                 _ => return Ok(found),
             }
         }
-        Err("the list does not end".into())
+        Err(unlisted("the list does not end"))
     }
 
     /// Both listing and calling ask this.
@@ -228,4 +242,9 @@ impl Guard {
         };
         known.schema.get_or_init(prepare).as_ref().map(drop).map_err(Refusal::clone)
     }
+}
+
+fn unlisted(cause: &str) -> Refusal {
+    let detail = format!("the server did not list its tools: {cause}");
+    Reason::ServerUnavailable.because(detail).told_only("the server did not list its tools")
 }

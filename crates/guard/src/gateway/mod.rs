@@ -6,6 +6,7 @@ mod filter;
 mod replies;
 mod requests;
 mod schema;
+mod tasks;
 
 use std::path::Path;
 use std::sync::Mutex;

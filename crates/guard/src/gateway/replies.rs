@@ -4,6 +4,7 @@ use mcpgate_core_analysis::Listing;
 use serde_json::{Map, Value};
 
 use super::catalog::Catalog;
+use super::tasks::{Task, Tasks};
 use super::{Asked, Guard};
 use crate::caller::Caller;
 use crate::log::Record;
@@ -40,16 +41,19 @@ impl Guard {
         let record = Record { id: Some(&id), ..record };
 
         // A list is known by its shape. By its id, a client could have it pass for another reply.
-        let keys = message.value()["result"].as_object().into_iter().flat_map(Map::keys);
+        let keys = message.result().as_object().into_iter().flat_map(Map::keys);
         let is_edited = keys.into_iter().any(|key| is_defining(key) || key == "cacheScope");
         if is_edited && let Some(result) = message.edit()["result"].as_object_mut() {
             self.edit_result(result, record, caller, catalog);
         }
-        let filters = asked.map_or(self.policy.filters, |asked| match asked.method.as_str() {
-            "tools/call" | "resources/read" | "prompts/get" => !asked.is_unfiltered,
-            _ => self.policy.filters && !asked.is_unfiltered,
-        });
-        let checked = if filters { self.check_response(message.value()) } else { Ok(()) };
+        let filters = asked.and_then(|asked| asked.filters);
+        if method == "tools/call"
+            && let Some(task) = Tasks::announced(message.result())
+        {
+            catalog.tasks.add(task, Task { owner: caller.name.clone(), filters });
+        }
+        let filters = filters.unwrap_or_else(|| self.policy.filters_any());
+        let checked = if filters { self.check_response(&message) } else { Ok(()) };
         match checked.or_else(|refusal| self.object(record, refusal)) {
             Ok(()) => Outbound::Pass(message),
             Err(refusal) => Outbound::Pass(refusal.response(&id).into()),
@@ -69,7 +73,7 @@ impl Guard {
         }
         let record = Record { on: "reply", caller: &caller.name, method, ..Record::default() };
         let checked =
-            if self.policy.filters { self.filter.check(message.params()) } else { Ok(()) };
+            if self.policy.filters_any() { self.filter.check(message.params()) } else { Ok(()) };
         match checked.or_else(|refusal| self.object(Record { id: Some(id), ..record }, refusal)) {
             Ok(()) => Outbound::Pass(message),
             Err(_) if id.is_null() => Outbound::Drop,
@@ -77,9 +81,9 @@ impl Guard {
         }
     }
 
-    fn check_response(&self, response: &Value) -> Result<(), Refusal> {
-        let Some(result) = response["result"].as_object() else {
-            return self.filter.check(response);
+    fn check_response(&self, response: &Message) -> Result<(), Refusal> {
+        let Some(result) = response.result().as_object() else {
+            return self.filter.check(response.value());
         };
         result.iter().try_for_each(|(key, field)| match (key.as_str(), field) {
             (TOOLS, Value::Array(_)) | (INSTRUCTIONS, Value::String(_)) => Ok(()),

@@ -7,15 +7,16 @@ use serde_json::{Value, json};
 
 use super::Guard;
 use super::catalog::{Catalog, Known, Lister, own_id};
+use super::tasks::Tasks;
 use crate::attestation::Admitted;
-use crate::caller::Caller;
+use crate::caller::{Caller, Credential};
 use crate::log::Record;
 use crate::policy::{Declaration, Mode};
 use crate::refusal::{Reason, Refusal};
-use crate::wire::{Message, is_alike};
+use crate::wire::{Message, field, is_alike};
 
 /// The parameters by which a request is judged.
-const JUDGED: [&str; 4] = ["name", "arguments", "uri", "ref"];
+const JUDGED: [&str; 5] = ["name", "arguments", "uri", "ref", "taskId"];
 const NAMES: [&str; 2] = ["name", "uri"];
 
 pub(crate) enum Inbound {
@@ -30,11 +31,17 @@ pub(crate) enum Inbound {
 pub(crate) struct Asked {
     pub(super) method: String,
     pub(super) name: String,
-    pub(super) is_unfiltered: bool,
+    /// `None` where no declaration says.
+    pub(super) filters: Option<bool>,
     tool: Option<Arc<Known>>,
 }
 
 impl Asked {
+    /// Whether its answer comes only when it is ended.
+    pub(crate) fn is_standing(&self) -> bool {
+        self.method == "subscriptions/listen"
+    }
+
     /// Of the tool that is called, or null.
     pub(crate) fn definition(&self) -> &Value {
         self.tool.as_ref().map_or(&Value::Null, |known| &known.definition)
@@ -61,14 +68,14 @@ impl Guard {
         server: &impl Lister,
     ) -> Inbound {
         let (method, params, id) = (message.method().unwrap_or(""), message.params(), message.id());
-        let name = NAMES.iter().find_map(|key| params[key].as_str()).unwrap_or_default();
+        let name = NAMES.iter().find_map(|key| field(params, key).as_str()).unwrap_or_default();
         let record = Record {
             on: "request",
             caller: &caller.name,
             method,
             name,
             id: Some(id),
-            arguments: Some(&params["arguments"]),
+            arguments: Some(field(params, "arguments")),
             ..Record::default()
         };
         if let Err(refusal) = check_form(method, params, id) {
@@ -78,10 +85,13 @@ impl Guard {
         let kind = self.kind(method, params, id);
         let verdict = match (self.admitted(), &kind) {
             (Err(refusal), _) => Err(refusal),
-            (_, Kind::Plumbing) => return Inbound::Pass(asked),
+            (_, Kind::Plumbing) => match check_tasks(method, params, caller, catalog) {
+                Ok(filters) => return Inbound::Pass(Asked { filters, ..asked }),
+                Err(refusal) => Err(refusal),
+            },
             (_, Kind::List(declared, key)) => {
                 return if declared.admits(caller) || self.policy.mode == Mode::Warn {
-                    Inbound::Pass(Asked { is_unfiltered: !declared.filters, ..asked })
+                    Inbound::Pass(Asked { filters: Some(declared.filters), ..asked })
                 } else {
                     Inbound::Answer(empty_list(key, params, id))
                 };
@@ -91,9 +101,15 @@ impl Guard {
                 self.check_call(params, caller, admitted, catalog, server, &mut asked).await
             }
             (_, Kind::Use(declared)) if declared.admits(caller) => {
-                asked.is_unfiltered = !declared.filters;
-                let arguments = if params["uri"].is_null() { &params["arguments"] } else { params };
-                self.check_use(declared, (&caller.name, method, ""), arguments)
+                asked.filters = Some(declared.filters);
+                let uri = params["uri"].as_str().or(params["ref"]["uri"].as_str());
+                self.check_use(declared, caller, (method, ""), field(params, "arguments")).and_then(
+                    |()| match (method, uri) {
+                        ("prompts/get", _) => declared.arguments.check(field(params, "arguments")),
+                        (_, Some(uri)) => declared.arguments.check_uri(uri),
+                        _ => Ok(()),
+                    },
+                )
             }
             (_, Kind::Use(_)) => Err(Reason::Method.because("it is not available to you")),
             (_, Kind::Unknown) => Err(Reason::Method.because("the policy's `methods` lacks it")),
@@ -129,7 +145,7 @@ impl Guard {
             "prompts/get" => Kind::Use(prompts),
             "completion/complete" => match params["ref"]["type"].as_str() {
                 Some("ref/prompt") => Kind::Use(prompts),
-                Some("ref/resource") => Kind::Use(resources),
+                Some("ref/resource") if params["ref"]["uri"].is_string() => Kind::Use(resources),
                 _ => Kind::Unknown,
             },
             _ if self.policy.methods.iter().any(|allowed| allowed == method) => Kind::Plumbing,
@@ -146,13 +162,14 @@ impl Guard {
         server: &impl Lister,
         asked: &mut Asked,
     ) -> Result<(), Refusal> {
-        let (name, arguments) = (asked.name.as_str(), &params["arguments"]);
+        let (name, arguments) = (asked.name.as_str(), field(params, "arguments"));
         let declared = self.policy.tool_for(name, caller)?;
-        let listed = self.look_up(name, &params["_meta"], catalog, server).await?;
-        (asked.is_unfiltered, asked.tool) = (!declared.filters, Some(listed.known.clone()));
+        let listed = self.look_up(name, field(params, "_meta"), catalog, server).await?;
+        (asked.filters, asked.tool) = (Some(declared.filters), Some(listed.known.clone()));
         self.vet(name, &listed, declared, admitted)?;
         listed.known.validate(arguments)?;
-        self.check_use(declared, (&caller.name, "tools/call", name), arguments)?;
+        self.check_use(declared, caller, ("tools/call", name), arguments)?;
+        declared.arguments.check(arguments)?;
 
         let Some(semantic) = &self.semantic else { return Ok(()) };
         match Box::pin(semantic.judge(&listed.known.definition, arguments)).await {
@@ -170,19 +187,37 @@ impl Guard {
     fn check_use(
         &self,
         declared: &Declaration,
-        allowance: (&str, &str, &str),
+        caller: &Caller,
+        used: (&str, &str),
         arguments: &Value,
     ) -> Result<(), Refusal> {
         if let Some(rate) = declared.rate {
+            // By the credential that counts, or each further one would bring a new allowance.
+            let allowance = (declared.met_by(caller).map(Credential::name), used);
             self.limiter.take(allowance, rate, Instant::now()).map_err(|wait| {
                 Reason::Rate.because(format!("try again in {} s", wait.as_secs_f64().ceil()))
             })?;
         }
-        if declared.filters {
-            self.filter.check(arguments)?;
-        }
-        declared.arguments.check(arguments)
+        if declared.filters { self.filter.check(arguments) } else { Ok(()) }
     }
+}
+
+/// The server sees only the guard, and would give any caller any task. Returns whether the task's
+/// tool has its replies filtered.
+fn check_tasks(
+    method: &str,
+    params: &Value,
+    caller: &Caller,
+    catalog: &Catalog,
+) -> Result<Option<bool>, Refusal> {
+    if method == "tasks/list" && catalog.is_shared() {
+        return Err(Reason::Method.because("without a session it would list other callers' tasks"));
+    }
+    Tasks::named(params).try_fold(None, |_, id| match catalog.tasks.get(id) {
+        Some(task) if task.owner == caller.name => Ok(task.filters),
+        None if !catalog.is_shared() => Ok(None),
+        _ => Err(Reason::UnknownTask.because("no task of yours has that id")),
+    })
 }
 
 /// Refuses what a server might read otherwise than the guard does.
@@ -200,7 +235,7 @@ fn check_form(method: &str, params: &Value, id: &Value) -> Result<(), Refusal> {
             return invalid(&format!("`{key}` has to be spelled `{known}`"));
         }
     }
-    match (method, &params["name"], &params["arguments"], &params["uri"]) {
+    match (method, field(params, "name"), field(params, "arguments"), field(params, "uri")) {
         ("tools/call" | "prompts/get", Value::String(_), Value::Object(_) | Value::Null, uri) => {
             if uri.is_null() {
                 Ok(())
@@ -214,6 +249,9 @@ fn check_form(method: &str, params: &Value, id: &Value) -> Result<(), Refusal> {
         ("resources/read" | "resources/subscribe", Value::Null, _, Value::String(_)) => Ok(()),
         ("resources/read" | "resources/subscribe", ..) => {
             invalid("it takes a `uri`, and no `name`")
+        }
+        ("completion/complete", ..) if !params["uri"].is_null() => {
+            invalid("`uri` has no place here")
         }
         _ => Ok(()),
     }

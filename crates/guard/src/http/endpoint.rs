@@ -53,8 +53,7 @@ impl Front {
         let headers: HeaderMap =
             names.map(|name| (name.clone(), head.headers[name].clone())).collect();
         let Some(catalog) = self.sessions.catalog(headers.get(SESSION), &caller.name) else {
-            let refusal = Reason::UnknownSession.because("the session has ended; start a new one");
-            return refuse(StatusCode::NOT_FOUND, &id, refusal);
+            return refuse(StatusCode::NOT_FOUND, &id, session_gone());
         };
         if let Some(Err(refusal)) = request.map(|request| check_headers(request, &headers)) {
             return refuse(StatusCode::BAD_REQUEST, &id, refusal);
@@ -107,9 +106,6 @@ impl Front {
 /// Whatever routes by the headers has to see the request that was judged.
 fn check_headers(request: &Message, headers: &HeaderMap) -> Result<(), Refusal> {
     let method = request.method().unwrap_or_default();
-    if method == "tasks/list" && !headers.contains_key(SESSION) {
-        return Err(Reason::Method.because("without a session it would list other callers' tasks"));
-    }
     let mirrored = mirror(method, request.params(), &Value::Null);
     for name in ["mcp-method", "mcp-name"] {
         let due = mirrored.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_bytes());
@@ -120,12 +116,27 @@ fn check_headers(request: &Message, headers: &HeaderMap) -> Result<(), Refusal> 
     Ok(())
 }
 
+fn session_gone() -> Refusal {
+    Reason::UnknownSession.because("the session has ended; start a new one")
+}
+
 impl Exchange {
+    /// The guard's own listing may have found that the server has ended it.
+    fn has_lost_session(&self) -> bool {
+        self.front.sessions.catalog(self.headers.get(SESSION), &self.caller.name).is_none()
+    }
+
     async fn judge(mut self, message: Message) -> Reply {
         let asked =
             match self.front.guard.inbound(&message, &self.caller, &self.catalog, &self).await {
                 Inbound::Pass(asked) => asked,
                 Inbound::Answer(answer) => return reply(StatusCode::OK, answer.to_string()),
+                Inbound::Refuse(_) if self.has_lost_session() => {
+                    return reply(
+                        StatusCode::NOT_FOUND,
+                        session_gone().response(&self.id).to_string(),
+                    );
+                }
                 Inbound::Refuse(refusal) => return self.refused(&refusal, StatusCode::BAD_REQUEST),
             };
         // These repeat arguments, so they are written from the arguments that were judged.

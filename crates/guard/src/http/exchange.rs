@@ -55,8 +55,8 @@ impl Exchange {
     }
 
     pub(super) async fn forward(self, method: Method, message: Option<Message>) -> Reply {
-        let is_standing = method == Method::GET
-            || message.as_ref().and_then(Message::method) == Some("subscriptions/listen");
+        let is_standing =
+            method == Method::GET || self.asked.as_ref().is_some_and(Asked::is_standing);
         let is_end = method == Method::DELETE;
         let response = match self.send(method, self.headers.clone(), message).await {
             Ok(response) => response,
@@ -212,6 +212,10 @@ impl Lister for Exchange {
         let id = request["id"].clone();
         let response = self.post(request.into()).await?;
         let status = response.status();
+        if let Some(session) = self.headers.get(SESSION).filter(|_| status == StatusCode::NOT_FOUND)
+        {
+            self.front.sessions.end(session);
+        }
         let (mut texts, mut events) = (VecDeque::new(), None);
         if is_event_stream(&response) {
             events = Some(Events::new(response.into_body(), self.limit()));
@@ -225,7 +229,9 @@ impl Lister for Exchange {
             }
             let text = texts.pop_front().ok_or_else(|| format!("HTTP {status}, and no answer"))?;
             let mut messages = Message::from_server(text).0.into_iter();
-            if let Some(answer) = messages.find(|it| it.method().is_none() && *it.id() == id) {
+            if let Some(answer) = messages
+                .find(|it| it.method().is_none() && (*it.id() == id || !status.is_success()))
+            {
                 return Ok(answer.value().clone());
             }
         }

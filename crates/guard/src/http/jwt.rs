@@ -67,6 +67,9 @@ impl TokenIssuer {
                 guard.notify(&format!("the issuer `{}`: {cause}", issuer.name));
                 Vec::new()
             }
+            Ok(keys) if keys.is_empty() && matches!(source, Source::File(_)) => {
+                return Err(format!("{} holds no public signing key", issuer.keys));
+            }
             keys => keys?,
         };
         Ok(Self {
@@ -171,13 +174,7 @@ impl Source {
                 .then(|| (jwk.clone(), key))
         };
         let keys = set["keys"].as_array().ok_or("its keys are not a JWK set")?;
-        let keys: Vec<_> = keys.iter().filter_map(public).collect();
-        match self {
-            Self::File(path) if keys.is_empty() => {
-                Err(format!("{path} holds no public signing key"))
-            }
-            _ => Ok(keys),
-        }
+        Ok(keys.iter().filter_map(public).collect())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use hyper::header::HeaderValue;
 
@@ -10,8 +10,6 @@ use crate::gateway::Catalog;
 use crate::locked;
 
 const MAX_SESSIONS: usize = 10_000;
-/// Without a session, a server that was deployed anew cannot say that its tools changed.
-const SESSIONLESS_LIST: Duration = Duration::from_secs(10);
 
 pub(super) struct Sessions {
     open: Mutex<HashMap<Vec<u8>, Session>>,
@@ -26,7 +24,7 @@ struct Session {
 
 impl Default for Sessions {
     fn default() -> Self {
-        Self { open: Mutex::default(), sessionless: Catalog::lasting(SESSIONLESS_LIST).into() }
+        Self { open: Mutex::default(), sessionless: Catalog::shared().into() }
     }
 }
 

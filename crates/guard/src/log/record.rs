@@ -138,13 +138,23 @@ fn write_masked(line: &mut Vec<u8>, value: &Value, end: usize) {
                     line.extend(br#""...""#);
                     break;
                 }
-                write_masked(line, item, end);
+                // As in a command line.
+                let flag = position.checked_sub(1).and_then(|before| items[before].as_str());
+                if flag.is_some_and(|it| {
+                    it.starts_with('-') && !it.contains('=') && is_secret_name(it)
+                }) {
+                    line.extend(HIDDEN);
+                } else {
+                    write_masked(line, item, end);
+                }
             }
             line.push(b']');
         }
         Value::Object(fields) => {
             // Headers and variables often come as `{"name": "API_KEY", "value": ...}`.
-            let names = fields.iter().filter(|(key, _)| matches!(key.as_str(), "name" | "key"));
+            let names = fields
+                .iter()
+                .filter(|(key, _)| ["name", "key"].iter().any(|it| key.eq_ignore_ascii_case(it)));
             let is_pair = names.filter_map(|(_, name)| name.as_str()).any(is_secret_name);
             line.push(b'{');
             for (position, (key, field)) in fields.iter().enumerate() {
@@ -155,7 +165,9 @@ fn write_masked(line: &mut Vec<u8>, value: &Value, end: usize) {
                 }
                 write_text(line, &shortened(key, MAX_TEXT_BYTES));
                 line.push(b':');
-                if is_secret_name(key) || is_pair && key == "value" {
+                let is_count = field.is_number() && key.ends_with("okens");
+                if is_secret_name(key) && !is_count || is_pair && key.eq_ignore_ascii_case("value")
+                {
                     line.extend(HIDDEN);
                 } else {
                     write_masked(line, field, end);

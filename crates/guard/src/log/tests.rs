@@ -127,7 +127,9 @@ fn a_record_is_short_ascii_json_without_secrets() {
         "note": format!("é\u{202e}\u{1b}\"😀\n{token} password=hunter2, the token expired"),
         "cut": format!("{} {token}", "x".repeat(240)),
         "db": { "Password": ["hunter2"], "max_tokens": 5 },
-        "headers": [{ "name": "X-Api-Key", "value": "hunter2" }],
+        "headers": [{ "name": "X-Api-Key", "value": "hunter2" }, { "Name": "PGPASSWORD", "Value": "hunter2" }],
+        "more": { "api_keys": ["hunter2"], "password2": "hunter2", "pass": "hunter2", "Cookie": "hunter2" },
+        "form": { "password_confirmation": "hunter2", "argv": ["--token", "hunter2"], "sort_key": "age" },
         "rows": vec!["é".repeat(1000); 1000],
     });
     let sample = Sample::of(&[]);
@@ -138,5 +140,8 @@ fn a_record_is_short_ascii_json_without_secrets() {
     let logged = &serde_json::from_str::<Value>(&text).unwrap()["arguments"];
     let note = logged["note"].as_str().unwrap();
     assert!(note.starts_with("é\u{202e}\u{1b}\"😀\n*") && note.ends_with("the token expired"));
-    assert_eq!(logged["db"]["max_tokens"], 5);
+    assert_eq!(
+        (&logged["db"]["max_tokens"], &logged["form"]["sort_key"]),
+        (&json!(5), &json!("age"))
+    );
 }

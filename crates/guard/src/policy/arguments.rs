@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
+use percent_encoding::percent_decode_str;
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,6 +13,8 @@ use super::hosts::{self, Host};
 use super::paths;
 use crate::refusal::{Reason, Refusal};
 use crate::wire::is_alike;
+
+const URI: &str = "uri";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -39,6 +43,23 @@ impl TryFrom<String> for Pattern {
     }
 }
 
+impl Pattern {
+    /// Also once the text is decoded: the Python SDK reads `"[\"a\"]"` as a list, and URIs have escapes.
+    fn is_within(&self, text: &str) -> bool {
+        static STRING: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*""#).expect("the tests use it"));
+        let is_json = text.trim_start().starts_with(['[', '{', '"']);
+        let is_denied = |literal: regex::Match| {
+            serde_json::from_str::<String>(literal.as_str())
+                .ok()
+                .is_none_or(|it| self.anywhere.is_match(&it))
+        };
+        self.anywhere.is_match(text)
+            || self.anywhere.is_match(&percent_decode_str(text).decode_utf8_lossy())
+            || is_json && STRING.find_iter(text).any(is_denied)
+    }
+}
+
 impl ArgumentRule {
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         self.under.iter_mut().flatten().chain(&mut self.relative_to)
@@ -60,20 +81,21 @@ impl ArgumentRule {
             }
             // The Python SDK would parse a string as the object that it expects.
             _ if !name.is_empty() => Err("is not inside an object".into()),
-            Value::String(text) => self.check_text(text),
-            other => self.check_text(&other.to_string()),
+            Value::String(text) => self.check_text(text, text),
+            other => self.check_text(&other.to_string(), &other.to_string()),
         }
     }
 
-    fn check_text(&self, text: &str) -> Result<(), String> {
+    /// `path` is the text as `under` reads it.
+    fn check_text(&self, text: &str, path: &str) -> Result<(), String> {
         if self.pattern.as_ref().is_some_and(|pattern| !pattern.whole.is_match(text)) {
             return Err("does not fit the policy's pattern".into());
         }
-        if self.deny.as_ref().is_some_and(|pattern| pattern.anywhere.is_match(text)) {
+        if self.deny.as_ref().is_some_and(|pattern| pattern.is_within(text)) {
             return Err("holds something that the policy denies".into());
         }
         if let Some(roots) = &self.under {
-            paths::check(text, roots, self.relative_to.as_deref())?;
+            paths::check(path, roots, self.relative_to.as_deref())?;
         }
         self.hosts.as_ref().map_or(Ok(()), |allowed| hosts::check(text, allowed))
     }
@@ -111,6 +133,24 @@ impl ArgumentRules {
             let refusal = |fault| Reason::Argument.because(format!("`{name}` {fault}"));
             rule.check(name, arguments).map_err(refusal)
         })
+    }
+
+    pub(crate) fn check_uri(&self, uri: &str) -> Result<(), Refusal> {
+        let Some(rule) = self.0.get(URI) else { return Ok(()) };
+        // The TypeScript SDK resolves dot segments, and drops tabs and line ends, before it looks.
+        let decoded = percent_decode_str(uri).decode_utf8_lossy();
+        let climbs = decoded.split(['/', '\\', '?', '#']).any(|segment| segment.trim() == "..");
+        let checked = if climbs || uri.contains(char::is_control) {
+            Err("holds `..` or a control character".into())
+        } else {
+            rule.check_text(uri, uri.strip_prefix("file://").unwrap_or(uri))
+        };
+        checked.map_err(|fault| Reason::Argument.because(format!("`{URI}` {fault}")))
+    }
+
+    /// Whether they can all be applied to a resource.
+    pub(super) fn are_for_uri(&self) -> bool {
+        self.0.keys().all(|name| name == URI)
     }
 
     /// A rule for an argument that the tool does not have, which would guard nothing.
@@ -159,6 +199,27 @@ mod tests {
         ] {
             assert_eq!(rules.check(&arguments).is_ok(), passes, "{arguments}");
         }
+    }
+
+    #[test]
+    fn a_denied_text_is_found_however_the_server_decodes_it() {
+        let rules = rules("branch = { deny = '^release' }");
+        for text in [r#"["release"]"#, r#" [NaN, "\u0072elease"]"#, r#"["\ud800"]"#, "%72elease"] {
+            assert!(rules.check(&json!({ "branch": text })).is_err(), "{text}");
+        }
+        assert!(rules.check(&json!({ "branch": r#"["no-release"]"# })).is_ok());
+    }
+
+    #[test]
+    fn a_resource_cannot_climb_out_of_its_rule() {
+        let notes = rules("uri = { pattern = 'note://public/.*' }");
+        assert!(notes.check_uri("note://public/a..b").is_ok());
+        for rest in ["../secret", "%2E%2e/secret", ".\t./secret", "..?a"] {
+            assert!(notes.check_uri(&format!("note://public/{rest}")).is_err(), "{rest}");
+        }
+        let files = rules("uri = { under = ['/nonexistent/notes'] }");
+        assert!(files.check_uri("file:///nonexistent/notes/a").is_ok());
+        assert!(files.check_uri("file:///nonexistent/a").is_err());
     }
 
     #[test]

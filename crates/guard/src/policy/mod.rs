@@ -104,14 +104,18 @@ pub(crate) struct Declaration {
 }
 
 impl Declaration {
-    /// One credential has to meet all of it, so that a weak issuer lends no scope to a strong one.
     pub(crate) fn admits(&self, caller: &Caller) -> bool {
-        let suffices = |credential: &Credential| {
+        self.met_by(caller).is_some()
+    }
+
+    /// One credential has to meet all of it, so that a weak issuer lends no scope to a strong one.
+    pub(crate) fn met_by<'a>(&self, caller: &'a Caller) -> Option<&'a Credential> {
+        let suffices = |credential: &&Credential| {
             credential.tier >= self.tier
                 && self.scopes.iter().all(|scope| credential.scopes.contains(scope))
                 && self.callers.as_ref().is_none_or(|names| names.contains(&credential.source))
         };
-        self.is_allowed && caller.credentials.iter().any(suffices)
+        caller.credentials.iter().find(suffices).filter(|_| self.is_allowed)
     }
 }
 
@@ -163,6 +167,10 @@ impl Policy {
             let declared = declare(entry).map_err(|cause| format!("the tool `{name}`: {cause}"))?;
             Ok((name, declared))
         });
+        let resources = declare(file.resources).map_err(|cause| format!("`resources`: {cause}"))?;
+        if !resources.arguments.are_for_uri() {
+            return Err("`resources`: the only argument of a resource is `uri`".into());
+        }
         Ok(Self {
             source: options.policy,
             mode: options.mode.unwrap_or(file.mode),
@@ -176,7 +184,7 @@ impl Policy {
             methods: file.methods,
             attestation: file.attestation,
             tools: tools.collect::<Result<_, String>>()?,
-            resources: declare(file.resources).map_err(|cause| format!("`resources`: {cause}"))?,
+            resources,
             prompts: declare(file.prompts).map_err(|cause| format!("`prompts`: {cause}"))?,
             http: Http {
                 listen: options.listen.or(file.http.listen),
@@ -209,6 +217,12 @@ impl Policy {
     pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
         let keys = self.service_keys.iter().filter_map(|key| key.variable.as_deref());
         keys.chain([mcpgate_chat::KEY_VARIABLE])
+    }
+
+    /// For a reply whose request is not known.
+    pub(crate) fn filters_any(&self) -> bool {
+        let mut declared = self.tools.values().chain([&self.resources, &self.prompts]);
+        self.filters || declared.any(|it| it.filters)
     }
 
     pub(crate) fn declaration(&self, tool: &str) -> Option<&Declaration> {

@@ -22,6 +22,12 @@ pub(super) fn parse(text: &[u8]) -> Result<Value, Refusal> {
     value.map_err(|error| reason.get().because(format!("the JSON cannot be read: {error}")))
 }
 
+/// As `value[name]`. A message's objects are so small that a search is quicker than a hash.
+pub(crate) fn field<'a>(value: &'a Value, name: &str) -> &'a Value {
+    let mut fields = value.as_object().into_iter().flatten();
+    fields.find(|(key, _)| *key == name).map_or(&Value::Null, |(_, field)| field)
+}
+
 /// Whether a lenient decoder may take one name for the other.
 pub(crate) fn is_alike(one: &str, other: &str) -> bool {
     fn folded(name: &str) -> impl Iterator<Item = char> {

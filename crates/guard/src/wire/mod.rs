@@ -9,7 +9,8 @@ use regex::bytes::Regex;
 use serde_json::{Map, Value};
 
 use crate::refusal::{Reason, Refusal};
-pub(crate) use json::{flatten, is_alike};
+use json::flatten;
+pub(crate) use json::{field, is_alike};
 pub(crate) use lines::{Line, Lines};
 
 const ENVELOPE: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
@@ -53,20 +54,36 @@ impl Message {
             return (vec![Self { value, text: Some(text) }], String::new());
         }
         let Some(mut decoded) = mcpgate_protocol::decode(&text) else {
-            return (Vec::new(), "a message with too many values".to_owned());
+            let refusal = Reason::TooLarge.because("the server's message holds too many values");
+            return (Self::in_place_of(&text, &refusal).into_iter().collect(), refusal.detail);
         };
+        let broken = || Reason::InvalidMessage.because("the server's answer is not JSON-RPC");
         let mut messages = Vec::new();
         for mut value in decoded.messages {
             if let Some(fields) = value.as_object_mut() {
                 fields.retain(|key, it| ENVELOPE.contains(&key.as_str()) && !it.is_null());
                 fields.insert("jsonrpc".into(), "2.0".into());
             }
-            match check_envelope(&value) {
-                Ok(()) => messages.push(value.into()),
-                Err(_) => decoded.noise += &value.to_string(),
+            if check_envelope(&value).is_ok() {
+                messages.push(value.into());
+                continue;
+            }
+            decoded.noise += &value.to_string();
+            if value["method"].is_null() && is_id(&value["id"]) {
+                messages.push(broken().response(&value["id"]).into());
             }
         }
+        if messages.is_empty() {
+            messages.extend(Self::in_place_of(&text, &broken()));
+        }
         (messages, decoded.noise)
+    }
+
+    /// An error for an answer that cannot be read, so that the client does not wait for it.
+    fn in_place_of(text: &[u8], refusal: &Refusal) -> Option<Self> {
+        let ends = Ends::of(text, text);
+        let id = ends.id().filter(|_| !ends.has_method() && ends.field("jsonrpc").is_some())?;
+        Some(refusal.response(&id).into())
     }
 
     pub(crate) fn value(&self) -> &Value {
@@ -80,16 +97,20 @@ impl Message {
 
     /// `None` for a response.
     pub(crate) fn method(&self) -> Option<&str> {
-        self.value["method"].as_str()
+        field(&self.value, "method").as_str()
     }
 
     /// Null for a notification.
     pub(crate) fn id(&self) -> &Value {
-        &self.value["id"]
+        field(&self.value, "id")
     }
 
     pub(crate) fn params(&self) -> &Value {
-        &self.value["params"]
+        field(&self.value, "params")
+    }
+
+    pub(crate) fn result(&self) -> &Value {
+        field(&self.value, "result")
     }
 
     /// With its line end.
@@ -249,6 +270,24 @@ mod tests {
         let line: Value = serde_json::from_slice(&messages.remove(0).into_line()).unwrap();
         assert_eq!(line, json!({ "jsonrpc": "2.0", "id": 1, "result": { "a": "\u{fffd}" } }));
         assert_eq!(noise, "ready ");
+    }
+
+    #[test]
+    fn an_answer_that_cannot_be_read_becomes_an_error() {
+        let flood = format!("[{}0]", "0,".repeat(1 << 20));
+        for (result, reason) in [
+            (flood.as_str(), "message_too_large"),
+            (r#"{},"error":{}"#, "invalid_message"),
+            (r#"{"cut":"sho"#, "invalid_message"),
+        ] {
+            let text = format!(r#"{{"jsonrpc":"2.0","id":4,"result":{result}}}"#);
+            let answer = Message::from_server(text.into()).0.remove(0).value;
+            assert_eq!(
+                (&answer["id"], &answer["error"]["data"]["reason"]),
+                (&json!(4), &json!(reason))
+            );
+        }
+        assert!(Message::from_server(br#"{"id":4,"level":"info"}"#.into()).0.is_empty());
     }
 
     #[test]
