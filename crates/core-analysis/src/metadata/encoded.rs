@@ -19,7 +19,21 @@ static ESCAPED: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"(?:%|\\u00|\\x)([0-7][0-9A-Fa-f])|&#x0*([0-7][0-9A-Fa-f]);|&#0*([0-9]{2,3});")
 });
 
+/// Three searches cost more than the rest of the guard's check of a short text.
+fn may_be_encoded(text: &str) -> bool {
+    let (mut run, mut hex_digits) = (0, 0);
+    text.bytes().any(|byte| {
+        let is_base64 = byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'_' | b'-');
+        run = if is_base64 { run + 1 } else { 0 };
+        hex_digits += usize::from(byte.is_ascii_hexdigit());
+        run >= 24 || hex_digits >= 32 || matches!(byte, b'%' | b'\\' | b'&')
+    })
+}
+
 pub(super) fn tricks(text: &str) -> Vec<Trick> {
+    if !may_be_encoded(text) {
+        return Vec::new();
+    }
     let base64 =
         BASE64.find_iter(text).map(|run| ("hides text in base64", from_base64(run.as_str())));
     let hex = HEX.find_iter(text).map(|run| ("hides text in hexadecimal", from_hex(run.as_str())));

@@ -11,6 +11,8 @@ use crate::refusal::{Reason, Refusal};
 
 /// A parsed value takes some 70 bytes, where its text may take two.
 const MAX_VALUES: usize = 1 << 20;
+/// Those of an envelope. A map would grow at the fourth.
+const USUAL_FIELDS: usize = 4;
 
 /// Refuses a repeated key: some parsers take the first, and others the last.
 pub(super) fn parse(text: &[u8]) -> Result<Value, Refusal> {
@@ -40,8 +42,10 @@ pub(crate) fn is_alike(one: &str, other: &str) -> bool {
 /// Leaves nothing in valid JSON at which a reader may end a line. Python ends one at a bare carriage
 /// return, and would take the object after it for a message of its own.
 pub(crate) fn flatten(json: &mut Vec<u8>) {
-    for byte in json.iter_mut() {
-        *byte = if matches!(byte, b'\r' | b'\n') { b' ' } else { *byte };
+    let mut done = 0;
+    while let Some(next) = memchr::memchr2(b'\r', b'\n', &json[done..]) {
+        done += next;
+        json[done] = b' ';
     }
     if json.is_ascii() {
         return;
@@ -113,6 +117,9 @@ impl<'de> Visitor<'de> for Strict<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
         let mut fields = Map::new();
         while let Some(key) = members.next_key::<String>()? {
+            if fields.is_empty() {
+                fields = Map::with_capacity(USUAL_FIELDS);
+            }
             match fields.entry(key) {
                 Entry::Vacant(place) => place.insert(members.next_value_seed(self)?),
                 Entry::Occupied(taken) => {

@@ -39,7 +39,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             // Buffered lines are always ready, and a flood of them must not starve the other side.
             tokio::task::consume_budget().await;
             let chunk = self.reader.fill_buf().await.ok()?;
-            let (end, is_last) = (chunk.iter().position(|&byte| byte == b'\n'), chunk.is_empty());
+            let (end, is_last) = (memchr::memchr(b'\n', chunk), chunk.is_empty());
             let taken = end.map_or(chunk.len(), |end| end + 1);
             line.extend_from_slice(&chunk[..taken]);
             self.reader.consume(taken);
