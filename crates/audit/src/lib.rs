@@ -50,7 +50,7 @@ pub use review::ModelChoice;
 pub use saved::merge_saved;
 pub use scan::scan;
 pub use sequences::SequenceFile;
-pub use signing::{Signable, code_digest, signable};
+pub use signing::{Signable, code_digest, signable, usual_key};
 
 /// What the user asked for on the command line. It wins over any config, and may name host paths.
 #[derive(Clone, Debug, Default)]

@@ -65,6 +65,13 @@ fn only_the_attested_server_and_its_attested_tools_are_admitted() {
         assert!(!project.path().join("started").exists());
     }
 
+    let elsewhere = on_file(&format!("require = 'internal'\ncode = '{}'", audited.file("")));
+    audited.run("harden report.json --out deploy").exits(0);
+    let profile = audited.file("deploy/profile.json");
+    let other =
+        elsewhere.run(&format!("guard --policy policy.toml --profile {profile} --project ."));
+    other.refuses_with(&["--project does not hold"]);
+
     let admitted = Gateway::start(deployed("require = 'internal'"), &[]);
     assert_eq!(admitted.tools(&[]), ["echo", "reword"]);
     let verify = format!(

@@ -53,7 +53,7 @@ impl Machine {
         let mut command = self.project.command(&format!("guard {options} {arguments}"));
         // A version manager looks for its runtimes in the home folder.
         command.env("PATH", "/usr/bin:/bin").env("HOME", self.home.path());
-        command.env_remove("XDG_STATE_HOME");
+        command.env_remove("XDG_STATE_HOME").env_remove("XDG_CONFIG_HOME");
         command
     }
 
@@ -228,10 +228,13 @@ fn a_grant_that_would_undo_the_jail_is_refused() {
         (json!({ "writes": ["{workspace}/../other"] }), "has no `..`"),
         (json!({ "writes": ["{project}/link"] }), "may have made the link"),
         (json!({ "variables": ["MCPGATE_MODEL_KEY"] }), "the guard's own"),
+        (json!({ "hosts": ["$MCPGATE_MODEL_KEY"] }), "the guard's own"),
+        (json!({ "reads": ["{home}/.config"] }), "the key that signs attestations"),
         (json!({ "hosts": ["https://a.example/"] }), "is not HOST"),
     ] {
         let mut machine = Machine::granting(needs);
         machine.project = machine.project.with_link("link", &machine.home.file("notes"));
+        machine.home = machine.home.with(".config/mcpgate/signing.key", "planted");
         let before = machine.home.contents();
         Run::of(&mut machine.command(SERVER)).refuses_with(&[cause]);
         assert_eq!(machine.home.contents(), before);

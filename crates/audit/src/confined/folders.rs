@@ -131,7 +131,7 @@ impl Folders {
     }
 
     /// `spec` has the project and the runtime, which stay read-only inside a writable folder.
-    pub(super) fn show(&self, roots: &Roots, spec: &mut Spec) {
+    pub(super) fn show(&self, roots: &Roots, spec: &mut Spec, warnings: &mut Vec<String>) {
         spec.mounts.retain(|mount| !self.written.contains(&mount.target));
         let is_shown =
             |path: &Path, mounts: &[Mount]| mounts.iter().any(|it| path.starts_with(&it.target));
@@ -152,8 +152,14 @@ impl Folders {
         // What the user grants is shown whole: a git server needs its workspace's `.git`.
         if let Some(project) = &roots.project {
             let own = || self.written.iter().chain(&self.read).filter(|it| it.starts_with(project));
-            let secrets = files::private_paths(project).into_iter();
-            spec.hidden.extend(secrets.filter(|path| !own().any(|it| path.starts_with(it))));
+            for path in files::private_paths(project) {
+                let (name, is_granted) = (path.display(), own().any(|it| path.starts_with(it)));
+                warnings.extend(path.is_file().then(|| match is_granted {
+                    true => format!("the server can read credentials in {name}"),
+                    false => format!("{name} appears empty only until it is saved anew; keep secrets out of the project"),
+                }));
+                spec.hidden.extend((!is_granted).then_some(path));
+            }
         }
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let links = self.aliases.iter().filter(|(named, _)| !is_shown(named, &spec.mounts));
@@ -161,6 +167,18 @@ impl Folders {
             links.map(|(named, real)| Plant::Link { path: text(named), target: text(real) }),
         );
         spec.plants.push(Plant::Folder { path: text(&roots.home) });
+    }
+
+    /// Data counts towards the digest of `code` when it lies with code in a subfolder.
+    pub(super) fn changing(&self, code: &Path) -> impl Iterator<Item = String> {
+        let code = real(code);
+        let is_covered = move |path: &&PathBuf| {
+            let inside = path.ancestors().take_while(|above| *above != code);
+            path.starts_with(&code) && inside.last().is_some_and(holds_code)
+        };
+        self.written.iter().filter(is_covered).map(|path| {
+            format!("{} lies among the attested code, so what the server writes there will fail the next start; move it to a folder of its own", path.display())
+        })
     }
 
     pub(super) fn writable(&self) -> Vec<PathBuf> {

@@ -14,6 +14,7 @@ const RUN_BY_THE_SYSTEM: &[&str] =
     &["/bin", "/etc", "/lib", "/lib32", "/lib64", "/nix", "/sbin", "/usr", "/var/spool"];
 /// In the home folder, beside the shells' start-up files.
 const RUN_BY_THE_USER: &[&str] = &[
+    ".bash_aliases",
     ".cache/mcpgate",
     ".cargo/bin",
     ".claude",
@@ -21,13 +22,16 @@ const RUN_BY_THE_USER: &[&str] = &[
     ".config/Claude",
     ".config/Code",
     ".config/autostart",
+    ".config/environment.d",
     ".config/fish",
     ".config/git",
+    ".config/mcpgate",
     ".config/systemd",
     ".cursor",
     ".gitconfig",
     ".local/bin",
     ".local/lib",
+    ".local/share/applications",
     ".nvm",
     ".pyenv",
     ".ssh",
@@ -43,6 +47,9 @@ pub(super) fn of_showing(path: &Path, home: &Path) -> Option<String> {
     }
     if let Some(wide) = TOO_WIDE.iter().find(|wide| Path::new(wide).starts_with(path)) {
         return Some(format!("it holds all of {wide}"));
+    }
+    if overlap(path, crate::usual_key().filter(|key| key.exists()).into_iter()).is_some() {
+        return Some("it holds the key that signs attestations".into());
     }
     // Desktops mount removable disks there.
     let is_disk = path.parent().is_some_and(|above| above.starts_with("/run/media"));

@@ -9,9 +9,9 @@ use mcpgate_sandbox::{Mount, Spec};
 
 use super::granted;
 use super::roots::{Roots, real};
-use crate::Error;
 use crate::live::QUIET_LAUNCHERS;
 use crate::prepare::runtime::Runtimes;
+use crate::{Error, files};
 
 const USUAL: [(&str, &str); 5] = [
     ("USER", "mcp"),
@@ -93,6 +93,18 @@ fn environment(profile: &Profile, roots: &Roots) -> Result<BTreeMap<String, Stri
     }
     all.insert("HOME".into(), roots.expand(Needs::HOME)?);
     Ok(all)
+}
+
+/// An editor starts its servers in whichever folder is open.
+pub(super) fn unused_project(spec: &Spec, roots: &Roots) -> Option<String> {
+    let project = roots.project.as_ref().filter(|it| roots.workspace.as_ref() != Some(it))?;
+    let is_inside = |word: &String| {
+        let path = files::lexical(&spec.folder.join(word));
+        path.starts_with(project) && path != *project && path.exists()
+    };
+    (!spec.command.iter().any(is_inside)).then(|| {
+        format!("the server can read {}, the current folder, though its command names nothing there; name its own folder with --project", project.display())
+    })
 }
 
 /// The server's own complaint would be that a file which the user can see does not exist.

@@ -29,6 +29,8 @@ pub struct Confine {
     pub workspace: Option<PathBuf>,
     /// The current folder by default.
     pub project: Option<PathBuf>,
+    /// The folder whose code was checked against an attestation.
+    pub attested: Option<PathBuf>,
     /// Files that the server must neither read nor change, beside the profile. They have to exist.
     pub protected: Vec<PathBuf>,
     /// Variables that no profile may grant, beside mcpgate's own.
@@ -54,7 +56,8 @@ impl Confined {
         let is_own = |name: &&str| {
             name.starts_with("MCPGATE_") || request.secret_variables.iter().any(|it| it == name)
         };
-        if let Some(name) = granted(&profile, |needs| &needs.variables).find(is_own) {
+        let named = granted(&profile, |needs| &needs.hosts).filter_map(|it| it.strip_prefix('$'));
+        if let Some(name) = granted(&profile, |needs| &needs.variables).chain(named).find(is_own) {
             return Err(Error(format!(
                 "refusing to grant {name}: that variable is the guard's own"
             )));
@@ -63,7 +66,11 @@ impl Confined {
         let roots = Roots::new(request, &profile, &mut warnings)?;
         let (mut spec, programs) = launch::spec(&profile, &request.command, &roots)?;
         let folders = Folders::granted(&profile, &roots, &mut warnings)?;
-        folders.show(&roots, &mut spec);
+        folders.show(&roots, &mut spec, &mut warnings);
+        warnings.extend(request.attested.iter().flat_map(|code| folders.changing(code)));
+        if request.project.is_none() && request.attested.is_none() {
+            warnings.extend(launch::unused_project(&spec, &roots));
+        }
         let own = [request.profile.clone()].into_iter().chain(std::env::current_exe());
         let protected: Vec<_> = request.protected.iter().cloned().chain(own).collect();
         protection::protect(&protected, &mut spec, &mut warnings)?;

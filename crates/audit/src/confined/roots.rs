@@ -39,16 +39,23 @@ impl Roots {
         };
         let workspace =
             request.workspace.as_ref().map(|it| given("--workspace", it)).transpose()?;
-        let project = match &request.project {
+        let project = match request.project.as_ref().or(request.attested.as_ref()) {
             Some(folder) => Some(given("--project", folder)?),
             // Clients start their servers in the home folder or in /.
             None => env::current_dir().ok().and_then(|here| given("--project", &here).ok()),
         };
+        let checked = request.attested.as_deref().map(real).zip(project.as_ref());
+        if let Some((code, _)) = checked.filter(|(code, project)| !code.starts_with(project)) {
+            let code = code.display();
+            return Err(Error(format!(
+                "--project does not hold {code}, which the attestation was checked against"
+            )));
+        }
         let named = request.workspace.as_ref().and_then(|folder| std::path::absolute(folder).ok());
 
         let mut home = users_home.clone();
         if granted(profile, |needs| &needs.writes).any(|it| Path::new(it) == Needs::HOME) {
-            home = own_home(&users_home, &request.profile);
+            home = own_home(&users_home, &request.profile, &profile.server);
             warnings.push(format!(
                 "the profile grants writing anywhere in {{home}}, which would undo the jail, so the server has a home of its own in {}; to share a folder of yours, grant {{home}}/FOLDER instead",
                 home.display()
@@ -75,10 +82,11 @@ impl Roots {
     }
 }
 
-/// One for each profile, kept between runs as a container's volume is.
-fn own_home(users_home: &Path, profile: &Path) -> PathBuf {
+/// One for each profile's path and server, kept between runs as a container's volume is.
+fn own_home(users_home: &Path, profile: &Path, server: &str) -> PathBuf {
     let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-    let name = mcpgate_model::digest([real(profile).as_os_str().as_encoded_bytes()]);
+    let name =
+        mcpgate_model::digest([real(profile).as_os_str().as_encoded_bytes(), server.as_bytes()]);
     real(&state.unwrap_or(users_home.join(".local/state")).join("mcpgate/homes").join(&name[..16]))
 }
 

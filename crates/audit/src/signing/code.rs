@@ -143,8 +143,19 @@ fn is_program(path: &Path) -> bool {
 fn is_left_out(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
     // A marker file must not hide a module that can be imported.
-    let is_module = || ["__init__.py", "index.js"].iter().any(|it| entry.path().join(it).exists());
-    files::is_private(entry)
+    let is_module = || {
+        let mut names =
+            fs::read_dir(entry.path()).into_iter().flatten().flatten().map(|it| it.file_name());
+        names.any(|it| {
+            ["__init__.", "index.", "package.json"]
+                .iter()
+                .any(|start| it.to_string_lossy().starts_with(start))
+        })
+    };
+    // `harden` writes it after the audit, and it runs outside the server.
+    let is_from_harden = name == "run.sh" && entry.path().with_file_name("profile.json").is_file();
+    is_from_harden
+        || files::is_private(entry)
         || files::is_bulky(entry) && !is_module()
         || LITTER_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
@@ -242,6 +253,9 @@ mod tests {
             "requirements-dev.txt",
             "src/prompts/system.md",
             "cache/__init__.py",
+            "cache/__init__.pyc",
+            "cache/package.json",
+            "run.sh",
         ] {
             assert!(counts(name, "2"), "{name}");
         }
@@ -264,6 +278,16 @@ mod tests {
         ] {
             assert!(!counts(name, "2"), "{name}");
         }
+    }
+
+    #[test]
+    fn what_harden_writes_does_not_count() {
+        let folder = project();
+        let before = of_folder(folder.path(), 0).unwrap();
+        write(folder.path(), "deploy/run.sh", "#!/bin/sh");
+        write(folder.path(), "deploy/profile.json", "{}");
+        write(folder.path(), "deploy/compose.yaml", "{}");
+        assert_eq!(of_folder(folder.path(), 0).unwrap(), before);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 mod code;
 mod eligibility;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use mcpgate_model::{Binding, Report, Server, Terms, Threshold};
 
@@ -26,6 +26,14 @@ pub struct Signable {
     /// Where its files were found.
     pub target: String,
     pub binding: Binding,
+}
+
+/// Outside every project, so that it is neither committed nor shown to an audited server.
+pub fn usual_key() -> Option<PathBuf> {
+    let named =
+        std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+    let folder = named.or_else(|| Some(std::env::home_dir()?.join(".config")))?;
+    Some(folder.join("mcpgate").join("signing.key"))
 }
 
 pub(crate) fn terms(settings: &Settings, threshold: Threshold) -> Terms {
@@ -61,6 +69,13 @@ pub async fn signable(
         Ok(binding) => binding,
         Err(objection) => return Ok(Err(objection)),
     };
+    if binding.code == mcpgate_model::digest([""; 0]) {
+        return Ok(Err(
+            "the folder holds none of the server's code, so there is nothing to bind; \
+                       scan an installed server as `pypi:NAME==VERSION` or `npm:NAME@VERSION`"
+                .into(),
+        ));
+    }
     let target = code.unwrap_or(&server.target);
     let hint = "if the audited code is elsewhere, name it with `--code`";
     let parsed = Target::parse(target).map_err(|error| Error(format!("{error}\n{hint}")))?;

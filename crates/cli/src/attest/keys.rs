@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
-use mcpgate_guard::attestation::{Enrolment, Grant, Level, Signer, parse_time};
+use mcpgate_audit::usual_key;
+use mcpgate_guard::attestation::{Enrolment, Grant, KEY_VARIABLE, Level, Signer, parse_time};
 use mcpgate_reporter::plain;
 
 use crate::verbs::print;
 use crate::{Status, console};
 
 pub(super) const TRUST_ROOT: &str = "trust-root.json";
-const KEY_VARIABLE: &str = "MCPGATE_SIGNING_KEY";
 
 #[derive(Subcommand)]
 pub(super) enum Verb {
@@ -87,14 +87,6 @@ impl KeyChoice {
             );
         }
     }
-}
-
-/// Outside every project, so that it is neither committed nor shown to an audited server.
-fn usual_key() -> Option<PathBuf> {
-    let named =
-        std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-    let folder = named.or_else(|| Some(std::env::home_dir()?.join(".config")))?;
-    Some(folder.join("mcpgate").join("signing.key"))
 }
 
 fn level(text: &str) -> Result<Level, String> {

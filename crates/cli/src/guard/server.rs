@@ -60,6 +60,7 @@ impl Server {
             command: arguments.command.clone(),
             workspace: arguments.workspace.clone(),
             project: arguments.project.clone(),
+            attested: policy.code(),
             protected: policy.files(),
             secret_variables: policy.secret_variables().map(str::to_owned).collect(),
         };

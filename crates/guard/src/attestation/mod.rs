@@ -26,6 +26,8 @@ pub use self::trust::{Enrolment, Grant, Level, TrustRoot};
 
 /// Where a server's origin serves its document.
 pub const WELL_KNOWN: &str = "/.well-known/mcp-attestation";
+/// Holds the private key in CI.
+pub const KEY_VARIABLE: &str = "MCPGATE_SIGNING_KEY";
 
 /// Names the file or the URL, and the cause. It never holds any part of a private key.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

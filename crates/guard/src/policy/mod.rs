@@ -203,6 +203,11 @@ impl Policy {
         self.http.listen.is_some() || self.http.upstream.is_some()
     }
 
+    /// The folder that has to hold the attested code.
+    pub fn code(&self) -> Option<PathBuf> {
+        self.attestation.as_ref()?.code.clone()
+    }
+
     /// What the server must not change.
     pub fn files(&self) -> Vec<PathBuf> {
         let mut files: Vec<_> = self.source.iter().chain(&self.log).cloned().collect();
@@ -216,7 +221,7 @@ impl Policy {
     /// The variables that hold the guard's own secrets, which the server must not inherit.
     pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
         let keys = self.service_keys.iter().filter_map(|key| key.variable.as_deref());
-        keys.chain([mcpgate_chat::KEY_VARIABLE])
+        keys.chain([mcpgate_chat::KEY_VARIABLE, crate::attestation::KEY_VARIABLE])
     }
 
     /// For a reply whose request is not known.
