@@ -1,7 +1,7 @@
 //! What the guard's checks and its log record cost for a small call.
 //!
-//! A client and a server in this process exchange the same lines with and without the guard, so that
-//! neither the kernel's pipes nor a real server hide the difference.
+//! A client and a server in this process exchange the same lines through the guard, and through a relay
+//! that only copies bytes. Neither the kernel's pipes nor a real server then hide the difference.
 
 #![allow(clippy::print_stdout, reason = "a benchmark's output is its result")]
 
@@ -41,7 +41,7 @@ fn main() -> Outcome<()> {
     let mut times = [const { Vec::new() }; 3];
     // In turns, so that a change in the machine's load falls on all alike.
     for _ in 0..ROUNDS {
-        times[0].push(runtime.block_on(unguarded())?);
+        times[0].push(runtime.block_on(relayed())?);
         times[1].push(runtime.block_on(guarded(folder.path(), false))?);
         times[2].push(runtime.block_on(guarded(folder.path(), true))?);
     }
@@ -49,16 +49,18 @@ fn main() -> Outcome<()> {
         times.sort();
         times[ROUNDS / 2].as_secs_f64() * 1e6
     });
-    for (name, median) in ["no guard", "checks", "checks and log"].iter().zip(medians) {
+    for (name, median) in ["plain relay", "checks", "checks and log"].iter().zip(medians) {
         println!("{name:<15} {median:6.2} µs a call {:+6.2}", median - medians[0]);
     }
     Ok(())
 }
 
-async fn unguarded() -> Outcome<Duration> {
-    let (client, server) = duplex(PIPE_BYTES);
-    tokio::spawn(answer(server));
-    Ok(tokio::spawn(call(client)).await??)
+async fn relayed() -> Outcome<Duration> {
+    let ((client, mut front), (mut back, server)) = (duplex(PIPE_BYTES), duplex(PIPE_BYTES));
+    let (client, server) = (tokio::spawn(call(client)), tokio::spawn(answer(server)));
+    tokio::io::copy_bidirectional(&mut front, &mut back).await?;
+    server.await??;
+    Ok(client.await??)
 }
 
 async fn guarded(folder: &Path, logs: bool) -> Outcome<Duration> {

@@ -54,6 +54,12 @@ pub fn files_read(scope: &Scope, rules: &Rules) -> Option<Vec<String>> {
     on_deep_stacks(|| load().collect()).ok()
 }
 
+/// Freeing a large tree takes as long as a tenth of the analysis, and nobody need wait for it. Call it
+/// from the deep stacks.
+fn discard(tree: impl Send + 'static) {
+    rayon::spawn(|| drop(tree));
+}
+
 fn on_deep_stacks<T: Send>(
     work: impl FnOnce() -> T + Send,
 ) -> Result<T, rayon::ThreadPoolBuildError> {

@@ -128,6 +128,7 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
     }
     analysis.findings = auth::findings(project, rules, &in_server, &handlers, &analysis.entries);
     analysis.uses_sdk |= !analysis.entries.is_empty();
+    crate::discard(world);
     analysis
 }
 

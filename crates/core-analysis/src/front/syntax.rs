@@ -80,7 +80,8 @@ pub(super) struct Tree<'a> {
 impl<'a> Tree<'a> {
     pub(super) fn parse(grammar: &'static Grammar, text: &'a str, offset: u32) -> Option<Self> {
         let parsed = grammar.parse(text)?;
-        let mut tree = Self { grammar, text, offset, nodes: Vec::new(), first_error: None };
+        let nodes = Vec::with_capacity(parsed.root_node().descendant_count());
+        let mut tree = Self { grammar, text, offset, nodes, first_error: None };
         let mut cursor = parsed.walk();
         let mut open = Vec::new();
         loop {

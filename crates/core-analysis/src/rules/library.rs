@@ -124,10 +124,12 @@ fn expand(pattern: &str) -> Result<Vec<String>, String> {
 }
 
 pub(crate) fn matches(pattern: &str, text: &str) -> bool {
+    // Nearly all of the millions of tries fail within a few bytes.
     if pattern
-        .as_bytes()
-        .first()
-        .is_some_and(|first| *first != b'*' && text.as_bytes().first() != Some(first))
+        .bytes()
+        .take_while(|&byte| byte != b'*')
+        .zip(text.bytes())
+        .any(|(own, other)| own != other)
     {
         return false;
     }

@@ -14,6 +14,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use mcpgate_model::{Finding, Rule};
+use rayon::prelude::*;
 
 use catalog::CatalogEntry;
 pub use catalog::Sample;
@@ -82,8 +83,14 @@ impl Rules {
     pub fn with(extra: &[RuleText]) -> Result<Self, RulesError> {
         let mut rules = Self::default();
         let extra = extra.iter().map(|file| (file.name.as_str(), file.text.as_str()));
-        for (name, text) in EMBEDDED.iter().copied().chain(extra) {
-            rules.add(name, text)?;
+        let files: Vec<_> = EMBEDDED.iter().copied().chain(extra).collect();
+        let parsed = files.into_par_iter().with_max_len(1).map(|(name, text)| {
+            let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+            (name, RuleFile::parse(&text), text)
+        });
+        for (name, file, text) in parsed.collect::<Vec<_>>() {
+            file.and_then(|file| rules.merge(file))
+                .map_err(|problem| problem.placed(name, &text))?;
         }
         Ok(rules)
     }
@@ -134,14 +141,6 @@ impl Rules {
         self.catalog.values().filter(|entry| entry.pattern.is_some())
     }
 
-    fn add(&mut self, name: &str, text: &str) -> Result<(), RulesError> {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        RuleFile::parse(&text).and_then(|file| self.merge(file)).map_err(|problem| {
-            let line = text.bytes().take(problem.offset).filter(|&byte| byte == b'\n').count() + 1;
-            RulesError::Invalid { file: name.to_owned(), line, message: problem.message }
-        })
-    }
-
     fn merge(&mut self, mut file: RuleFile) -> Result<(), Problem> {
         file.take_models(&mut self.libraries)?;
         self.programs.extend(file.program);
@@ -157,6 +156,13 @@ impl Rules {
         self.authorization.extend(file.authorization);
         self.vocabulary.jobs.extend(file.job);
         Ok(())
+    }
+}
+
+impl Problem {
+    fn placed(self, name: &str, text: &str) -> RulesError {
+        let line = text.bytes().take(self.offset).filter(|&byte| byte == b'\n').count() + 1;
+        RulesError::Invalid { file: name.to_owned(), line, message: self.message }
     }
 }
 

@@ -55,7 +55,8 @@ impl Sources {
     }
 
     pub(crate) fn new(mut project: Project) -> Self {
-        project.files.iter_mut().for_each(|file| file.unit = Unit::default());
+        let units = project.files.iter_mut().map(|file| std::mem::take(&mut file.unit));
+        crate::discard(units.collect::<Vec<Unit>>());
         Self(Arc::new(Inner { project, letters: OnceLock::new() }))
     }
 

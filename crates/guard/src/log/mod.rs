@@ -8,6 +8,7 @@ mod verify;
 use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 pub(crate) use record::Record;
 use record::{CUT_MARK, Head, RECOVERED, START};
@@ -15,9 +16,15 @@ pub use verify::{LogState, verify_log};
 
 /// Several times the longest record.
 const TAIL_BYTES: u64 = 256 << 10;
+/// Asking for a file's times makes the kernel journal the next write, which doubles its cost.
+const DELETION_CHECK: Duration = Duration::from_millis(1);
 
 pub(crate) struct Log {
     file: File,
+    /// As opposed to a pipe or a device.
+    is_file: bool,
+    /// When it was last seen to have a name.
+    checked_at: Option<Instant>,
     head: Head,
     /// Where the file ended after our last record.
     length: u64,
@@ -32,7 +39,9 @@ impl Log {
         options.read(!path.exists() || path.is_file());
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        Ok(Self { file: options.open(path)?, head: Head::EMPTY, length: 0, line: Vec::new() })
+        let file = options.open(path)?;
+        let is_file = file.metadata()?.is_file();
+        Ok(Self { file, is_file, checked_at: None, head: Head::EMPTY, length: 0, line: Vec::new() })
     }
 
     /// The hash of the last record that this guard wrote, and its number.
@@ -49,27 +58,30 @@ impl Log {
     }
 
     fn catch_up(&mut self) -> io::Result<()> {
-        let file = self.file.metadata()?;
-        if is_deleted(&file) {
-            return Err(io::Error::other("it was deleted"));
+        if self.checked_at.is_none_or(|at| at.elapsed() > DELETION_CHECK) {
+            if is_deleted(&self.file.metadata()?) {
+                return Err(io::Error::other("it was deleted"));
+            }
+            self.checked_at = Some(Instant::now());
         }
-        if !file.is_file() || file.len() == self.length {
+        let length = if self.is_file { self.file.seek(SeekFrom::End(0))? } else { self.length };
+        if length == self.length {
             return Ok(());
         }
         // Going on from our own head after a cut leaves a break that `verify` finds.
-        let (head, torn) = match self.read_tail(file.len())? {
+        let (head, torn) = match self.read_tail(length)? {
             (head, torn) if head.seq < self.head.seq => (self.head, torn),
             tail => tail,
         };
         self.head = head;
         if torn.is_empty() {
-            self.length = file.len();
+            self.length = length;
             return Ok(());
         }
         let note =
             "the record before this one was not written whole, and its call was not passed on";
         self.write(&Record { event: RECOVERED, note, ..Record::default() }, &torn)?;
-        self.length = file.len() + self.line.len() as u64;
+        self.length = length + self.line.len() as u64;
         Ok(())
     }
 
