@@ -15,6 +15,7 @@ PACKAGE = {"package": "mcp-atlassian", "ecosystem": "pypi"}
 VERSION = "0.13.1"
 MODULE = "mcp_atlassian"
 COPIES = 10
+ROUNDS = 15
 
 
 @dataclass(order=True)
@@ -24,21 +25,24 @@ class Cost:
     peak_mb: float
 
 
-def measure(label: str, command: list[str], rounds: int) -> Cost:
-    """The fastest of several runs, which is the one least disturbed by other work."""
-    costs = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode not in (0, 1):
-            raise SystemExit(f"{command} exited with {child.returncode}")
-        cpu_s = usage.ru_utime + usage.ru_stime
-        costs.append(Cost(time.perf_counter() - start, cpu_s, usage.ru_maxrss / 1024))
-    best = min(costs)
-    print(f"{label:10} {best.wall_s:7.3f} s wall {best.cpu_s:7.3f} s CPU {best.peak_mb:6.0f} MB")
-    return best
+def run(command: list[str]) -> Cost:
+    start = time.perf_counter()
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode not in (0, 1):
+        raise SystemExit(f"{command} exited with {child.returncode}")
+    cpu_s = usage.ru_utime + usage.ru_stime
+    return Cost(time.perf_counter() - start, cpu_s, usage.ru_maxrss / 1024)
+
+
+def measure(commands: dict[str, list[str]], rounds: int) -> list[Cost]:
+    """Each command's median run. They take turns, so that other work slows them all alike."""
+    turns = [[run(command) for command in commands.values()] for _ in range(rounds)]
+    medians = [sorted(costs)[rounds // 2] for costs in zip(*turns, strict=True)]
+    for label, cost in zip(commands, medians, strict=True):
+        print(f"{label:10} {cost.wall_s:7.3f} s wall {cost.cpu_s:7.3f} s CPU {cost.peak_mb:6.0f} MB")
+    return medians
 
 
 def multiply(source: Path, target: Path) -> None:
@@ -63,15 +67,19 @@ def main() -> None:
     args = parser.parse_args()
     folder = unpack(PACKAGE, VERSION)
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
-    parse = measure("parse", [args.timer, "parse", str(folder)], 5)
-    once = measure("analyse", [args.timer, "analyse", str(folder)], 5)
     with tempfile.TemporaryDirectory() as scratch:
         multiply(folder, Path(scratch))
-        tenfold = measure("ten times", [args.timer, "analyse", scratch], 2)
+        commands = {
+            "parse": [args.timer, "parse", str(folder)],
+            "analyse": [args.timer, "analyse", str(folder)],
+            "ten times": [args.timer, "analyse", scratch],
+        }
+        parse, once, tenfold = measure(commands, ROUNDS)
     compare("analyse / parse", once, parse)
     compare("ten times / analyse", tenfold, once)
     if args.peer:
-        compare("peer / analyse", measure("peer", [args.peer, "scan", str(folder)], 1), once)
+        [peer] = measure({"peer": [args.peer, "scan", str(folder)]}, 3)
+        compare("peer / analyse", peer, once)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,6 @@
 //! The one small language to which every front end lowers. Everything is an expression.
 
-pub(crate) type Name = ustr::Ustr;
-
-pub(crate) fn name(text: &str) -> Name {
-    ustr::ustr(text)
-}
+pub(crate) use crate::name::{Name, name};
 
 /// The member that a class's constructor is stored under, in every language.
 pub(crate) const CONSTRUCTOR: &str = "<new>";

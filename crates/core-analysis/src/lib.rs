@@ -9,6 +9,7 @@ mod ir;
 mod judge;
 mod language;
 mod metadata;
+mod name;
 mod rules;
 mod secrets;
 mod source;

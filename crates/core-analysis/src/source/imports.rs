@@ -71,7 +71,10 @@ impl<'a> Resolver<'a> {
         language: Language,
         specifier: &str,
     ) -> Option<Target> {
-        let end = text.rfind("sys.path").filter(|_| language == Language::Python)?;
+        const SEARCH_PATH: &str = "sys.path";
+        // The search from the end is many times slower, and nearly always in vain.
+        let is_changed = language == Language::Python && text.contains(SEARCH_PATH);
+        let end = is_changed.then(|| text.rfind(SEARCH_PATH))??;
         let setup = &text[..text[end..].find("import ").map_or(text.len(), |next| end + next)];
         let is_named = |folder: &&String| {
             let name = folder.rsplit('/').next().unwrap_or_default();
