@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time a call's round trip with and without the guard, and watch its memory over a million calls."""
+"""Time a round trip with and without the guard, and watch its memory over a million calls."""
 
 import argparse
 import json
@@ -16,15 +16,15 @@ from pathlib import Path
 Process = subprocess.Popen[bytes]
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
-SERVER = [
-    sys.executable,
-    "-c",
-    "import wire\n"
-    "server = wire.MCPServer('echo')\n"
-    "def echo(text: str): return text\n"
-    "server.tool()(echo)\n"
-    "server.run()",
-]
+SOURCE = """
+import wire
+server = wire.MCPServer("echo")
+@server.tool()
+def echo(text: str):
+    return text
+server.run()
+"""
+SERVER = [sys.executable, "-c", SOURCE]
 ROUNDS = 9
 TIMED_CALLS = 3000
 ALL_CALLS = 1_000_000

@@ -41,7 +41,9 @@ def measure(commands: dict[str, list[str]], rounds: int) -> list[Cost]:
     turns = [[run(command) for command in commands.values()] for _ in range(rounds)]
     medians = [sorted(costs)[rounds // 2] for costs in zip(*turns, strict=True)]
     for label, cost in zip(commands, medians, strict=True):
-        print(f"{label:10} {cost.wall_s:7.3f} s wall {cost.cpu_s:7.3f} s CPU {cost.peak_mb:6.0f} MB")
+        print(
+            f"{label:10} {cost.wall_s:7.3f} s wall {cost.cpu_s:7.3f} s CPU {cost.peak_mb:6.0f} MB"
+        )
     return medians
 
 
