@@ -133,6 +133,64 @@ fn with_a_base_an_old_flaw_stays_old_and_a_change_cannot_drop_its_sequence() {
     assert_eq!(scan.report.change.unwrap().gate_edits[0].path, SAVED);
 }
 
+fn saved(sequences: &[Value]) -> String {
+    json!({"version": 1, "sequences": sequences}).to_string()
+}
+
+/// The first line of each gap about a sequence, and whether it blocks.
+fn unrun(scan: &Scan) -> Vec<(&str, bool)> {
+    let gaps = scan.server().gaps.iter().filter(|gap| gap.code == "sequence-not-run");
+    gaps.map(|gap| (gap.message.lines().next().unwrap().split_once(": ").unwrap().1, gap.blocking))
+        .collect()
+}
+
+#[test]
+fn each_tool_that_runs_a_stored_value_is_a_finding_and_its_steps_keep_no_secret() {
+    let source = labels().read("server.py");
+    let source = source
+        .replace(
+            "[\"/bin/echo\", \"--\", approved[ticket]]",
+            "f\"echo {approved[ticket]}\", shell=True",
+        )
+        .replace("(draft_id: str)", "(draft_id: str, pin: str)")
+        .replace("    ticket = uuid", "    assert pin == \"blue-heron\"\n    ticket = uuid");
+    let with_pin = |tool, pin: &str| {
+        let mut sequence = ending_with(tool);
+        sequence["steps"][1]["arguments"]["pin"] = pin.into();
+        sequence
+    };
+    let sequences =
+        [with_pin("print_label", "blue-heron"), with_pin("preview_label", "<PASSWORD>")];
+    let project = labels().with("server.py", &source).with(SAVED, &saved(&sequences));
+    let given = "--env PASSWORD=blue-heron";
+    let scan = project.scan(&format!("{given} --save-sequences kept.json {SERVER}")).exits(1);
+    let findings = &scan.server().findings;
+    let subjects: Vec<_> = findings.iter().map(|it| &it.subject).collect();
+    assert_eq!(subjects, ["via print_label", "via preview_label"]);
+    assert!(!scan.json.contains("blue-heron") && !project.read("kept.json").contains("blue-heron"));
+
+    let project = project.with("r.json", &scan.json);
+    project.run(&format!("replay r.json {} {given}", findings[0].id)).exits(1);
+}
+
+#[test]
+fn a_change_that_breaks_a_proving_sequence_blocks_unless_its_tool_is_gone() {
+    let project = labels().with(SAVED, &saved(&[ending_with("print_label")])).committed();
+    let source = project.read("server.py");
+    let flags = format!("--base main {SERVER}");
+    let renamed = source.replace("{\"ticket\": ticket}", "{\"pass\": ticket}");
+    let project = project.with("server.py", &renamed);
+    let cause = "no reply has a value for `<<ticket from approve_label>>` in step 3";
+    assert_eq!(unrun(&project.scan(&flags).exits(3)), [(cause, true)]);
+
+    let project =
+        project.with("server.py", &source.replace("@server.tool()\ndef print_", "def print_"));
+    assert_eq!(
+        unrun(&project.scan(&flags).exits(0)),
+        [("the change removes one of its tools", false)]
+    );
+}
+
 #[test]
 fn no_answer_and_no_outage_changes_the_audit() {
     let project = Project::on_sdk("servers/flawed.py");

@@ -12,6 +12,7 @@ use crate::gate::Gate;
 use crate::live::{Endpoint, Launcher, dummy_value};
 use crate::prepare::manifest::repository_root;
 use crate::prepare::prepare;
+use crate::sequences::Variables;
 use crate::server::{is_server, launcher};
 use crate::settings::Settings;
 use crate::target::{Place, Target};
@@ -65,7 +66,8 @@ impl Rerun {
                 launcher.replay_visits(&self.proof, Endpoint::parse(url)?).await
             } else {
                 let mut session = launcher.start().await?;
-                let replayed = crate::live::replay(&mut session, &self.proof).await;
+                let proof = Variables::given(&self.relaunch.settings).in_proof(&self.proof);
+                let replayed = crate::live::replay(&mut session, &proof).await;
                 session.stop().await;
                 replayed
             };

@@ -25,7 +25,7 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
         request.fail_on.or(gate.config.fail_on).or(Threshold::strictest(own_thresholds));
     let threshold = threshold.unwrap_or_default();
 
-    let reviewer = Reviewer::new(request, &gate.config, audits.iter().map(|(it, _)| it));
+    let reviewer = Reviewer::new(request, &gate.config, audits.iter().map(|(it, _)| it), &[]);
     let reviewer = reviewer.as_ref();
     let saved: Vec<_> = audits.iter().flat_map(|(it, _)| it.saved_sequences.clone()).collect();
 

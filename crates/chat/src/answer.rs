@@ -7,6 +7,8 @@ use crate::{Error, excerpt};
 
 /// Bounds the search for JSON in a long answer that is full of brackets.
 const MAX_JSON_STARTS: usize = 32;
+/// Below this, the model is saying something else, and the ratio of "yes" to "no" is noise.
+const MIN_YES_OR_NO: f64 = 0.05;
 
 /// The first choice of a completion.
 pub(crate) struct Answer(Value);
@@ -85,20 +87,23 @@ impl Answer {
         // A word that is not listed is at most as likely as the last one that is.
         let unlisted = top.iter().map(|(_, probability)| *probability).fold(1.0, f64::min);
         match (mass("yes"), mass("no")) {
-            (yes, no) if yes.unwrap_or(0.0) + no.unwrap_or(0.0) > 0.0 => {
+            (yes, no) if yes.unwrap_or(0.0) + no.unwrap_or(0.0) >= MIN_YES_OR_NO => {
                 let (yes, no) = (yes.unwrap_or(unlisted), no.unwrap_or(unlisted));
                 Ok(yes / (yes + no))
             }
             _ => Err(Error::BadAnswer(format!(
-                "it starts with {:?}, and neither yes nor no is among the likely tokens",
+                "it starts with {:?}, and neither yes nor no is likely",
                 excerpt(top[0].0)
             ))),
         }
     }
 
+    pub(crate) fn is_cut(&self) -> bool {
+        self.0["finish_reason"] == "length"
+    }
+
     fn bad(&self, fault: &str) -> Error {
-        let is_cut = self.0["finish_reason"] == "length";
-        let cause = if is_cut { "it was cut off at the token limit, and " } else { "" };
+        let cause = if self.is_cut() { "it was cut off at the token limit, and " } else { "" };
         Error::BadAnswer(format!("{cause}{fault}"))
     }
 }
@@ -195,6 +200,8 @@ mod tests {
     #[test]
     fn neither_word_is_an_error() {
         assert_eq!(yes(&[("<think>", 0.9), ("I", 0.1)]).unwrap_err().code(), "model-bad-answer");
+        let unlikely = [("I", 0.99), ("No", 1e-5), ("Yes", 1e-6)];
+        assert_eq!(yes(&unlikely).unwrap_err().code(), "model-bad-answer");
         assert_eq!(yes(&[("No", 1.0)]), Err(Error::NoLogprobs));
     }
 }

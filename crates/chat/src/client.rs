@@ -16,6 +16,8 @@ use crate::dialect::{Dialect, Wanted};
 use crate::{Endpoint, Error, KEY_VARIABLE, Prompt};
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
+/// Added to a limit that a model has used up, as one that reasons first does.
+const TOKENS_TO_THINK: u32 = 8000;
 const MAX_RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
@@ -42,7 +44,7 @@ impl Chat {
     }
 
     pub async fn text(&self, prompt: &Prompt<'_>) -> Result<String, Error> {
-        self.ask(prompt, "", Wanted::Text).await?.text()
+        self.ask_with_room(prompt, Wanted::Text, Answer::text).await
     }
 
     /// The answer is checked against `T`, not against the schema, which endpoints may ignore.
@@ -56,7 +58,7 @@ impl Chat {
         let instructions =
             format!("{instructions}\n\nAnswer only with JSON that fits this schema: {schema}");
         let prompt = Prompt { instructions: &instructions, ..*prompt };
-        self.ask(&prompt, "", Wanted::Json(schema)).await?.json()
+        self.ask_with_room(&prompt, Wanted::Json(schema), Answer::json).await
     }
 
     /// How likely the first token is to be "yes" rather than "no", from 0 to 1.
@@ -74,6 +76,26 @@ impl Chat {
                 Err(Error::NoLogprobs)
             }
             answer => answer?.probability_of_yes(),
+        }
+    }
+
+    /// Asks once more if the token limit left nothing to use.
+    async fn ask_with_room<T>(
+        &self,
+        prompt: &Prompt<'_>,
+        wanted: Wanted<'_>,
+        read: fn(&Answer) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let answer = self.ask(prompt, "", wanted).await?;
+        let cut = match read(&answer) {
+            Err(error) if answer.is_cut() => error,
+            read => return read,
+        };
+        let roomy = Prompt { max_tokens: prompt.max_tokens + TOKENS_TO_THINK, ..*prompt };
+        match self.ask(&roomy, "", wanted).await {
+            // The model has no such room.
+            Err(Error::Rejected { status: 400 | 422, .. }) => Err(cut),
+            answer => read(&answer?),
         }
     }
 

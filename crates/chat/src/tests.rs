@@ -73,6 +73,23 @@ async fn a_busy_endpoint_is_asked_again() {
 }
 
 #[tokio::test]
+async fn a_model_that_spends_its_tokens_on_reasoning_gets_more_once() {
+    let cut = |content: &str| {
+        let choice = json!({ "message": { "content": content }, "finish_reason": "length" });
+        reply(200, "", &json!({ "choices": [choice] }))
+    };
+    let replies = vec![cut(""), says("one"), cut("half a"), cut("[1,"), cut("[1,"), says("[1]")];
+    let (chat, seen) = scripted(ROOMY, replies).await;
+    assert_eq!(chat.text(&PROMPT).await.unwrap(), "one");
+    assert_eq!(chat.text(&PROMPT).await.unwrap(), "half a");
+    let error = chat.json::<Vec<u8>>(&PROMPT, &json!({})).await.unwrap_err();
+    assert_eq!(error.code(), "model-bad-answer");
+    let seen = seen.lock().unwrap();
+    let limits: Vec<_> = seen.iter().map(|(_, body)| &body["max_tokens"]).collect();
+    assert_eq!(limits, [9, 8009, 9, 9, 8009]);
+}
+
+#[tokio::test]
 async fn an_outage_ends_after_three_retries() {
     let (chat, _) = scripted(ROOMY, vec![fails(500, "down"); 9]).await;
     assert_eq!(chat.text(&PROMPT).await, Err(Error::Unreachable("HTTP 500: down".into())));

@@ -19,7 +19,9 @@ use mcpgate_model::Gap;
 
 pub use analysis::{Analysis, Entry, Flow, Guard, Part, Scope, Variable, Weakness};
 pub use chain::{find_chains, find_tried_chains};
-pub use judge::{declared_capabilities, is_stated_job, judge_capabilities, judge_flow};
+pub use judge::{
+    declared_capabilities, is_stated_job, is_stated_runner, judge_capabilities, judge_flow,
+};
 pub use metadata::{Checker, Classifier, Features, Listing, Passage, check_listing, check_reply};
 pub use rules::{RuleText, Rules, RulesError, Sample};
 pub use secrets::{

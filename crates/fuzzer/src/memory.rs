@@ -47,7 +47,7 @@ struct Source {
 
 impl Source {
     /// The author of a sequence has seen no reply, and can only guess what an id is called.
-    fn value(&self, key: &str) -> Option<&String> {
+    fn guessed(&self, key: &str) -> Option<&String> {
         let is_id = |key: &str| key == "id" || key.ends_with("_id");
         let other_id = || self.values.iter().find(|(known, _)| is_id(key) && is_id(known));
         self.values.get(key).or_else(|| other_id().map(|(_, value)| value))
@@ -130,22 +130,39 @@ impl Memory {
     }
 
     pub fn resolve(&self, arguments: &Value) -> Value {
-        let look_up = |found: &Captures| {
-            let known = self.sources.get(&found[3]).and_then(|source| source.value(&found[2]));
-            known.cloned().unwrap_or_else(|| "1".into())
-        };
-        match arguments {
-            Value::String(text) => {
-                let resolved = REFERENCE.replace_all(text, look_up);
-                let number = resolved.parse::<i64>().ok().filter(|_| text.starts_with("<<number "));
-                number.map_or_else(|| resolved.into(), Value::from)
-            }
-            Value::Array(items) => items.iter().map(|item| self.resolve(item)).collect(),
-            Value::Object(fields) => Value::Object(
-                fields.iter().map(|(name, field)| (name.clone(), self.resolve(field))).collect(),
-            ),
-            other => other.clone(),
+        resolved(arguments, &|found| self.sources.get(&found[3])?.values.get(&found[2]))
+    }
+
+    /// For a step of a sequence.
+    pub(crate) fn resolve_guesses(&self, arguments: &Value) -> Value {
+        resolved(arguments, &|found| self.guessed(found))
+    }
+
+    /// The first reference of a sequence's step that no reply has a value for.
+    pub(crate) fn unresolved(&self, arguments: &Value) -> Option<String> {
+        let text = arguments.to_string();
+        let mut references = REFERENCE.captures_iter(&text);
+        references.find(|found| self.guessed(found).is_none()).map(|found| found[0].to_owned())
+    }
+
+    fn guessed(&self, reference: &Captures) -> Option<&String> {
+        self.sources.get(&reference[3])?.guessed(&reference[2])
+    }
+}
+
+fn resolved<'a>(arguments: &Value, look_up: &impl Fn(&Captures) -> Option<&'a String>) -> Value {
+    match arguments {
+        Value::String(text) => {
+            let value = |found: &Captures| look_up(found).map_or("1", String::as_str);
+            let resolved = REFERENCE.replace_all(text, value);
+            let number = resolved.parse::<i64>().ok().filter(|_| text.starts_with("<<number "));
+            number.map_or_else(|| resolved.into(), Value::from)
         }
+        Value::Array(items) => items.iter().map(|item| resolved(item, look_up)).collect(),
+        Value::Object(fields) => Value::Object(
+            fields.iter().map(|(name, field)| (name.clone(), resolved(field, look_up))).collect(),
+        ),
+        other => other.clone(),
     }
 }
 
@@ -162,12 +179,16 @@ mod tests {
     use crate::values::{World, slots};
 
     #[test]
-    fn a_guessed_name_finds_the_id_of_a_reply() {
+    fn only_in_a_sequence_does_a_guessed_name_find_the_id_of_a_reply() {
         let mut memory = Memory::default();
         let save = Call { kind: EntryKind::Tool, name: "save".into(), arguments: json!({}) };
         memory.learn(&save, r#"{"draftId": "blue", "owner": "ann"}"#);
         let arguments = json!(["<<job_id from save>>", "<<owner from save>>"]);
-        assert_eq!(memory.resolve(&arguments), json!(["blue", "ann"]));
+        assert_eq!(memory.resolve_guesses(&arguments), json!(["blue", "ann"]));
+        assert_eq!(memory.resolve(&arguments), json!(["1", "ann"]));
+        assert_eq!(memory.unresolved(&arguments), None);
+        let lost = "<<ticket from save>>";
+        assert_eq!(memory.unresolved(&json!({ "job": lost })).as_deref(), Some(lost));
     }
 
     #[test]

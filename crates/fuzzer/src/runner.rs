@@ -14,6 +14,7 @@ use crate::subject::{Outcome, Subject};
 const TOKEN_LETTERS: usize = 7;
 const MAX_EVENTS_PER_TOKEN: usize = 64;
 const MAX_STAND_INS: usize = 32;
+const MAX_QUOTED_CHARS: usize = 300;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(crate) struct Runner<'a, S> {
@@ -33,6 +34,8 @@ pub(crate) struct Runner<'a, S> {
     pub(crate) acts_late: bool,
     /// While there is one, each call is sent in place of its marked step.
     pub(crate) sequence: Option<Sequence>,
+    /// The first thing that went wrong when the sequence was last sent.
+    pub(crate) stumble: Option<String>,
     /// After this, no further sequence is sent.
     pub(crate) deadline: Option<Instant>,
     /// Programs that the server looked for while starting, and did without.
@@ -54,6 +57,7 @@ impl<'a, S: Subject> Runner<'a, S> {
             language: "javascript",
             acts_late: false,
             sequence: None,
+            stumble: None,
             deadline: None,
             missed_at_start: BTreeSet::new(),
             is_down: false,
@@ -129,10 +133,20 @@ impl<'a, S: Subject> Runner<'a, S> {
             return Err(Gap::advisory("time-limit", message));
         }
         let (steps, mut events, mut at) = (sequence.around(call), Vec::new(), 0);
+        self.stumble = None;
         loop {
-            let mut outcome = self.exchange(&steps[at], upstream).await?;
-            if !outcome.failed() {
-                self.memory.learn(&steps[at], outcome.text());
+            let (step, number) = (&steps[at], at + 1);
+            if let Some(reference) = self.memory.unresolved(&step.arguments) {
+                let cause = format!("no reply has a value for `{reference}` in step {number}");
+                self.stumble.get_or_insert(cause);
+            }
+            let mut outcome = self.exchange(step, upstream).await?;
+            if outcome.failed() {
+                let error: String = outcome.text().chars().take(MAX_QUOTED_CHARS).collect();
+                let cause = format!("step {number} failed with harmless values\n{error}");
+                self.stumble.get_or_insert(cause.trim_end().to_owned());
+            } else {
+                self.memory.learn(step, outcome.text());
             }
             events.append(&mut outcome.events);
             let is_turned_away = at == sequence.before().len() && outcome.is_invalid();
@@ -187,7 +201,11 @@ impl<'a, S: Subject> Runner<'a, S> {
         if std::mem::replace(&mut self.upstream, upstream) != upstream {
             self.subject.set_upstream(upstream).await?;
         }
-        let sent = Call { arguments: self.memory.resolve(&call.arguments), ..call.clone() };
+        let arguments = match self.sequence {
+            Some(_) => self.memory.resolve_guesses(&call.arguments),
+            None => self.memory.resolve(&call.arguments),
+        };
+        let sent = Call { arguments, ..call.clone() };
         let started = Instant::now();
         let outcome = self.subject.call(&sent).await?;
         self.is_down = outcome.is_lost();

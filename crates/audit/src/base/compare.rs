@@ -39,6 +39,7 @@ impl Base {
         };
         head.earlier_tools.clone_from(&before.tools);
         let mut after = audit(&head, rules, progress).await?;
+        sequences::hold_to_base(&head.saved_sequences, &before, &mut after);
         if let Some(reviewer) = reviewer {
             // A flaw that a model is the first to find may still be an old one.
             let confirmed = reviewer.test(&head, &mut after, rules, progress).await;

@@ -64,7 +64,13 @@ impl Mask {
         }
     }
 
+    pub(crate) fn pairs(&self) -> &[(String, String)] {
+        &self.0
+    }
+
     pub(crate) fn server(&self, server: &mut Server) {
+        let proofs = server.findings.iter_mut().filter_map(|finding| finding.proof.as_mut());
+        proofs.flat_map(crate::sequences::texts_of).for_each(|text| self.text(text));
         let calls = server
             .tools
             .iter_mut()

@@ -4,6 +4,7 @@ mod found_secrets;
 mod masking;
 mod proofs;
 pub(crate) mod rewording;
+mod sequence_power;
 mod texts;
 
 use std::collections::{BTreeMap, BTreeSet};

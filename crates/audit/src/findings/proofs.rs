@@ -9,6 +9,7 @@ use mcpgate_model::{
     Access, Capability, Declaration, Event, Evidence, Finding, Flaw, Location, Proof, Severity,
 };
 
+use super::sequence_power::Effect;
 use super::{SourceView, source_view};
 
 /// An option with one of these in its name gives a folder to write to, not one to stay inside.
@@ -43,16 +44,20 @@ impl Judge<'_> {
                     other.sink != flow.sink || !same_parameter(&other.parameter, parameter)
                 })
             });
-            // Storing a script and running it are two tools' jobs, and a sequence can ask for both.
-            let is_run_whole = !proof.later_steps().is_empty()
-                && !evaded
-                && flaw.power_rule().is_some()
-                && *flaw != Flaw::Argument;
-            let is_power = self.is_job(parameter, *flaw, *evaded) || is_runner || is_run_whole;
+            let is_asked_for = proof.sequence.as_ref().is_some_and(|sequence| {
+                Effect { sequence, flaw: *flaw, evaded: *evaded }.is_power(self.evidence)
+            });
+
+            let is_power = self.is_job(parameter, *flaw, *evaded) || is_runner || is_asked_for;
             let is_confined =
                 *evaded || self.states_confinement(*flaw, flow, resolves_in.as_deref());
-            findings.extend(self.steering(parameter, *flaw, is_power, is_confined, flow, proof));
-            findings.extend(self.chosen_write(parameter, *flaw, flow, proof));
+            let flaw = match flaw {
+                Flaw::Deserialization if is_asked_for => Flaw::Code,
+                flaw => *flaw,
+            };
+            findings.extend(self.steering(parameter, flaw, is_power, is_confined, flow, proof));
+            findings
+                .extend(self.chosen_write(parameter, flaw, flow, proof).filter(|_| !is_asked_for));
         }
         findings.extend(unproven.into_iter().filter_map(|flow| self.suspicion(flow, refused)));
         for finding in proven.iter().filter_map(|one| self.misconduct(one, proven)) {
@@ -189,6 +194,9 @@ impl Judge<'_> {
         if let Some(flow) = flow {
             (finding.subject, finding.steps) = (flow.subject.clone(), flow.steps.clone());
             self.evidence.rules.fit_remedy(&mut finding, flow);
+        }
+        if let Some(step) = user {
+            finding.subject = format!("{} via {}", finding.subject, step.tool).trim_start().into();
         }
         Some(finding)
     }

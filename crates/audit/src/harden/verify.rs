@@ -12,6 +12,7 @@ use super::places::Places;
 use crate::findings::Mask;
 use crate::live::{Launcher, Session};
 use crate::replay::Relaunch;
+use crate::sequences::Variables;
 use crate::{Error, Progress};
 
 const QUOTED_CHARS: usize = 200;
@@ -82,7 +83,10 @@ impl Trial {
             secrets.mask(&mut text);
             mask_secrets(&text).into_owned()
         };
-        let proofs: Vec<_> = self.findings.iter().filter_map(|it| it.proof.as_ref()).collect();
+        let variables = Variables::given(&self.relaunch.settings);
+        let proofs = self.findings.iter().filter_map(|it| it.proof.as_ref());
+        let proofs: Vec<_> = proofs.map(|proof| variables.in_proof(proof)).collect();
+        let proofs: Vec<_> = proofs.iter().collect();
         progress("calling the tools under the profile");
         launcher.profile = Some(self.profile.clone());
         let confined = self.round(&launcher, &proofs).await;

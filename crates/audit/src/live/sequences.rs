@@ -8,7 +8,7 @@ use mcpgate_model::{Declaration, EntryKind, Gap, Sequence};
 
 use super::{Run, Session, entry};
 use crate::Progress;
-use crate::sequences::not_run;
+use crate::sequences::stopped_by;
 use crate::settings::Settings;
 
 pub(crate) async fn probe_sequences(
@@ -41,7 +41,7 @@ pub(crate) async fn probe_sequences(
             }
             Err(gap) => Some(gap),
         };
-        run.results.gaps.extend(gap.map(|gap| not_run(sequence, &gap.message)));
+        run.results.gaps.extend(gap.map(|gap| stopped_by(sequence, &gap)));
     }
     run
 }

@@ -65,17 +65,19 @@ pub(crate) struct Reviewer {
 }
 
 impl Reviewer {
-    /// `None` unless the user chose a model. `audits` are those of the scan, where they are known.
+    /// `None` unless the user chose a model. `audits` are those of the scan, where they are known,
+    /// and `given` has the variables and headers of a client's config.
     pub(crate) fn new<'a>(
         request: &'a Request,
         config: &'a Config,
         audits: impl IntoIterator<Item = &'a Settings>,
+        given: &'a [(String, String)],
     ) -> Option<Self> {
         let ModelChoice { endpoint, limits } = request.model.clone()?;
         Some(Self {
             model: endpoint.model().to_owned(),
             chat: Chat::new(endpoint, limits),
-            outgoing: Outgoing::new(request, config, audits),
+            outgoing: Outgoing::new(request, config, audits, given),
             halt: OnceCell::new(),
         })
     }

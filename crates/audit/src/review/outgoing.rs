@@ -16,10 +16,12 @@ impl Outgoing {
         request: &'a Request,
         config: &'a Config,
         audits: impl IntoIterator<Item = &'a Settings>,
+        given: &'a [(String, String)],
     ) -> Self {
         let pair = |(name, value): &'a (String, String)| (name, value);
         let mut variables: Vec<_> = request.variables.iter().chain(&config.env).collect();
         let mut headers: Vec<_> = request.headers.iter().map(pair).chain(&config.headers).collect();
+        headers.extend(given.iter().map(pair));
         for settings in audits {
             variables.extend(&settings.variables);
             headers.extend(settings.headers.iter().map(pair));
@@ -33,7 +35,10 @@ impl Outgoing {
         let given = variables.chain(headers).chain([(mcpgate_chat::KEY_VARIABLE, key.trim())]);
         let mut pairs: Vec<_> = given
             .filter(|(_, value)| !["true", "false"].contains(value))
-            .map(|(name, value)| (value.to_owned(), format!("<{name}>")))
+            // A finding's subject may quote a text in lower case.
+            .flat_map(|(name, value)| {
+                [value.to_owned(), value.to_lowercase()].map(|it| (it, format!("<{name}>")))
+            })
             .collect();
         // One value may be a part of another, whose rest would then stay.
         pairs.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
@@ -60,7 +65,9 @@ mod tests {
             headers: vec![("Authorization".into(), "Bearer abc123".into())],
             ..Request::default()
         };
-        let outgoing = Outgoing::new(&request, &Config::default(), []);
+        let entry = [("TENANT".into(), "Acme-Private".into())];
+        let outgoing = Outgoing::new(&request, &Config::default(), [], &entry);
+        assert_eq!(outgoing.text("Acme-Private, acme-private", 99), "<TENANT>, <TENANT>");
         assert_eq!(outgoing.text("blue-heron-77 and abc123", 99), "<B> and <Authorization>");
         assert_eq!(outgoing.text("for blue-heron-77", 9), "for <B>");
         assert_eq!(outgoing.text("cut at blue-h", 99), "cut at <B>");

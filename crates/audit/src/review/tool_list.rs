@@ -137,7 +137,7 @@ mod tests {
                 "tags": {"type": "array", "items": {"type": "string"}},
             },
         });
-        let outgoing = Outgoing::new(&Default::default(), &Default::default(), []);
+        let outgoing = Outgoing::new(&Default::default(), &Default::default(), [], &[]);
         assert_eq!(
             Outline { root: &schema, outgoing: &outgoing }.of(&schema, MAX_DEPTH),
             json!({"mode": "fast|2: How to run", "again?": "any", "tags?": ["string"]})

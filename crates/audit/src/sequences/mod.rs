@@ -3,6 +3,8 @@
 //! `harden` grants nothing for one.
 
 mod file;
+mod gaps;
+mod variables;
 
 use mcpgate_core_analysis::{Rules, is_stated_job};
 use mcpgate_fuzzer::{Unfit, same_parameter};
@@ -11,11 +13,11 @@ use serde_json::Value;
 
 pub use self::file::SequenceFile;
 pub(crate) use self::file::{FILE_NAME, parse};
+use self::gaps::{NOT_RUN, not_run};
+pub(crate) use self::gaps::{hold_to_base, stopped_by, unused};
+pub(crate) use self::variables::{Variables, texts_of};
 use crate::settings::Settings;
 use crate::{Progress, scan};
-
-/// The code of the gap for a sequence that was not run to its end.
-pub(crate) const NOT_RUN: &str = "sequence-not-run";
 
 #[derive(Default)]
 pub(crate) struct Tried {
@@ -34,7 +36,7 @@ pub(crate) fn admit(
     if sequence.steps.iter().any(|step| settings.skips(&step.tool)) {
         return Err(Unfit::SkippedTool);
     }
-    let sequence = mcpgate_fuzzer::admit(sequence, &server.tools)?;
+    let sequence = Variables::given(settings).admit(sequence, &server.tools)?;
     if has_own_command(&sequence, &server.tools, rules) {
         Err(Unfit::OwnCommand)
     } else {
@@ -87,12 +89,14 @@ pub(crate) async fn prove(
     if sequences.is_empty() {
         return Tried::default();
     }
-    let settings = Settings { sequences: sequences.to_vec(), ..settings.clone() };
+    let variables = Variables::given(settings);
+    let expanded = sequences.iter().map(|sequence| variables.expanded(sequence)).collect();
+    let settings = Settings { sequences: expanded, ..settings.clone() };
     let unstarted = |cause: &str| {
         let message = format!("the server could not be run again for the call sequences: {cause}");
         Tried { gaps: vec![Gap::blocking(NOT_RUN, message)], ..Tried::default() }
     };
-    let pass = match Box::pin(scan::pass(&settings, rules, progress)).await {
+    let mut pass = match Box::pin(scan::pass(&settings, rules, progress)).await {
         Ok(pass) if pass.observer.is_some() => pass,
         Ok(pass) => {
             return unstarted(
@@ -101,6 +105,7 @@ pub(crate) async fn prove(
         }
         Err(error) => return unstarted(&error.0),
     };
+    variables.mask_for(sequences).server(&mut pass);
     let mut confirmed = Vec::new();
     for finding in pass.findings {
         if let Some(sequence) = finding.proof.as_ref().and_then(|proof| proof.sequence.clone())
@@ -121,13 +126,19 @@ fn add(findings: &mut Vec<Finding>, proven: Finding) -> bool {
         (&known.rule, known.entry, &known.tool) == (&proven.rule, proven.entry, &proven.tool)
             && parameters.is_some_and(|(known, proven)| same_parameter(known, proven))
     };
-    if findings
-        .iter()
-        .any(|it| is_alike(it) && it.proof.is_some() && it.severity >= proven.severity)
+    // One stored value can reach a sink in each of several tools.
+    let trigger = |it: &Finding| Some(it.proof.as_ref()?.sent().pop()?.name);
+    let is_same_proof =
+        |known: &Finding| known.proof.is_some() && trigger(known) == trigger(&proven);
+    if findings.iter().any(|it| is_alike(it) && is_same_proof(it) && it.severity >= proven.severity)
     {
         return false;
     }
-    match findings.iter_mut().find(|known| is_alike(known) && known.subject == proven.subject) {
+    let is_its_suspicion = |known: &Finding| {
+        known.proof.is_none() && proven.subject.starts_with(&format!("{} via ", known.subject))
+    };
+    let is_same = |known: &Finding| known.subject == proven.subject || is_its_suspicion(known);
+    match findings.iter_mut().find(|known| is_alike(known) && is_same(known)) {
         Some(known) if known.severity > proven.severity => return false,
         Some(known) => *known = proven,
         None => findings.push(proven),
@@ -149,8 +160,11 @@ pub(crate) async fn run_known(
     let (mut fit, mut gaps) = (Vec::new(), Vec::new());
     for sequence in sequences.iter().filter(|sequence| is_about(sequence, server)) {
         match admit(sequence, settings, server, rules) {
-            Ok(sequence) if fit.contains(&sequence) => {}
-            Ok(sequence) => fit.push(sequence),
+            Ok(admitted) if loses_reference(sequence, &admitted) => {
+                gaps.push(not_run(sequence, &Unfit::LostReference.to_string()));
+            }
+            Ok(admitted) if fit.contains(&admitted) => {}
+            Ok(admitted) => fit.push(admitted),
             Err(cause) => gaps.push(not_run(sequence, &cause.to_string())),
         }
     }
@@ -158,28 +172,23 @@ pub(crate) async fn run_known(
     server.gaps.extend(gaps);
 }
 
+/// Without that argument, the step no longer uses what the earlier one stored.
+fn loses_reference(saved: &Sequence, admitted: &Sequence) -> bool {
+    saved.steps.iter().zip(&admitted.steps).any(|(saved, admitted)| {
+        let mut arguments = saved.arguments.as_object().into_iter().flatten();
+        arguments.any(|(name, value)| {
+            value.to_string().contains("\"<<") && admitted.arguments.get(name).is_none()
+        })
+    })
+}
+
 /// A file may serve several servers, and tells them apart by their tools alone.
 fn is_about(sequence: &Sequence, server: &Server) -> bool {
-    sequence.steps.iter().any(|step| server.tools.iter().any(|tool| tool.name == step.tool))
+    sequence.steps.iter().all(|step| has_tool(server, &step.tool))
 }
 
-/// A warning for each saved sequence that is about none of the servers.
-pub(crate) fn unused(saved: &[Sequence], servers: &[Server]) -> Vec<Gap> {
-    let have_run = servers.iter().all(|server| server.observer.is_some());
-    let unused =
-        saved.iter().filter(|it| have_run && !servers.iter().any(|server| is_about(it, server)));
-    let mut gaps: Vec<_> = unused.map(|it| not_run(it, "no server has any of its tools")).collect();
-    gaps.sort();
-    gaps.dedup();
-    gaps
-}
-
-pub(crate) fn not_run(sequence: &Sequence, cause: &str) -> Gap {
-    let tools: Vec<_> = sequence.steps.iter().map(|step| format!("`{}`", step.tool)).collect();
-    Gap::advisory(
-        NOT_RUN,
-        format!("the sequence {} was not run in full: {cause}", tools.join(", ")),
-    )
+fn has_tool(server: &Server, name: &str) -> bool {
+    server.tools.iter().any(|tool| tool.name == name)
 }
 
 #[cfg(test)]
@@ -189,10 +198,8 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn only_the_marked_parameter_may_be_a_command() {
-        let rules = Rules::load(&[]).unwrap();
-        let tool = |name: &str| Tool {
+    pub(super) fn tool(name: &str) -> Tool {
+        Tool {
             name: name.into(),
             description: String::new(),
             input_schema: Value::Null,
@@ -201,7 +208,12 @@ mod tests {
             reached: true,
             capabilities: Default::default(),
             valid_calls: Vec::new(),
-        };
+        }
+    }
+
+    #[test]
+    fn only_the_marked_parameter_may_be_a_command() {
+        let rules = Rules::load(&[]).unwrap();
         let steps = json!([
             {"tool": "write_file", "arguments": {"content": "hello"}},
             {"tool": "run_shell", "arguments": {"command": "sh notes.txt"}},
@@ -212,6 +224,18 @@ mod tests {
             let tools = [tool("write_file"), tool("run_shell")];
             assert_eq!(has_own_command(&sequence, &tools, &rules), is_own, "{parameter}");
         }
+    }
+
+    #[test]
+    fn a_dropped_argument_matters_only_if_it_holds_a_reference() {
+        let with = |arguments: Value| -> Sequence {
+            let probe = json!({"step": 1, "parameter": "text", "flaw": "shell"});
+            let steps = json!([{"tool": "print", "arguments": arguments}]);
+            serde_json::from_value(json!({"steps": steps, "probe": probe})).unwrap()
+        };
+        let admitted = with(json!({"label": "sample"}));
+        assert!(loses_reference(&with(json!({"ids": ["<<id from draft>>"]})), &admitted));
+        assert!(!loses_reference(&with(json!({"colour": "red"})), &admitted));
     }
 
     #[test]

@@ -9,8 +9,7 @@ use super::across::Member;
 use super::document::{self, Lines, SyntaxError};
 use super::list::SavedList;
 use super::placing::Placer;
-use super::{Context, client, listed};
-use crate::findings::Mask;
+use super::{Context, Read, client, listed};
 use crate::prepare::manifest::repository_root;
 use crate::{Error, files};
 
@@ -53,11 +52,7 @@ impl File {
         path.strip_prefix(&self.root).ok().map(files::slashed)
     }
 
-    async fn members(
-        &self,
-        lines: &Lines<'_>,
-        context: &Context<'_>,
-    ) -> Result<(Vec<Member>, Mask), Error> {
+    async fn members(&self, lines: &Lines<'_>, context: &Context<'_>) -> Result<Read, Error> {
         let name = &self.as_given;
         let roots = document::parse(lines.text, &self.real).map_err(|error| {
             let SyntaxError { format, offset, message } = error;
@@ -79,7 +74,7 @@ impl File {
         let entries = entries.unwrap_or_default();
         let mut members = client::vet(&entries, self, lines, context).await;
         members.extend(list.map(|list| self.saved(&list, lines, &context.gate.rules)));
-        Ok((members, client::mask(&entries)))
+        Ok(Read { members, mask: client::mask(&entries), given: client::given(&entries) })
     }
 
     fn saved(&self, list: &SavedList, lines: &Lines, rules: &Rules) -> Member {
@@ -96,11 +91,7 @@ impl File {
     }
 }
 
-/// The file's servers, and what must be kept out of their reports.
-pub(super) async fn target(
-    as_given: &str,
-    context: &Context<'_>,
-) -> Result<(Vec<Member>, Mask), Error> {
+pub(super) async fn target(as_given: &str, context: &Context<'_>) -> Result<Read, Error> {
     let (file, text) = File::open(as_given)?;
     let lines = Lines::new(&text, file.inside(&file.real).unwrap_or_default());
     file.members(&lines, context).await

@@ -15,6 +15,7 @@ use mcpgate_model::{Gap, Report, Server};
 
 pub(crate) use self::client::{ENTRY_DIGEST, entry_settings};
 use self::file::File;
+use crate::findings::Mask;
 use crate::gate::Gate;
 use crate::review::Reviewer;
 use crate::{Error, Progress, Request, accept};
@@ -23,6 +24,15 @@ struct Context<'a> {
     request: &'a Request,
     gate: &'a Gate<'a>,
     progress: Progress<'a>,
+}
+
+/// A target's servers.
+struct Read {
+    members: Vec<across::Member>,
+    /// What must be kept out of their reports.
+    mask: Mask,
+    /// A config's variables and headers, which must be kept from a model.
+    given: Vec<(String, String)>,
 }
 
 fn is_url(target: &str) -> bool {
@@ -39,8 +49,9 @@ pub(crate) async fn scan(request: &Request, progress: Progress<'_>) -> Result<Re
     let gate = Gate::named(request)?;
     let context = Context { request, gate: &gate, progress };
     let mut gaps = Vec::new();
-    let (mut members, mask) = if is_url(&request.target) {
-        remote::target(&request.target, &context).await.map(|(one, mask)| (vec![one], mask))?
+    let Read { mut members, mask, given } = if is_url(&request.target) {
+        let (one, mask) = remote::target(&request.target, &context).await?;
+        Read { members: vec![one], mask, given: Vec::new() }
     } else {
         let message = "no header was sent: a file does not get to choose where your credentials go; scan the URL by itself";
         let has_headers = !remote::headers(&context).is_empty();
@@ -60,7 +71,7 @@ pub(crate) async fn scan(request: &Request, progress: Progress<'_>) -> Result<Re
     gaps.extend(nothing_audited(&servers));
     let threshold = request.fail_on.or(gate.config.fail_on).unwrap_or_default();
     let mut report = Report::new(servers, threshold, gate.rules.iter()).covering(None, None, gaps);
-    if let Some(reviewer) = Reviewer::new(request, &gate.config, []) {
+    if let Some(reviewer) = Reviewer::new(request, &gate.config, [], &given) {
         reviewer.write(&mut report, progress).await;
     }
     Ok(report)

@@ -69,6 +69,20 @@ pub fn is_stated_job(
     })
 }
 
+/// Whether the tool is there to run its caller's commands or code, be they in a parameter, a file
+/// or a session. To run a program of its own choice is not that.
+pub fn is_stated_runner(declaration: &Declaration, rules: &Rules) -> bool {
+    let words =
+        Words::of(&format!("{} {}", declaration.name, without_denials(&declaration.description)));
+    let is_described = rules.vocabulary.jobs.iter().any(|job| {
+        words.has_any(&job.runner_words)
+            || words.has_any(&job.runner_verbs) && words.has_any(&job.runner_objects)
+    });
+    let mut parameters = declaration.input_schema["properties"].as_object().into_iter().flatten();
+    let takes = |name: &str, flaw| is_stated_job(declaration, name, flaw, rules);
+    is_described || parameters.any(|(name, _)| takes(name, Flaw::Shell) || takes(name, Flaw::Code))
+}
+
 fn description_at<'a>(schema: &'a Value, path: &[&str]) -> Option<&'a str> {
     let field = path.iter().try_fold(schema, |schema, field| {
         schema.get("items").unwrap_or(schema).get("properties")?.get(field)

@@ -34,6 +34,14 @@ pub(crate) struct Job {
     pub(crate) vague_parameters: Vec<String>,
     #[serde(default)]
     pub(crate) context: Vec<String>,
+    /// A tool runs whatever it is given, by any way, if it is described with one of these words, or
+    /// with one of the verbs and one of the objects.
+    #[serde(default)]
+    pub(crate) runner_words: Vec<String>,
+    #[serde(default)]
+    pub(crate) runner_verbs: Vec<String>,
+    #[serde(default)]
+    pub(crate) runner_objects: Vec<String>,
 }
 
 /// Prose or an identifier as lower-case words, for matching whole words and phrases.

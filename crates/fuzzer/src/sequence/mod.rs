@@ -19,8 +19,6 @@ use crate::runner::Runner;
 use crate::subject::Subject;
 use crate::{Entry, Proven, confirm, oracle};
 
-const MAX_QUOTED_CHARS: usize = 300;
-
 /// Runs the sequence on a server that has just been started. `entry` is its marked step's tool.
 /// Returns what was confirmed, and why not all was tried.
 pub async fn probe_sequence(
@@ -63,9 +61,10 @@ async fn explore<S: Subject>(
     let mut target = Target::new(0, entry);
     target.slots.retain(|slot| slot.name == sequence.probe.parameter);
     let base = target.attempt(runner, marked.arguments.clone(), Upstream::Succeeds).await?;
-    if let Some(base) = base.filter(|base| base.depth == Depth::Invalid) {
-        let error: String = base.outcome.text().chars().take(MAX_QUOTED_CHARS).collect();
-        return Err(Gap::advisory("not-reached", format!("its arguments were refused\n{error}")));
+    let stumble = runner.stumble.take().map(|cause| Gap::advisory("not-reached", cause));
+    // Any other failure may come after the flaw, so the probes are still worth sending.
+    if base.is_some_and(|base| base.depth == Depth::Invalid) {
+        return stumble.map_or(Ok(()), Err);
     }
     for mut trail in target.trace(runner).await? {
         Attack { runner, target: &mut target, ledger, trail: &mut trail }.aimed().await?;
@@ -73,20 +72,25 @@ async fn explore<S: Subject>(
     if ledger.hits(runner).is_empty() {
         runner.linger(&mut Vec::new(), LINGER, |_| false).await?;
     }
-    target.losses.into_iter().next().map_or(Ok(()), Err)
+    target.losses.into_iter().next().or(stumble).map_or(Ok(()), Err)
 }
 
-/// The proof, if it holds in a fresh jail and not for its control. Steps after the marked one are
-/// kept only when the effect needs them, since they decide how it is rated.
+/// The proof, if it holds in a fresh jail and not for its control. It ends with the step that sets
+/// off the effect, since that step tells one flaw from another and decides how it is rated.
 async fn confirmed<S: Subject>(
     runner: &mut Runner<'_, S>,
     sequence: &Sequence,
     hit: &Proof,
 ) -> Result<Option<Proof>, Gap> {
-    let mut short = sequence.clone();
-    short.steps.truncate(sequence.probe.step);
-    let tries_short = short != *sequence && shows_at_once(runner, &short, hit).await?;
-    for sequence in tries_short.then_some(short).into_iter().chain([sequence.clone()]) {
+    let mut short = None;
+    for length in sequence.probe.step..sequence.steps.len() {
+        let start = Sequence { steps: sequence.steps[..length].to_vec(), ..sequence.clone() };
+        if shows_at_once(runner, &start, hit).await? {
+            short = Some(start);
+            break;
+        }
+    }
+    for sequence in short.into_iter().chain([sequence.clone()]) {
         let plants = [&hit.plants[..], &runner.stand_ins].concat();
         let proof = Proof { plants, sequence: Some(sequence), ..hit.clone() };
         runner.restart().await?;

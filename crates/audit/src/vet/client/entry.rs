@@ -34,7 +34,7 @@ pub(crate) struct Entry {
     pub(super) command: Vec<Word>,
     pub(super) url: Option<Word>,
     pub(super) variables: Vec<(String, String)>,
-    pub(super) has_headers: bool,
+    pub(super) headers: Vec<(String, String)>,
     pub(super) folder: Option<String>,
     pub(super) variable_file: Option<String>,
     pub(super) secrets: Vec<Secret>,
@@ -160,7 +160,10 @@ impl Entry {
                 [&keys.command, &keys.arguments, &keys.url].iter().any(|it| it.contains(key));
             match &member.value.content {
                 Content::Table(members) if !are_variables => {
-                    self.has_headers |= key.ends_with("headers") && !members.is_empty();
+                    let headers = members.iter().filter(|_| key.ends_with("headers"));
+                    self.headers.extend(headers.map(|it| {
+                        (it.key.clone(), take_out(&it.key, &with_defaults(&it.value.text())).0)
+                    }));
                     self.read_settings(&member.value, keys.variables.contains(key));
                 }
                 _ if is_read && !are_variables || node.get(key).is_none() => {}

@@ -71,7 +71,8 @@ impl Judge<'_> {
     fn plain_http(&self) -> Option<Finding> {
         let url = self.url.filter(|url| is_plain_http(&url.text))?;
         let has_header = self.launch.arguments.iter().any(|word| word.starts_with("--header"));
-        let has_credentials = self.entry.has_headers || has_header || url.text.contains(MASK);
+        let has_credentials =
+            !self.entry.headers.is_empty() || has_header || url.text.contains(MASK);
         let exposed = if has_credentials { "its credentials" } else { "every call" };
         let says = format!("sends {exposed} unencrypted to `{}`", shown(url));
         let finding = self.finding("config/plain-http", url, &url.text, &says)?;

@@ -69,6 +69,14 @@ pub(super) fn mask(entries: &[Entry]) -> Mask {
     Mask::of(distinct.map(|it| (it.value.clone(), secrets::MASK.to_owned())))
 }
 
+/// The names and values of all that the entries give their servers, secret or not.
+pub(super) fn given(entries: &[Entry]) -> Vec<(String, String)> {
+    let plain = entries.iter().flat_map(|entry| entry.variables.iter().chain(&entry.headers));
+    let plain = plain.filter(|(_, value)| value != secrets::MASK);
+    let taken = entries.iter().flat_map(|entry| &entry.secrets).map(|secret| &secret.taken);
+    plain.cloned().chain(taken.map(|it| (it.name.clone(), it.value.clone()))).collect()
+}
+
 pub(super) fn is_settings_folder(folder: &Path) -> bool {
     let mut known = rules::RULES.names.configs.iter().filter_map(|path| path.split_once('/'));
     known.any(|(name, _)| folder.ends_with(name))
@@ -116,4 +124,21 @@ fn keys(entries: &[Entry], launches: &[(Launch, Result<What, Gap>)]) -> Vec<Stri
 pub(super) fn masked(text: &str) -> (String, Vec<(String, String)>) {
     let (masked, taken) = secrets::take_out("", text);
     (masked, taken.into_iter().map(|it| (it.value, secrets::MASK.to_owned())).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::vet::document;
+
+    #[test]
+    fn all_that_an_entry_gives_is_known() {
+        let config = r#"{"mcpServers": {
+            "a": {"command": "a", "env": {"TENANT": "acme", "API_KEY": "blue-heron-77"}},
+            "b": {"url": "https://b.example/", "headers": {"X-Team": "north"}}
+        }}"#;
+        let Ok(roots) = document::parse(config, Path::new("mcp.json")) else { panic!() };
+        let values: Vec<_> = given(&find(&roots).unwrap()).into_iter().map(|it| it.1).collect();
+        assert_eq!(values, ["acme", "north", "blue-heron-77"]);
+    }
 }
