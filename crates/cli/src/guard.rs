@@ -28,7 +28,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// A tool to let through, or `*` for all; repeatable. Others are hidden and refused
-    #[arg(long, value_name = "TOOL")]
+    #[arg(long, value_name = "TOOL", value_delimiter = ',')]
     allow: Vec<String>,
     /// Append each decision to this hash chain
     #[arg(long, value_name = "FILE")]

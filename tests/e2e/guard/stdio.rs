@@ -8,9 +8,10 @@ const WIPE: &str = r#"{"jsonrpc":"2.0","id":9,"method":"tools/call","params":{"n
 #[test]
 fn only_allowed_tools_are_seen_and_called_with_no_policy_and_no_listing() {
     let project = guarded("");
-    let mut guard = on_stdio(&project, "--allow echo --allow page --allow missing");
+    let mut guard = on_stdio(&project, "--allow echo --allow page,missing");
     assert_eq!(guard.call("page", json!({ "size": 2 })), "xx");
     assert_eq!(guard.tools(), ["echo", "page"]);
+    assert_eq!(guard.says("the policy names "), "`missing`, which the server does not list");
     let [hidden, missing] = ["wipe", "missing"]
         .map(|name| guard.request("tools/call", json!({ "name": name }))["error"].take());
     assert_eq!((&hidden, &hidden["data"]["reason"]), (&missing, &json!("tool_not_admitted")));

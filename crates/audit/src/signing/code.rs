@@ -3,7 +3,8 @@
 //! A report's `code` digest will not do. It covers only the source that the analysis read, which
 //! depends on the command and the rules, and leaves out built files, manifests and lock files. This
 //! one depends on the files alone. It cannot take every one of them, since reports, logs and the
-//! attestation itself are written among them.
+//! attestation itself are written among them. A change to the lists here changes the digests in
+//! documents that were signed, so they are shared with no other code.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};

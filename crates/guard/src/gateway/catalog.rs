@@ -145,6 +145,14 @@ impl Guard {
         learnt
     }
 
+    /// A misspelt declaration leaves the real tool hidden or, beside `*`, open to all.
+    pub(super) fn tell_unlisted(&self, catalog: &Catalog) {
+        let listed = locked(&catalog.tools);
+        for name in self.policy.named_tools().filter(|name| !listed.contains_key(*name)) {
+            self.notify(&format!("the policy names `{name}`, which the server does not list"));
+        }
+    }
+
     /// `meta` is that of the call.
     pub(super) async fn look_up(
         &self,

@@ -9,7 +9,7 @@ mod schema;
 mod tasks;
 
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, Once};
 use std::time::Duration;
 
 use crate::caller::Caller;
@@ -40,6 +40,7 @@ pub struct Guard {
     log: Option<Mutex<Log>>,
     pub(crate) admission: Option<Admission>,
     definitions: Definitions,
+    first_list: Once,
     pub(crate) limiter: Limiter,
     filter: Filter,
     semantic: Option<Semantic>,
@@ -59,6 +60,7 @@ impl Guard {
             log: start_log(&policy)?.map(Mutex::new),
             filter: Filter::new()?,
             definitions: Definitions::default(),
+            first_list: Once::new(),
             limiter: Limiter::default(),
             policy,
             notify,

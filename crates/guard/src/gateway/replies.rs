@@ -105,6 +105,9 @@ impl Guard {
         }
         if let Some(Value::Array(tools)) = result.get_mut(TOOLS) {
             self.hide_tools(tools, caller, catalog);
+            if result.get("nextCursor").is_none_or(Value::is_null) {
+                self.first_list.call_once(|| self.tell_unlisted(catalog));
+            }
         }
         if let Some(Value::String(text)) = result.get(INSTRUCTIONS).filter(|_| self.policy.filters)
         {

@@ -230,6 +230,10 @@ impl Policy {
         self.filters || declared.any(|it| it.filters)
     }
 
+    pub(crate) fn named_tools(&self) -> impl Iterator<Item = &str> {
+        self.tools.keys().map(String::as_str).filter(|name| *name != ANY_TOOL)
+    }
+
     pub(crate) fn declaration(&self, tool: &str) -> Option<&Declaration> {
         self.tools.get(tool).or_else(|| self.tools.get(ANY_TOOL))
     }
