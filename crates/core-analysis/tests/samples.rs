@@ -58,4 +58,4 @@ macro_rules! samples {
     )+};
 }
 
-samples!(python_guards, python_discovery, script_guards, script_discovery, go, rust);
+samples!(python_guards, python_discovery, script_guards, script_discovery, go, go_inventory, rust);

@@ -192,6 +192,7 @@ impl<'a> Machine<'a> {
             Value::External(external) => external.call.is_some() || external.is_rootless(),
             other => matches!(other, Value::Unknown),
         };
+        let value = if is_enforced { self.decoded_input(&value).unwrap_or(value) } else { value };
         if is_enforced && value.is_tainted() {
             let kind = self.eval(annotation);
             return value.map(|value| match value.is_tainted() {
@@ -210,6 +211,20 @@ impl<'a> Machine<'a> {
             Some(instance) if instance.object().is_some() => instance.join(value),
             Some(instance) => instance.join(value.filter(Value::is_absent)),
             None => value,
+        }
+    }
+
+    /// The input that was decoded into a variable whose type is a type parameter.
+    fn decoded_input(&self, value: &Value) -> Option<Value> {
+        let Value::Object(id) = value else { return None };
+        let object = self.heap.get(*id);
+        match &object.parents[..] {
+            [Value::External(_) | Value::Unknown, input]
+                if object.fields.is_empty() && input.is_tainted() =>
+            {
+                Some(input.clone())
+            }
+            _ => None,
         }
     }
 

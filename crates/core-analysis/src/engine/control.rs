@@ -10,6 +10,7 @@ use super::machine::{Life, Machine, State, Thrown};
 use super::value::{ScopeLink, Value};
 use crate::Weakness;
 use crate::ir::{Catches, Expr, FrameId, Handler, Loop, Name, Try};
+use crate::language::Language;
 
 /// A handler's loop over a longer table runs once for the rest together.
 const MAX_HANDLER_ROUNDS: usize = 40;
@@ -306,8 +307,16 @@ impl<'a> Machine<'a> {
             None => (vec![Value::Unknown], true),
         };
         let items = self.bounded(items);
+        let is_go_start = self.is_starting() && self.language() == Language::Go;
         let run = |this: &mut Self| {
-            this.breakable(|this| items.into_iter().for_each(|item| this.round(repeat, item)));
+            this.breakable(|this| {
+                for item in items {
+                    if is_go_start {
+                        this.note_table_row(&item);
+                    }
+                    this.round(repeat, item);
+                }
+            });
             Value::Null
         };
         if is_loose {

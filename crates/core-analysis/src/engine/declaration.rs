@@ -166,7 +166,7 @@ impl<'a> Machine<'a> {
                 self.detail(details, URI_KEYS).into_iter().chain(details.values.iter().cloned());
             declaration.uri = uris.map(|uri| self.prose(&uri)).find(|uri| uri.contains(":/"));
         }
-        declaration.input_schema = self.stated_schema(details, reader);
+        declaration.input_schema = self.stated_schema(details, handler, reader);
         declaration
     }
 
@@ -182,7 +182,8 @@ impl<'a> Machine<'a> {
         flags.next().filter(|first| flags.all(|flag| flag == *first))
     }
 
-    fn stated_schema(&mut self, details: &Details, reader: &mut Reader) -> Json {
+    fn stated_schema(&mut self, details: &Details, handler: &Value, reader: &mut Reader) -> Json {
+        let is_handler = |value: &Value| matches!((value, handler), (Value::Closure(a), Value::Closure(b)) if a.key == b.key);
         let is_config = |this: &Self, id| {
             ["title", "description", "inputSchema"]
                 .iter()
@@ -192,6 +193,7 @@ impl<'a> Machine<'a> {
             let object = this.heap.get(id);
             object.kind == Kind::Record
                 && !is_config(this, id)
+                && !object.fields.values().any(|cell| is_handler(&cell.value))
                 && object.fields.keys().all(|key| !key.ends_with("Hint") && *key != "inputSchema")
         };
         let shape = details

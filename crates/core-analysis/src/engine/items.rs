@@ -30,6 +30,7 @@ impl<'a> Machine<'a> {
                 Value::External(self.result_of(external, arguments, site))
             }
             Value::Object(id) if self.is_generic(*id, key) => object.clone(),
+            Value::Closure(_) if self.language() == Language::Go => object.clone(),
             other => self.item(other, key),
         });
         let is_table = object.object().is_some_and(|id| self.heap.get(id).kind != Kind::List);

@@ -59,6 +59,22 @@ impl<'a> Machine<'a> {
         self.earn(STEPS_PER_TOOL);
     }
 
+    /// Go has no `filter` or `map`, so a table of tools passes through many loops on its way to the
+    /// SDK. A round earns steps if its index and item are those of a struct that holds a tool.
+    pub(super) fn note_table_row(&mut self, pair: &Value) {
+        let is_definition = |id| self.heap.field(id, name("InputSchema")).is_some();
+        let is_tool = |value: &Value| {
+            value.object().is_some_and(is_definition)
+                || value.external().is_some_and(|built| built.word.ends_with("Tool()"))
+        };
+        let row = pair.object().and_then(|pair| self.heap.get(pair).items.last()?.object());
+        if row
+            .is_some_and(|row| self.heap.get(row).fields.values().any(|cell| is_tool(&cell.value)))
+        {
+            self.note_progress();
+        }
+    }
+
     /// A callee gets at most three quarters of what is left, so that its caller gets to go on. One
     /// that is large or promising brings its own steps, the first time.
     pub(super) fn run_at_start(

@@ -16,6 +16,7 @@ impl<'a> Machine<'a> {
         Some(match op.row.does {
             Does::List if op.row.returns.is_some() => self.heap.list(op.operands.clone(), false),
             Does::List => self.joined_lists(op.operands.get(..1).unwrap_or_default()),
+            Does::Append if self.is_sifting(first, op.from(1)) => self.sift(op),
             Does::Append => {
                 let added = self.heap.list(op.from(1).to_vec(), op.call.arguments.more.is_some());
                 self.joined_lists(&[first.clone(), added])
@@ -72,6 +73,25 @@ impl<'a> Machine<'a> {
             }
             _ => return None,
         })
+    }
+
+    /// Whether start-up code appends structs to a list on a path that may not be taken.
+    fn is_sifting(&self, list: &Value, added: &[Value]) -> bool {
+        let Some(list) = list.object().map(|id| self.heap.get(id)) else { return false };
+        self.is_starting()
+            && list.kind == Kind::List
+            && (list.created < self.heap.branch_start || !self.frame.continues.is_empty())
+            && added.iter().all(|item| item.object().is_some())
+    }
+
+    /// A copy for each outcome of a filter would double the possibilities with each item. So the
+    /// one list grows, and is marked as one whose items may be missing.
+    fn sift(&mut self, op: &Operation) -> Value {
+        let added = Arguments { more: Some(Value::Unknown), ..Arguments::of(op.from(1).to_vec()) };
+        for id in op.operand(0).possibilities().filter_map(Value::object) {
+            self.add_items(id, &added, false);
+        }
+        op.operand(0).clone()
     }
 
     fn as_list(&mut self, source: &Value, over: Over) -> Value {

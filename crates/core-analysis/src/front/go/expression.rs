@@ -21,6 +21,9 @@ impl Go<'_> {
             "identifier" | "type_identifier" => this.builder.read(node.name()),
             "selector_expression" => this.selector(node.field("operand"), node.field_text("field")),
             "qualified_type" => this.selector(node.field("package"), node.field_text("name")),
+            "index_expression" if let Some(&item) = this.items.get(&(span.start, span.end)) => {
+                this.builder.read(item)
+            }
             "index_expression" => {
                 this.field(node, "operand").index(this.field(node, "index"), span)
             }
@@ -43,6 +46,13 @@ impl Go<'_> {
             },
             "type_assertion_expression" => {
                 this.field(node, "operand").typed(node.field("type").map(|kind| this.value(kind)))
+            }
+            // The grammar cannot tell `convert[T](x)` from a call of a generic function.
+            "type_conversion_expression"
+                if node.field("type").is_some_and(|kind| kind.kind() == "generic_type") =>
+            {
+                let argument = Argument::Plain(this.field(node, "operand"));
+                this.field(node, "type").call(vec![argument], span)
             }
             "type_conversion_expression" => this.field(node, "operand"),
             "slice_type" | "array_type" => {

@@ -2,6 +2,7 @@
 
 mod definition;
 mod expression;
+mod indexed;
 
 use rustc_hash::FxHashMap;
 
@@ -9,11 +10,13 @@ use super::builder::{Builder, Declare, Lower, binary};
 use super::literal::unquote;
 use super::syntax::Node;
 use crate::ir::{Expr, Name, Operator, Over, Pattern, name};
+use indexed::{Indexed, indexed};
 
 /// Types, functions and variables are declared in a first stage, so that the second can attach
 /// methods to types from other files of the package. `init` functions run in a third.
 pub(super) fn lower(builder: &mut Builder, root: Node) {
-    let mut go = Go { builder, packages: FxHashMap::default(), named_results: Vec::new() };
+    let (packages, items) = Default::default();
+    let mut go = Go { builder, packages, named_results: Vec::new(), items };
     let is_init = |node: &Node| node.field_text("name") == "init";
     let stage_of = |node: &Node| match node.kind() {
         "method_declaration" => 1,
@@ -37,6 +40,8 @@ struct Go<'a> {
     packages: FxHashMap<Name, Name>,
     /// What a bare `return` returns in the function being lowered.
     named_results: Vec<Name>,
+    /// The variable that stands for each `list[index]` of an indexed loop, by its place in the file.
+    items: FxHashMap<(u32, u32), Name>,
 }
 
 impl Lower for Go<'_> {
@@ -197,7 +202,14 @@ impl Go<'_> {
 
     fn for_statement(&mut self, node: Node) -> Expr {
         let head = node.first().filter(|head| head.role() != "body");
-        if let Some(range) = head.filter(|head| head.kind() == "range_clause") {
+        let range = head.filter(|head| head.kind() == "range_clause");
+        let names_item = range.and_then(|range| range.field("left")?.children().nth(1)).is_some();
+        if let (Some(head), Some(body), false) = (head, node.field("body"), names_item)
+            && let Some(indexed) = indexed(head, body)
+        {
+            return self.indexed_loop(&indexed, body);
+        }
+        if let Some(range) = range {
             let source = self.field(range, "right");
             return self.repeat(Some(source), Over::Pairs, |this| {
                 let targets = range.field("left").into_iter().flat_map(Node::children);
@@ -214,6 +226,19 @@ impl Go<'_> {
             (condition, this.body(node.field("body")))
         });
         Expr::Block(vec![start, step, repeat])
+    }
+
+    /// An index is an unknown number, so `list[index]` as written would be all the items at once.
+    fn indexed_loop(&mut self, indexed: &Indexed, body: Node) -> Expr {
+        let source = self.value(indexed.list);
+        let item = name(&format!("<item {}>", body.span().start));
+        self.items
+            .extend(indexed.reads.iter().map(|read| ((read.span().start, read.span().end), item)));
+        self.repeat(Some(source), Over::Pairs, |this| {
+            let index = this.pattern(Some(indexed.index), Declare::InBlock);
+            let targets = vec![index, this.builder.bind(item, Declare::InBlock)];
+            (Pattern::List(targets, None), this.statement(body))
+        })
     }
 
     fn switch(&mut self, node: Node) -> Expr {
