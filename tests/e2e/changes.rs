@@ -289,6 +289,15 @@ fn shards_share_out_the_servers_and_a_server_may_have_its_own_config() {
 }
 
 #[test]
+fn what_harden_writes_into_a_project_is_no_server() {
+    let project = lone(INJECTABLE);
+    project.run("scan --static-only --output json=report.json").exits(1);
+    let before = project.scan("--static-only");
+    project.run("harden report.json --out deploy").exits(0);
+    project.scan("--static-only").is_same_as(&before);
+}
+
+#[test]
 fn an_acceptance_covers_one_finding_until_it_expires() {
     let project = lone(INJECTABLE);
     let id = project.scan("--static-only").server().findings[0].id.clone();

@@ -88,6 +88,7 @@ fn doctor_says_what_works() {
     let lines = [
         "ok    jail",
         "ok    seccomp",
+        "ok    landlock",
         "ok    python3",
         "ok    node",
         "Servers can be audited here.",

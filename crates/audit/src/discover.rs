@@ -39,7 +39,10 @@ pub(crate) fn folders(top: &Path, survey: &Survey) -> BTreeSet<PathBuf> {
         });
         let holds_server = creating.iter().any(|inner| inner.starts_with(folder));
         let is_nested = *folder != Path::new("");
-        let is_marked = is_nested && top.join(folder).join(config::FILE_NAME).is_file()
+        let holds = |name: &str| top.join(folder).join(name).is_file();
+        // The config that `harden` writes is for the server elsewhere.
+        let is_from_harden = || holds("profile.json") && holds("seccomp.json");
+        let is_marked = is_nested && holds(config::FILE_NAME) && !is_from_harden()
             || manifest.is_registry_entry();
         // Its tools are in a dependency. One that uses an SDK and creates no server is a client.
         let is_launcher = manifest.has_program() && manifest.says_server() && !has_sdk_user;

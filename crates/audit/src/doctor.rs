@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use mcpgate_model::{Event, Observer};
-use mcpgate_sandbox::{Exit, Jail, Spec, Watch, world};
+use mcpgate_sandbox::{Confinement, Exit, Jail, Spec, Watch, world};
 
 use crate::prepare::runtime::Runtimes;
 
@@ -63,6 +63,9 @@ pub async fn doctor() -> Vec<Check> {
         .map(|()| "the probes load and see the jail".into());
     let seccomp =
         trial(Watch::With(Observer::Seccomp)).await.map(|()| "user notification works".into());
+    let system_calls = crate::harden::all_system_calls();
+    let confinement = Some(Confinement { system_calls, ..Confinement::default() });
+    let landlock = trial_of(Spec { confinement, ..Spec::default() }).await;
     let docker = crate::container::try_jail().await;
     let without_jail = if docker.is_ok() { Health::Unavailable } else { Health::Broken };
     let without_seccomp = if ebpf.is_ok() { Health::Unavailable } else { without_jail };
@@ -83,6 +86,13 @@ pub async fn doctor() -> Vec<Check> {
             "seccomp",
             without_seccomp,
             seccomp.map_err(advise("run as root to use eBPF instead".into())),
+        ),
+        check(
+            "landlock",
+            Health::Unavailable,
+            landlock
+                .map(|()| "a profile can be enforced".into())
+                .map_err(advise("needed for `harden --verify` and `guard --profile`".into())),
         ),
         check(
             "docker",
@@ -120,11 +130,15 @@ pub(crate) async fn best_observer() -> Result<Observer, String> {
     trial(Watch::With(Observer::Seccomp)).await.map(|()| Observer::Seccomp)
 }
 
-/// Runs a shell in a jail and, with an observer, expects to see it start a program.
 async fn trial(watch: Watch) -> Result<(), String> {
+    trial_of(Spec { watch, ..Spec::default() }).await
+}
+
+/// Runs a shell in a jail and, with an observer, expects to see it start a program.
+async fn trial_of(spec: Spec) -> Result<(), String> {
     let command = ["/bin/sh", "-c", "/bin/sh -c : && :"].map(String::from).to_vec();
-    let spec =
-        Spec { command, folder: "/".into(), watch, plants: world::plants(), ..Spec::default() };
+    let watch = spec.watch;
+    let spec = Spec { command, folder: "/".into(), plants: world::plants(), ..spec };
     let (mut jail, _input) = Jail::start(spec).await.map_err(|error| error.to_string())?;
     let (exit, batch) = (jail.wait().await, jail.drain().await);
     jail.stop().await;

@@ -37,7 +37,7 @@ pub(crate) enum Verb {
     Harden(crate::harden::Arguments),
     /// Sign a clearance document for a passing report, or make the key to sign with
     Attest(crate::attest::Arguments),
-    /// Check a server's attestation against a trust root
+    /// Check a server's attestation against a trust root, or a guard's log
     Verify(crate::verify::Arguments),
     /// Find a model's threshold for the guard's semantic check, and measure it
     #[command(after_help = crate::calibrate::EXIT_CODES)]
@@ -125,7 +125,7 @@ pub(crate) struct Launch {
     /// A variable for the server; repeatable. `{workspace}` is a scratch folder in the jail
     #[arg(long = "env", value_name = "NAME=VALUE", value_parser = variable)]
     variables: Vec<(String, String)>,
-    /// An extra pin for a package target; repeatable
+    /// An extra pin for a package target, or for a Python folder with --install; repeatable
     #[arg(long, value_name = "REQUIREMENT")]
     with: Vec<String>,
     /// Install a folder's dependencies and build it, in a copy

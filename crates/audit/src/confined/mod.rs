@@ -68,7 +68,7 @@ impl Confined {
         let folders = Folders::granted(&profile, &roots, &mut warnings)?;
         folders.show(&roots, &mut spec, &mut warnings);
         warnings.extend(request.attested.iter().flat_map(|code| folders.changing(code)));
-        if request.project.is_none() && request.attested.is_none() {
+        if request.project.is_none() && request.attested.is_none() && !request.command.is_empty() {
             warnings.extend(launch::unused_project(&spec, &roots));
         }
         let own = [request.profile.clone()].into_iter().chain(std::env::current_exe());

@@ -166,11 +166,8 @@ fn allowed_calls(profile: &Profile, runtime: Runtime, server: &Server) -> Vec<Sy
             }),
         }
     };
-    let groups = SYSTEM_CALLS.group.iter().map(|group| SystemCalls {
-        purpose: group.purpose.clone(),
-        needed_by: Vec::from_iter(group.when.iter().flat_map(holders).collect::<BTreeSet<_>>()),
-        names: group.names.clone(),
-        conditions: group.conditions.clone(),
+    let groups = SYSTEM_CALLS.group.iter().map(|group| {
+        group.calls(Vec::from_iter(group.when.iter().flat_map(holders).collect::<BTreeSet<_>>()))
     });
     groups.filter(|group| !group.needed_by.is_empty()).collect()
 }

@@ -21,6 +21,7 @@ use mcpgate_model::{Deployment, Gap, Profile, Server};
 
 pub use self::containment::Containment;
 pub(crate) use self::enforce::enforce;
+pub(crate) use self::rules::all_system_calls;
 pub(crate) use self::usage::record;
 pub(crate) use self::verify::Trial;
 pub use self::verify::{CallState, Checks, FlawCheck};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use mcpgate_model::{ArgumentBits, Capability, Runtime};
+use mcpgate_model::{ArgumentBits, Capability, Runtime, SystemCalls};
 use regex::Regex;
 use serde::Deserialize;
 
@@ -66,6 +66,18 @@ pub(super) struct Group {
     pub(super) names: Vec<String>,
     #[serde(default)]
     pub(super) conditions: Vec<ArgumentBits>,
+}
+
+impl Group {
+    pub(super) fn calls(&self, needed_by: Vec<String>) -> SystemCalls {
+        let (purpose, names) = (self.purpose.clone(), self.names.clone());
+        SystemCalls { purpose, needed_by, names, conditions: self.conditions.clone() }
+    }
+}
+
+/// All that any profile may allow.
+pub(crate) fn all_system_calls() -> Vec<SystemCalls> {
+    SYSTEM_CALLS.group.iter().map(|group| group.calls(Vec::new())).collect()
 }
 
 #[derive(Clone, Copy, Deserialize)]

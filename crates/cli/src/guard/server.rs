@@ -26,7 +26,8 @@ pub(super) struct Arguments {
     /// Your folder that the profile's {workspace} stands for
     #[arg(long, value_name = "DIR", requires = "profile")]
     workspace: Option<PathBuf>,
-    /// Its own files, which the jail shows read-only [default: the current folder]
+    /// Its own files, which the jail shows read-only [default: the policy's attested
+    /// code, else the current folder]
     #[arg(long, value_name = "DIR", requires = "profile")]
     project: Option<PathBuf>,
     /// The command that starts it [default: the profile's]
