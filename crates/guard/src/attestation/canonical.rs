@@ -1,11 +1,9 @@
 //! The bytes that a signature covers. They follow the format's reference verifier, which is in
 //! JavaScript: its order of strings and its spelling of numbers.
 
-use std::collections::HashSet;
-use std::fmt;
-
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
+
+use crate::wire::parse_strictly;
 
 const SIGNED_FIELDS: [&str; 9] = [
     "v",
@@ -57,57 +55,7 @@ fn spelled(number: f64) -> String {
 
 /// Refuses a repeated key, on whose value two readers of one signed document could disagree.
 pub(super) fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
-    let text = mcpgate_model::decoded(bytes);
-    serde_json::from_str::<Unambiguous>(&text)?;
-    serde_json::from_str(&text)
-}
-
-struct Unambiguous;
-
-impl<'de> Deserialize<'de> for Unambiguous {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self)
-    }
-}
-
-macro_rules! accept {
-    ($($method:ident($($kind:ty)?),)+) => {
-        $(fn $method<E>(self $(, _: $kind)?) -> Result<Self, E> {
-            Ok(self)
-        })+
-    };
-}
-
-impl<'de> Visitor<'de> for Unambiguous {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("JSON")
-    }
-
-    accept! {
-        visit_unit(),
-        visit_bool(bool),
-        visit_i64(i64),
-        visit_u64(u64),
-        visit_f64(f64),
-        visit_str(&str),
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
-        while items.next_element::<Self>()?.is_some() {}
-        Ok(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self, A::Error> {
-        let mut seen = HashSet::new();
-        while let Some((key, Self)) = fields.next_entry::<String, Self>()? {
-            if let Some(key) = seen.replace(key) {
-                return Err(de::Error::custom(format!("the key `{key:.60}` is there twice")));
-            }
-        }
-        Ok(self)
-    }
+    parse_strictly(&mcpgate_model::decoded(bytes), usize::MAX).map_err(|(_, error)| error)
 }
 
 #[cfg(test)]

@@ -61,9 +61,9 @@ impl Admission {
         if let Some(folder) = &asked.code {
             let attested =
                 state.verdict.as_ref().ok().and_then(|admitted| admitted.code.as_deref());
-            demands.code =
-                Some(digest_code(folder, attested.unwrap_or_default()).await.map_err(Error)?);
-            state = demands.check().await;
+            let found = digest_code(folder, attested.unwrap_or_default()).await.map_err(Error)?;
+            state.verdict = state.verdict.and_then(|it| Ok(it.binds_code(&found).map(|()| it)?));
+            demands.code = Some(found);
         }
         Ok(Some(Self { state: Mutex::new(state), demands }))
     }

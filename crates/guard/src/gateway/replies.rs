@@ -41,8 +41,8 @@ impl Guard {
         let record = Record { id: Some(&id), ..record };
 
         // A list is known by its shape. By its id, a client could have it pass for another reply.
-        let keys = message.result().as_object().into_iter().flat_map(Map::keys);
-        let is_edited = keys.into_iter().any(|key| is_defining(key) || key == "cacheScope");
+        let mut keys = message.result().as_object().into_iter().flat_map(Map::keys);
+        let is_edited = keys.any(|key| is_defining(key) || key == "cacheScope");
         if is_edited && let Some(result) = message.edit()["result"].as_object_mut() {
             self.edit_result(result, record, caller, catalog);
         }

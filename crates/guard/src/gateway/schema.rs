@@ -5,7 +5,7 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use crate::refusal::{Reason, Refusal};
-use crate::wire::{field, is_alike};
+use crate::wire::{dereferenced, field, is_alike};
 
 /// A pattern is the server's, and the text that it runs on is the client's.
 const MAX_BACKTRACKS: usize = 100_000;
@@ -103,8 +103,7 @@ fn respelled<'a>(
     if !value.is_object() && !value.is_array() {
         return None;
     }
-    let pointer = field(schema, "$ref").as_str().and_then(|reference| reference.strip_prefix('#'));
-    let schema = pointer.and_then(|pointer| root.pointer(pointer)).unwrap_or(schema);
+    let schema = dereferenced(root, schema);
     if let Value::Array(items) = value {
         return items.iter().find_map(|item| respelled(root, schema.get("items")?, item));
     }

@@ -9,7 +9,7 @@ use hyper::{HeaderMap, Method, Request, StatusCode};
 use mcpgate_protocol::mirror;
 use serde_json::Value;
 
-use super::exchange::{Exchange, is_passed_on};
+use super::exchange::{Exchange, PARAMETER_PREFIX, is_passed_on};
 use super::front::Front;
 use super::{READ_TIMEOUT, Reply, SESSION, reply};
 use crate::caller::Caller;
@@ -20,7 +20,6 @@ use crate::wire::{Message, Unreadable};
 
 /// How much more of an oversized body is read, so that its sender gets to see the answer.
 const DRAINED_BYTES: usize = 64 << 20;
-const PARAMETER_PREFIX: &str = "mcp-param-";
 
 impl Front {
     pub(super) async fn serve(

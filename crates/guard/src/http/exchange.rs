@@ -1,6 +1,5 @@
 //! One request to the server, and its answer on the way back.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,12 +21,14 @@ use crate::log::Record;
 use crate::refusal::{Reason, Refusal};
 use crate::wire::Message;
 
+pub(super) const PARAMETER_PREFIX: &str = "mcp-param-";
+
 /// No other header reaches the server, so no credential or cookie does, whatever it is called.
 pub(super) fn is_passed_on(name: &HeaderName) -> bool {
     let name = name.as_str();
     ["accept", "last-event-id", "mcp-method", "mcp-name", "traceparent", SESSION, VERSION]
         .contains(&name)
-        || name.starts_with("mcp-param-")
+        || name.starts_with(PARAMETER_PREFIX)
 }
 
 pub(super) struct Exchange {
@@ -216,24 +217,23 @@ impl Lister for Exchange {
         {
             self.front.sessions.end(session);
         }
-        let (mut texts, mut events) = (VecDeque::new(), None);
-        if is_event_stream(&response) {
-            events = Some(Events::new(response.into_body(), self.limit()));
-        } else {
+        let answer_in = |text| {
+            let is_answer =
+                |it: &Message| it.method().is_none() && (*it.id() == id || !status.is_success());
+            Message::from_server(text).0.into_iter().find(is_answer).map(|it| it.value().clone())
+        };
+        let unanswered = || format!("HTTP {status}, and no answer");
+        if !is_event_stream(&response) {
             let body = read_body(response.into_body(), self.limit()).await;
-            texts.push_back(body.map_err(|error| error.to_string())?.into());
+            return answer_in(body.map_err(|error| error.to_string())?.into())
+                .ok_or_else(unanswered);
         }
-        loop {
-            if let Some(events) = &mut events {
-                texts.extend(events.next().await.map_err(|it| it.to_string())?.map(|it| it.data));
-            }
-            let text = texts.pop_front().ok_or_else(|| format!("HTTP {status}, and no answer"))?;
-            let mut messages = Message::from_server(text).0.into_iter();
-            if let Some(answer) = messages
-                .find(|it| it.method().is_none() && (*it.id() == id || !status.is_success()))
-            {
-                return Ok(answer.value().clone());
+        let mut events = Events::new(response.into_body(), self.limit());
+        while let Some(event) = events.next().await.map_err(|error| error.to_string())? {
+            if let Some(answer) = answer_in(event.data) {
+                return Ok(answer);
             }
         }
+        Err(unanswered())
     }
 }

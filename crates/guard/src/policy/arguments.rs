@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::hosts::{self, Host};
 use super::paths;
 use crate::refusal::{Reason, Refusal};
-use crate::wire::is_alike;
+use crate::wire::{dereferenced, is_alike};
 
 const URI: &str = "uri";
 
@@ -161,8 +161,7 @@ impl ArgumentRules {
 
 /// Only where the schema plainly lists its properties.
 fn lacks(root: &Value, schema: &Value, name: &str) -> bool {
-    let pointer = schema["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
-    let schema = pointer.and_then(|pointer| root.pointer(pointer)).unwrap_or(schema);
+    let schema = dereferenced(root, schema);
     let schema = schema.get("items").unwrap_or(schema);
     let Some(properties) = schema["properties"].as_object().filter(|_| !name.is_empty()) else {
         return false;

@@ -14,14 +14,27 @@ const MAX_VALUES: usize = 1 << 20;
 /// Those of an envelope. A map would grow at the fourth.
 const USUAL_FIELDS: usize = 4;
 
-/// Refuses a repeated key: some parsers take the first, and others the last.
 pub(super) fn parse(text: &[u8]) -> Result<Value, Refusal> {
-    let (room, reason) = (Cell::new(MAX_VALUES), Cell::new(Reason::Malformed));
     let text = str::from_utf8(text).map_err(|_| Reason::Malformed.because("it is not UTF-8"))?;
+    parse_strictly(text, MAX_VALUES)
+        .map_err(|(reason, error)| reason.because(format!("the JSON cannot be read: {error}")))
+}
+
+/// Refuses a repeated key: some parsers take the first, and others the last.
+pub(crate) fn parse_strictly(
+    text: &str,
+    max_values: usize,
+) -> Result<Value, (Reason, serde_json::Error)> {
+    let (room, reason) = (Cell::new(max_values), Cell::new(Reason::Malformed));
     let mut reader = serde_json::Deserializer::from_str(text);
     let value = Strict { room: &room, reason: &reason }.deserialize(&mut reader);
-    let value = value.and_then(|value| reader.end().map(|()| value));
-    value.map_err(|error| reason.get().because(format!("the JSON cannot be read: {error}")))
+    value.and_then(|value| reader.end().map(|()| value)).map_err(|error| (reason.get(), error))
+}
+
+/// The schema that a local `$ref` in `schema` names, or else `schema` itself.
+pub(crate) fn dereferenced<'a>(root: &'a Value, schema: &'a Value) -> &'a Value {
+    let pointer = field(schema, "$ref").as_str().and_then(|reference| reference.strip_prefix('#'));
+    pointer.and_then(|pointer| root.pointer(pointer)).unwrap_or(schema)
 }
 
 /// As `value[name]`. A message's objects are so small that a search is quicker than a hash.
@@ -124,7 +137,10 @@ impl<'de> Visitor<'de> for Strict<'_> {
                 Entry::Vacant(place) => place.insert(members.next_value_seed(self)?),
                 Entry::Occupied(taken) => {
                     self.reason.set(Reason::DuplicateKey);
-                    return Err(Error::custom(format_args!("the key `{}` repeats", taken.key())));
+                    return Err(Error::custom(format_args!(
+                        "the key `{:.60}` is there twice",
+                        taken.key()
+                    )));
                 }
             };
         }

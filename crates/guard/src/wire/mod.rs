@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::refusal::{Reason, Refusal};
 use json::flatten;
-pub(crate) use json::{field, is_alike};
+pub(crate) use json::{dereferenced, field, is_alike, parse_strictly};
 pub(crate) use lines::{Line, Lines};
 
 const ENVELOPE: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
