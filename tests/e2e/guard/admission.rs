@@ -19,8 +19,8 @@ def reword():
 server.run()
 "#;
 
-#[test]
-fn only_the_attested_server_and_its_attested_tools_are_admitted() {
+/// The audited server, with its report, its document and the trust root.
+fn attested() -> Project {
     let keys = Project::empty();
     let audited = guarded("").with("server.py", AUDITED);
     audited.run("scan --output json=report.json -- python3 server.py").exits(0);
@@ -28,6 +28,32 @@ fn only_the_attested_server_and_its_attested_tools_are_admitted() {
         let mut attest = audited.command(&format!("attest {verb} --key {}", keys.file("key")));
         Run::of(attest.env_clear()).exits(0);
     }
+    audited
+}
+
+#[test]
+fn a_running_guard_follows_its_trust_root() {
+    let audited = attested();
+    let trusting = audited.read("trust-root.json");
+    let other = Project::empty();
+    other.run(&format!("attest keygen --key {}", Project::empty().file("key"))).exits(0);
+    let doubting = other.read("trust-root.json");
+    let root = other.file("trust-root.json");
+    let policy = format!("[tools.'*']\n[attestation]\ntrust-root = '{root}'\nrequire = 'internal'");
+    let deployed =
+        guarded(&policy).with("mcp-attestation.json", &audited.read("mcp-attestation.json"));
+    let gateway = Gateway::start(deployed, &[]);
+
+    assert_eq!(gateway.call("echo", &[]), "signer_not_trusted");
+    std::fs::write(&root, trusting).unwrap();
+    gateway.comes_to("echoed", &[]);
+    std::fs::write(&root, doubting).unwrap();
+    gateway.comes_to("signer_not_trusted", &[]);
+}
+
+#[test]
+fn only_the_attested_server_and_its_attested_tools_are_admitted() {
+    let audited = attested();
     let policy = |demands: &str| {
         let root = audited.file("trust-root.json");
         format!("log = 'log'\n[tools.'*']\n[attestation]\ntrust-root = '{root}'\n{demands}")

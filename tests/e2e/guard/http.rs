@@ -1,7 +1,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
@@ -13,8 +13,8 @@ use ring::signature::{
 use serde_json::{Value, json};
 
 use super::{called, guarded, json_lines, logged};
-use crate::support::peer::{Peer, outcome, tool_names};
-use crate::support::{Project, assert_holds, repository};
+use crate::support::peer::{PATIENCE, Peer, outcome, tool_names};
+use crate::support::{Project, assert_holds, fixture, repository};
 
 /// A guard in front of the fixture.
 pub(super) struct Gateway {
@@ -82,6 +82,16 @@ impl Gateway {
         let arguments = if tool == "echo" { json!({ "text": "echoed" }) } else { json!({}) };
         let call = request("tools/call", json!({ "name": tool, "arguments": arguments }));
         outcome(&self.post(headers, &call).json())
+    }
+
+    /// Calls `echo` until that has this outcome.
+    #[track_caller]
+    pub(super) fn comes_to(&self, expected: &str, headers: &[&str]) {
+        let start = Instant::now();
+        while self.call("echo", headers) != expected {
+            assert!(start.elapsed() < PATIENCE, "still {}", self.call("echo", headers));
+            std::thread::sleep(Duration::from_millis(500));
+        }
     }
 }
 
@@ -290,6 +300,33 @@ fn a_bad_credential_is_sent_to_the_open_metadata() {
         (&json!(URL), &json!("https://partners.example"))
     );
     assert!(called(&gateway.project).is_empty() && !gateway.project.read("log").contains(claims));
+}
+
+#[test]
+fn keys_come_through_a_proxy_once_their_issuer_is_up_and_tokens_cannot_flood_it() {
+    let site = Project::empty()
+        .with_certificate("staff.invalid")
+        .with("proxy.py", &fixture("servers/proxied_issuer.py"));
+    let proxy = Peer::start(Command::new("python3").arg("proxy.py").current_dir(site.path()));
+    let project = guarded(&format!(
+        "[http]\nurl = '{URL}'\n[tools.echo]\n[[issuers]]\nname = 'staff'\n\
+         issuer = 'https://staff.example'\nkeys = 'https://staff.invalid/keys'"
+    ));
+    let (through, authority) = (format!("http://{}", proxy.address()), site.file("authority.pem"));
+    let variables = [("HTTPS_PROXY", &*through), ("NO_PROXY", ""), ("SSL_CERT_FILE", &authority)];
+    let gateway = Gateway::start(project, &variables);
+    let staff = Issuer::curve();
+    let bearer = staff.bearer(json!({}));
+
+    assert_eq!(gateway.call("echo", &[&bearer]), "unauthenticated");
+    let site = site.with("keys.json", &staff.keys());
+    gateway.comes_to("echoed", &[&bearer]);
+    for _ in 0..20 {
+        assert_eq!(gateway.call("echo", &[&Issuer::rsa().bearer(json!({}))]), "unauthenticated");
+    }
+    let asked = site.read("asked");
+    assert!(asked.starts_with(&"CONNECT staff.invalid:443\nGET /keys\n".repeat(2)), "{asked}");
+    assert!(asked.matches("GET").count() < 10, "{asked}");
 }
 
 #[test]

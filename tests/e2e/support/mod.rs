@@ -9,6 +9,7 @@ pub(crate) mod peer;
 mod project;
 mod run;
 pub(crate) mod sarif;
+mod tls;
 
 use std::io::ErrorKind;
 use std::net::TcpListener;

@@ -3,7 +3,6 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
 
 use super::{gap_codes, server};
@@ -99,17 +98,7 @@ fn a_configs_url_gets_nobodys_credentials_and_no_other_page_is_quoted() {
 
 #[test]
 fn https_needs_a_trusted_certificate() {
-    let mut authority = CertificateParams::default();
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(DnType::CommonName, "test authority");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let key = KeyPair::generate().unwrap();
-    let site =
-        CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &authority).unwrap();
-    let project = Project::empty()
-        .with("authority.pem", &authority.pem())
-        .with("site.pem", &site.pem())
-        .with("site.key", &key.serialize_pem());
+    let project = Project::empty().with_certificate("localhost");
     let remote = Remote::start(project, &["site.pem", "site.key"]);
     let command = || remote.project.scan_command(&format!("https://localhost:{}/mcp", remote.port));
     Scan::of(&mut command()).exits(3).gap("unreachable", &["TLS", "SSL_CERT_FILE"]);
