@@ -144,6 +144,8 @@ pub(super) fn ends_with(taint: &Taint, suffix: &str, site: Site) -> Outcomes {
         (true, false) if suffix.starts_with(HOLE) => {
             (Assurance::doubting(&[Flaw::Ssrf]), host_denied(taint, site))
         }
+        // Such as the bracket that closes an IPv6 address.
+        (true, false) if !suffix.contains(char::is_alphanumeric) => (NOTHING, NOTHING),
         (true, false) => {
             (Assurance::weak(Weakness::HostWithoutBoundary, site), host_denied(taint, site))
         }
