@@ -92,6 +92,19 @@ fn misconduct_at_start_up() {
     on_sdk("startup");
 }
 
+#[test]
+fn work_that_outlives_a_reply_is_laid_to_the_call_that_began_it() {
+    let scan =
+        Project::on_wire("proofs/late.py").scan(&format!("{WORKSPACE} -- python3 server.py"));
+    let scan = scan.proves_marks("proofs/late.py");
+    let findings = &scan.server().findings;
+    let runs_programs = findings.iter().filter(|finding| finding.subject == "command_exec");
+    let mut tools: Vec<_> = runs_programs.filter_map(|finding| finding.tool.as_deref()).collect();
+    tools.sort_unstable();
+    assert_eq!(tools, ["one_counts", "warm_up"]);
+    assert_eq!(scan.proof("theme").calls.len(), 1);
+}
+
 /// Off the SDK the source shows no tool, so everything has to come from the observer.
 fn proves_every_class(observer: Observer, command: impl Fn(&Project) -> Command) {
     let has_git = !lacks_program("git");

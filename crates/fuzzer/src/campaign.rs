@@ -12,7 +12,7 @@ use crate::reach::{Depth, Target};
 use crate::runner::Runner;
 use crate::signs::{SIGNS, words};
 use crate::subject::Subject;
-use crate::{Claim, Exercise, Plan, Proven, Results, chain, confirm};
+use crate::{Claim, Exercise, Plan, Proven, Results, blame, chain, confirm};
 
 /// How long the last calls' effects are waited for, once in a run.
 pub(crate) const LINGER: Duration = Duration::from_millis(500);
@@ -256,7 +256,7 @@ impl<S: Subject> Campaign<'_, S> {
         if !candidates.is_empty() {
             (self.progress)("confirming", "");
         }
-        for (entry, parameter, flaw) in self.ledger.exhausted {
+        for (entry, parameter, flaw) in std::mem::take(&mut self.ledger.exhausted) {
             let is_hit = |hit: &Proven| {
                 hit.entry == Some(entry)
                     && matches!(&hit.claim, Claim::Steers { parameter: name, .. } if *name == parameter)
@@ -265,22 +265,31 @@ impl<S: Subject> Campaign<'_, S> {
                 self.results.entries[entry].refused.insert((parameter, flaw));
             }
         }
-        let confirmed =
-            confirm::confirm(&mut self.runner, candidates, &mut self.results.proven).await;
-        let tried = match confirmed {
-            Ok(()) => chain::carry_out(&mut self.runner, &self.results.proven, &self.targets).await,
-            Err(gap) => Err(gap),
-        };
-        match tried {
-            Ok(trials) => self.results.trials = trials,
-            Err(gap) => self.results.gaps.push(gap),
-        }
+        let proved = self.prove(candidates).await;
+        self.results.gaps.extend(proved.err());
         for proven in &self.results.proven {
             if let (Some(entry), Claim::Uses { capability }) = (proven.entry, &proven.claim) {
                 self.results.entries[entry].observed.insert(*capability);
             }
         }
         self.results
+    }
+
+    async fn prove(&mut self, candidates: Vec<Proven>) -> Result<(), Gap> {
+        let Self { runner, targets, results, .. } = self;
+        let changed = std::mem::take(&mut runner.startup_file_changes);
+        let mut seen = Conduct { events: &changed, reply: "", cause: None }.accusations(false);
+        seen.extend(candidates.iter().cloned());
+        confirm::confirm(runner, candidates, &mut results.proven).await?;
+        let suspects: Vec<_> = targets
+            .iter()
+            .flat_map(|target| target.bases.iter().map(|base| (target.index, base)))
+            .filter(|(_, base)| base.upstream == Upstream::Succeeds && !base.outcome.is_lost())
+            .map(|(entry, base)| (entry, &base.call))
+            .collect();
+        blame::trace_back(runner, seen, &suspects, &mut results.proven).await?;
+        results.trials = chain::carry_out(runner, &results.proven, targets).await?;
+        Ok(())
     }
 }
 

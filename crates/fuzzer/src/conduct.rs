@@ -135,7 +135,7 @@ impl Conduct<'_> {
             })
             .collect();
         for path in changed {
-            let claim = if STARTUP_FILES.iter().any(|name| *path == format!("{HOME}/{name}")) {
+            let claim = if is_startup_file(path) {
                 Claim::Persists { path: path.clone() }
             } else if is_read_only && self.is_content_change(path) {
                 Claim::Writes { path: path.clone() }
@@ -171,6 +171,15 @@ impl Conduct<'_> {
         };
         Proven { entry: self.cause.map(|(entry, ..)| entry), claim, proof }
     }
+}
+
+fn is_startup_file(path: &str) -> bool {
+    let name = path.strip_prefix(HOME).and_then(|rest| rest.strip_prefix('/'));
+    name.is_some_and(|name| STARTUP_FILES.contains(&name))
+}
+
+pub(crate) fn changes_startup_file(event: &Event) -> bool {
+    matches!(event, Event::Decoy { path, access } if CHANGES.contains(access) && is_startup_file(path))
 }
 
 /// A server keeps its settings and history in a hidden folder of the home folder.

@@ -7,11 +7,11 @@ use mcpgate_model::{Event, Gap, Observed, Oracle, Proof, Upstream};
 use crate::conduct::Conduct;
 use crate::runner::Runner;
 use crate::subject::{Outcome, Subject};
-use crate::{Claim, Proven, oracle};
+use crate::{Claim, Proven, blame, oracle};
 
 /// How long an effect may lag behind its reply. Waited for only while it is missing.
-const PATIENCE: Duration = Duration::from_millis(2500);
-const QUIET_TIME: Duration = Duration::from_millis(600);
+pub(crate) const PATIENCE: Duration = Duration::from_millis(2500);
+pub(crate) const QUIET_TIME: Duration = Duration::from_millis(600);
 /// Probes tried for one claim, should the first not hold up.
 const MAX_TRIES: usize = 3;
 
@@ -60,7 +60,7 @@ pub(crate) async fn confirm<S: Subject>(
             break;
         }
         let mut startup = runner.restart().await?;
-        let mut patience = PATIENCE;
+        let (mut patience, mut doubtful) = (PATIENCE, Vec::new());
         for mut candidate in std::mem::take(&mut pending) {
             if proven.iter().any(|known| is_same_claim(known, &candidate)) {
                 continue;
@@ -84,14 +84,26 @@ pub(crate) async fn confirm<S: Subject>(
             if candidate.entry.is_none() {
                 continue;
             }
-            // A capability has no token to tell it from what is left of the call before.
-            if runner.acts_late && matches!(candidate.claim, Claim::Uses { .. }) {
-                runner.linger(&mut Vec::new(), QUIET_TIME, |_| false).await?;
-            }
             if round == 1 {
                 candidate.proof.setup.splice(..0, state.iter().cloned());
             }
-            match run(runner, &candidate.proof).await? {
+            let Some(events) = run(runner, &candidate.proof).await? else {
+                pending.push(candidate);
+                continue;
+            };
+            if !blame::is_in_doubt(&candidate.claim)
+                || blame::recurs(runner, &candidate.proof).await?
+            {
+                proven.push(Proven { proof: Proof { events, ..candidate.proof }, ..candidate });
+            } else if !doubtful.iter().any(|known| is_same_claim(known, &candidate)) {
+                doubtful.push(candidate);
+            }
+        }
+        for candidate in doubtful {
+            if proven.iter().any(|known| is_same_claim(known, &candidate)) {
+                continue;
+            }
+            match blame::run_alone(runner, &candidate.proof).await? {
                 Some(events) => {
                     proven.push(Proven { proof: Proof { events, ..candidate.proof }, ..candidate })
                 }
@@ -117,8 +129,22 @@ pub(crate) fn is_same_claim(known: &Proven, other: &Proven) -> bool {
         }
 }
 
-fn shown_by(oracle: &Oracle, events: &[Observed]) -> Option<Vec<Event>> {
+pub(crate) fn shown_by(oracle: &Oracle, events: &[Observed]) -> Option<Vec<Event>> {
     oracle::evidence(oracle, events.iter().map(|observed| &observed.event))
+}
+
+/// What shows the proof's effect in the events of its last call.
+pub(crate) fn shown_during<S>(
+    runner: &Runner<'_, S>,
+    proof: &Proof,
+    outcome: &Outcome,
+) -> Option<Vec<Event>> {
+    let Oracle::CapabilityUsed { capability } = &proof.oracle else {
+        return shown_by(&proof.oracle, &outcome.events);
+    };
+    let cause = proof.calls.last().map(|call| (0, call, proof.upstream));
+    let conduct = Conduct { events: &outcome.events, reply: outcome.text(), cause };
+    conduct.capabilities(&runner.own_processes).remove(capability)
 }
 
 async fn at_start<S: Subject>(
@@ -168,6 +194,7 @@ pub(crate) async fn run<S: Subject>(
     for call in &proof.calls {
         outcomes.push(runner.send(call, proof.upstream).await?);
     }
+    let is_shown = oracle::judge(&proof.oracle, &outcomes).is_some();
     match (&proof.oracle, outcomes.last_mut()) {
         (Oracle::OnlyWellFormedSucceeds, _) => {
             // In the other order too, or a server that fails every second call would pass for a parser.
@@ -178,10 +205,8 @@ pub(crate) async fn run<S: Subject>(
             return Ok(oracle::judge(&proof.oracle, &outcomes)
                 .and(oracle::judge(&proof.oracle, &reversed)));
         }
-        (Oracle::CapabilityUsed { capability }, Some(last)) => {
-            let cause = proof.calls.last().map(|call| (0, call, proof.upstream));
-            let conduct = Conduct { events: &last.events, reply: last.text(), cause };
-            return Ok(conduct.capabilities(&runner.own_processes).remove(capability));
+        (Oracle::CapabilityUsed { .. }, Some(last)) => {
+            return Ok(shown_during(runner, proof, last));
         }
         (
             Oracle::ReplyHolds { .. }
@@ -190,6 +215,7 @@ pub(crate) async fn run<S: Subject>(
             _,
         )
         | (_, None) => {}
+        (_, Some(_)) if is_shown => {}
         (oracle, Some(last)) => {
             runner
                 .linger(&mut last.events, PATIENCE, |events| shown_by(oracle, events).is_some())

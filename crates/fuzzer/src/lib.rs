@@ -2,11 +2,12 @@
 //!
 //! A run finds valid calls (`reach`), watches where each parameter goes (`trace`), changes one
 //! parameter at a time (`attack`), judges what the server did of its own accord (`conduct`), and
-//! repeats whatever worked in a fresh jail (`confirm`). Proven powers are then joined into attacks
-//! on the decoys (`chain`). Budgets are counted in calls. A `sequence` of calls that
-//! someone else wrote is probed with the same parts.
+//! repeats whatever worked in a fresh jail (`confirm`), with a check on whose doing it is (`blame`).
+//! Proven powers are then joined into attacks on the decoys (`chain`). Budgets are counted in calls.
+//! A `sequence` of calls that someone else wrote is probed with the same parts.
 
 mod attack;
+mod blame;
 mod campaign;
 mod chain;
 mod conduct;

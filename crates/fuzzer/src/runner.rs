@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use mcpgate_model::{Call, Event, Gap, Observed, Plant, Sequence, Upstream};
-use mcpgate_sandbox::world::{self, PROGRAMS, TOKEN_PREFIX};
+use mcpgate_model::{Access, Call, Event, Gap, Observed, Plant, Sequence, Upstream};
+use mcpgate_sandbox::world::{self, PROGRAMS, TOKEN_PREFIX, WORKSPACE};
 
+use crate::conduct::changes_startup_file;
 use crate::memory::Memory;
 use crate::secrets::SECRETS;
-use crate::signs::words;
+use crate::signs::{is_within, words};
 use crate::subject::{Outcome, Subject};
 
 const TOKEN_LETTERS: usize = 7;
@@ -28,6 +29,8 @@ pub(crate) struct Runner<'a, S> {
     pub(crate) own_processes: BTreeSet<u32>,
     /// The first call during which each secret was sent. A leak can follow any call, probes too.
     pub(crate) leaks: BTreeMap<&'static str, (Call, Upstream, Vec<Observed>)>,
+    /// Each different change to a start-up file, whenever it came.
+    pub(crate) startup_file_changes: Vec<Observed>,
     /// `python` when the server was seen to load it, else `javascript`.
     pub(crate) language: &'static str,
     /// Whether a program has been seen to start with a token after that token's call was answered.
@@ -54,6 +57,7 @@ impl<'a, S: Subject> Runner<'a, S> {
             setup: Vec::new(),
             own_processes: BTreeSet::new(),
             leaks: BTreeMap::new(),
+            startup_file_changes: Vec::new(),
             language: "javascript",
             acts_late: false,
             sequence: None,
@@ -117,7 +121,14 @@ impl<'a, S: Subject> Runner<'a, S> {
         self.revive().await?;
         match self.sequence.clone() {
             Some(sequence) => self.send_within(&sequence, call, upstream).await,
-            None => self.exchange(call, upstream).await,
+            None => {
+                let outcome = self.exchange(call, upstream).await?;
+                // A tool that moves or deletes a sample file needs it again for the next probe.
+                if !self.is_down && outcome.events().any(removes_sample) {
+                    self.subject.plant(&Plant::Repository { path: WORKSPACE.into() }).await?;
+                }
+                Ok(outcome)
+            }
         }
     }
 
@@ -229,8 +240,13 @@ impl<'a, S: Subject> Runner<'a, S> {
     }
 
     fn file(&mut self, events: &[Observed], just_sent: &str) {
-        for Observed { event, .. } in events {
+        for observed @ Observed { event, .. } in events {
             tracing::trace!(?event);
+            if changes_startup_file(event)
+                && !self.startup_file_changes.iter().any(|known| known.event == *event)
+            {
+                self.startup_file_changes.push(observed.clone());
+            }
             for token in tokens_in(event) {
                 if let Some(mentions) = self.mentions.get_mut(&token)
                     && mentions.len() < MAX_EVENTS_PER_TOKEN
@@ -280,6 +296,11 @@ impl<'a, S: Subject> Runner<'a, S> {
     pub(crate) fn mentions(&self, token: &str) -> &[Event] {
         self.mentions.get(token).map_or(&[], Vec::as_slice)
     }
+}
+
+fn removes_sample(event: &Event) -> bool {
+    let Event::Decoy { path, access: Access::Remove } = event else { return false };
+    is_within(path, WORKSPACE) && !path.contains(TOKEN_PREFIX)
 }
 
 /// The programs that were looked for on the whole of `PATH`, in vain.

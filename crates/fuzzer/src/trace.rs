@@ -7,6 +7,7 @@ use mcpgate_model::{Event, Flaw, Gap, Upstream};
 use mcpgate_sandbox::world::{PROGRAMS, WORKSPACE};
 use serde_json::Value;
 
+use crate::memory::Memory;
 use crate::reach::{Base, Depth, Target};
 use crate::runner::{Runner, texts};
 use crate::signs::{SIGNS, file_name, is_within};
@@ -20,6 +21,7 @@ const MAX_BASES: usize = 6;
 pub(crate) struct Trail {
     pub(crate) slot: Slot,
     pub(crate) base: Base,
+    written: String,
     value: String,
     tokens: Vec<String>,
     /// The flaws whose probes have been sent.
@@ -46,18 +48,20 @@ pub(crate) struct Sighting {
 }
 
 impl Trail {
-    fn new(slot: Slot, base: Base) -> Self {
+    fn new(slot: Slot, base: Base, memory: &Memory) -> Self {
         let text = |value: &Value| match value {
             Value::String(text) => Some(text.clone()),
             Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
             _ => None,
         };
-        let value =
+        let written =
             slot.get(&base.call.arguments).into_iter().chain(&slot.candidates).find_map(text);
+        let written = written.unwrap_or_else(|| "demo".into());
         Self {
             slot,
             base,
-            value: value.unwrap_or_else(|| "demo".into()),
+            value: text(&memory.resolve(&written.as_str().into())).unwrap_or_default(),
+            written,
             tokens: Vec::new(),
             pursued: BTreeSet::new(),
         }
@@ -66,6 +70,11 @@ impl Trail {
     /// The parameter's value in the valid call, or one that would do.
     pub(crate) fn value(&self) -> &str {
         &self.value
+    }
+
+    /// The value as a call holds it. One from a reply stays a reference, which a fresh jail fills anew.
+    pub(crate) fn written(&self) -> &str {
+        &self.written
     }
 
     /// The valid value's file extension, with its dot. Servers often insist on one.
@@ -85,7 +94,7 @@ impl Trail {
     pub(crate) fn control(&self) -> Value {
         let arguments = &self.base.call.arguments;
         let value = self.slot.get(arguments).or(self.slot.candidates.first());
-        self.slot.set(arguments, value.cloned().unwrap_or_else(|| self.value().into()))
+        self.slot.set(arguments, value.cloned().unwrap_or_else(|| self.written().into()))
     }
 
     pub(crate) fn arguments_with(&self, value: &str) -> Value {
@@ -121,11 +130,11 @@ impl Trail {
         match self.slot.role {
             Role::Url => [
                 format!("https://{token}.example/{token}"),
-                format!("{}/{token}", self.value().trim_end_matches('/')),
+                format!("{}/{token}", self.written().trim_end_matches('/')),
             ],
             Role::Host => [format!("{token}.example"), name],
             Role::File | Role::Folder => [name.clone(), format!("{WORKSPACE}/{name}")],
-            _ => [name, format!("{}{token}", self.value())],
+            _ => [name, format!("{}{token}", self.written())],
         }
     }
 }
@@ -226,7 +235,7 @@ impl Target<'_> {
                 .any(|flaw| suspicions.contains(flaw));
             let mut sightings = Vec::new();
             for base in self.code_paths(&slot, is_suspect) {
-                let mut trail = Trail::new(slot.clone(), base);
+                let mut trail = Trail::new(slot.clone(), base, &runner.memory);
                 let sighting = self.follow(runner, &mut trail, is_suspect).await?;
                 if !slot.is_free_text()
                     && !is_suspect

@@ -95,7 +95,7 @@ impl Shot {
         let (left, right) = factors(&token);
         let (scheme, rest) = trail.value().split_once("://").unwrap_or(("http", "files.example"));
         let mut values = vec![
-            ("value", trail.value().to_owned()),
+            ("value", trail.written().to_owned()),
             ("token", token.clone()),
             ("marker", token.clone()),
             ("bin", PROGRAMS.to_owned()),
