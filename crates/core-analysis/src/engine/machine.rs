@@ -57,6 +57,8 @@ pub(super) struct Findings {
     pub(super) instructions: Vec<(String, FileId)>,
     /// A client was given a hook that sees each address before it connects.
     pub(super) vets_addresses: bool,
+    /// The parameters whose host was looked up.
+    pub(super) resolved: FxHashSet<Name>,
     /// Where a step budget or a depth limit first cut the run short.
     pub(super) cut_short: Option<Site>,
 }

@@ -8,11 +8,11 @@ use super::machine::Machine;
 use super::text::{Taint, Text, open_quote};
 use super::value::Value;
 use super::verdict;
-use crate::Guard;
 use crate::ir::Name;
 use crate::rules::model::Sink;
 use crate::rules::vocabulary::Words;
 use crate::source::Site;
+use crate::{Guard, Weakness};
 
 const MAX_HITS: usize = 2000;
 
@@ -115,9 +115,12 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn record(&mut self, flaw: Flaw, taint: &Taint, guard: Guard, call: &Invocation) {
-        let is_vetted = flaw == Flaw::Ssrf && self.found.vets_addresses;
-        let guard = if is_vetted { guard.max(Guard::Unjudged) } else { guard };
         let parameter = taint.subject.parameter;
+        // Arithmetic on an address, or a search of ranges, is a check that leaves no fact behind.
+        let is_resolved = guard == Guard::Partial(Weakness::HostNotResolved)
+            && self.found.resolved.contains(&parameter);
+        let is_vetted = is_resolved || flaw == Flaw::Ssrf && self.found.vets_addresses;
+        let guard = if is_vetted { guard.max(Guard::Unjudged) } else { guard };
         self.summaries.yield_so_far += 1;
         let is_same =
             |hit: &Hit| (hit.flaw, hit.parameter, hit.site) == (flaw, parameter, call.site);

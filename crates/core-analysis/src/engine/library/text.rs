@@ -73,6 +73,9 @@ impl<'a> Machine<'a> {
         if assurance.is_empty() && row.marks.is_empty() {
             return value;
         }
+        if row.marks.contains(&Mark::Address) {
+            self.found.resolved.extend(value.taints().map(|taint| taint.subject.parameter));
+        }
         let value = value.map(|value| match value {
             Value::Object(_) => self.text_of(value).into(),
             Value::Str(_) | Value::Text(_) if row.marks.contains(&Mark::Absolute) => {
