@@ -39,6 +39,37 @@ fn the_command_comes_from_package_json() {
 }
 
 #[test]
+fn main_is_tried_when_the_executable_is_no_server() {
+    let manifest = r#"{"name": "labels-mcp", "bin": "cli.js", "main": "./lib/app.js"}"#;
+    let project = Project::empty()
+        .with("package.json", manifest)
+        .with("cli.js", "console.error('Prints labels.');")
+        .with("lib/app.js", &fixture("servers/flawed.js"));
+    assert_eq!(command(&project.scan("").finds(&[SHOW_IS_PROVEN])), "node lib/app.js");
+}
+
+#[test]
+fn required_arguments_get_dummies_unless_the_command_was_given() {
+    let parser = "import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument('-k', '--api-key', required=True)
+parser.add_argument('--mode', choices=['fast', 'safe'], required=True)
+parser.add_argument('root')
+parser.parse_args()
+";
+    let project = Project::empty()
+        .with(
+            "pyproject.toml",
+            "[project]\nname = 'labels-mcp'\nscripts.labels-mcp = 'server:main'",
+        )
+        .with("wire.py", &fixture("wire.py"))
+        .with("server.py", &format!("{parser}{}", fixture("servers/flawed.py")));
+    let started = command(&project.scan("").finds(&[SHOW_IS_PROVEN]));
+    assert_holds(&started, &[" --api-key ", " --mode fast /srv/mcp/workspace"]);
+    project.scan("-- python3 server.py").gap("start-failed", &["seems to need arguments"]);
+}
+
+#[test]
 fn the_command_comes_from_pyproject_toml() {
     let project = Project::empty()
         .with("pyproject.toml", PYPROJECT)

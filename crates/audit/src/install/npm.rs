@@ -82,12 +82,13 @@ pub(super) async fn package(package: &Package, with: &[String]) -> Result<Prepar
         Some(name) => manifest.package["bin"][name].as_str().or(manifest.package["bin"].as_str()),
         None => manifest.node_program().or(manifest.package["main"].as_str()),
     };
+    let in_jail = |file: &str| {
+        let path = Path::new(PACKAGE_FOLDER).join(&inside).join(file.trim_start_matches("./"));
+        path.to_string_lossy().into_owned()
+    };
+    let main = manifest.other_node_program().filter(|_| package.executable.is_none());
     let program = file.map(|file| {
-        let path = Path::new(PACKAGE_FOLDER)
-            .join(&inside)
-            .join(file.trim_start_matches("./"))
-            .to_string_lossy()
-            .into_owned();
+        let path = in_jail(file);
         let text = files::read_beneath(&scope.root, file).unwrap_or_default();
         let is_other_program = text.starts_with("\u{7f}ELF")
             || text
@@ -99,6 +100,7 @@ pub(super) async fn package(package: &Package, with: &[String]) -> Result<Prepar
     });
     let program = Program {
         command: program.unwrap_or_default(),
+        fallback: main.map(|file| vec!["node".to_owned(), in_jail(file)]),
         folder: PathBuf::from(PACKAGE_FOLDER),
         mounts: vec![Mount {
             source: installed.path().into(),

@@ -1,5 +1,6 @@
 //! Runs a server in the jail and has it fuzzed.
 
+mod arguments;
 mod callers;
 mod catalog;
 mod changes;

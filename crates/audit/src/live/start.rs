@@ -17,7 +17,7 @@ use crate::prepare::Program;
 use crate::settings::Settings;
 
 /// Each costs a start of the server.
-const MAX_ATTEMPTS: usize = 8;
+const MAX_ATTEMPTS: usize = 10;
 
 /// Tools that would reach for the network, or write on standard output, on the way to the server.
 pub(crate) const QUIET_LAUNCHERS: [(&str, &str); 7] = [
@@ -47,6 +47,7 @@ pub(crate) struct Launcher<'a> {
 pub(super) struct Attempt {
     pub(super) dummies: Dummies,
     pub(super) arguments: Vec<String>,
+    pub(super) is_fallback: bool,
     pub(super) stand_ins: Vec<Plant>,
     pub(super) era: Option<Era>,
     /// The name to give in place of our own.
@@ -108,6 +109,9 @@ impl<'a> Launcher<'a> {
                 .for_each(|idea| queue.push_front(idea));
             if matches!(refused.refusal, Refusal::Exited(_)) {
                 queue.push_back(filled(Filling::All));
+                if self.program.is_guessed && self.program.fallback.is_some() {
+                    queue.push_back(Attempt { is_fallback: true, ..filled(Filling::Useful) });
+                }
             }
             tried.push(attempt);
         }
@@ -131,6 +135,10 @@ impl<'a> Launcher<'a> {
         if supplied != *attempt {
             ideas.push(supplied);
         }
+        if self.program.is_guessed {
+            let completed = super::arguments::completed(&attempt.arguments, &refused.log);
+            ideas.extend(completed.map(|arguments| Attempt { arguments, ..attempt.clone() }));
+        }
         if self.program.is_guessed && attempt.arguments.is_empty() {
             let suggested = RULES.arguments.iter().filter(|row| row.log.is_match(&refused.log));
             ideas.extend(
@@ -150,8 +158,9 @@ impl<'a> Launcher<'a> {
     }
 
     fn command(&self, attempt: &Attempt) -> Vec<String> {
-        self.program
-            .command
+        let fallback = self.program.fallback.as_ref().filter(|_| attempt.is_fallback);
+        fallback
+            .unwrap_or(&self.program.command)
             .iter()
             .chain(&attempt.arguments)
             .map(|word| word.replace("{workspace}", WORKSPACE))

@@ -23,6 +23,7 @@ pub(super) struct StartRules {
     secret: Regex,
     pub(super) other_client: String,
     dummies: Vec<Dummy>,
+    pub(super) missing: Vec<super::arguments::Missing>,
     pub(super) arguments: Vec<Arguments>,
     pub(super) remedy: Vec<Remedy>,
 }

@@ -39,7 +39,11 @@ pub(super) fn detect(
             format!("found no built program that starts the server; {advice}"),
         ));
     };
-    command.extend(manifest.registry_arguments());
+    let main = manifest.other_node_program().filter(|file| files.join(file).is_file());
+    program.fallback = main.and_then(|file| words(["node", file]));
+    for command in program.fallback.iter_mut().chain([&mut command]) {
+        command.extend(manifest.registry_arguments());
+    }
     Ok(command)
 }
 

@@ -145,6 +145,13 @@ impl Manifest {
             .or_else(|| likeliest(bins, self.package["name"].as_str().unwrap_or_default()))
     }
 
+    /// The main module of a package that also has an executable, which may be no server.
+    pub(crate) fn other_node_program(&self) -> Option<&str> {
+        let [own, main] = [self.node_program()?, self.package["main"].as_str()?]
+            .map(|file| file.trim_start_matches("./"));
+        (own != main).then_some(main)
+    }
+
     /// The project's console script, as `module:function`.
     pub(crate) fn python_script(&self) -> Option<&str> {
         [&self.pyproject["project"], &self.pyproject["tool"]["poetry"]].into_iter().find_map(

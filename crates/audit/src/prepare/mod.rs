@@ -26,6 +26,8 @@ pub(crate) struct Program {
     pub(crate) command: Vec<String>,
     /// Whether its arguments are ours to guess at, should it refuse to start.
     pub(crate) is_guessed: bool,
+    /// Tried when a guessed command does not start a server.
+    pub(crate) fallback: Option<Vec<String>>,
     pub(crate) folder: PathBuf,
     pub(crate) runtimes: Runtimes,
     pub(crate) mounts: Vec<Mount>,
