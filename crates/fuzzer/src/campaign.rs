@@ -7,6 +7,7 @@ use mcpgate_model::{EntryKind, Flaw, Gap, Observed, Plant, Upstream, ValidCall};
 use mcpgate_sandbox::world::WORKSPACE;
 
 use crate::attack::{Attack, Ledger};
+use crate::canaries::{Canaries, Check};
 use crate::conduct::Conduct;
 use crate::reach::{Depth, Target};
 use crate::runner::Runner;
@@ -19,7 +20,6 @@ pub(crate) const LINGER: Duration = Duration::from_millis(500);
 /// And how much longer, when the source promises an effect or the server has been late before.
 const FURTHER_LINGER: Duration = Duration::from_millis(1500);
 const MAX_SETUP_CALLS: usize = 12;
-const CANARY_CALLS: usize = 3;
 const MAX_REPORTED_CALLS: usize = 4;
 
 /// Fuzzes a server that has just been started. `progress` hears what is being done, to which entry.
@@ -34,6 +34,7 @@ pub async fn fuzz(
     let mut campaign = Campaign {
         runner: Runner::new(subject),
         targets,
+        canaries: Canaries::default(),
         ledger: Ledger::default(),
         candidates: Vec::new(),
         results: Results {
@@ -74,6 +75,7 @@ pub(crate) fn turn_of(name: &str) -> Turn {
 struct Campaign<'a, S> {
     runner: Runner<'a, S>,
     targets: Vec<Target<'a>>,
+    canaries: Canaries,
     ledger: Ledger,
     candidates: Vec<Proven>,
     results: Results,
@@ -146,13 +148,14 @@ impl<S: Subject> Campaign<'_, S> {
 
     async fn reach(&mut self) -> Result<(), Gap> {
         for position in 0..self.targets.len() {
+            self.pick_canaries(position).await?;
             self.begin("calling", position).await?;
             let target = &mut self.targets[position];
             target.search(&mut self.runner).await?;
             let (turn, call) = (turn(target), target.bases.first().map(|base| base.call.clone()));
             let builds_state = matches!(turn, Turn::Creates | Turn::Configures)
                 && target.depth() == Depth::Succeeded;
-            if self.left_others_working(position).await?
+            if self.left_others_working(position, Check::Whole).await?
                 && builds_state
                 && self.runner.setup.len() < MAX_SETUP_CALLS
             {
@@ -161,35 +164,30 @@ impl<S: Subject> Campaign<'_, S> {
         }
         self.restore_state().await?;
         for position in 0..self.targets.len() {
+            self.pick_canaries(position).await?;
             self.begin("exploring", position).await?;
             self.targets[position].search_again(&mut self.runner).await?;
             self.targets[position].vary(&mut self.runner).await?;
-            self.left_others_working(position).await?;
+            self.left_others_working(position, Check::Quick).await?;
         }
         Ok(())
     }
 
-    /// A tool that changes settings can switch the others off, and probes would then be refused for
-    /// the wrong reason. If calls that worked have stopped working, the server is started afresh.
-    async fn left_others_working(&mut self, position: usize) -> Result<bool, Gap> {
-        if turn(&self.targets[position]) != Turn::Configures {
-            return Ok(true);
+    /// Acts before the first of the tools that change settings, which come last.
+    async fn pick_canaries(&mut self, position: usize) -> Result<(), Gap> {
+        let first = self.targets.iter().position(|target| turn(target) == Turn::Configures);
+        if first == Some(position) && Instant::now() <= self.plan.deadline {
+            let repeatable =
+                self.targets.iter().filter(|it| matches!(turn(it), Turn::Lists | Turn::Uses));
+            let bases = repeatable.filter_map(|target| target.bases.first()).collect();
+            self.canaries = Canaries::among(&mut self.runner, bases).await?;
         }
-        self.runner.plant(&[Plant::Repository { path: WORKSPACE.into() }]).await?;
-        let repeatable =
-            self.targets.iter().filter(|target| matches!(turn(target), Turn::Lists | Turn::Uses));
-        let mut working: Vec<_> = repeatable
-            .filter_map(|target| target.bases.first())
-            .filter(|base| base.depth == Depth::Succeeded)
-            .collect();
-        working.sort_by_key(|base| !base.call.arguments.to_string().contains(WORKSPACE));
-        for base in working.into_iter().take(CANARY_CALLS) {
-            if self.runner.send(&base.call, base.upstream).await?.failed() {
-                self.runner.start_afresh();
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        Ok(())
+    }
+
+    async fn left_others_working(&mut self, position: usize, check: Check) -> Result<bool, Gap> {
+        Ok(turn(&self.targets[position]) != Turn::Configures
+            || self.canaries.survive(&mut self.runner, check).await?)
     }
 
     /// Undoes what the tools that close and delete have done.
@@ -215,6 +213,7 @@ impl<S: Subject> Campaign<'_, S> {
             (turn(&self.targets[at]) >= Turn::Destroys, self.targets[at].entry.flows.is_empty())
         });
         for is_aimed in [true, false] {
+            self.canaries.survive(&mut self.runner, Check::Whole).await?;
             self.restore_state().await?;
             for &position in &order {
                 self.begin("probing", position).await?;
@@ -234,7 +233,7 @@ impl<S: Subject> Campaign<'_, S> {
                     };
                     if is_aimed { attack.aimed().await? } else { attack.blind().await? }
                 }
-                self.left_others_working(position).await?;
+                self.left_others_working(position, Check::Quick).await?;
             }
         }
         Ok(())

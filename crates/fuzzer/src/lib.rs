@@ -9,6 +9,7 @@
 mod attack;
 mod blame;
 mod campaign;
+mod canaries;
 mod chain;
 mod conduct;
 mod confirm;
