@@ -21,7 +21,10 @@ fn values_come_from_schemas_source_replies_and_errors() {
 }
 
 #[test]
-fn a_setting_a_missing_program_and_a_child_that_retries_cost_no_proof() {
+fn a_setting_a_missing_program_or_engine_and_a_child_that_retries_cost_no_proof() {
     let name = "servers/obstacles.py";
-    Project::on_wire(name).scan("-- python3 server.py").proves_marks(name).covers_all();
+    for options in ["", "--observer seccomp"] {
+        let scan = Project::on_wire(name).scan(&format!("{options} -- python3 server.py"));
+        scan.proves_marks(name).covers_all();
+    }
 }

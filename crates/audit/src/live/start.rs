@@ -1,6 +1,6 @@
 //! Gets a server to start: with dummy variables first, and then with whatever its log asks for.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use mcpgate_core_analysis::Variable;
 use mcpgate_model::{Gap, Launch, Plant};
@@ -14,6 +14,7 @@ use super::session::Session;
 use super::variables::{self, Dummies, Filling, RULES};
 use crate::auth::SourceClues;
 use crate::prepare::Program;
+use crate::prepare::runtime::system_copies;
 use crate::settings::Settings;
 
 /// Each costs a start of the server.
@@ -191,6 +192,10 @@ impl<'a> Launcher<'a> {
             speaks_on_stdio: true,
             ..Spec::default()
         };
+        // One that starts the server stays, since its own error says more than a stand-in's silence.
+        let starter = spec.command.first().and_then(|word| word.rsplit('/').next());
+        let clients = RULES.engine_clients.iter().filter(|name| Some(name.as_str()) != starter);
+        spec.hidden.extend(clients.flat_map(|name| system_copies(name)).collect::<BTreeSet<_>>());
         self.program.runtimes.furnish(&mut spec);
         if let Some(profile) = &self.profile {
             crate::harden::enforce(profile, self.program, &mut spec);

@@ -38,6 +38,12 @@ pub(crate) struct Runtimes {
     has_python: bool,
 }
 
+/// The files by that name on the system's part of the jail's `PATH`.
+pub(crate) fn system_copies(program: &str) -> impl Iterator<Item = PathBuf> {
+    let files = SYSTEM_PATH.iter().map(move |folder| Path::new(folder).join(program));
+    files.filter_map(|file| file.canonicalize().ok()).filter(|file| Runtimes::is_system(file))
+}
+
 impl Runtimes {
     /// Adds the mounts, links and `PATH` to a jail.
     pub(crate) fn furnish(&self, spec: &mut Spec) {
