@@ -21,7 +21,7 @@ fn values_come_from_schemas_source_replies_and_errors() {
 }
 
 #[test]
-fn a_setting_a_missing_program_or_engine_and_a_child_that_retries_cost_no_proof() {
+fn settings_lost_state_missing_programs_and_a_child_that_retries_cost_no_proof() {
     let name = "servers/obstacles.py";
     for options in ["", "--observer seccomp"] {
         let scan = Project::on_wire(name).scan(&format!("{options} -- python3 server.py"));

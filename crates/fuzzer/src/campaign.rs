@@ -197,9 +197,27 @@ impl<S: Subject> Campaign<'_, S> {
             .iter()
             .any(|target| turn(target) == Turn::Destroys && target.depth() == Depth::Succeeded)
         {
-            for call in self.runner.setup.clone() {
-                self.runner.send_valid(&call, Upstream::Succeeds).await?;
-            }
+            self.repeat_setup().await?;
+        }
+        Ok(())
+    }
+
+    /// Any tool may wipe what this one works on, given the right option or probe.
+    async fn restore_state_for(&mut self, position: usize) -> Result<(), Gap> {
+        let target = &self.targets[position];
+        if !self.runner.setup.is_empty()
+            && matches!(turn(target), Turn::Lists | Turn::Uses)
+            && let Some(base) = target.bases.first().filter(|base| base.depth == Depth::Succeeded)
+            && self.runner.send(&base.call, base.upstream).await?.failed()
+        {
+            self.repeat_setup().await?;
+        }
+        Ok(())
+    }
+
+    async fn repeat_setup(&mut self) -> Result<(), Gap> {
+        for call in self.runner.setup.clone() {
+            self.runner.send_valid(&call, Upstream::Succeeds).await?;
         }
         Ok(())
     }
@@ -217,6 +235,7 @@ impl<S: Subject> Campaign<'_, S> {
             self.restore_state().await?;
             for &position in &order {
                 self.begin("probing", position).await?;
+                self.restore_state_for(position).await?;
                 let target = &mut self.targets[position];
                 if is_aimed {
                     trails[position] = target.trace(&mut self.runner).await?;

@@ -54,8 +54,13 @@ impl Canaries {
         for at in 0..count {
             let (call, upstream) = &self.0[at];
             if runner.send(call, *upstream).await?.failed() {
-                self.0[..=at].rotate_right(1);
                 runner.start_afresh();
+                // One that a restart does not revive would fail every later check.
+                if runner.send(call, *upstream).await?.failed() {
+                    self.0.remove(at);
+                } else {
+                    self.0[..=at].rotate_right(1);
+                }
                 return Ok(false);
             }
         }

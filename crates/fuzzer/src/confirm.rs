@@ -85,7 +85,10 @@ pub(crate) async fn confirm<S: Subject>(
                 continue;
             }
             if round == 1 {
-                candidate.proof.setup.splice(..0, state.iter().cloned());
+                // Making a thing a second time may undo what the later calls added to it.
+                let setup = &mut candidate.proof.setup;
+                setup.retain(|call| state.iter().all(|made| made.name != call.name));
+                setup.splice(..0, state.iter().cloned());
             }
             let Some(events) = run(runner, &candidate.proof).await? else {
                 pending.push(candidate);
