@@ -55,6 +55,9 @@ pub struct Analysis {
     /// Findings that are tied to no flow, such as keyword and regex hits.
     pub findings: Vec<Finding>,
     pub gaps: Vec<Gap>,
+    /// Code that the server runs at start-up and that could not be read. It may register entry
+    /// points that `entries` lacks.
+    pub unread: Vec<Unread>,
     /// Of the analysed files' paths and bytes.
     pub digest: String,
     /// Knows the secrets that the source holds.
@@ -74,11 +77,27 @@ pub struct Entry {
     pub guarded: Vec<Flow>,
     /// Strings that the handler compares its parameters with.
     pub constants: Vec<String>,
+    /// Code that the handler is or runs, and that could not be read. Empty when all was.
+    pub unread: Vec<Unread>,
+    /// Whether the source shows all the text that the model will see: the description, and that of
+    /// each parameter. True when it shows that there is none.
+    pub is_text_read: bool,
+}
+
+/// Why some of the server's own code was not analysed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Unread {
+    /// The code of the gap that reports it.
+    pub code: &'static str,
+    /// Whole sentences: the file, the cause and a remedy.
+    pub message: String,
 }
 
 impl Entry {
     /// Adds what a second handler of the same name can do.
     pub(crate) fn absorb(&mut self, twin: Self) {
+        self.unread.extend(twin.unread);
+        self.is_text_read &= twin.is_text_read;
         for (capability, location) in twin.reachable {
             self.reachable.entry(capability).or_insert(location);
         }

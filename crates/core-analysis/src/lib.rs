@@ -17,7 +17,7 @@ mod text_rules;
 
 use mcpgate_model::Gap;
 
-pub use analysis::{Analysis, Entry, Flow, Guard, Part, Scope, Variable, Weakness};
+pub use analysis::{Analysis, Entry, Flow, Guard, Part, Scope, Unread, Variable, Weakness};
 pub use chain::{find_chains, find_tried_chains};
 pub use judge::{
     declared_capabilities, is_stated_job, is_stated_runner, judge_capabilities, judge_flow,

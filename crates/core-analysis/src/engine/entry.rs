@@ -171,6 +171,8 @@ impl<'a> Machine<'a> {
             flows,
             guarded,
             constants,
+            unread: Vec::new(),
+            is_text_read: true,
         }
     }
 
