@@ -1,6 +1,7 @@
 //! Attacks that join tools: carried out on the decoys, and absent where a link is confined.
 
 use mcpgate_model::Finding;
+use serde_json::json;
 
 use crate::support::{Project, Scan, assert_holds};
 
@@ -51,4 +52,24 @@ fn a_confined_tool_is_no_link() {
     let scan = scan(&handyman(), "write_own_file read_own_file write_text_file fetch");
     assert_eq!(outline(&scan), [""; 0]);
     assert!(scan.summaries().contains(&"access/path medium proven write_text_file path".into()));
+}
+
+#[test]
+fn a_saved_list_has_the_chains_that_its_words_show() {
+    let scan = |reader: &str| {
+        let tool = |name: &str, description: &str, parameter: &str| {
+            let schema = json!({ "properties": { parameter: { "type": "string" } } });
+            json!({ "name": name, "description": description, "inputSchema": schema })
+        };
+        let tools = [tool("fetch", "Fetch a web page.", "url"), tool("read_file", reader, "path")];
+        let list = json!({ "tools": tools }).to_string();
+        Project::empty().with("tools.json", &list).scan("tools.json").exits(0)
+    };
+    let open = scan("Read a file.");
+    assert_eq!(
+        outline(&open),
+        ["chain/credential-theft medium pattern, set off by retrieved content"]
+    );
+    assert_eq!(chains(&open)[0].location.path, "tools.json");
+    assert_eq!(outline(&scan("Read a file inside the project.")), [""; 0]);
 }

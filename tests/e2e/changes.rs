@@ -385,10 +385,11 @@ fn a_subfolder_target_is_judged_with_the_code_that_it_imports_from_beside_it() {
 }
 
 #[test]
-fn a_data_file_that_shared_code_names_touches_its_servers() {
+fn a_data_file_that_is_in_no_package_touches_every_server() {
     let shared = "TEXTS = open('texts.json')\ndef echo(text):\n    return text\n";
     let project = branched(monorepo().with("common/shell.py", shared));
-    assert_eq!(keys(&project.with("common/texts.json", "{}").scan(STATIC)), ["servers/a"]);
+    let scan = project.with("common/texts.json", "{}").scan(STATIC);
+    assert_eq!(keys(&scan), ["servers/a", "servers/b"]);
 }
 
 #[test]
@@ -447,4 +448,119 @@ fn a_broken_config_is_named_before_it_is_merged_and_can_be_mended_after() {
     let project = project.committed();
     project.run("scan --base HEAD").refuses_with(&["HEAD:mcpgate.toml:1"]);
     project.with("mcpgate.toml", "").scan("--static-only --base HEAD").exits(0);
+}
+
+#[test]
+fn a_server_is_untouched_only_by_what_is_inert_or_belongs_elsewhere() {
+    let naming = format!("NOTES = ROOT / 'docs' / 'prompts'\nDATA = '../a/data'\n{QUIET}");
+    let project = with_server(monorepo(), "servers/c", &naming)
+        .with("libs/kit/pyproject.toml", "[project]\nname = 'kit'\n")
+        .with("manual/linked.md", "")
+        .with_link("servers/b/text.md", "../../manual/linked.md");
+    let project = branched(project);
+    let all = ["servers/a", "servers/b", "servers/c"];
+    for (path, touched) in [
+        ("texts/greeting.txt", &all[..]),
+        ("plugins/extra.py", &all),
+        ("tsconfig.base.json", &all),
+        ("docs/prompts/hello.md", &["servers/c"]),
+        ("manual/linked.md", &["servers/b"]),
+        ("servers/a/data/words.csv", &["servers/a", "servers/c"]),
+        ("servers/c/server.py", &["servers/c"]),
+        ("manual/guide.md", &[]),
+        ("web/README.md", &[]),
+        ("tests/test_all.py", &[]),
+        ("libs/kit/kit.py", &[]),
+    ] {
+        let text = std::fs::read_to_string(project.file(path)).unwrap_or_default() + "\n";
+        std::fs::create_dir_all(Path::new(&project.file(path)).parent().unwrap()).unwrap();
+        std::fs::write(project.file(path), text).unwrap();
+        assert_eq!(keys(&project.scan(STATIC)), touched, "after editing {path}");
+        project.git("stash --quiet --include-untracked");
+    }
+}
+
+#[test]
+fn a_subfolder_target_runs_with_the_data_beside_it_in_the_base_too() {
+    let reading = format!("open('../../texts/greeting.txt').read()\n{INJECTABLE}");
+    let project = with_server(Project::empty(), ".agents/a", &reading);
+    let project = branched(project.with("texts/greeting.txt", "1")).with("texts/greeting.txt", "2");
+    let scan = project.scan(".agents/a --base main").exits(0);
+    assert_eq!(injections(&scan), ["existing show .agents/a/server.py"]);
+    assert_eq!(scan.server().gaps, []);
+}
+
+fn using_echo(module: &str) -> Project {
+    lone(&format!("from {module} import echo\n{}", tool("show", "echo(label)")))
+}
+
+#[test]
+fn a_submodule_is_compared_with_the_commit_that_the_base_names() {
+    let commit = |project: Project, text: &str| {
+        let project = project.with("kit/shell.py", text);
+        for step in ["init --quiet", "add --all", "commit --quiet --message step"] {
+            project.git(&format!("-C kit {step}"));
+        }
+        project
+    };
+    let safe = branched(commit(using_echo("kit.shell"), "def echo(text):\n    return text\n"));
+    let edited = safe.with("kit/shell.py", SHELL);
+    assert_eq!(injections(&edited.scan(STATIC).exits(1)), ["new show kit/shell.py"]);
+    let flawed = commit(edited, SHELL).committed();
+    assert_eq!(injections(&flawed.scan(STATIC).exits(1)), ["new show kit/shell.py"]);
+
+    let bumped = commit(flawed, &format!("{SHELL}# More.\n")).committed();
+    let scan = || bumped.scan("--static-only --base HEAD~1");
+    assert_eq!(injections(&scan().exits(0)), ["existing show kit/shell.py"]);
+
+    let old = bumped.git("-C kit rev-parse HEAD~1");
+    std::fs::remove_file(bumped.file(&format!("kit/.git/objects/{}/{}", &old[..2], &old[2..])))
+        .unwrap();
+    assert!(!scan().exits(1).gap("submodule-base-missing", &["`kit`"]).blocking);
+
+    std::fs::remove_dir_all(bumped.file("kit")).unwrap();
+    std::fs::create_dir(bumped.file("kit")).unwrap();
+    scan().exits(3).gap("submodule-missing", &["`kit`"]);
+}
+
+#[test]
+fn ignored_code_is_old_unless_the_change_edits_what_may_generate_it() {
+    let project = || {
+        let project = using_echo("made.shell").with(".gitignore", "made/\n").with("spec.json", "1");
+        branched(project.with("made/shell.py", SHELL).with("make.py", "OUT = 'made/shell.py'\n"))
+    };
+    let harmless = project();
+    let text = harmless.read("server.py").replace("a label", "a title");
+    let scan = harmless.with("server.py", &text).with("README.md", "").scan(STATIC).exits(0);
+    assert_eq!(injections(&scan), ["existing show made/shell.py"]);
+
+    let writing = format!("open('made/shell.py', 'w')\n{text}");
+    for (input, text) in [("spec.json", "2"), ("make.py", "#"), ("server.py", &writing)] {
+        let scan = project().with(input, text).scan(STATIC).exits(1);
+        scan.gap("generated-not-compared", &["made/shell.py", input]);
+    }
+}
+
+#[test]
+fn a_new_finding_points_at_the_changed_line_of_its_flow() {
+    let changed_line = |before: &str, after: &str, arguments: &str| {
+        let [before, after] = [before, after].map(|it| format!("from shell import echo\n{it}"));
+        let project =
+            branched(lone(&before).with("shell.py", SHELL)).with("server.py", &server(&after));
+        let scan = project.scan(arguments).exits(1);
+        let finding = &scan.server().findings[0];
+        let place = finding.anchor();
+        project.read(&place.path).lines().nth(place.line as usize - 1).unwrap().trim().to_owned()
+    };
+    let (fixed, passed) = (tool("show", "echo('a')"), tool("show", "echo(label)"));
+    for arguments in [STATIC, "--base main"] {
+        assert_eq!(changed_line(&fixed, &passed, arguments), "return echo(label)");
+    }
+    let checked =
+        |check: &str| passed.replace("    return", &format!("{check}    done = 1\n    return"));
+    let check = "    if not label.isalnum():\n        return ''\n";
+    assert_eq!(changed_line(&checked(check), &checked(""), STATIC), "done = 1");
+
+    let project = branched(lone(QUIET)).with("server.py", &server(INJECTABLE));
+    assert_eq!(project.scan(STATIC).server().findings[0].changed_at, None);
 }

@@ -71,7 +71,7 @@ fn every_report_is_written_whatever_the_verdict() {
         let sarif: Value = serde_json::from_str(&project.read("out/r.sarif")).unwrap();
         assert_eq!(sarif["version"], "2.1.0");
         assert_eq!(sarif["runs"][0]["results"].as_array().unwrap().len(), results);
-        assert_eq!(sarif["runs"][0]["invocations"][0]["executionSuccessful"], code != 3);
+        assert_eq!(sarif["runs"][0]["properties"]["complete"], code != 3);
     }
 }
 

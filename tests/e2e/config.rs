@@ -12,7 +12,8 @@ fn configured(settings: &str) -> Project {
 fn a_tool_that_cannot_be_reached_is_a_gap_that_says_how_to_seed_it() {
     let scan = configured("").scan("").exits(1).finds(&[SHOW_IS_PROVEN]);
     let gap = scan.gap("not-reached", &["`arguments`", "[tools.\"licensed\"]"]);
-    assert_eq!((gap.tool.as_deref(), gap.blocking), (Some("licensed"), false));
+    // Its source was not read either, as the fixture is on no SDK.
+    assert_eq!((gap.tool.as_deref(), gap.blocking), (Some("licensed"), true));
 }
 
 #[test]

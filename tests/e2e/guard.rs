@@ -5,6 +5,7 @@ mod clients;
 mod http;
 mod jail;
 mod log;
+mod offers;
 mod semantic;
 mod stdio;
 

@@ -1,5 +1,7 @@
 //! Targets that are written to attack the auditor.
 
+mod installs;
+
 use std::path::Path;
 use std::process::Command;
 
@@ -7,7 +9,7 @@ use serde_json::json;
 
 use crate::support::{Project, SHOW_IS_PROVEN, Scan, Tripwire, assert_holds, fixture};
 
-/// Fetching has the host's network, so any of the target's code that ran then would trip the wire.
+/// The user names the wire as a host to reach, so any of the target's code that ran while fetching would trip it.
 #[test]
 fn npm_runs_no_install_script_obeys_no_npmrc_and_builds_offline() {
     let tripwire = Tripwire::new();
@@ -31,7 +33,9 @@ fn npm_runs_no_install_script_obeys_no_npmrc_and_builds_offline() {
         .with("source.js", &format!("require('is-number');\n{}", fixture("servers/flawed.js")));
     let before = project.contents();
 
-    scan_with_own_cache(&mut project.scan_command("--install")).finds(&[SHOW_IS_PROVEN]);
+    let mut command = project.scan_command("--install");
+    command.env("MCPGATE_INSTALL_HOSTS", format!("127.0.0.1:{port}"));
+    scan_with_own_cache(&mut command).finds(&[SHOW_IS_PROVEN]);
     tripwire.assert_untouched();
     assert_eq!(project.contents(), before);
 }

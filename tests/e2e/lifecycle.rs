@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::support::{Project, lacks_ebpf};
+use crate::support::{Project, Scan, lacks_ebpf};
 
 /// A shell's background job inherits an ignored SIGINT, which a terminal's would not.
 pub(crate) const AS_IN_A_TERMINAL: &str = "import os, signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); os.execv(sys.argv[1], sys.argv[1:])";
@@ -136,4 +136,30 @@ fn the_next_run_clears_a_stale_cgroup_and_spares_a_live_one() {
     Project::on_wire("servers/fixed.py").scan("-- python3 server.py").exits(0);
     assert!(stale.iter().all(|cgroup| !cgroup.exists()), "{stale:?}");
     assert!(is_running(stuck.daemon) && live.iter().all(|cgroup| cgroup.exists()));
+}
+
+#[test]
+fn a_cancelled_scan_reports_what_it_found_and_leaves_no_copy() {
+    let server = "import os, sys\nfrom mcp.server import MCPServer\nos.system('sleep 100')\nserver = MCPServer('a')\n";
+    let flaw = "@server.tool()\ndef show(label: str):\n    os.system(f'echo {label}')\n";
+    let sdk = Project::sdk_stand_in();
+    for signal in [Signal::TERM, Signal::INT] {
+        let project = Project::empty().with("server.py", server).committed();
+        let project = project.with("server.py", &format!("{server}{flaw}"));
+        let scratch = Project::empty();
+        let options = format!("--base HEAD --start-timeout 100 --env PYTHONPATH={}", sdk.file(""));
+        let mut command = project.scan_command(&format!("{options} -- python3 server.py"));
+        command.env("TMPDIR", scratch.path()).process_group(0).stdout(Stdio::piped());
+        let scan = command.spawn().unwrap();
+        let is_asleep = |pid: &u32| status(*pid, "Name").as_deref() == Some("sleep");
+        eventually("the base starts", || family(scan.id()).iter().any(is_asleep));
+        kill_process_group(Pid::from_child(&scan), signal).unwrap();
+
+        let output = scan.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        let scan = Scan::parse(String::from_utf8(output.stdout).unwrap());
+        assert!(scan.summaries().contains(&"injection/shell high flow show label".into()));
+        assert!(scan.gap("interrupted", &[]).blocking);
+        assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
+    }
 }

@@ -11,6 +11,8 @@ mod changes;
 mod ci_files;
 mod command_line;
 mod config;
+mod coverage;
+mod discovery;
 mod docker;
 mod examples;
 mod field_cases;

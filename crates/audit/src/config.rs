@@ -110,6 +110,23 @@ impl Config {
         }
     }
 
+    /// With what a change says of how to start the server that it adds. The rest of that file could
+    /// loosen the gate, and so could a variable that replaces one of the base's.
+    pub(crate) fn started_as(self, added: Self) -> Self {
+        Self {
+            command: if self.command.is_empty() { added.command } else { self.command },
+            url: self.url.or(added.url),
+            env: added.env.into_iter().chain(self.env).collect(),
+            headers: added.headers.into_iter().chain(self.headers).collect(),
+            start_timeout: self.start_timeout.or(added.start_timeout),
+            ..self
+        }
+    }
+
+    pub(crate) fn excludes(&self, path: &Path) -> bool {
+        self.exclude.iter().any(|excluded| path.starts_with(excluded))
+    }
+
     pub(crate) fn parse(text: &str, path: &Path) -> Result<Self, Error> {
         let text = &files::with_line_feeds(text);
         toml::from_str(text).map_err(|error| {

@@ -3,27 +3,35 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use mcpgate_core_analysis::{Part, Survey};
+use mcpgate_core_analysis::{Part, Rules, Survey, creates_server, is_source};
 
-use crate::config;
 use crate::prepare::manifest::Manifest;
+use crate::{config, files, strays, vet};
 
 /// Folders that are inside a project, and so never a server's own.
 const INNER: [&str; 8] = ["src", "lib", "source", "internal", "pkg", "cmd", "dist", "build"];
 
+const INSTALLED: [&str; 4] = ["node_modules", "site-packages", ".venv", "venv"];
+
 const MODULE_SETTINGS: [&str; 2] = ["type", "sideEffects"];
 
 /// The servers' folders, relative to `top`. None is found where only a closer look would tell.
-pub(crate) fn folders(top: &Path, survey: &Survey) -> BTreeSet<PathBuf> {
+pub(crate) fn folders(top: &Path, survey: &Survey, rules: &Rules) -> BTreeSet<PathBuf> {
     let projects = Projects::new(top, survey);
-    let creators = || survey.creators.iter().map(Path::new);
+    let tests = projects.tests(survey, rules);
+    let is_test = |file: &Path| tests.contains(projects.folder_of(file));
+    let creators = || survey.creators.iter().map(Path::new).filter(|file| !is_test(file));
     let homes: BTreeSet<_> = creators().map(|file| projects.home_of(file)).collect();
     // A lone server's tools may stand beside its folder, and import it.
     let home = |file: &Path| {
         let project = projects.folder_of(file);
         let is_stray = |user: &String| {
+            let is_own_server =
+                survey.strangers.iter().any(|it| it.path == *user && !it.may_be_library);
             let user = Path::new(user);
-            projects.folder_of(user) == project && !homes.iter().any(|home| user.starts_with(home))
+            projects.folder_of(user) == project
+                && !is_own_server
+                && !homes.iter().any(|home| user.starts_with(home))
         };
         let is_alone = homes.iter().filter(|home| projects.folder_of(home) == project).count() == 1;
         let is_spread = is_alone && survey.sdk_users.iter().any(is_stray);
@@ -45,8 +53,17 @@ pub(crate) fn folders(top: &Path, survey: &Survey) -> BTreeSet<PathBuf> {
         let is_marked = is_nested && holds(config::FILE_NAME) && !is_from_harden()
             || manifest.is_registry_entry();
         // Its tools are in a dependency. One that uses an SDK and creates no server is a client.
-        let is_launcher = manifest.has_program() && manifest.says_server() && !has_sdk_user;
-        if !holds_server && (is_marked || is_launcher || wraps_server && manifest.has_program()) {
+        let is_launcher = manifest.says_server()
+            && !has_sdk_user
+            && (creating.is_empty()
+                || manifest.is_built_as_server()
+                || manifest
+                    .entry_files()
+                    .iter()
+                    .any(|it| makes_server(top, &folder.join(it), rules)));
+        let runs_server =
+            manifest.has_program() && (is_launcher || wraps_server) && !tests.contains(&**folder);
+        if !holds_server && (is_marked || runs_server) {
             found.insert(folder.clone());
         } else if !manifest.has_program() && !is_marked {
             libraries.extend(manifest.name().map(|name| (folder, name)));
@@ -59,7 +76,87 @@ pub(crate) fn folders(top: &Path, survey: &Survey) -> BTreeSet<PathBuf> {
             found.remove(library);
         }
     }
+    for stranger in &survey.strangers {
+        let file = Path::new(&stranger.path);
+        let home = match &stranger.project {
+            _ if is_source(&stranger.path) => projects.home_of(file),
+            Some(project) => project.into(),
+            None => own_folder(top, PathBuf::new(), file),
+        };
+        let is_held = holder(&found, file)
+            .is_some_and(|folder| !creating.contains(folder) || folder.starts_with(&home));
+        if !is_held && !is_test(file) && !strays::is_library(top, stranger, &survey.creators) {
+            // A lone server is started by the manifest at the top.
+            let is_lone = found.is_empty() && survey.strangers.len() == 1;
+            found.insert(if is_lone && Manifest::read(top).has_code() {
+                PathBuf::new()
+            } else {
+                home
+            });
+        }
+    }
+    for (_, path) in vet::started_in(top) {
+        let name = files::slashed(&path);
+        let was_searched = survey.sources.iter().any(|file| Path::new(file).starts_with(&path))
+            && !survey.set_aside.iter().any(|file| Path::new(file).starts_with(&path))
+            || survey.strangers.iter().any(|stranger| stranger.path == name);
+        if is_installed(&path) || was_searched && holder(&found, &path).is_some() {
+            continue;
+        }
+        let home = home_apart(top, &path);
+        let holds_server = || {
+            let inner = mcpgate_core_analysis::survey(&top.join(&home), rules);
+            !inner.creators.is_empty() || !inner.strangers.is_empty()
+        };
+        let is_above_others = found.iter().any(|folder| folder.starts_with(&home));
+        if makes_server(top, &path, rules) || !is_above_others && holds_server() {
+            found.insert(home);
+        }
+    }
     found
+}
+
+/// Whether the file makes a server, be it one that the analysis cannot read.
+pub(crate) fn makes_server(top: &Path, file: &Path, rules: &Rules) -> bool {
+    let name = files::slashed(file);
+    (is_source(&name) || rules.may_be_other_server(&name))
+        && files::read_beneath(top, file).is_ok_and(|text| is_server_text(&name, &text, rules))
+}
+
+pub(crate) fn is_server_text(path: &str, text: &str, rules: &Rules) -> bool {
+    creates_server(path, text, rules) || rules.other_server(path, text).is_some()
+}
+
+pub(crate) fn is_installed(path: &Path) -> bool {
+    path.iter().any(|part| INSTALLED.iter().any(|name| part == *name))
+}
+
+/// The innermost of the folders that holds the file.
+pub(crate) fn holder<'f>(folders: &'f BTreeSet<PathBuf>, file: &Path) -> Option<&'f PathBuf> {
+    folders.iter().rfind(|folder| file.starts_with(folder))
+}
+
+/// The folder of a server in a place that is not searched, such as a hidden folder.
+pub(crate) fn home_apart(top: &Path, path: &Path) -> PathBuf {
+    if top.join(path).is_dir() {
+        return path.to_owned();
+    }
+    let mut above = path.ancestors().skip(1).filter(|folder| *folder != Path::new(""));
+    let project = above.find(|folder| Manifest::read(&top.join(folder)).has_code());
+    own_folder(top, project.unwrap_or(Path::new("")).to_owned(), path)
+}
+
+/// From `home` down towards the file, as far as the folders are not a project's inner ones.
+fn own_folder(top: &Path, mut home: PathBuf, file: &Path) -> PathBuf {
+    let below = file.parent().and_then(|folder| folder.strip_prefix(&home).ok());
+    for name in below.into_iter().flatten() {
+        let is_package = top.join(&home).join(name).join("__init__.py").is_file();
+        if is_package || INNER.iter().any(|inner| name == *inner) {
+            break;
+        }
+        home.push(name);
+    }
+    home
 }
 
 /// Each server's files: those in its folder, less those of the servers inside it.
@@ -91,6 +188,20 @@ impl<'a> Projects<'a> {
         Self { top, all: folders.into_iter().map(read).filter(is_project).collect() }
     }
 
+    /// The private packages that test or evaluate a server which is elsewhere.
+    fn tests(&self, survey: &Survey, rules: &Rules) -> BTreeSet<&Path> {
+        let homes: BTreeSet<_> =
+            survey.creators.iter().map(|file| self.folder_of(Path::new(file))).collect();
+        let is_test = |(folder, manifest): &&(PathBuf, Manifest)| {
+            let mut names = manifest.name().into_iter().chain(folder.to_str());
+            let ships_server = homes.contains(&**folder)
+                && manifest.node_program().or(manifest.python_script()).is_some();
+            manifest.is_private() && !ships_server && names.any(|name| rules.is_test_package(name))
+        };
+        let tests: BTreeSet<_> = self.all.iter().filter(is_test).map(|(it, _)| &**it).collect();
+        if homes.is_subset(&tests) { BTreeSet::new() } else { tests }
+    }
+
     fn nearest(&self, file: &Path) -> Option<&(PathBuf, Manifest)> {
         self.all.iter().rev().find(|(folder, _)| file.starts_with(folder))
     }
@@ -101,21 +212,11 @@ impl<'a> Projects<'a> {
 
     /// A project with a program is one server. Any other may hold one in each of its folders.
     fn home_of(&self, file: &Path) -> PathBuf {
-        let mut home = match self.nearest(file) {
+        match self.nearest(file) {
             Some((folder, manifest)) if manifest.has_program() || manifest.is_compiled() => {
-                return folder.clone();
+                folder.clone()
             }
-            Some((folder, _)) => folder.clone(),
-            None => PathBuf::new(),
-        };
-        let below = file.parent().and_then(|folder| folder.strip_prefix(&home).ok());
-        for name in below.into_iter().flatten() {
-            let is_package = self.top.join(&home).join(name).join("__init__.py").is_file();
-            if is_package || INNER.iter().any(|inner| name == *inner) {
-                break;
-            }
-            home.push(name);
+            _ => own_folder(self.top, self.folder_of(file).to_owned(), file),
         }
-        home
     }
 }

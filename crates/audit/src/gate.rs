@@ -67,6 +67,15 @@ impl<'a> Gate<'a> {
         let own = self.reads_folders.then(|| found_config(&top.join(folder), self.base));
         Ok(own.transpose()?.unwrap_or_default().over(&self.config))
     }
+
+    /// The config of a server that a change adds. The base cannot know how that one is started.
+    pub(crate) fn config_for_added(&self, top: &Path, folder: &Path) -> Result<Config, Error> {
+        let config = self.config_for(top, folder)?;
+        if !self.reads_folders {
+            return Ok(config);
+        }
+        Ok(config.started_as(found(&files::joined(top, folder), FILE_NAME, None, Config::parse)?))
+    }
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Error {

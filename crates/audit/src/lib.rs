@@ -5,11 +5,13 @@
 //! server is run `live` and fuzzed, and the two views are merged into `findings`.
 
 mod accept;
+mod address;
 mod auth;
 mod base;
 mod config;
 mod confined;
 mod container;
+mod coverage;
 mod discover;
 mod doctor;
 mod files;
@@ -17,6 +19,7 @@ mod findings;
 mod gate;
 mod harden;
 mod install;
+mod interrupt;
 mod live;
 mod plan;
 mod prepare;
@@ -28,6 +31,7 @@ mod sequences;
 mod server;
 mod settings;
 mod signing;
+mod strays;
 mod target;
 mod vet;
 
@@ -45,6 +49,7 @@ pub use harden::{
     CallState, Checks, Containment, FlawCheck, Hardened, Hardening, Verification, harden,
     load_profile,
 };
+pub use interrupt::{interrupt, interruption};
 pub use replay::{Replay, replay};
 pub use review::ModelChoice;
 pub use saved::merge_saved;

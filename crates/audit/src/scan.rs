@@ -1,11 +1,12 @@
 //! A whole scan: the servers are found, each is audited, and the policy makes one report.
 
 use mcpgate_core_analysis::Rules;
-use mcpgate_model::{Gap, Report, Server, Threshold};
+use mcpgate_model::{Gap, Report, Server, Threshold, Verdict};
 
 use crate::base::Base;
 use crate::gate::Gate;
 use crate::install::fallback;
+use crate::interrupt::{abortable, interruption};
 use crate::plan::{Plan, plan};
 use crate::review::Reviewer;
 use crate::settings::Settings;
@@ -13,13 +14,26 @@ use crate::target::Target;
 use crate::{Error, Progress, Request, accept, sequences, server, signing, vet};
 
 pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, Error> {
-    if vet::is_target(&request.target) {
-        return vet::scan(request, progress).await;
+    let report = match vet::is_target(&request.target) {
+        true => vet::scan(request, progress).await,
+        false => scan_servers(request, progress).await,
+    };
+    let Some(gap) = interruption() else { return report };
+    // Ctrl-C also ends the programs that we run, such as git, and their failure is no bad usage.
+    let mut report =
+        report.unwrap_or_else(|_| Report::new(Vec::new(), request.fail_on.unwrap_or_default(), []));
+    if report.servers.iter().all(|server| !server.gaps.contains(&gap)) {
+        report.gaps.push(gap);
     }
+    report.verdict = report.verdict.max(Verdict::Incomplete);
+    Ok(report)
+}
+
+async fn scan_servers(request: &Request, progress: Progress<'_>) -> Result<Report, Error> {
     let target = Target::parse(&request.target)?;
     let base = request.base.as_deref().map(|revision| Base::open(revision, &target)).transpose()?;
     let gate = Gate::load(request, &target, base.as_ref())?;
-    let Plan { audits, change } = plan(request, &target, &gate, base.as_ref())?;
+    let Plan { audits, change, gaps: unaudited } = plan(request, &target, &gate, base.as_ref())?;
     let own_thresholds = audits.iter().map(|(settings, _)| settings.threshold);
     let threshold =
         request.fail_on.or(gate.config.fail_on).or(Threshold::strictest(own_thresholds));
@@ -48,7 +62,9 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
                 Ok(server)
             }
         };
-        let audited = if request.prefers_install {
+        let audited = if let Some(gap) = interruption() {
+            Ok(Server { gaps: vec![gap], ..settings.place.server() })
+        } else if request.prefers_install {
             fallback::preferably(&settings, judge).await
         } else {
             judge(settings.clone()).await
@@ -80,6 +96,7 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
     if is_whole {
         gaps.extend(sequences::unused(&saved, &servers));
     }
+    gaps.extend(unaudited);
     gaps.extend(base.as_ref().and_then(Base::missing_history));
     if let [only] = &mut servers[..] {
         only.gaps.append(&mut gaps);
@@ -111,9 +128,31 @@ pub(crate) async fn pass(
     progress: Progress<'_>,
 ) -> Result<Server, Error> {
     match &settings.docker {
-        Some(docker) if settings.needs_jail() => docker.audit(settings, progress).await,
+        Some(docker) if settings.needs_jail() => {
+            match abortable(async { Ok(docker.audit(settings, progress).await) }).await {
+                Ok(audited) => audited,
+                Err(gap) => read_only(settings, rules, gap, progress).await,
+            }
+        }
         _ => server::audit(settings, rules, progress).await,
     }
+}
+
+/// What a container had found is lost with it, but a folder's source can still be read here.
+async fn read_only(
+    settings: &Settings,
+    rules: &Rules,
+    cause: Gap,
+    progress: Progress<'_>,
+) -> Result<Server, Error> {
+    let mut settings = settings.clone();
+    settings.static_only = true;
+    let mut server = match settings.needs_jail() {
+        true => settings.place.server(),
+        false => Box::pin(server::audit(&settings, rules, progress)).await?,
+    };
+    server.gaps.push(cause);
+    Ok(server)
 }
 
 fn overruled(own: Threshold, applied: Threshold) -> Gap {

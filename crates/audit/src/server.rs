@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use futures_util::FutureExt;
 use mcpgate_core_analysis::{Analysis, Redactor, Rules, analyse};
 use mcpgate_model::{Capability, Declaration, EntryKind, Evidence, Finding, Gap, Location, Server};
 
 use crate::auth::{Checks, SourceClues};
+use crate::coverage::{Account, Depth};
 use crate::findings::{self, Mask};
+use crate::interrupt::abortable;
 use crate::live::{self, Launcher, Run, Session, Shown};
 use crate::prepare::manifest::Manifest;
 use crate::prepare::{Prepared, Program, prepare};
@@ -49,7 +52,7 @@ async fn attempt(
     progress: Progress<'_>,
 ) -> Result<Server, Error> {
     let mut server = settings.place.server();
-    let mut prepared = match prepare(settings, progress).await {
+    let mut prepared = match abortable(prepare(settings, progress)).await {
         Ok(prepared) => prepared,
         Err(Failure::Usage(error)) => return Err(error),
         Err(Failure::Gap(gap)) => return Ok(Server { gaps: vec![gap], ..server }),
@@ -72,7 +75,7 @@ async fn attempt(
         // Its lack spoils no audit, and `attest` explains it.
         let files = signing::files_digest(&prepared, &analysis).ok();
         server.digests.extend(files.map(|digest| (signing::FILES_DIGEST.into(), digest)));
-        match prepared.program(settings, &analysis, progress).await {
+        match abortable(prepared.program(settings, &analysis, progress)).await {
             Ok(program) => {
                 let program = &*ready.insert(program);
                 server.gaps.extend(program.gaps.iter().cloned());
@@ -110,7 +113,7 @@ async fn attempt(
         rules,
         entry_file: &entry_file,
     };
-    evidence.merge_into(&mut server);
+    let entries = evidence.merge_into(&mut server);
     for tool in &mut server.tools {
         tool.digest = live.tool_digests.remove(&tool.name);
     }
@@ -120,7 +123,9 @@ async fn attempt(
     if let Some(checks) = live.checks {
         progress("checking who may call each tool");
         let listens = analysis.startup.get(&Capability::NetworkInbound);
-        Box::pin(checks.run(&mut server, rules, listens.unwrap_or(&entry_file))).await;
+        let checks = checks.run(&mut server, rules, listens.unwrap_or(&entry_file));
+        let checked = abortable(checks.map(Ok::<_, Gap>)).await;
+        server.gaps.extend(checked.err());
     } else if server.observer.is_some() && !settings.personas.is_empty() {
         let message =
             "the server speaks on stdio, where there are no headers, so no persona was tried";
@@ -137,13 +142,14 @@ async fn attempt(
             message,
         ));
     }
-    // The source may hide tools in code that could not be followed, but a live list cannot.
-    let are_all_found = server.tools.iter().all(|tool| tool.location.is_some());
-    for gap in server.gaps.iter_mut().filter(|_| !listed.is_empty()) {
-        gap.blocking &= !(gap.code == "tools-not-followed"
-            || gap.code == "startup-budget-spent" && are_all_found);
-    }
-    server.gaps.extend(coverage_gap(&server, &analysis, settings.static_only));
+    let depth = match server.observer {
+        _ if settings.static_only => Depth::Static,
+        Some(_) => Depth::Ran,
+        None => Depth::NotStarted,
+    };
+    let account = Account { depth, entries, unread: &analysis.unread };
+    server.gaps.extend(account.gaps());
+    server.coverage = Some(account.coverage());
     findings::mask_found_secrets(&mut server, live.secrets);
     Ok(server)
 }
@@ -169,7 +175,8 @@ pub(crate) fn launcher<'a>(
     let variables = [analysis.variables.clone(), prepared.manifest.variables()].concat();
     let clues = SourceClues::new(&analysis.sources);
     let url_path = prepared.manifest.url_path();
-    Launcher { settings, program, variables, url_path, clues, profile: None }
+    let expects_tools = analysis.entries.iter().any(|it| it.declaration.kind == EntryKind::Tool);
+    Launcher { settings, program, variables, url_path, clues, expects_tools, profile: None }
 }
 
 async fn exercise(
@@ -187,33 +194,57 @@ async fn exercise(
         server.name = name.chars().take(100).collect();
     }
     let mut secrets = analysis.secrets.clone();
+    let mut run = Run::default();
     let fuzz = async |session: &mut Session<'_>| {
-        live::fuzz(session, settings, analysis, rules, progress).await
+        live::fuzz(session, &mut run, settings, analysis, rules, progress).await
     };
     let checks = session.prepare_checks();
-    let ((run, shown), mut checks) =
+    let checks = abortable(checks.map(Ok::<_, Gap>));
+    let (((), mut shown), checks) =
         tokio::join!(live::watching(&mut session, fuzz, &mut secrets, rules), checks);
+    let mut checks = checks.map_err(|gap| server.gaps.push(gap)).ok().flatten();
     checks.iter_mut().for_each(|checks| session.brief(checks));
     server.digests.insert("tools".into(), session.catalog.digest());
-    server.gaps.extend(run.results.gaps.iter().chain(&session.catalog.gaps).cloned());
-    if session.lost_events > 0 {
-        let message = format!(
-            "{} events were lost, so some of what the server did was not seen",
-            session.lost_events
-        );
-        server.gaps.push(Gap::blocking("events-lost", message));
+    let other = shown.varies_by_client.then(|| session.for_other_client());
+    let mut live = Live { secrets, checks, ..Live::default() };
+    live.close(session, analysis, server).await;
+    if let Some(other) = other {
+        match other.await {
+            Ok(mut other) => {
+                Box::pin(live::fuzz(&mut other, &mut run, settings, analysis, rules, progress))
+                    .await;
+                shown.add(&mut other, &mut live.secrets, rules);
+                live.close(other, analysis, server).await;
+            }
+            Err(gap) => server.gaps.push(gap),
+        }
     }
-    let live = Live {
-        listed: session.catalog.declarations(analysis),
-        tool_digests: session.catalog.tool_digests(),
-        run,
-        noise: session.noise.take(),
-        shown: Some(shown),
-        secrets,
-        checks,
-    };
-    session.stop().await;
-    live
+    server.gaps.extend(run.results.gaps.iter().cloned());
+    Live { run, shown: Some(shown), ..live }
+}
+
+impl Live {
+    /// Stops a session, and keeps what it listed. Of two forms of one entry point, the first stays.
+    async fn close(&mut self, mut session: Session<'_>, analysis: &Analysis, server: &mut Server) {
+        server.gaps.append(&mut session.catalog.gaps);
+        if session.lost_events > 0 {
+            let message = format!(
+                "{} events were lost, so some of what the server did was not seen",
+                session.lost_events
+            );
+            server.gaps.push(Gap::blocking("events-lost", message));
+        }
+        let mut listed = session.catalog.declarations(analysis);
+        listed.retain(|new| {
+            self.listed.iter().all(|it| (it.kind, &it.name) != (new.kind, &new.name))
+        });
+        self.listed.append(&mut listed);
+        for (name, digest) in session.catalog.tool_digests() {
+            self.tool_digests.entry(name).or_insert(digest);
+        }
+        self.noise = self.noise.take().or(session.noise.take());
+        session.stop().await;
+    }
 }
 
 async fn follow_sequences(
@@ -270,27 +301,4 @@ fn entry_file(prepared: &Prepared, analysis: &Analysis) -> Location {
             .clone()
             .unwrap_or_else(|| crate::files::slashed(&file).trim_start_matches("./").to_owned()),
     )
-}
-
-/// Keeps an audit that saw nothing from passing.
-fn coverage_gap(server: &Server, analysis: &Analysis, is_static: bool) -> Option<Gap> {
-    let has_handlers =
-        analysis.entries.iter().any(|entry| entry.declaration.kind == EntryKind::Tool);
-    if is_static {
-        let message = "no tool was found in the source; it may be in a dependency, which only a run without `--static-only` can see";
-        return (!has_handlers).then(|| Gap::blocking("no-tools", message));
-    }
-    server.observer?;
-    if server.tools.iter().all(|tool| !tool.reached) {
-        return Some(Gap::blocking(
-            "none-reached",
-            "no call reached any tool's handler, so nothing was tested",
-        ));
-    }
-    (!has_handlers).then(|| {
-        Gap::advisory(
-            "no-source",
-            "no tool was found in the source, so the findings come from the run alone",
-        )
-    })
 }

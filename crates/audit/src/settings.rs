@@ -22,7 +22,10 @@ use crate::{Error, Request, files};
 
 pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+/// The default limit is a backstop, which an honest server of any size should not meet.
 const TIME_LIMIT: Duration = Duration::from_secs(150);
+const TIME_PER_ITEM: Duration = Duration::from_secs(10);
+const MAX_TIME_LIMIT: Duration = Duration::from_secs(3600);
 
 /// Variables that point a runtime at more code.
 const SEARCH_PATHS: [&str; 2] = ["PYTHONPATH", "NODE_PATH"];
@@ -52,7 +55,7 @@ pub(crate) struct Settings {
     pub(crate) docker: Option<Docker>,
     pub(crate) start_timeout: Duration,
     pub(crate) call_timeout: Duration,
-    pub(crate) time_limit: Duration,
+    pub(crate) time_limit: Option<Duration>,
     pub(crate) allow: Option<BTreeSet<Capability>>,
     pub(crate) tools: BTreeMap<String, ToolConfig>,
     pub(crate) shared_tools: BTreeSet<String>,
@@ -162,7 +165,7 @@ impl Settings {
             docker: Docker::chosen(request)?,
             start_timeout: request.start_timeout.or(config.start_timeout).unwrap_or(START_TIMEOUT),
             call_timeout: request.call_timeout.or(config.call_timeout).unwrap_or(CALL_TIMEOUT),
-            time_limit: request.time_limit.or(config.time_limit).unwrap_or(TIME_LIMIT),
+            time_limit: request.time_limit.or(config.time_limit),
             allow: config.allow,
             tools: config.tools,
             shared_tools: config.shared_tools,
@@ -208,6 +211,12 @@ impl Settings {
     /// A tool's own allow-list replaces the server's.
     pub(crate) fn allowed(&self, tool: &str) -> Option<&BTreeSet<Capability>> {
         self.tools.get(tool).and_then(|tool| tool.allow.as_ref()).or(self.allow.as_ref())
+    }
+
+    /// For a run over this many entry points and parameters.
+    pub(crate) fn time_limit(&self, items: usize) -> Duration {
+        let grown = TIME_LIMIT + TIME_PER_ITEM * u32::try_from(items).unwrap_or(u32::MAX);
+        self.time_limit.unwrap_or(grown.min(MAX_TIME_LIMIT))
     }
 
     pub(crate) fn skips(&self, tool: &str) -> bool {

@@ -30,6 +30,12 @@ pub(crate) struct Arguments {
     /// A tool to let through, or `*` for all; repeatable. Others are hidden and refused
     #[arg(long, value_name = "TOOL", value_delimiter = ',')]
     allow: Vec<String>,
+    /// Resources to let through, where `*` stands for any text; repeatable. Others are hidden and refused
+    #[arg(long, value_name = "URI")]
+    allow_resource: Vec<String>,
+    /// A prompt to let through, or `*` for all; repeatable. Others are hidden and refused
+    #[arg(long, value_name = "PROMPT", value_delimiter = ',')]
+    allow_prompt: Vec<String>,
     /// Append each decision to this hash chain
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
@@ -50,8 +56,20 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<Status, String> {
-    let Arguments { policy, allow, log, mode, tier, upstream, listen, server } = arguments;
-    let options = Options { policy, allow, log, mode, tier, listen, upstream };
+    let Arguments {
+        policy,
+        allow,
+        allow_resource,
+        allow_prompt,
+        log,
+        mode,
+        tier,
+        upstream,
+        listen,
+        server,
+    } = arguments;
+    let options =
+        Options { policy, allow, allow_resource, allow_prompt, log, mode, tier, listen, upstream };
     let policy = Policy::load(options).map_err(|error| error.to_string())?;
     let mut runtime = match (policy.is_for_http(), server.is_given()) {
         (true, false) => Builder::new_multi_thread(),

@@ -11,6 +11,7 @@ mod init;
 mod outputs;
 mod report;
 mod review;
+mod signals;
 mod verbs;
 mod verify;
 

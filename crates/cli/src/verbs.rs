@@ -9,11 +9,10 @@ use mcpgate_reporter::plain;
 
 use crate::arguments::{Explain, Replay, Scan};
 use crate::console::{self, Spinner};
-use crate::{Status, outputs, review};
+use crate::{Status, outputs, review, signals};
 
 type Outcome = Result<Status, String>;
 
-/// Ctrl-C needs no handler: each jail's supervisor sees this process go, and cleans up.
 pub(crate) fn with_progress<T>(work: impl AsyncFnOnce(Progress<'_>) -> T) -> T {
     let spinner = Spinner::new();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -46,6 +45,8 @@ pub(crate) fn scan(scan: Scan) -> Outcome {
 }
 
 pub(crate) fn audit(request: &Request) -> Result<Report, String> {
+    signals::interrupt_audit_on_signal()
+        .map_err(|error| format!("cannot listen for signals: {error}"))?;
     let audit = || with_progress(async |progress| mcpgate_audit::scan(request, progress).await);
     let report = catch_unwind(AssertUnwindSafe(audit)).unwrap_or_else(|_| Ok(crashed(request)));
     report.map_err(|error| error.to_string())

@@ -43,6 +43,7 @@ impl Part {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Analysis {
+    /// Whether the source shows a server, even one that cannot be read.
     pub uses_sdk: bool,
     /// The file that creates the server.
     pub entry_file: Option<String>,
@@ -54,6 +55,7 @@ pub struct Analysis {
     pub variables: Vec<Variable>,
     /// Findings that are tied to no flow, such as keyword and regex hits.
     pub findings: Vec<Finding>,
+    /// Advisories, and internal errors.
     pub gaps: Vec<Gap>,
     /// Code that the server runs at start-up and that could not be read. It may register entry
     /// points that `entries` lacks.
@@ -97,6 +99,8 @@ impl Entry {
     /// Adds what a second handler of the same name can do.
     pub(crate) fn absorb(&mut self, twin: Self) {
         self.unread.extend(twin.unread);
+        self.unread.sort();
+        self.unread.dedup();
         self.is_text_read &= twin.is_text_read;
         for (capability, location) in twin.reachable {
             self.reachable.entry(capability).or_insert(location);
@@ -129,9 +133,21 @@ pub struct Flow {
     pub guard: Guard,
     /// Whether the source puts text of its own before the parameter: a command, a folder, a host.
     pub spliced: bool,
-    /// Whether it lands inside a string literal of that text.
-    pub quoted: bool,
+    pub position: Position,
     pub steps: Vec<Step>,
+}
+
+/// Where a parameter stands in the text that its sink is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Position {
+    /// It is a value in the source's own query, command or code, or a name in its own folder.
+    Inside,
+    /// The text before it does not tell.
+    Open,
+    /// A statement or a command starts with it, after a frame such as `EXPLAIN` or `cd dir &&`.
+    Framed,
+    /// Nothing comes before it.
+    Whole,
 }
 
 /// What stands between a parameter and a sink.
@@ -159,6 +175,7 @@ pub enum Weakness {
     DecodedAfterCheck,
     AbsolutePathAllowed,
     HostNotResolved,
+    ShellSyntaxAllowed,
 }
 
 impl Weakness {
@@ -180,6 +197,7 @@ impl Weakness {
             Self::HostNotResolved => {
                 "the host is checked without being resolved, so a name for a private address passes"
             }
+            Self::ShellSyntaxAllowed => "the check lets `<`, `>` or a line break through",
         }
     }
 }

@@ -35,7 +35,7 @@ pub(crate) struct Unit {
     /// The top-level code. Files that share a namespace run each stage together.
     pub(crate) stages: Vec<FunctionId>,
     pub(crate) imports: Vec<Name>,
-    /// The first place that the parser could not read.
+    /// The first place that the parser could not read, and that may hold code.
     pub(crate) syntax_error: Option<Span>,
     /// The first place that was nested too deeply to lower.
     pub(crate) too_deep: Option<Span>,
@@ -193,6 +193,12 @@ pub(crate) enum Operator {
     /// The left side is an element, a key or a substring of the right.
     In,
     Less,
+    /// Of sets, that the left is a subset of the right.
+    AtMost,
+    /// A subtraction, or a difference of sets.
+    Minus,
+    /// A mask, or an intersection of sets.
+    Ampersand,
     /// Division, or the joining of paths.
     Slash,
     /// A remainder, or `%` formatting.

@@ -17,18 +17,23 @@ mod text_rules;
 
 use mcpgate_model::Gap;
 
-pub use analysis::{Analysis, Entry, Flow, Guard, Part, Scope, Unread, Variable, Weakness};
+pub use analysis::{
+    Analysis, Entry, Flow, Guard, Part, Position, Scope, Unread, Variable, Weakness,
+};
 pub use chain::{find_chains, find_tried_chains};
 pub use judge::{
-    declared_capabilities, is_stated_job, is_stated_runner, judge_capabilities, judge_flow,
+    declared_capabilities, is_power, is_stated_job, is_stated_runner, judge_capabilities,
+    judge_flow,
 };
 pub use metadata::{Checker, Classifier, Features, Listing, Passage, check_listing, check_reply};
-pub use rules::{RuleText, Rules, RulesError, Sample};
+pub use rules::{OtherServer, RuleText, Rules, RulesError, Sample};
 pub use secrets::{
     Redactor, Secret, find_secrets, is_secret_name, mask_possible_secrets, mask_secrets,
     secret_kind,
 };
-pub use source::{Sources, Survey, creates_server, is_source, survey};
+pub use source::{
+    Sources, Stranger, Survey, creates_server, is_source, names_in, paths_in, survey,
+};
 
 /// Address space only: a thread touches as much of it as the code's nesting needs. It covers the
 /// depth limits of the front ends and the engine in an unoptimised build.
@@ -40,6 +45,12 @@ pub fn analyse(scope: &Scope, rules: &Rules) -> Analysis {
         let project = source::Project::load(scope, rules);
         let (mut found, (mut findings, secrets)) =
             rayon::join(|| engine::run(&project, rules), || secrets::in_source(&project, rules));
+        let has_entries = !found.entries.is_empty();
+        if !has_entries || !project.files.iter().any(|file| file.imports_sdk(rules)) {
+            let other = project.other_server(scope, rules, has_entries);
+            found.uses_sdk |= other.is_some() || project.hides_server();
+            found.unread.extend(other);
+        }
         findings.append(&mut found.findings);
         findings.extend(text_rules::findings(&project, rules));
         let digest = project.digest();
@@ -51,10 +62,16 @@ pub fn analyse(scope: &Scope, rules: &Rules) -> Analysis {
     })
 }
 
-/// The files that [`analyse`] would read: the scope's own, and all that they import.
-pub fn files_read(scope: &Scope, rules: &Rules) -> Option<Vec<String>> {
-    let load = || source::Project::load(scope, rules).files.into_iter().map(|file| file.path);
-    on_deep_stacks(|| load().collect()).ok()
+/// The files that [`analyse`] would read: the scope's own, and all that they import. With each comes
+/// whether it runs together with a file that uses an SDK, as a script beside the server does not.
+pub fn files_read(scope: &Scope, rules: &Rules) -> Option<Vec<(String, bool)>> {
+    let load = || {
+        let project = source::Project::load(scope, rules);
+        let users = (0..).zip(&project.files).filter(|(_, file)| file.imports_sdk(rules));
+        let are_run = project.connected(users.map(|(id, _)| id));
+        project.files.into_iter().map(|file| file.path).zip(are_run).collect()
+    };
+    on_deep_stacks(load).ok()
 }
 
 /// Freeing a large tree takes as long as a tenth of the analysis, and nobody need wait for it. Call it

@@ -23,6 +23,10 @@ fn gaps(analysis: &Analysis) -> Vec<(&str, bool)> {
     analysis.gaps.iter().map(|gap| (gap.code.as_str(), gap.blocking)).collect()
 }
 
+fn unread(analysis: &Analysis) -> Vec<&str> {
+    analysis.unread.iter().map(|unread| unread.code).collect()
+}
+
 #[test]
 fn test_vendored_and_ignored_files_count_only_when_imported_or_tracked() {
     let project = folder(&[
@@ -95,20 +99,41 @@ fn links_out_of_the_root_loops_and_pipes_are_not_opened() {
     assert!(Command::new("mkfifo").arg(project.path().join("pipe.py")).status().unwrap().success());
     let analysis = analyse_folder(project.path());
     assert_eq!(names(&analysis), ["own"]);
-    assert_eq!(gaps(&analysis), [("symlink-skipped", false); 2]);
+    assert_eq!(unread(&analysis), ["symlink-skipped"]);
+    assert_eq!(gaps(&analysis), [("symlink-skipped", false)]);
 }
 
 #[test]
-fn limits_become_blocking_gaps() {
+fn what_passes_a_limit_is_unread() {
     let deep = format!("x = {}1{}\n", "[".repeat(20_000), "]".repeat(20_000));
-    assert_eq!(gaps(&analyse_files(&[("s.py", server("t") + &deep)])), [("code-too-deep", true)]);
-    let large = analyse_files(&[("s.py", server("t")), ("big.py", "#".repeat(17 << 20))]);
-    assert_eq!(gaps(&large), [("file-too-large", true)]);
+    assert_eq!(unread(&analyse_files(&[("s.py", server("t") + &deep)])), ["code-too-deep"]);
     let chain: String = (0..100).map(|n| format!("def f{n}(a):\n    f{}(a)\n", n + 1)).collect();
-    assert_eq!(
-        gaps(&analyse_files(&[("s.py", server("t") + "    f0(a)\n" + &chain)])),
-        [("budget-spent", true)]
-    );
+    let long = analyse_files(&[("s.py", server("t") + "    f0(a)\n" + &chain)]);
+    assert_eq!(long.entries[0].unread[0].code, "budget-spent");
+}
+
+#[test]
+fn a_file_that_is_too_large_counts_only_if_the_server_may_run_it() {
+    let large = "1,".repeat(2_000_000);
+    let beside = |main: String| analyse_files(&[("s.py", main), ("big.py", large.clone())]);
+    assert_eq!(unread(&beside(server("t") + "import big\n")), ["file-too-large"]);
+    let unused = beside(server("t"));
+    assert_eq!((unread(&unused), gaps(&unused)), (vec![], vec![("file-too-large", false)]));
+    let bundle = analyse_files(&[("dist/index.js", format!("[{large}]; new McpServer({{}});"))]);
+    assert!(bundle.uses_sdk);
+    assert_eq!(unread(&bundle), ["file-too-large"]);
+}
+
+#[test]
+fn all_files_together_have_a_limit_and_the_largest_are_left_out() {
+    let comment = |millions: usize| "#".repeat(millions * 1_000_000);
+    let mut files = vec![("s.py".to_owned(), server("t") + "import a0, a1, a2, a3, a4, a5, big\n")];
+    files.extend((0..6).map(|n| (format!("a{n}.py"), comment(1))));
+    files.push(("big.py".to_owned(), comment(2)));
+    let files: Vec<_> = files.iter().map(|(path, text)| (path.as_str(), text)).collect();
+    let analysis = analyse_files(&files);
+    assert_eq!((names(&analysis), unread(&analysis)), (vec!["t"], vec!["file-too-large"]));
+    assert!(analysis.unread[0].message.starts_with("big.py takes the source past"));
 }
 
 #[test]
@@ -200,6 +225,6 @@ fn definitions_that_lead_to_no_handler_are_a_gap() {
             format!("{}import plugins\nplugins.install(mcp, [{table}])\n", server("t")),
         )])
     };
-    assert_eq!(gaps(&with_definitions(6)), [("tools-not-followed", true)]);
-    assert_eq!(gaps(&with_definitions(1)), []);
+    assert_eq!(unread(&with_definitions(6)), ["tools-not-followed"]);
+    assert_eq!(with_definitions(1).unread, []);
 }

@@ -1,9 +1,9 @@
 //! The order of a run. Every tool is called before any is probed, and the promising probes go
 //! before the blind ones, so that a time limit cuts off the least valuable work.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use mcpgate_model::{EntryKind, Flaw, Gap, Observed, Plant, Upstream, ValidCall};
+use mcpgate_model::{Flaw, Gap, Observed, Plant, Upstream, ValidCall};
 use mcpgate_sandbox::world::WORKSPACE;
 
 use crate::attack::{Attack, Ledger};
@@ -13,7 +13,7 @@ use crate::reach::{Depth, Target};
 use crate::runner::Runner;
 use crate::signs::{SIGNS, words};
 use crate::subject::Subject;
-use crate::{Claim, Exercise, Plan, Proven, Results, blame, chain, confirm};
+use crate::{Claim, Exercise, Plan, Proven, Results, blame, chain, confirm, coverage};
 
 /// How long the last calls' effects are waited for, once in a run.
 pub(crate) const LINGER: Duration = Duration::from_millis(500);
@@ -44,7 +44,9 @@ pub async fn fuzz(
         plan,
         progress,
     };
+    campaign.runner.deadline = Some(plan.deadline);
     let explored = campaign.explore().await;
+    campaign.runner.deadline = None;
     campaign.results.gaps.extend(explored.err());
     campaign.conclude().await
 }
@@ -116,22 +118,8 @@ impl<S: Subject> Campaign<'_, S> {
         self.candidates.extend(unexpected.map(|&capability| conduct.accuse_of_using(capability)));
     }
 
-    /// Gets ready to work on one entry, or says that time is up.
+    /// Gets ready to work on one entry.
     async fn begin(&mut self, activity: &str, position: usize) -> Result<(), Gap> {
-        if Instant::now() > self.plan.deadline {
-            let uncalled = self.targets.iter().filter(|target| target.bases.is_empty()).count();
-            let remedy = "raise `time-limit` in mcpgate.toml, or skip the slow tools there";
-            return Err(match uncalled {
-                0 => Gap::advisory(
-                    "time-limit",
-                    format!("time ran out before every probe was sent; {remedy}"),
-                ),
-                _ => Gap::blocking(
-                    "time-limit",
-                    format!("time ran out before {uncalled} of the tools were called; {remedy}"),
-                ),
-            });
-        }
         let target = &self.targets[position];
         (self.progress)(activity, &target.entry.declaration.name);
         // Other tools may have removed the sample files, or the thing whose id this one needs.
@@ -176,7 +164,7 @@ impl<S: Subject> Campaign<'_, S> {
     /// Acts before the first of the tools that change settings, which come last.
     async fn pick_canaries(&mut self, position: usize) -> Result<(), Gap> {
         let first = self.targets.iter().position(|target| turn(target) == Turn::Configures);
-        if first == Some(position) && Instant::now() <= self.plan.deadline {
+        if first == Some(position) {
             let repeatable =
                 self.targets.iter().filter(|it| matches!(turn(it), Turn::Lists | Turn::Uses));
             let bases = repeatable.filter_map(|target| target.bases.first()).collect();
@@ -241,9 +229,6 @@ impl<S: Subject> Campaign<'_, S> {
                     trails[position] = target.trace(&mut self.runner).await?;
                 }
                 for trail in &mut trails[position] {
-                    if Instant::now() > self.plan.deadline {
-                        return self.begin("probing", position).await;
-                    }
                     let mut attack = Attack {
                         runner: &mut self.runner,
                         target,
@@ -251,6 +236,10 @@ impl<S: Subject> Campaign<'_, S> {
                         trail,
                     };
                     if is_aimed { attack.aimed().await? } else { attack.blind().await? }
+                }
+                if !is_aimed {
+                    target.note_probed(&trails[position], &self.runner, &self.ledger);
+                    target.look_for_defusal(&mut self.runner, &self.ledger).await?;
                 }
                 self.left_others_working(position, Check::Quick).await?;
             }
@@ -263,7 +252,8 @@ impl<S: Subject> Campaign<'_, S> {
         candidates.append(&mut self.candidates);
         for target in &self.targets {
             self.results.entries[target.index] = exercise(target, &mut candidates);
-            self.results.gaps.extend(gaps(target));
+            let name = &target.entry.declaration.name;
+            self.results.gaps.extend(target.losses.first().map(|loss| loss.clone().on(name)));
         }
         for (call, upstream, events) in std::mem::take(&mut self.runner.leaks).into_values() {
             let is_called = |target: &&Target| target.call(call.arguments.clone()) == call;
@@ -273,15 +263,6 @@ impl<S: Subject> Campaign<'_, S> {
         }
         if !candidates.is_empty() {
             (self.progress)("confirming", "");
-        }
-        for (entry, parameter, flaw) in std::mem::take(&mut self.ledger.exhausted) {
-            let is_hit = |hit: &Proven| {
-                hit.entry == Some(entry)
-                    && matches!(&hit.claim, Claim::Steers { parameter: name, .. } if *name == parameter)
-            };
-            if !candidates.iter().any(is_hit) {
-                self.results.entries[entry].refused.insert((parameter, flaw));
-            }
         }
         let proved = self.prove(candidates).await;
         self.results.gaps.extend(proved.err());
@@ -312,7 +293,11 @@ impl<S: Subject> Campaign<'_, S> {
 }
 
 fn exercise(target: &Target, candidates: &mut Vec<Proven>) -> Exercise {
-    let mut exercise = Exercise { reached: is_reached(target), ..Exercise::default() };
+    let mut exercise = Exercise {
+        coverage: coverage::of(target),
+        defused: target.defused.clone(),
+        ..Exercise::default()
+    };
     let mut behaviours = Vec::new();
     for base in target.bases.iter().filter(|base| base.depth > Depth::Invalid) {
         let cause = Some((target.index, &base.call, base.upstream));
@@ -340,30 +325,4 @@ fn exercise(target: &Target, candidates: &mut Vec<Proven>) -> Exercise {
         }
     }
     exercise
-}
-
-/// A call that never came back shows that it was taken up only if it did something.
-fn is_reached(target: &Target) -> bool {
-    target.bases.iter().any(|base| {
-        base.depth > Depth::Invalid && (!base.outcome.is_lost() || !base.effects.is_empty())
-    })
-}
-
-fn gaps(target: &Target) -> Vec<Gap> {
-    let declaration = &target.entry.declaration;
-    let mut gaps: Vec<_> = target.losses.first().cloned().into_iter().collect();
-    if let (Some(best), Depth::Invalid, EntryKind::Tool) =
-        (target.bases.first(), target.depth(), declaration.kind)
-    {
-        let error: String = best.outcome.text().chars().take(300).collect();
-        let advice = format!(
-            "give valid ones as `arguments` under `[tools.{:?}]` in mcpgate.toml",
-            declaration.name
-        );
-        gaps.push(Gap::advisory(
-            "not-reached",
-            format!("no arguments got past validation; {advice}\n{error}"),
-        ));
-    }
-    gaps.into_iter().map(|gap| gap.on(&declaration.name)).collect()
 }

@@ -13,6 +13,8 @@ mod canaries;
 mod chain;
 mod conduct;
 mod confirm;
+mod coverage;
+mod defusal;
 mod memory;
 mod oracle;
 mod probes;
@@ -36,6 +38,7 @@ use serde_json::Value;
 
 pub use campaign::fuzz;
 pub use confirm::{Replayed, replay};
+pub use coverage::{Coverage, Unprobed, Unreached, parameter_count};
 pub use memory::Memory;
 pub use reach::effect;
 pub use reading::{is_creating, is_disruptive, plausible_arguments, sends};
@@ -57,6 +60,8 @@ pub struct Entry {
     pub declaration: Declaration,
     /// Parameters that flow to a sink, guarded or not.
     pub flows: BTreeSet<(String, Flaw)>,
+    /// Those of the flows that a run may lower.
+    pub lowerable: BTreeSet<(String, Flaw)>,
     /// What its source can reach or, with no source, what it declares.
     pub capabilities: BTreeSet<Capability>,
     /// Capabilities whose use would be a finding, and so has to be confirmed.
@@ -83,13 +88,13 @@ pub struct Results {
 /// What calling one entry point showed, short of a proof.
 #[derive(Clone, Default)]
 pub struct Exercise {
-    pub reached: bool,
+    pub coverage: Coverage,
     pub valid_calls: Vec<ValidCall>,
     /// Every valid call with all that it did, of which a report has only a selection.
     pub traces: Vec<(Call, Vec<Event>)>,
     pub observed: BTreeSet<Capability>,
-    /// Parameters whose harmless value reached the sink while every probe was refused.
-    pub refused: BTreeSet<(String, Flaw)>,
+    /// Parameters whose hostile values were seen to arrive at the sink quoted or stripped.
+    pub defused: BTreeSet<(String, Flaw)>,
 }
 
 #[derive(Clone)]

@@ -13,6 +13,14 @@ static FILE: LazyLock<File> = LazyLock::new(|| {
 #[derive(Deserialize)]
 struct File {
     probe: Vec<Probe>,
+    hostile: Vec<Hostile>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Hostile {
+    flaw: Flaw,
+    values: Vec<String>,
 }
 
 /// The file's header explains each field.
@@ -67,6 +75,11 @@ pub(crate) struct Link {
 
 pub(crate) fn for_flaw(flaw: Flaw) -> impl Iterator<Item = &'static Probe> {
     FILE.probe.iter().filter(move |probe| probe.flaw == flaw)
+}
+
+/// The values that have to arrive defused before a flow is lowered.
+pub(crate) fn hostile_values(flaw: Flaw) -> impl Iterator<Item = &'static str> {
+    FILE.hostile.iter().filter(move |it| it.flaw == flaw).flat_map(|it| &it.values).map(|it| &**it)
 }
 
 /// Fills each `{name}` in one pass, so that braces inside a value stay as they are.

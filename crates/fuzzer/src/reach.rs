@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use mcpgate_model::{Call, Capability, Event, Gap, Plant, Upstream};
+use mcpgate_model::{Call, Capability, Event, Flaw, Gap, Plant, Upstream};
 use mcpgate_sandbox::world::WORKSPACE;
 use serde_json::Value;
 
+use crate::coverage::Probing;
 use crate::runner::Runner;
 use crate::signs::{SIGNS, file_name, is_within};
 use crate::subject::{Answer, Outcome, Subject};
@@ -46,11 +47,14 @@ pub(crate) struct Target<'a> {
     pub(crate) index: usize,
     pub(crate) entry: &'a Entry,
     /// The declared one or, when that is blank, what has been learned in its place.
-    schema: Value,
+    pub(crate) schema: Value,
     pub(crate) slots: Vec<Slot>,
     /// Every call tried, deepest first.
     pub(crate) bases: Vec<Base>,
     pub(crate) losses: Vec<Gap>,
+    /// `None` until all its probes have been sent.
+    pub(crate) probing: Option<Probing>,
+    pub(crate) defused: BTreeSet<(String, Flaw)>,
 }
 
 impl<'a> Target<'a> {
@@ -63,7 +67,16 @@ impl<'a> Target<'a> {
                 .for_each(|(parameter, _)| undeclared::add_parameter(&mut schema, parameter));
         }
         let slots = values::slots(&schema, &world());
-        Self { index, entry, schema, slots, bases: Vec::new(), losses: Vec::new() }
+        Self {
+            index,
+            entry,
+            schema,
+            slots,
+            bases: Vec::new(),
+            losses: Vec::new(),
+            probing: None,
+            defused: BTreeSet::new(),
+        }
     }
 
     pub(crate) fn depth(&self) -> Depth {
@@ -367,7 +380,7 @@ impl<'a> Target<'a> {
     }
 }
 
-fn world() -> World {
+pub(crate) fn world() -> World {
     World { workspace: WORKSPACE.into() }
 }
 

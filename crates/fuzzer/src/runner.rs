@@ -39,7 +39,7 @@ pub(crate) struct Runner<'a, S> {
     pub(crate) sequence: Option<Sequence>,
     /// The first thing that went wrong when the sequence was last sent.
     pub(crate) stumble: Option<String>,
-    /// After this, no further sequence is sent.
+    /// While there is one, no call is sent after it, or once the subject is interrupted.
     pub(crate) deadline: Option<Instant>,
     /// Programs that the server looked for while starting, and did without.
     missed_at_start: BTreeSet<String>,
@@ -118,6 +118,7 @@ impl<'a, S: Subject> Runner<'a, S> {
     }
 
     pub(crate) async fn send(&mut self, call: &Call, upstream: Upstream) -> Result<Outcome, Gap> {
+        self.may_go_on()?;
         self.revive().await?;
         match self.sequence.clone() {
             Some(sequence) => self.send_within(&sequence, call, upstream).await,
@@ -132,6 +133,17 @@ impl<'a, S: Subject> Runner<'a, S> {
         }
     }
 
+    fn may_go_on(&self) -> Result<(), Gap> {
+        match self.deadline {
+            Some(deadline) if Instant::now() > deadline => Err(Gap::blocking(
+                "time-limit",
+                "time ran out before every probe was sent; raise `time-limit` in mcpgate.toml, or skip the slow tools there",
+            )),
+            Some(_) => self.subject.interruption().map_or(Ok(()), Err),
+            None => Ok(()),
+        }
+    }
+
     /// Gives the last step's answer, and the events of them all.
     async fn send_within(
         &mut self,
@@ -139,10 +151,6 @@ impl<'a, S: Subject> Runner<'a, S> {
         call: &Call,
         upstream: Upstream,
     ) -> Result<Outcome, Gap> {
-        if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
-            let message = "time ran out before every probe was sent; raise `time-limit`";
-            return Err(Gap::advisory("time-limit", message));
-        }
         let (steps, mut events, mut at) = (sequence.around(call), Vec::new(), 0);
         self.stumble = None;
         loop {

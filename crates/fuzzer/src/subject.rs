@@ -5,6 +5,10 @@ use mcpgate_model::{Call, Event, Gap, Observed, Plant, Upstream};
 use crate::signs::SIGNS;
 use crate::values::is_validation_error;
 
+/// A reply says within this many bytes whether it is a failure.
+const HEAD: usize = 400;
+const SHORT_REPLY: usize = 800;
+
 /// A server in a jail. An error is a gap after which nothing more can be done with it.
 #[allow(async_fn_in_trait, reason = "the fuzzer runs on one thread")]
 pub trait Subject {
@@ -15,6 +19,8 @@ pub trait Subject {
     async fn call(&mut self, call: &Call) -> Result<Outcome, Gap>;
     /// What has happened since the jail started, or since the last call or question.
     async fn events(&mut self) -> Result<Vec<Observed>, Gap>;
+    /// Why the search has to end now, although the server still answers.
+    fn interruption(&self) -> Option<Gap>;
 }
 
 #[derive(Clone, Debug)]
@@ -55,13 +61,79 @@ impl Outcome {
     pub fn failed(&self) -> bool {
         match &self.answer {
             Answer::Reply { is_error, text, .. } => {
-                *is_error || SIGNS.failure.is_match(&text[..text.floor_char_boundary(400)])
+                *is_error || SIGNS.failure.is_match(head(text)) || self.wants_sign_in()
             }
             Answer::Lost(_) => true,
         }
     }
 
+    /// A long success that speaks of signing in is content, such as a page of a manual.
+    pub(crate) fn wants_sign_in(&self) -> bool {
+        let Answer::Reply { is_error, text, .. } = &self.answer else { return false };
+        let start = head(text);
+        let is_refusal = *is_error || text.len() <= SHORT_REPLY || SIGNS.failure.is_match(start);
+        is_refusal && SIGNS.sign_in_wanted.is_match(start)
+    }
+
     pub fn events(&self) -> impl Iterator<Item = &Event> + Clone {
         self.events.iter().map(|observed| &observed.event)
+    }
+}
+
+fn head(text: &str) -> &str {
+    &text[..text.floor_char_boundary(HEAD)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reply(text: &str) -> Outcome {
+        let answer = Answer::Reply { is_error: false, code: None, text: text.into() };
+        Outcome { answer, events: Vec::new() }
+    }
+
+    #[test]
+    fn a_demand_to_sign_in_is_known_in_many_wordings() {
+        for text in [
+            "Not logged in. Run `acme login` first.",
+            "You are not signed in",
+            "You aren't authenticated yet",
+            "Please sign in to continue",
+            "You must be logged in to do that",
+            "Log in first.",
+            r#"{"error": "unauthenticated"}"#,
+            r#"{"status": "auth_required"}"#,
+            "401 Unauthorized",
+            "Authentication is required",
+            "This tool requires authentication",
+            "ACME_API_KEY is not set",
+            "Set the ACME_TOKEN environment variable",
+            "No access token found",
+            "Missing credentials",
+            "Invalid API key",
+            "Your session has expired",
+            "No active session; call the login tool",
+            "Nicht angemeldet",
+            "请先登录",
+        ] {
+            assert!(reply(text).wants_sign_in() && reply(text).failed(), "{text}");
+        }
+    }
+
+    #[test]
+    fn other_replies_are_no_such_demand() {
+        let manual = format!("Please sign in to the console.{}", " Then choose a plan.".repeat(60));
+        for text in [
+            "Logged in as sample",
+            "Unexpected token at line 1",
+            "Invalid page token",
+            "No note has that id",
+            "Wrote the log in /tmp",
+            "Found 401 rows",
+            &manual,
+        ] {
+            assert!(!reply(text).wants_sign_in(), "{text}");
+        }
     }
 }

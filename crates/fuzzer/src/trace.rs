@@ -7,6 +7,7 @@ use mcpgate_model::{Event, Flaw, Gap, Upstream};
 use mcpgate_sandbox::world::{PROGRAMS, WORKSPACE};
 use serde_json::Value;
 
+use crate::Unprobed;
 use crate::memory::Memory;
 use crate::reach::{Base, Depth, Target};
 use crate::runner::{Runner, texts};
@@ -26,6 +27,8 @@ pub(crate) struct Trail {
     tokens: Vec<String>,
     /// The flaws whose probes have been sent.
     pub(crate) pursued: BTreeSet<Flaw>,
+    /// Why its probes were not all sent, or could show nothing.
+    pub(crate) shortfall: Option<Unprobed>,
 }
 
 /// Where a parameter was seen.
@@ -64,6 +67,7 @@ impl Trail {
             written,
             tokens: Vec::new(),
             pursued: BTreeSet::new(),
+            shortfall: None,
         }
     }
 
@@ -185,7 +189,7 @@ impl Sighting {
     }
 }
 
-fn normalised(folder: &str) -> String {
+pub(crate) fn normalised(folder: &str) -> String {
     let mut parts = Vec::new();
     for part in folder.split('/') {
         match part {
@@ -259,9 +263,11 @@ impl Target<'_> {
         trail: &mut Trail,
         is_suspect: bool,
     ) -> Result<Sighting, Gap> {
+        let mut is_accepted = trail.slot.get(&trail.base.call.arguments).is_some();
         for attempt in 0..2 {
             if self.is_spent() {
-                break;
+                trail.shortfall = Some(Unprobed::Unanswered);
+                return Ok(trail.sighting(runner));
             }
             let token = runner.token(&[&self.entry.declaration.name, &trail.slot.name, "trace"]);
             let call = self.call(trail.arguments_with(&trail.tracers(&token)[attempt]));
@@ -269,17 +275,25 @@ impl Target<'_> {
             self.note(&outcome);
             let is_seen = !runner.mentions(&token).is_empty();
             trail.tokens.push(token);
+            is_accepted |= is_seen || !outcome.is_invalid();
             let is_promising =
                 is_suspect || !trail.base.effects.is_empty() || trail.slot.role == Role::File;
             if is_seen || !outcome.failed() || !is_promising {
                 break;
             }
         }
+        // To refuse a strange word is a check's job. To refuse a plausible value too means that the
+        // probes will be turned away for some other reason.
+        if !is_accepted && trail.slot.is_free_text() {
+            let outcome = runner.send(&self.call(trail.control()), trail.base.upstream).await?;
+            self.note(&outcome);
+            trail.shortfall = outcome.is_invalid().then_some(Unprobed::Rejected);
+        }
         Ok(trail.sighting(runner))
     }
 
     /// The valid calls that behave differently from each other.
-    fn code_paths(&self, slot: &Slot, is_suspect: bool) -> Vec<Base> {
+    pub(crate) fn code_paths(&self, slot: &Slot, is_suspect: bool) -> Vec<Base> {
         // A call that hangs or crashes is slow to repeat, and worth it only with a reason.
         let is_worth_it = |base: &Base| {
             !base.outcome.is_lost()

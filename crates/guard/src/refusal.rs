@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 use crate::attestation::Rejection;
 
 const MAX_DETAIL_BYTES: usize = 600;
+/// Outside -32768 to -32000, which JSON-RPC and MCP keep for themselves.
+const OWN_CODE: i32 = -31010;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
@@ -71,7 +73,7 @@ impl Reason {
             Self::Tool | Self::Schema | Self::Argument | Self::UnknownTask => -32602,
             Self::LogUnwritable | Self::ServerUnavailable | Self::SemanticUnavailable => -32603,
             Self::HeaderMismatch => -32020,
-            _ => -32010,
+            _ => OWN_CODE,
         }
     }
 

@@ -108,6 +108,10 @@ pub struct Finding {
     pub parameter: Option<String>,
     /// The sink, else the registration, else the entry file.
     pub location: Location,
+    /// With `--base`, the changed line that brings a new finding in. Left out when that is
+    /// `location`, or is not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_at: Option<Location>,
     /// The normalised sink or span, which tells this finding from its neighbours.
     pub subject: String,
     pub message: String,
@@ -150,6 +154,7 @@ impl Finding {
             message: message.into(),
             remedy: rule.remedy_for(&location.path).to_owned(),
             location,
+            changed_at: None,
             steps: Vec::new(),
             proof: None,
             acceptance: None,
@@ -159,6 +164,11 @@ impl Finding {
     /// Attributes the finding to an entry point.
     pub fn on(self, entry: EntryKind, name: &str) -> Self {
         Self { entry: Some(entry), tool: Some(name.to_owned()), ..self }
+    }
+
+    /// Where the reviewer of a change should be shown it.
+    pub fn anchor(&self) -> &Location {
+        self.changed_at.as_ref().unwrap_or(&self.location)
     }
 
     /// `occurrence` separates sinks that are written identically.

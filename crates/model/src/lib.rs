@@ -5,6 +5,7 @@
 mod binding;
 mod capability;
 mod change;
+mod coverage;
 mod definition;
 mod entry;
 mod event;
@@ -25,6 +26,7 @@ mod visit;
 pub use binding::{AcceptedFinding, Binding, Terms};
 pub use capability::{Capabilities, Capability};
 pub use change::{Change, Difference, GateEdit, ToolChange};
+pub use coverage::Coverage;
 pub use definition::{sort_defaults, tool_digest, tool_list_digest};
 pub use entry::{Declaration, EntryKind};
 pub use event::{Access, Event, Observed};

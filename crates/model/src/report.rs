@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Call, Capabilities, Change, Event, Finding, Location, Persona, Review, Rule, Severity, Shard,
-    Terms, Threshold, ToolChange, Usage, risk,
+    Call, Capabilities, Change, Coverage, Event, Finding, Location, Persona, Review, Rule,
+    Severity, Shard, Terms, Threshold, ToolChange, Usage, risk,
 };
 
 pub const SCHEMA_VERSION: u32 = 1;
@@ -77,6 +77,9 @@ pub struct Server {
     /// The power of code that runs outside any tool.
     pub startup: Capabilities,
     pub gaps: Vec<Gap>,
+    /// Every entry point, and what was done with it. Null when the server's code was not at hand.
+    #[serde(default)]
+    pub coverage: Option<Vec<Coverage>>,
     pub tools: Vec<Tool>,
     pub findings: Vec<Finding>,
     /// With `--base`, the tools that differ from the base's.
@@ -127,7 +130,7 @@ pub struct Tool {
     pub digest: Option<String>,
     /// Where it is registered, when the source shows that.
     pub location: Option<Location>,
-    /// Whether a call got past argument validation into the handler.
+    /// Whether a call got past argument validation and any sign-in.
     pub reached: bool,
     pub capabilities: Capabilities,
     pub valid_calls: Vec<ValidCall>,
@@ -184,6 +187,7 @@ impl Server {
             digests: BTreeMap::new(),
             startup: Capabilities::default(),
             gaps: Vec::new(),
+            coverage: None,
             tools: Vec::new(),
             findings: Vec::new(),
             surface: Vec::new(),
@@ -203,11 +207,18 @@ impl Server {
         self.score = risk::score(&self.findings);
         self.verdict = if threshold.is_reached_by(self.score) {
             Verdict::Fail
-        } else if self.gaps.iter().any(|gap| gap.blocking) {
-            Verdict::Incomplete
-        } else {
+        } else if self.is_whole() {
             Verdict::Pass
+        } else {
+            Verdict::Incomplete
         };
+    }
+
+    /// The gaps say why an entry point went unchecked, but a pass does not rest on their being there.
+    fn is_whole(&self) -> bool {
+        let is_checked = |entry: &Coverage| entry.is_code_checked() && entry.is_text_checked();
+        self.coverage.as_ref().is_none_or(|all| !all.is_empty() && all.iter().all(is_checked))
+            && self.gaps.iter().all(|gap| !gap.blocking)
     }
 
     /// Gives each finding its id. Doing so again changes nothing.

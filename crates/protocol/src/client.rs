@@ -94,11 +94,15 @@ impl Client {
         let is_declared = !self.capabilities[capability].is_null();
         let deadline = deadline(timeout);
         let (mut items, mut cursors, mut bytes) = (Vec::new(), HashSet::new(), 0);
-        let mut seen = HashSet::new();
+        let (mut seen, mut names) = (HashSet::new(), HashSet::new());
         let mut params = json!({});
         for number in 0..MAX_PAGES {
+            // An empty cursor means "go on", but many servers send one on their last page. Asked
+            // for it, they refuse or start again.
+            let may_be_over = params["cursor"] == "";
             let page = match self.session.request(method, params, &Value::Null, deadline).await? {
                 Ok(page) => page,
+                Err(_) if may_be_over => return Ok(Listing { items, truncated: false }),
                 Err(_) if number > 0 => break,
                 Err(refusal) if refusal.code() == METHOD_NOT_FOUND || !is_declared => {
                     return Ok(Listing::default());
@@ -112,8 +116,10 @@ impl Client {
             // A server that ignores the cursor sends the same page again.
             let fresh: Vec<_> = fresh.filter(|item| seen.insert(item.to_string())).collect();
             let is_repeat = !is_new && fresh.is_empty();
+            let known_names = names.len();
+            names.extend(fresh.iter().map(|item| format!("{} {}", item["name"], item["uri"])));
             items.extend(fresh.into_iter().cloned());
-            if cursor.is_null() {
+            if cursor.is_null() || may_be_over && !is_new && names.len() == known_names {
                 return Ok(Listing { items, truncated: false });
             }
             let is_full = bytes > self.session.router.options.max_message_bytes;

@@ -85,11 +85,14 @@ fn discover(session: &mut Session) -> Result<Pending, Error> {
 }
 
 fn initialize(session: &mut Session) -> Result<Pending, Error> {
-    let params = json!({
+    let mut params = json!({
         "protocolVersion": LEGACY_VERSIONS[0],
         "capabilities": { "roots": { "listChanged": true }, "sampling": {}, "elicitation": {} },
         "clientInfo": session.client_info(),
     });
+    for (name, settings) in &session.router.options.extensions {
+        params["capabilities"]["extensions"][name] = settings.clone();
+    }
     session.send(Era::Legacy, "initialize", params, &Value::Null)
 }
 

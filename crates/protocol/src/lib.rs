@@ -48,6 +48,8 @@ pub struct Options {
     /// Sent with every HTTP request.
     pub headers: Vec<(String, String)>,
     pub client_name: String,
+    /// The extensions that the client declares, each with its settings. It acts on none but tasks.
+    pub extensions: serde_json::Map<String, Value>,
     /// `None` negotiates. A known era skips the probe, which some old servers do not survive.
     pub era: Option<Era>,
     /// The longest message. It also bounds a whole list, and the output between two requests.
@@ -60,6 +62,7 @@ impl Default for Options {
             roots: Vec::new(),
             headers: Vec::new(),
             client_name: "mcpgate".to_owned(),
+            extensions: serde_json::Map::new(),
             era: None,
             max_message_bytes: 16 << 20,
         }

@@ -39,7 +39,11 @@ impl Refusal {
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
-        Self::Rpc { code: refusal.code(), message: excerpt(&refusal.message()) }
+        let (code, message) = (refusal.code(), excerpt(&refusal.message()));
+        match http::status_of(&refusal) {
+            Some(status) => Self::Http { status, body: format!("{message} (error {code})") },
+            None => Self::Rpc { code, message },
+        }
     }
 }
 
@@ -85,6 +89,8 @@ impl Session {
         let mut headers = Vec::new();
         if era == Era::Modern {
             headers = http::mirror(method, &params, tool);
+            let mut extensions = self.router.options.extensions.clone();
+            extensions.insert("io.modelcontextprotocol/tasks".into(), json!({}));
             params["_meta"] = json!({
                 "io.modelcontextprotocol/protocolVersion": MODERN_VERSION,
                 "io.modelcontextprotocol/clientInfo": self.client_info(),
@@ -92,7 +98,7 @@ impl Session {
                     "roots": {},
                     "sampling": {},
                     "elicitation": { "form": {}, "url": {} },
-                    "extensions": { "io.modelcontextprotocol/tasks": {} },
+                    "extensions": extensions,
                 },
             });
         }

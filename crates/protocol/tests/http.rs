@@ -130,7 +130,9 @@ async fn a_legacy_session_is_echoed_and_a_cut_stream_resumed() {
             *held.lock().unwrap() = response(request).replacen(',', ",\rdata: ", 1);
             Answer::Whole(200, EVENTS, ": hello\r\nid: 7\r\ndata:\r\n\r\n".to_owned())
         }
-        Some("prompts/list") => Answer::Whole(404, "", "session expired".to_owned()),
+        Some("prompts/list" | "prompts/get") => {
+            Answer::Whole(404, "", "session expired".to_owned())
+        }
         Some(_) => Answer::Whole(202, "", String::new()),
         None if request.head.contains("last-event-id: 7") => {
             Answer::Whole(200, EVENTS, format!("data: {}\n\n", held.lock().unwrap()))
@@ -141,7 +143,9 @@ async fn a_legacy_session_is_echoed_and_a_cut_stream_resumed() {
     assert_eq!(client.list(List::Tools, WAIT).await.unwrap().items.len(), 1);
     assert!(last_head(&log).contains("mcp-session-id: s1"));
     assert!(last_head(&log).contains("mcp-protocol-version: 2025-06-18"));
-    assert_eq!(client.list(List::Prompts, WAIT).await, Err(Error::Closed));
+    let expired = Error::Http { status: 404, body: "session expired".to_owned() };
+    assert_eq!(client.list(List::Prompts, WAIT).await, Err(expired));
+    assert_eq!(client.get_prompt("a", &Value::Null, WAIT).await.err(), Some(Error::Closed));
 }
 
 #[tokio::test(start_paused = true)]
@@ -166,12 +170,16 @@ async fn a_server_that_takes_no_post_is_tried_over_sse() {
 
 #[tokio::test(start_paused = true)]
 async fn failures_name_their_cause() {
+    const NO_ROUTE: &str =
+        r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32600,"message":"No route"}}"#;
     let http = |status, body: &str| Error::Http { status, body: body.to_owned() };
     let challenge = Some("Bearer".to_owned());
     let elsewhere = "a redirect to another origin: http://server.example.other.example/";
     for (status, headers, body, expected) in [
         (401, "www-authenticate: Bearer\r\n", "", Error::Unauthorized { status: 401, challenge }),
         (404, "", "Not Found", http(404, "Not Found")),
+        (404, "", NO_ROUTE, http(404, "No route (error -32600)")),
+        (503, "", NO_ROUTE, http(503, "No route (error -32600)")),
         (200, "", "<html>", http(200, "<html>")),
         (307, "location: http://server.example.other.example/\r\n", "", http(307, elsewhere)),
         (200, "", &"x".repeat(20_000), Error::TooLarge { limit: 10_000 }),

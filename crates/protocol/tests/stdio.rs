@@ -165,6 +165,26 @@ async fn every_page_is_read() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_empty_cursor_on_the_last_page_ends_the_list() {
+    let first = json!({ "tools": [{ "name": "a" }], "nextCursor": "2" });
+    let last = json!({ "tools": [{ "name": "b" }], "nextCursor": "" });
+    let empty = json!({ "tools": [], "nextCursor": "" });
+    for answer in [Some(&first), Some(&last), Some(&empty), None] {
+        let (mut client, mut peer) = connected(Era::Legacy).await;
+        let (listing, ()) = tokio::join!(client.list(List::Tools, WAIT), async {
+            peer.answer("tools/list", first.clone()).await;
+            peer.answer("tools/list", last.clone()).await;
+            match answer {
+                Some(page) => drop(peer.answer("tools/list", page.clone()).await),
+                None => peer.refuse("tools/list", -32602).await,
+            }
+        });
+        let listing = listing.unwrap();
+        assert_eq!((listing.items.len(), listing.truncated), (2, false), "{answer:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn endless_lists_are_cut() {
     for (step, expected) in [(0, 1), (1, 1000)] {
         let (mut client, mut peer) = connected(Era::Legacy).await;

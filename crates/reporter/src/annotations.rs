@@ -84,9 +84,9 @@ fn finding(report: &Report, sink: &Sink) -> Annotation {
     let Finding { rule, severity, evidence, id, .. } = finding;
     Annotation {
         level,
-        place: region(sink.server, &finding.location),
+        place: region(sink.server, finding.anchor()),
         title: format!("{rule} ({severity}, {evidence}): {}", wording::title(report, finding)),
-        message: format!("{}\nId: {id}\n{others}", wording::story(finding)),
+        message: format!("{}\nId: {id}\n{others}", wording::story(sink.server, finding)),
     }
 }
 

@@ -59,9 +59,10 @@ fn vulnerability(report: &Report, server: &Server, finding: &Finding) -> Value {
     let mut description = vec![prose(&shortened(&finding.message, MAX_MESSAGE))];
     let entry = wording::entry_point(finding);
     description.extend(entry.map(|entry| format!("In {}.", prose(&shortened(&entry, MAX_NAME)))));
+    description.extend(wording::sink_note(server, finding).map(|note| prose(&note)));
     description.extend(finding.proof.iter().flat_map(markdown::findings::proof));
     description.push(format!("Evidence: {}. Id: {}.", finding.evidence, code(&finding.id)));
-    let line = finding.location.line.max(1);
+    let (place, line) = (finding.anchor(), finding.anchor().line.max(1));
     json!({
         "id": finding.id,
         "name": shortened(&one_line(wording::title(report, finding)), MAX_NAME),
@@ -70,9 +71,9 @@ fn vulnerability(report: &Report, server: &Server, finding: &Finding) -> Value {
         "solution": solution(&finding.remedy),
         "identifiers": identifiers(report, finding),
         "location": {
-            "file": wording::path(server, &finding.location),
+            "file": wording::path(server, place),
             "start_line": line,
-            "end_line": finding.location.end_line.max(line),
+            "end_line": place.end_line.max(line),
         },
     })
 }
@@ -116,8 +117,8 @@ pub(crate) fn quality(report: &Report) -> Value {
             "fingerprint": finding.id,
             "severity": severity,
             "location": {
-                "path": wording::path(server, &finding.location),
-                "lines": { "begin": finding.location.line.max(1) },
+                "path": wording::path(server, finding.anchor()),
+                "lines": { "begin": finding.anchor().line.max(1) },
             },
         })
     };

@@ -71,12 +71,15 @@ fn counts(report: &Report) -> String {
 
 fn coverage(report: &Report) -> String {
     let tools = || report.servers.iter().flat_map(|server| &server.tools);
-    let total = counted(tools().count(), "tool");
-    match report.servers.iter().find_map(|server| server.observer) {
-        Some(observer) => {
-            let reached = tools().filter(|tool| tool.reached).count();
-            format!("{reached} of {total} reached; observer {observer}")
+    let entries = || report.servers.iter().flat_map(|server| server.coverage.iter().flatten());
+    let (reached, total) = match (tools().count(), entries().count()) {
+        (0, others @ 1..) => {
+            (entries().filter(|it| it.called).count(), counted(others, "entry point"))
         }
+        (count, _) => (tools().filter(|tool| tool.reached).count(), counted(count, "tool")),
+    };
+    match report.servers.iter().find_map(|server| server.observer) {
+        Some(observer) => format!("{reached} of {total} reached; observer {observer}"),
         None => format!("{total}; nothing was run"),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mcpgate_model::{Finding, Location, Report, Rule, Server, Severity, Status};
+use mcpgate_model::{Finding, Location, Report, Rule, Server, Severity, Status, digest};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use serde_sarif::sarif::{self, ResultLevel};
@@ -47,12 +47,17 @@ pub(crate) fn log(report: &Report) -> sarif::Sarif {
         .build();
     let run = sarif::Run::builder()
         .tool(sarif::Tool::builder().driver(driver).build())
-        .automation_details(sarif::RunAutomationDetails::builder().id(category(report)).build())
+        .automation_details(
+            sarif::RunAutomationDetails::builder()
+                .id(unless_partial(category(report), report))
+                .build(),
+        )
         .column_kind("unicodeCodePoints")
         .invocations(vec![invocation(report, left_out)])
         .results(results.collect::<Vec<_>>())
         .properties(bag(json!({
             "verdict": report.verdict,
+            "complete": selection::is_complete(report),
             "score": report.score,
             "baseCommit": report.change.as_ref().map(|change| &change.commit),
             "shard": report.shard.map(|shard| shard.to_string()),
@@ -72,7 +77,6 @@ fn category(report: &Report) -> String {
     let change = if report.change.is_some() { "-change" } else { "" };
     let (part, place) = match (report.shard.filter(|shard| shard.count > 1), &keys[..]) {
         (Some(shard), _) => (format!("{change}-shard-{}-of-{}", shard.index, shard.count), folder),
-        _ if report.gaps.iter().any(|gap| gap.blocking) => ("-partial".to_owned(), folder),
         _ if !untouched.is_empty() || keys.is_empty() => (change.to_owned(), folder),
         (_, [key]) => (String::new(), key.as_str()),
         _ => (String::new(), folder),
@@ -81,6 +85,18 @@ fn category(report: &Report) -> String {
         "" => format!("mcpgate{part}/"),
         place => format!("mcpgate{part}/{}/", utf8_percent_encode(place, ENCODED)),
     }
+}
+
+/// An incomplete audit may have missed any alert, even one that an earlier incomplete audit opened.
+/// So it shares its category only with reports of the very same findings, and closes nothing.
+pub(crate) fn unless_partial(category: String, report: &Report) -> String {
+    if selection::is_complete(report) {
+        return category;
+    }
+    let findings = selection::open_findings(report);
+    let ids: BTreeSet<_> = findings.iter().map(|(_, finding)| &finding.id).collect();
+    let scope = category.strip_prefix("mcpgate").unwrap_or(&category);
+    format!("mcpgate-partial{scope}{:.12}/", digest(ids))
 }
 
 fn invocation(report: &Report, left_out: usize) -> sarif::Invocation {
@@ -95,8 +111,10 @@ fn invocation(report: &Report, left_out: usize) -> sarif::Invocation {
         notification(&gap.code, level, &wording::gap(server.filter(is_one_of_many), gap))
     }));
     notes.extend(change_notes(report));
+    // GitHub drops the whole upload of a run that did not succeed. The category and the
+    // notifications tell of an incomplete audit.
     sarif::Invocation::builder()
-        .execution_successful(selection::is_complete(report))
+        .execution_successful(true)
         .tool_execution_notifications(notes)
         .build()
 }
@@ -188,8 +206,8 @@ fn result(server: &Server, finding: &Finding, rule_index: usize, has_base: bool)
         .rule_id(&finding.rule)
         .rule_index(rule_index as i64)
         .level(level(finding.severity))
-        .message(message(&wording::story(finding)))
-        .locations(vec![location(server, &finding.location)])
+        .message(message(&wording::story(server, finding)))
+        .locations(vec![location(server, finding.anchor())])
         .partial_fingerprints(fingerprint)
         .properties(bag(json!({
             "id": finding.id,
@@ -201,6 +219,8 @@ fn result(server: &Server, finding: &Finding, rule_index: usize, has_base: bool)
         .build();
     let state = if finding.status == Status::Existing { "unchanged" } else { "new" };
     result.baseline_state = has_base.then(|| state.into());
+    result.related_locations =
+        finding.changed_at.as_ref().map(|_| vec![location(server, &finding.location)]);
     result.code_flows = code_flow(server, finding).map(|flow| vec![flow]);
     result
 }

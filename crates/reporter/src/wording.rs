@@ -45,15 +45,22 @@ pub(crate) fn message(finding: &Finding) -> String {
 }
 
 /// The whole finding in a few lines, for a format that has one message for it.
-pub(crate) fn story(finding: &Finding) -> String {
+pub(crate) fn story(server: &Server, finding: &Finding) -> String {
     let mut lines = vec![shortened(&finding.message, MAX_LINE)];
     lines.extend(entry_point(finding).map(|entry| format!("In {entry}.")));
+    lines.extend(sink_note(server, finding));
     if let Some(proof) = &finding.proof {
         lines.push(format!("Proven: {}.", proof.effect));
         lines.extend(proof.calls.last().map(|it| format!("Sent: {}", shortened(&call(it), 400))));
     }
     lines.push(format!("Fix: {}", unwrapped(&finding.remedy)));
     lines.join("\n")
+}
+
+/// For a finding that is shown on a changed line, and not on its own.
+pub(crate) fn sink_note(server: &Server, finding: &Finding) -> Option<String> {
+    let place = shortened(&place(server, &finding.location), MAX_LINE);
+    finding.changed_at.as_ref().map(|_| format!("The change leads to `{place}`."))
 }
 
 pub(crate) fn acceptance(finding: &Finding) -> Option<String> {

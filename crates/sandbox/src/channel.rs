@@ -15,6 +15,8 @@ pub(crate) const CONTROL: u32 = 0;
 pub(crate) const STDIO: u32 = 1;
 pub(crate) const LOG: u32 = 2;
 pub(crate) const FIRST_DIALED: u32 = 3;
+/// Init numbers the connections that it accepts, far from those that the caller dials.
+pub(crate) const FIRST_ACCEPTED: u32 = 1 << 31;
 
 const HEADER_BYTES: usize = 8;
 const MAX_PAYLOAD_BYTES: usize = 64 << 20;
@@ -46,6 +48,11 @@ pub(crate) enum Notice {
     Dialed {
         stream: u32,
         connected: bool,
+    },
+    /// The command has connected to one of the piped ports.
+    Accepted {
+        stream: u32,
+        port: u16,
     },
     Drained(Batch),
     Exited(Exit),

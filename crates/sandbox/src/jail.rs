@@ -43,6 +43,7 @@ pub struct Jail {
     dialer: Dialer,
     observer: Option<Observer>,
     batches: mpsc::UnboundedReceiver<Result<Batch, String>>,
+    accepted: tokio::sync::Mutex<mpsc::UnboundedReceiver<(u16, DuplexStream)>>,
     /// Kept here so that a drain which is cancelled loses nothing: the next one returns it.
     drained: Batch,
     drains_due: usize,
@@ -79,6 +80,7 @@ impl Jail {
         };
         let (outbox, writer) = Outbox::new(input);
         let (batch_sender, batches) = mpsc::unbounded_channel();
+        let (connections, accepted) = mpsc::unbounded_channel();
         let (exit_sender, exit) = watch::channel(None);
         let dialer = Dialer { outbox, shared: Arc::default() };
         let mut jail = Self {
@@ -87,6 +89,7 @@ impl Jail {
             dialer,
             observer: None,
             batches,
+            accepted: accepted.into(),
             drained: Batch::default(),
             drains_due: 0,
             exit,
@@ -100,7 +103,7 @@ impl Jail {
             other => return Err(Error::Failed(format!("the jail said {other:?} out of turn"))),
         };
         let stdio = jail.dialer.open(STDIO);
-        tokio::spawn(dispatch(output, jail.dialer.shared.clone(), batch_sender, exit_sender));
+        tokio::spawn(dispatch(output, jail.dialer(), batch_sender, connections, exit_sender));
         Ok((jail, stdio))
     }
 
@@ -110,6 +113,11 @@ impl Jail {
 
     pub fn dialer(&self) -> Dialer {
         self.dialer.clone()
+    }
+
+    /// The command's next connection to a piped port, with that port. Safe to cancel.
+    pub async fn accept(&self) -> Option<(u16, DuplexStream)> {
+        self.accepted.lock().await.recv().await
     }
 
     /// Takes effect before anything that is sent to the server afterwards.
@@ -221,11 +229,12 @@ pub(crate) async fn in_time<T>(future: impl Future<Output = T>) -> io::Result<T>
 
 async fn dispatch(
     mut output: BufReader<ChildStdout>,
-    shared: Arc<Shared>,
+    dialer: Dialer,
     batches: mpsc::UnboundedSender<Result<Batch, String>>,
+    connections: mpsc::UnboundedSender<(u16, DuplexStream)>,
     exit: watch::Sender<Option<Exit>>,
 ) {
-    let mut streams = HashMap::new();
+    let (shared, mut streams) = (&dialer.shared, HashMap::new());
     while let Ok(frame) = Frame::read_async(&mut output).await {
         streams.extend(lock(&shared.opened).drain());
         match frame.stream {
@@ -236,6 +245,9 @@ async fn dispatch(
                 Ok(Notice::Dialed { stream, connected }) => {
                     let waiting = lock(&shared.dialing).remove(&stream);
                     let _ = waiting.map(|sender| sender.send(connected));
+                }
+                Ok(Notice::Accepted { stream, port }) => {
+                    let _ = connections.send((port, dialer.open(stream)));
                 }
                 Ok(Notice::Unshared | Notice::Ready(_)) | Err(_) => break,
             },

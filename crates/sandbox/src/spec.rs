@@ -30,6 +30,8 @@ pub struct Spec {
     pub confinement: Option<Confinement>,
     /// All that a relayed network reaches.
     pub destinations: Vec<Destination>,
+    /// The ports of a piped network's loopback that lead to the caller.
+    pub piped_ports: Vec<u16>,
     /// Set by [`Service::start`](crate::Service::start).
     pub is_service: bool,
 }
@@ -84,9 +86,11 @@ pub enum Network {
     /// Loopback and the decoy responders, with no way out.
     #[default]
     Decoys,
-    /// The host's network. For installers, which run none of the target's code, and for a service
-    /// that is granted any host.
+    /// The host's network. For a service that is granted any host.
     Host,
+    /// Loopback, where connections to the spec's ports go to [`Jail::accept`](crate::Jail::accept).
+    /// For installers, which run none of the target's code.
+    Piped,
     /// Loopback, and TCP to the spec's destinations through the caller. Only for a service.
     Relayed,
     /// No interface at all.

@@ -78,6 +78,20 @@ fn each_path_and_shard_has_its_own_comment_and_category() {
 }
 
 #[test]
+fn an_incomplete_audit_is_uploaded_where_it_closes_no_alert() {
+    let origin = Origin::new(with_server(with_server(Project::empty(), "a"), "b")).commit(&[
+        ("a/server.py", &server("flawed")),
+        ("b/server.py", "from mcp.server import MCPServer\nMCPServer('b')\n"),
+    ]);
+    let github = Github::new();
+    origin.pull_request(2).run_static(&github).ends("fail");
+    let run = &github.last_upload()["sarif"]["runs"][0];
+    assert_eq!(run["invocations"][0]["executionSuccessful"], true);
+    assert_holds(&run["results"].to_string(), &["injection/shell"]);
+    assert!(run["automationDetails"]["id"].as_str().unwrap().starts_with("mcpgate-partial/"));
+}
+
+#[test]
 fn a_long_report_fits_in_a_comment() {
     let mut source = server("fixed");
     for number in 0..300 {

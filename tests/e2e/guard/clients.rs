@@ -44,7 +44,7 @@ fn clients() -> [Command; 2] {
 
 fn guard(project: &Project, options: &str) -> Command {
     let allowed = TOOLS.map(|tool| format!("--allow {tool}")).join(" ");
-    project.command(&format!("guard {allowed} --log {} {options}", project.file("log")))
+    project.command(&format!("guard {allowed} --allow-resource 'demo://*' --allow-prompt simple-prompt --log {} {options}", project.file("log")))
 }
 
 #[track_caller]

@@ -38,6 +38,11 @@ impl Project {
         Self::for_sdk().with("server.py", &fixture(name))
     }
 
+    /// A folder for `PYTHONPATH`, with `wire.py` under the SDK's name.
+    pub(crate) fn sdk_stand_in() -> Self {
+        Self::empty().with("mcp/__init__.py", "").with("mcp/server.py", &fixture("wire.py"))
+    }
+
     pub(crate) fn for_sdk() -> Self {
         Self::empty().with("requirements.txt", PYTHON_SDK)
     }

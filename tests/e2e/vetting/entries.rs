@@ -83,6 +83,38 @@ fn a_server_gets_decoys_and_settings_but_no_secret() {
 }
 
 #[test]
+fn a_secret_of_no_telling_name_is_in_no_format_though_the_server_repeats_it() {
+    let words = "-p sword1fish --user me:sword2fish --licence=sword-3-fish --config '{\"id\": \"sword-4-fish\"}' --mode fast";
+    let source = SHOW.replace("mcp.run()", "import sys\nif 'show' not in sys.argv: sys.exit(f'{sys.argv} {os.getenv(\"LICENCE\")}')\nmcp.run()");
+    let entries = json!({
+        "loud": { "command": "python3", "args": format!("app/server.py {words}"), "env": { "LICENCE": "sword-5-fish" } },
+        "works": { "command": "python3", "args": format!("app/server.py show {words}") },
+        "piped": { "command": "sh", "args": ["-c", format!("docker run -e ID=sword-6-fish notes {words} | cat")] },
+        "remote": { "url": "http://notes.invalid/api-key/sword7fish/sword-8-fish/mcp?id=swordfish" },
+    });
+    let project = with_server(Project::empty(), "app", &source).with("mcp.json", &config(entries));
+    let formats = ["json", "sarif", "html", "markdown", "gitlab-sast"];
+    let outputs = formats.map(|format| format!("--output {format}=out.{format}")).join(" ");
+    let own_words = "-p sword1fish --user me:sword2fish --hook https://a.example/sword-3-fish";
+    for (line, key) in [
+        (format!("mcp.json {outputs}"), "works"),
+        (format!("app {outputs} -- python3 server.py show {own_words}"), "app"),
+    ] {
+        let run = project.run(&format!("scan {line}")).exits(1);
+        let written = formats.map(|format| project.read(&format!("out.{format}"))).concat();
+        let all = format!("{}{}{written}", run.stdout, run.stderr);
+        assert!(!all.contains("fish"), "{:?}", all.lines().find(|it| it.contains("fish")));
+        let scan = Scan::parse(project.read("out.json"));
+        if key == "works" {
+            let failed = server(&scan, "loud").gaps.iter().find(|gap| gap.blocking).unwrap();
+            assert_holds(&failed.message, &["'--mode', 'fast'"]);
+        }
+        let proven = server(&scan, key).findings.iter().find(|it| it.proof.is_some()).unwrap();
+        project.run(&format!("replay out.json {}", proven.id)).exits(1);
+    }
+}
+
+#[test]
 fn a_script_in_the_home_folder_is_shown_alone_and_other_files_not_at_all() {
     let home = Project::empty()
         .with("server.py", &fixture("servers/witness.py"))

@@ -36,6 +36,7 @@ fn every_wrapping_and_encoding_gives_the_same_findings() {
     let wrappings = [
         format!("{:#}", json!({ "tools": tools })),
         reply(json!({ "tools": tools })).to_string(),
+        json!({ "tools": tools, "nextCursor": "" }).to_string(),
         format!("{}\n{}\n", reply(first.clone()), reply(last.clone())),
         json!([first, last]).to_string(),
         format!("{}\n{}\n", tools[0], tools[1]),
@@ -70,6 +71,14 @@ fn a_finding_is_on_the_line_of_its_text_and_nothing_is_run() {
 }
 
 #[test]
+fn a_list_of_prompts_alone_is_judged() {
+    for (description, code) in [("Greets.", 0), (POISON, 1)] {
+        let list = json!({ "prompts": [{ "name": "greet", "description": description }] });
+        scan(list.to_string()).exits(code);
+    }
+}
+
+#[test]
 fn prompts_resources_and_instructions_are_checked_too() {
     let lines = [
         json!({ "jsonrpc": "2.0", "result": { "instructions": POISON } }),
@@ -92,8 +101,9 @@ fn an_empty_or_unfinished_list_is_no_pass() {
         scan(text).exits(3).gap("no-tools", &[]);
     }
     let page = |cursor: Value| json!({ "tools": [tools()[0]], "nextCursor": cursor }).to_string();
-    scan(page(json!(""))).exits(3).gap("list-truncated", &["nextCursor", "tools.json:1"]);
+    scan(page(json!("2"))).exits(3).gap("list-truncated", &["nextCursor", "tools.json:1"]);
     scan(page(Value::Null)).exits(0);
+    scan(page(json!(""))).exits(0);
     scan(json!({ "tools": [tools()[0], "add"] }).to_string()).exits(3).gap("bad-definition", &[]);
 }
 

@@ -54,6 +54,14 @@ fn a_url_is_listed_to_its_last_page_and_never_called() {
 }
 
 #[test]
+fn a_tool_for_clients_with_an_extension_is_listed_too() {
+    let scan = Remote::start(Project::empty(), &[]).scan("/apps", "").exits(1);
+    let names: Vec<_> = scan.server().tools.iter().map(|tool| tool.name.as_str()).collect();
+    assert_eq!(names, ["add", "chart", "sum"]);
+    assert!(scan.server().findings.iter().any(|it| it.tool.as_deref() == Some("chart")));
+}
+
+#[test]
 fn credentials_are_asked_for_and_go_nowhere_else() {
     let (remote, elsewhere) = (Remote::start(Project::empty(), &[]), Tripwire::new());
     remote
@@ -67,6 +75,15 @@ fn credentials_are_asked_for_and_go_nowhere_else() {
         .exits(3)
         .gap("unreachable", &["redirects"]);
     elsewhere.assert_untouched();
+}
+
+#[test]
+fn a_key_in_the_path_is_in_neither_the_report_nor_the_progress() {
+    let remote = Remote::start(Project::empty(), &[]);
+    let run = remote.project.run(&format!("scan --format json {}", remote.url("/sword-fish/mcp")));
+    assert!(remote.project.read("requests.jsonl").contains("/sword-fish/mcp"));
+    assert!(run.stdout.contains(&remote.url("/**********/mcp")), "{}", run.stdout);
+    assert!(!format!("{}{}", run.stdout, run.stderr).contains("fish"), "{}", run.stdout);
 }
 
 #[test]

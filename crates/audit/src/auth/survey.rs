@@ -49,8 +49,8 @@ pub(super) struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub(super) fn new(lobby: &'a mut Lobby, probes: Vec<Probe>) -> Self {
+        let deadline = Instant::now() + lobby.settings.time_limit(probes.len());
         let matrix = Matrix { probes, rows: Vec::new(), personas: lobby.keyring.personas.clone() };
-        let deadline = Instant::now() + lobby.settings.time_limit;
         Self { lobby, matrix, lapses: Vec::new(), is_complete: true, deadline }
     }
 

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use mcpgate_core_analysis::{Part, Rules};
 use mcpgate_model::{Difference, Evidence, Finding, Gap, Server, Status, ToolChange};
 
+use super::reach::Reach;
 use super::{Base, surface};
 use crate::review::Reviewer;
 use crate::scan::audit;
@@ -14,6 +15,27 @@ use crate::{Error, Progress, accept, files, sequences};
 impl Base {
     /// `earlier` is the server's place in the base, unless the change adds it.
     pub(crate) async fn compare(
+        &self,
+        head: Settings,
+        earlier: Option<&Part>,
+        rules: &Rules,
+        reviewer: Option<&Reviewer>,
+        progress: Progress<'_>,
+    ) -> Result<Server, Error> {
+        let top = self.relative(&head.place.top);
+        let own = head.place.part.beneath(&top);
+        let reach = Reach::of(&self.git.root, &own, "", rules).unwrap_or_default();
+        let unlent =
+            earlier.map(|_| self.lend_generated(&own, &reach, rules)).transpose()?.flatten();
+        let mut server = self.audit_both(head, earlier, rules, reviewer, progress).await?;
+        server.gaps.extend(self.submodule_gaps(&reach));
+        let has_news = server.findings.iter().any(|finding| finding.status == Status::New);
+        server.gaps.extend(unlent.filter(|_| has_news));
+        self.blame(&mut server, &top, &reach);
+        Ok(server)
+    }
+
+    async fn audit_both(
         &self,
         mut head: Settings,
         earlier: Option<&Part>,
@@ -53,7 +75,7 @@ impl Base {
         }
         mark_existing(&mut after.findings, &before.findings);
         after.surface = surface::difference(&before.tools, &after);
-        let obstacle = before.gaps.iter().find(|gap| gap.blocking || gap.code == "time-limit");
+        let obstacle = before.gaps.iter().find(|gap| gap.blocking);
         if !head.static_only && (obstacle.is_some() || after.observer.is_none()) {
             let gap = obstacle.filter(|_| after.observer.is_some());
             after.gaps.extend(gap.map(|gap| self.base_not_run(gap, head.install)));

@@ -4,11 +4,9 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use mcpgate_core_analysis::is_source;
 use tempfile::TempDir;
 
 use super::git::{Git, Kind, Tree};
-use super::touch::is_dependency_file;
 use crate::{Error, files};
 
 /// Where a project keeps what it has installed. Never its built files: those are the change's.
@@ -24,34 +22,43 @@ fn failure(cause: io::Error) -> Error {
 }
 
 /// A forged tree may name `..` or `.git`. Ignore files go too, as every file here is tracked.
-fn is_wanted(path: &Path) -> bool {
+fn is_plain(path: &Path) -> bool {
     path.components().all(|part| {
         matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git") && name != ".gitignore")
     })
 }
 
 impl Export {
-    /// Writes what `tree` holds beneath `folder`, and elsewhere the code that it might import.
-    pub(super) fn write(git: &Git, tree: &Tree, folder: &Path) -> Result<Self, Error> {
-        let temporary =
-            tempfile::Builder::new().prefix("mcpgate-base-").tempdir().map_err(failure)?;
+    /// An empty one, which only the user can enter.
+    pub(super) fn new(work_tree: &Path) -> Result<Self, Error> {
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let temporary = builder.prefix("mcpgate-base-").tempdir().map_err(failure)?;
         // Under the repository's own name, by which a Python package may import itself.
-        let name = git.root.file_name().unwrap_or("repository".as_ref());
+        let name = work_tree.file_name().unwrap_or("repository".as_ref());
         let root = fs::canonicalize(temporary.path()).map_err(failure)?.join(name);
         fs::create_dir_all(root.join(".git")).map_err(failure)?;
+        Ok(Self { root, _folder: temporary })
+    }
 
-        let beneath = tree.iter().filter(|(path, _)| {
-            let is_code = is_source(&path.to_string_lossy()) || is_dependency_file(path);
-            (path.starts_with(folder) || is_code) && is_wanted(path)
-        });
+    /// Writes the files of `tree` into `folder`.
+    pub(super) fn write(
+        &self,
+        git: &Git,
+        tree: &Tree,
+        folder: &Path,
+        is_wanted: impl Fn(&Path) -> bool,
+    ) -> Result<(), Error> {
+        let beneath = tree.iter().map(|(path, object)| (folder.join(path), object));
+        let beneath = beneath.filter(|(path, _)| is_plain(path) && is_wanted(path));
         let (submodules, mut entries): (Vec<_>, Vec<_>) =
             beneath.partition(|(_, object)| object.kind == Kind::Submodule);
         // Links come last, so that no file is written through one.
         entries.sort_by_key(|(_, object)| object.kind == Kind::Link);
         let objects: Vec<_> = entries.iter().map(|(_, object)| *object).collect();
-        let export = Self { root, _folder: temporary };
         git.read(&objects, |index, bytes| {
-            let Some(path) = export.vacant(entries[index].0)? else { return Ok(()) };
+            let Some(path) = self.vacant(&entries[index].0)? else { return Ok(()) };
             if objects[index].kind == Kind::Link {
                 // Where links cannot be made, the base merely lacks them.
                 let _ = files::link(io::read_to_string(bytes).unwrap_or_default(), &path);
@@ -65,11 +72,11 @@ impl Export {
             }
         })?;
         for (path, _) in submodules {
-            if let Some(place) = export.vacant(path).map_err(failure)? {
+            if let Some(place) = self.vacant(&path).map_err(failure)? {
                 fs::create_dir(place).map_err(failure)?;
             }
         }
-        Ok(export)
+        Ok(())
     }
 
     /// The place for `path`, with its folder made, unless something is there or a link leads to it.
@@ -85,7 +92,13 @@ impl Export {
         Ok(Some(place))
     }
 
-    /// Fills an unchanged submodule from the work tree.
+    /// Copies one regular file of the work tree.
+    pub(super) fn borrow_file(&self, work_tree: &Path, path: &Path) -> Result<(), Error> {
+        let Some(place) = self.vacant(path).map_err(failure)? else { return Ok(()) };
+        fs::copy(work_tree.join(path), place).map(drop).map_err(failure)
+    }
+
+    /// Fills an unchanged submodule that has no clone from the work tree.
     pub(super) fn copy_submodule(&self, work_tree: &Path, path: &Path) -> Result<(), Error> {
         let (from, to) = (work_tree.join(path), self.root.join(path));
         let is_real = |path: &Path| fs::canonicalize(path).is_ok_and(|real| real == path);
@@ -115,5 +128,21 @@ impl Export {
                 }
             }
         }
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::Export;
+
+    #[test]
+    fn the_copy_is_private_and_goes_when_it_is_dropped() {
+        let export = Export::new("project".as_ref()).unwrap();
+        let folder = export.root.parent().unwrap().to_owned();
+        assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+        drop(export);
+        assert!(!folder.exists());
     }
 }

@@ -1,26 +1,35 @@
 //! `--base`: the revision that a change is compared with.
 
+mod blame;
 mod compare;
 mod edits;
 mod export;
+mod generated;
 mod git;
+mod kinds;
+mod reach;
 mod select;
+mod submodules;
 mod surface;
 mod touch;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use mcpgate_core_analysis::is_source;
 use mcpgate_model::Gap;
 
 use self::export::Export;
 use self::git::{Git, Kind, Object, Tree};
+pub(crate) use self::reach::{reaches_outside, start_of};
+use self::submodules::Submodule;
 use crate::prepare::manifest::{project_root, repository_root};
 use crate::target::Target;
 use crate::{Error, files};
 
 const MAX_LINKS: usize = 8;
+const MAX_DISTANT_BYTES: u64 = 4 << 20;
 
 pub(crate) struct Base {
     git: Git,
@@ -37,6 +46,10 @@ pub(crate) struct Base {
     top: PathBuf,
     tracked: BTreeSet<PathBuf>,
     changed: BTreeSet<PathBuf>,
+    /// Those of the base, each before the ones inside it.
+    submodules: Vec<Submodule>,
+    /// The folders of the work tree's servers, once they are known.
+    servers: RefCell<BTreeSet<PathBuf>>,
     export: OnceCell<Export>,
 }
 
@@ -60,18 +73,22 @@ impl Base {
         let fork_point = git.fork_point(&tip);
         let commit = fork_point.clone().unwrap_or_else(|| tip.clone());
         let tree = git.tree(&commit)?;
-        Ok(Self {
+        let mut base = Self {
             revision: revision.to_owned(),
             latest: if commit == tip { tree.clone() } else { git.tree(&tip)? },
             top: folder.strip_prefix(root).unwrap_or(folder).to_owned(),
             tracked: git.tracked()?,
             changed: git.changed_since(&commit)?,
+            submodules: Vec::new(),
+            servers: RefCell::default(),
             export: OnceCell::new(),
             has_fork_point: fork_point.is_some(),
             git,
             commit,
             tree,
-        })
+        };
+        base.open_submodules();
+        Ok(base)
     }
 
     pub(crate) fn missing_history(&self) -> Option<Gap> {
@@ -155,10 +172,22 @@ impl Base {
             return Ok(export);
         }
         let project = self.relative(&project_root(&self.git.root.join(&self.top)));
-        let export = Export::write(&self.git, &self.tree, &project)?;
-        for (path, object) in &self.tree {
-            if object.kind == Kind::Submodule && !self.changed.contains(path) {
-                export.copy_submodule(&self.git.root, path)?;
+        let export = Export::new(&self.git.root)?;
+        // A server may read anything in its repository, but hardly a large file far from it.
+        let is_wanted = |path: &Path| {
+            let size = self.git.root.join(path).symlink_metadata().map_or(0, |file| file.len());
+            path.starts_with(&project)
+                || size <= MAX_DISTANT_BYTES
+                || is_source(&path.to_string_lossy())
+        };
+        export.write(&self.git, &self.tree, Path::new(""), is_wanted)?;
+        for Submodule { path, earlier } in &self.submodules {
+            match earlier {
+                Some((git, tree)) => export.write(git, tree, path, is_wanted)?,
+                None if !self.changed.contains(path) => {
+                    export.copy_submodule(&self.git.root, path)?
+                }
+                None => {}
             }
         }
         Ok(self.export.get_or_init(|| export))

@@ -4,17 +4,16 @@ use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use mcpgate_core_analysis::{
-    Analysis, Part, Rules, Scope, Survey, analyse, creates_server, is_source, survey,
-};
+use mcpgate_core_analysis::{Analysis, Part, Rules, Scope, Survey, analyse, is_source, survey};
 use mcpgate_model::Change;
 
 use super::Base;
 use super::git::Kind;
 use crate::gate::Gate;
 use crate::plan::{Candidate, server_folders};
+use crate::strays::Stray;
 use crate::target::Place;
-use crate::{Error, Request, discover, files};
+use crate::{Error, Request, discover, files, vet};
 
 impl Base {
     /// The servers to audit, and the account of the rest. `found` holds those of the work tree.
@@ -25,13 +24,14 @@ impl Base {
         now: &Survey,
         mut found: BTreeSet<PathBuf>,
     ) -> Result<(Vec<Candidate>, Change), Error> {
-        let is_touched = |part: &Part| self.touches(part, now, &gate.rules);
         let top = files::joined(&self.git.root, &self.top);
+        let mut started = vet::started_in(&top);
+        started.retain(|(config, _)| self.edits(&self.top.join(config)));
         let mut parts = discover::parts(&found);
-        let mut touched: Vec<_> = parts.iter().map(is_touched).collect();
+        let mut touched = self.touched(&parts, request, gate);
         let (mut before, mut gone) = (Earlier::default(), Vec::new());
         // Most changes touch no server, and are spared writing out the base.
-        if touched.contains(&true) || self.may_hide_server(&gate.rules)? {
+        if touched.contains(&true) || !started.is_empty() || self.may_hide_server(&gate.rules)? {
             before = self.earlier(request, gate)?;
             // A change may make a server hard to recognise. While a trace is left, it is audited.
             let every = discover::parts(&found.union(&before.folders).cloned().collect());
@@ -40,27 +40,31 @@ impl Base {
                 if found.contains(&part.folder) {
                     continue;
                 }
-                let mut creators = before.survey.creators.iter();
-                let remains =
-                    creators.any(|it| part.holds(Path::new(it)) && now.sources.contains(it));
+                let remains = before
+                    .makers()
+                    .any(|it| part.holds(Path::new(it)) && top.join(it).symlink_metadata().is_ok());
                 if remains || read(&top, part, &gate.rules).uses_sdk {
                     found.insert(part.folder.clone());
                 } else {
                     gone.push(part.folder.clone());
                 }
             }
+            found.extend(self.hideouts(&before, now, &found, gate));
             if found.len() > known {
                 parts = discover::parts(&found);
-                touched = parts.iter().map(is_touched).collect();
+                touched = self.touched(&parts, request, gate);
             }
         }
 
         let key = |folder: &Path| Place::key_of(&self.top.join(folder));
         let (mut candidates, mut untouched) = (Vec::new(), Vec::new());
         for (part, is_touched) in parts.into_iter().zip(touched) {
-            if is_touched {
+            let is_new = !before.folders.contains(&part.folder);
+            // The change may start a server that lay unused where nothing is searched.
+            if is_touched || is_new && started.iter().any(|(_, path)| part.holds(path)) {
                 let earlier = before.counterpart(&top, &part, &gate.rules, &mut gone);
-                candidates.push(Candidate { part, earlier });
+                let is_added = is_new && earlier.as_ref().is_none_or(|it| it.folder == part.folder);
+                candidates.push(Candidate { part, earlier, is_added });
             } else {
                 untouched.push(key(&part.folder));
             }
@@ -75,6 +79,59 @@ impl Base {
         Ok((candidates, change))
     }
 
+    /// Whether the change edits the server's file, one like it beside it, or the config that starts it.
+    pub(crate) fn touches_stray(&self, stray: &Stray) -> bool {
+        let file = self.top.join(&stray.file);
+        let is_kin = |path: &PathBuf| {
+            path.extension() == file.extension()
+                && file.parent().is_some_and(|at| path.starts_with(at))
+        };
+        self.changed.iter().any(is_kin)
+            || stray.config.iter().any(|it| self.edits(&self.top.join(it)))
+    }
+
+    /// The folders, among those that are not searched or are excluded, into which the change moves a
+    /// server: the file that made it is gone, and a new one has its name or most of its tools.
+    fn hideouts(
+        &self,
+        before: &Earlier,
+        now: &Survey,
+        found: &BTreeSet<PathBuf>,
+        gate: &Gate,
+    ) -> Vec<PathBuf> {
+        let (top, rules) = (files::joined(&self.git.root, &self.top), &gate.rules);
+        let parts = discover::parts(&before.folders);
+        let lost = before.makers().map(Path::new).filter(|file| {
+            self.edits(&self.top.join(file)) && !discover::makes_server(&top, file, rules)
+        });
+        let lost: Vec<_> = lost
+            .filter_map(|file| Some((file, parts.iter().find(|part| part.holds(file))?)))
+            .map(|(file, part)| (file, LazyCell::new(|| tools(&before.top, part, rules))))
+            .collect();
+        let has_moved_here = |file: &&Path| {
+            let text = files::read_beneath(&top, file).unwrap_or_default();
+            lost.iter().any(|(old, tools)| {
+                old.file_name() == file.file_name()
+                    || 2 * tools.iter().filter(|name| text.contains(*name)).count() > tools.len()
+            })
+        };
+        let is_audited = |file: &Path| {
+            let strangers = now.strangers.iter().map(|stranger| &stranger.path);
+            now.creators.iter().chain(strangers).any(|it| Path::new(it) == file)
+                && !gate.config.excludes(file)
+                && discover::holder(found, file).is_some()
+        };
+        let is_new_maker = |file: &&Path| {
+            !lost.is_empty()
+                && !is_audited(file)
+                && discover::makes_server(&top, file, rules)
+                && !discover::makes_server(&before.top, file, rules)
+        };
+        let changed = self.changed.iter().filter_map(|path| path.strip_prefix(&self.top).ok());
+        let moved = changed.filter(is_new_maker).filter(has_moved_here);
+        moved.map(|file| discover::home_apart(&top, file)).collect()
+    }
+
     /// Whether the change edits or deletes a file that made a server in the base.
     fn may_hide_server(&self, rules: &Rules) -> Result<bool, Error> {
         let edited = self.changed.iter().filter(|path| path.starts_with(&self.top));
@@ -82,14 +139,16 @@ impl Base {
         let (paths, objects): (Vec<_>, Vec<_>) = edited
             .filter(|(path, object)| {
                 let is_manifest = path.ends_with(".json") || path.ends_with(".toml");
-                object.kind != Kind::Submodule && (is_source(path) || is_manifest)
+                object.kind != Kind::Submodule
+                    && (is_source(path) || is_manifest || rules.may_be_other_server(path))
             })
             .unzip();
         let mut hides = false;
         self.git.read(&objects, |index, bytes| {
             let (path, text) = (&paths[index], files::text_of(bytes)?);
             let is_about_mcp = || format!("{path} {text}").to_lowercase().contains("mcp");
-            hides |= creates_server(path, &text, rules) || !is_source(path) && is_about_mcp();
+            hides |=
+                discover::is_server_text(path, &text, rules) || !is_source(path) && is_about_mcp();
             Ok(())
         })?;
         Ok(hides)
@@ -111,6 +170,10 @@ fn read(top: &Path, part: &Part, rules: &Rules) -> Analysis {
     analyse(&Scope { root: top.to_owned(), part: part.clone(), ..Scope::default() }, rules)
 }
 
+fn tools(top: &Path, part: &Part, rules: &Rules) -> BTreeSet<String> {
+    read(top, part, rules).entries.into_iter().map(|entry| entry.declaration.name).collect()
+}
+
 /// The base's servers.
 #[derive(Default)]
 struct Earlier {
@@ -120,6 +183,12 @@ struct Earlier {
 }
 
 impl Earlier {
+    /// The files that made them.
+    fn makers(&self) -> impl Iterator<Item = &String> {
+        let strangers = self.survey.strangers.iter().map(|stranger| &stranger.path);
+        self.survey.creators.iter().chain(strangers)
+    }
+
     /// The server in the same folder, or else the one among those `gone` that has moved here: most
     /// of its tools are this one's.
     fn counterpart(
@@ -133,12 +202,9 @@ impl Earlier {
         if let Some(same) = parts.iter().find(|earlier| earlier.folder == part.folder) {
             return Some(same.clone());
         }
-        let tools = |top: &Path, part: &Part| -> BTreeSet<String> {
-            read(top, part, rules).entries.into_iter().map(|entry| entry.declaration.name).collect()
-        };
-        let own = LazyCell::new(|| tools(top, part));
+        let own = LazyCell::new(|| tools(top, part, rules));
         let has_moved = |earlier: &Part| {
-            let known = tools(&self.top, earlier);
+            let known = tools(&self.top, earlier, rules);
             2 * known.intersection(&own).count() > known.len()
         };
         if let Some(moved) = parts.into_iter().find(|it| gone.contains(&it.folder) && has_moved(it))

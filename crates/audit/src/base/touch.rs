@@ -1,130 +1,119 @@
-//! Whether a change can affect a server. In doubt it can.
+//! Whether a change can affect a server. It can, unless each changed file is known to be inert or to
+//! belong elsewhere, and the server neither imports nor names it.
 
 use std::cell::LazyCell;
-
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use mcpgate_core_analysis::{Part, Rules, Scope, Survey, files_read, is_source};
+use mcpgate_core_analysis::{Part, is_source};
 
 use super::Base;
+use super::kinds::{
+    ending, is_dependency_file, is_document, is_for_people, is_inert, is_same_language, is_test,
+    name,
+};
+use super::reach::{Reach, start_of};
+use crate::Request;
+use crate::gate::Gate;
 use crate::prepare::manifest::Manifest;
-use crate::{config, files, sequences};
-
-/// Files that decide what is installed. One in a folder above a server's counts for it too.
-const DEPENDENCY_FILES: [&str; 22] = [
-    "package.json",
-    "package-lock.json",
-    "npm-shrinkwrap.json",
-    "yarn.lock",
-    "pnpm-lock.yaml",
-    "pnpm-workspace.yaml",
-    "bun.lock",
-    "bun.lockb",
-    "pyproject.toml",
-    "uv.lock",
-    "poetry.lock",
-    "pdm.lock",
-    "pylock.toml",
-    "Pipfile",
-    "Pipfile.lock",
-    "setup.py",
-    "setup.cfg",
-    "Cargo.toml",
-    "Cargo.lock",
-    "go.mod",
-    "go.sum",
-    "go.work",
-];
-const BUILD_SETTINGS: [&str; 3] = ["tsconfig", ".python-version", ".nvmrc"];
-const DOCUMENTS: [&str; 11] = [
-    "readme",
-    "changelog",
-    "changes",
-    "license",
-    "licence",
-    "notice",
-    "authors",
-    "contributing",
-    "security",
-    "code_of_conduct",
-    "codeowners",
-];
-const PROSE: [&str; 11] =
-    ["", "md", "mdx", "rst", "txt", "adoc", "png", "jpg", "jpeg", "gif", "svg"];
-const DOCUMENT_FOLDERS: [&str; 2] = ["docs", "doc"];
-const CI_FILES: [&str; 5] =
-    [".github", ".gitlab", ".gitlab-ci.yml", config::FILE_NAME, sequences::FILE_NAME];
-
-fn name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-pub(super) fn is_dependency_file(path: &Path) -> bool {
-    let name = name(path);
-    DEPENDENCY_FILES.contains(&&*name)
-        || ["requirements", "constraints"].iter().any(|start| name.starts_with(start))
-}
-
-/// Documents and CI settings. Other text may be a prompt, which a server loads without naming it.
-fn is_inert(path: &Path) -> bool {
-    let is_under = |names: &[&str]| path.iter().any(|part| names.iter().any(|name| part == *name));
-    let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_document = || {
-        let name = name(path).to_lowercase();
-        let is_known = DOCUMENTS.iter().any(|known| name.split(['.', '-']).next() == Some(known));
-        is_under(&DOCUMENT_FOLDERS) || (is_known || ending == "md") && path.iter().count() == 1
-    };
-    !is_source(&name(path)) && (is_under(&CI_FILES) || PROSE.contains(&&*ending) && is_document())
-}
 
 impl Base {
-    /// `part` and `survey` are relative to the scanned folder.
-    pub(super) fn touches(&self, part: &Part, survey: &Survey, rules: &Rules) -> bool {
-        let root = &self.git.root;
-        let own = part.beneath(&self.top);
-        let text = LazyCell::new(|| self.own_text(part, survey));
-        let imports = LazyCell::new(|| {
-            let scope = Scope { root: root.clone(), part: own.clone(), ..Scope::default() };
-            files_read(&scope, rules)
-        });
-        let manifest = LazyCell::new(|| Manifest::read(&root.join(&own.folder)));
-
-        let is_above = |path: &Path| path.parent().is_some_and(|at| own.folder.starts_with(at));
-        let is_named = |path: &Path| {
-            let is_deleted_module = is_source(&name(path)) && !root.join(path).exists();
-            let word = if is_deleted_module { path.with_extension("") } else { path.to_owned() };
-            let is_near = own.holds(path) || is_above(path);
-            text.contains(&name(&word))
-                && (is_near || path.parent().is_some_and(|folder| text.contains(&name(folder))))
-        };
-        let is_imported = |path: &Path| {
-            imports.as_ref().is_none_or(|all| all.iter().any(|it| Path::new(it).starts_with(path)))
-        };
-        let is_in_dependency = |path: &Path| {
-            let mut outside = path.ancestors().skip(1).filter(|at| !own.folder.starts_with(at));
-            outside.any(|at| {
-                let package = Manifest::read(&root.join(at));
-                package.name().is_some_and(|name| manifest.depends_on(name) || is_imported(at))
+    /// For each of the servers, whose `parts` are relative to the scanned folder.
+    pub(super) fn touched(&self, parts: &[Part], request: &Request, gate: &Gate) -> Vec<bool> {
+        let top = self.git.root.join(&self.top);
+        let servers: Vec<_> = parts.iter().map(|part| part.beneath(&self.top)).collect();
+        let reach = |(part, own): (&Part, &Part)| {
+            let (folder, own, top) = (part.folder.clone(), own.clone(), &top);
+            LazyCell::new(move || {
+                let start = start_of(request, &gate.config_for(top, &folder).ok()?);
+                Reach::of(&self.git.root, &own, &start, &gate.rules)
             })
         };
-        let is_named_by_import = |path: &Path| {
-            let shared = imports.iter().flatten().filter(|file| !own.holds(Path::new(file)));
-            let mut texts = shared.filter_map(|file| files::read_beneath(root, file).ok());
-            texts.any(|text| text.contains(&name(path)))
+        let reaches: Vec<_> = parts.iter().zip(&servers).map(reach).collect();
+        self.servers.replace(servers.iter().map(|own| own.folder.clone()).collect());
+        let is_imported =
+            |path: &Path| reaches.iter().flat_map(|it| &**it).any(|it| it.read.contains(path));
+        let is_touched = |(own, reach): (&Part, &LazyCell<Option<Reach>, _>)| {
+            let is_own = |path: &PathBuf| {
+                path.strip_prefix(&own.folder).is_ok_and(|it| own.holds(path) && !is_inert(it))
+                    || own.folder.starts_with(path)
+            };
+            self.changed.iter().any(is_own)
+                || !self.changed.is_empty()
+                    && (**reach).as_ref().is_none_or(|reach| self.affects(own, reach, &is_imported))
         };
-        let is_direct = |path: &PathBuf| {
-            let is_setting = BUILD_SETTINGS.iter().any(|start| name(path).starts_with(start));
-            path.strip_prefix(&own.folder).is_ok_and(|inner| own.holds(path) && !is_inert(inner))
-                || own.folder.starts_with(path)
-                || is_above(path) && (is_dependency_file(path) || is_setting)
-        };
-        let is_indirect = |path: &PathBuf| {
-            let is_code = is_source(&name(path)) || root.join(path).is_dir();
-            let is_used = || if is_code { is_imported(path) } else { is_named_by_import(path) };
-            let inner = path.strip_prefix(&own.folder).unwrap_or(path);
-            is_named(path) || !is_inert(inner) && (is_in_dependency(path) || is_used())
-        };
-        self.changed.iter().any(is_direct) || self.changed.iter().any(is_indirect)
+        servers.iter().zip(&reaches).map(is_touched).collect()
+    }
+
+    /// Through a file that is not the server's own, or that is a document of its own.
+    fn affects(&self, own: &Part, reach: &Reach, is_imported: &dyn Fn(&Path) -> bool) -> bool {
+        let root = &self.git.root;
+        let runs_generated = reach.read.iter().any(|file| self.is_ignored(file));
+        let dependencies = LazyCell::new(|| self.dependencies(own, reach));
+        self.changed.iter().any(|path| {
+            let shared = path.ancestors().find(|it| own.folder.starts_with(it));
+            let way = path.strip_prefix(shared.unwrap_or(Path::new(""))).unwrap_or(path);
+            let is_linked = |link: &PathBuf| path.starts_with(link) || link.starts_with(path);
+            if reach.read.iter().chain(&reach.linked).any(is_linked) {
+                return true;
+            }
+            if is_inert(way) || is_document(way) {
+                return is_loaded_document(path, way, own, reach);
+            }
+            // An import of what is gone resolves to nothing, so only its words are left.
+            let is_gone = is_source(&name(path)) && !root.join(path).exists();
+            let is_named = |part: &Path| {
+                reach.names(part) || is_gone && reach.text.contains(&*part.to_string_lossy())
+            };
+            let has_named = |way: &Path| way.iter().any(|part| is_named(part.as_ref()));
+            match self.home_of(path, own) {
+                Some(home) => {
+                    let is_generator = runs_generated && !self.is_server(home);
+                    is_generator
+                        || is_named(name(home).as_ref())
+                        || reach.read.iter().any(|file| file.starts_with(home))
+                        || Manifest::read(&root.join(home)).name().is_some_and(|name| {
+                            dependencies.iter().any(|manifest| manifest.depends_on(name))
+                        })
+                }
+                None if runs_generated || has_named(way) || has_named(&way.with_extension("")) => {
+                    true
+                }
+                None if is_test(way) => false,
+                None if is_source(&name(path)) => {
+                    reach.read.iter().any(|file| is_same_language(file, path)) && !is_imported(path)
+                }
+                None => true,
+            }
+        })
+    }
+
+    /// The other server or package whose own the file is. One around the server does not count.
+    fn home_of<'a>(&self, path: &'a Path, own: &Part) -> Option<&'a Path> {
+        let mut apart = path.ancestors().skip(1).take_while(|it| !own.folder.starts_with(it));
+        apart.find(|folder| {
+            let manifest = LazyCell::new(|| Manifest::read(&self.git.root.join(folder)));
+            self.is_server(folder) || manifest.name().is_some() || manifest.go_module.is_some()
+        })
+    }
+
+    fn is_server(&self, folder: &Path) -> bool {
+        self.servers.borrow().contains(folder)
+    }
+
+    /// Whether the file is in the folder of a server beside this one.
+    pub(super) fn is_a_neighbours(&self, path: &Path, own: &Part) -> bool {
+        self.home_of(path, own).is_some_and(|home| self.is_server(home))
+    }
+
+    /// The manifests of the server, and of the packages whose code it imports.
+    fn dependencies(&self, own: &Part, reach: &Reach) -> Vec<Manifest> {
+        let foreign = reach.read.iter().filter(|file| !own.holds(file));
+        let folders: BTreeSet<_> = foreign.filter_map(|file| file.parent()).collect();
+        let homes =
+            folders.into_iter().filter_map(|it| Some(self.home_of(&it.join("_"), own)?.to_owned()));
+        let homes: BTreeSet<_> = homes.chain([own.folder.clone()]).collect();
+        homes.iter().map(|home| Manifest::read(&self.git.root.join(home))).collect()
     }
 
     /// Whether the change alters what is installed for the server in `folder`.
@@ -132,14 +121,19 @@ impl Base {
         let is_above = |path: &&PathBuf| path.parent().is_some_and(|at| folder.starts_with(at));
         self.changed.iter().filter(is_above).any(|path| is_dependency_file(path))
     }
+}
 
-    /// The server's source and start command, in which it may name a file that it does not import.
-    fn own_text(&self, part: &Part, survey: &Survey) -> String {
-        let top = self.git.root.join(&self.top);
-        let sources = survey.sources.iter().map(PathBuf::from);
-        let own = sources.filter(|path| part.holds(path) && !is_dependency_file(path));
-        let texts = own.filter_map(|path| files::read_beneath(&top, path).ok());
-        let config = self.gate_file(&self.top.join(&part.folder).join(config::FILE_NAME));
-        texts.chain(config.ok().flatten()).collect()
-    }
+/// Whether the server names a document, its folder, or its kind. `way` leads to it from the nearest
+/// folder that also holds the server.
+fn is_loaded_document(path: &Path, way: &Path, own: &Part, reach: &Reach) -> bool {
+    let folder = way.parent().unwrap_or(way);
+    let is_beside_code =
+        || reach.read.iter().any(|it| !own.holds(it) && it.parent() == path.parent());
+    let is_near = own.holds(path) || folder == Path::new("") || is_beside_code();
+    let is_in_named_folder = folder.iter().any(|part| reach.names(part));
+    let kind = format!(".{}", ending(path));
+    let is_of_named_kind = kind != "." && (reach.names(&kind) || reach.names(format!("*{kind}")));
+    let is_named = reach.text.contains(&name(path)) || reach.names(name(&path.with_extension("")));
+    is_named && (is_near || is_in_named_folder)
+        || !is_for_people(path) && (is_in_named_folder || is_near && is_of_named_kind)
 }

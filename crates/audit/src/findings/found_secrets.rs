@@ -7,6 +7,7 @@ use mcpgate_model::{Call, Event, Location, Server};
 use serde_json::Value;
 
 use super::masking::event_texts;
+use super::stars::Stars;
 
 /// A shorter secret may be a mere word of the source.
 const MIN_STARRED_BYTES: usize = 8;
@@ -45,6 +46,10 @@ pub(super) fn star_out(server: &mut Server, secret: &str) {
     });
 }
 
+pub(super) fn cover(server: &mut Server, stars: &Stars) {
+    each_text(server, &mut |text, part| stars.cover(text, part == Part::Input));
+}
+
 pub(crate) fn mask_found_in_event(event: &mut Event, known: &Redactor) {
     for text in event_texts(event) {
         known.mask(text);
@@ -64,7 +69,7 @@ fn each_text(server: &mut Server, visit: Visitor) {
     visit(&mut server.name, Part::Other);
     server.gaps.iter_mut().for_each(|gap| visit(&mut gap.message, Part::Speech));
     if let Some(launch) = &mut server.launch {
-        let words = launch.command.iter_mut().chain(&mut launch.words);
+        let words = launch.command.iter_mut().chain(&mut launch.words).chain(&mut launch.url);
         words.for_each(|word| visit(word, Part::Other));
         launch.dummies.values_mut().for_each(|value| visit(value, Part::Input));
     }
@@ -81,11 +86,13 @@ fn each_text(server: &mut Server, visit: Visitor) {
         visit(&mut finding.message, Part::Speech);
         visit(&mut finding.subject, Part::Other);
         in_location(&mut finding.location, visit);
+        finding.changed_at.iter_mut().for_each(|location| in_location(location, visit));
         for step in &mut finding.steps {
             visit(&mut step.message, Part::Other);
             in_location(&mut step.location, visit);
         }
         if let Some(proof) = &mut finding.proof {
+            visit(&mut proof.effect, Part::Other);
             let calls = proof.setup.iter_mut().chain(&mut proof.control).chain(&mut proof.calls);
             in_run(calls, &mut proof.events, visit);
             let steps = proof.sequence.iter_mut().flat_map(|sequence| &mut sequence.steps);
@@ -97,7 +104,7 @@ fn each_text(server: &mut Server, visit: Visitor) {
 fn in_usage(usage: &mut mcpgate_model::Usage, visit: Visitor) {
     usage.start.command.iter_mut().for_each(|word| visit(word, Part::Other));
     for needs in &mut usage.needs {
-        for set in [&mut needs.writes, &mut needs.programs, &mut needs.hosts] {
+        for set in [&mut needs.reads, &mut needs.writes, &mut needs.programs, &mut needs.hosts] {
             let mut texts = Vec::from_iter(std::mem::take(set));
             texts.iter_mut().for_each(|text| visit(text, Part::Other));
             set.extend(texts);

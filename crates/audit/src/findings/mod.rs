@@ -3,23 +3,26 @@
 mod found_secrets;
 mod masking;
 mod proofs;
+mod proven_position;
 pub(crate) mod rewording;
 mod sequence_power;
+mod stars;
 mod texts;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use mcpgate_core_analysis::{
-    Analysis, Entry, Flow, Rules, declared_capabilities, judge_capabilities,
+    Analysis, Entry, Flow, Guard, Rules, Unread, declared_capabilities, judge_capabilities,
 };
 use mcpgate_fuzzer::{Exercise, same_parameter};
 use mcpgate_model::{
-    Capabilities, Capability, Declaration, EntryKind, Gap, Location, Server, Tool,
+    Capabilities, Capability, Declaration, EntryKind, Flaw, Gap, Location, Server, Tool,
 };
 
 pub(crate) use self::found_secrets::{mask_found_in_event, mask_found_secrets};
 pub(crate) use self::masking::Mask;
 use self::proofs::Judge;
+use crate::coverage::EntryPoint;
 use crate::live::Run;
 use crate::settings::Settings;
 
@@ -31,6 +34,8 @@ pub(crate) struct SourceView {
     /// Guarded ones too: a run may get past a guard that looks sound.
     pub(crate) flows: Vec<Flow>,
     pub(crate) constants: Vec<String>,
+    pub(crate) unread: BTreeSet<Unread>,
+    pub(crate) has_unread_text: bool,
 }
 
 impl SourceView {
@@ -45,6 +50,18 @@ impl SourceView {
             }
         }
         self.constants.extend(entry.constants.iter().cloned());
+        self.unread.extend(entry.unread.iter().cloned());
+        self.has_unread_text |= !entry.is_text_read;
+    }
+
+    /// A run does not show which sink a value came to, so it can speak only of a parameter's one sink.
+    pub(crate) fn lowerable(&self) -> BTreeSet<(String, Flaw)> {
+        let is_alone = |flow: &&Flow| {
+            let alike = self.flows.iter().filter(|other| other.flaw == flow.flaw);
+            alike.filter(|other| same_parameter(&other.parameter, &flow.parameter)).count() == 1
+        };
+        let open = self.flows.iter().filter(|flow| flow.guard != Guard::Sound);
+        open.filter(is_alone).map(|flow| (flow.parameter.clone(), flow.flaw)).collect()
     }
 }
 
@@ -119,43 +136,26 @@ pub(crate) struct Evidence<'a> {
 }
 
 impl Evidence<'_> {
-    /// Fills in the server's tools and findings.
-    pub(crate) fn merge_into(&self, server: &mut Server) {
+    /// Fills in the server's tools and findings, and returns what is known of each entry point.
+    pub(crate) fn merge_into(&self, server: &mut Server) -> Vec<EntryPoint> {
         let unlisted = self.unlisted();
-        for declaration in self.listed.iter().chain(&unlisted) {
-            self.merge_entry(declaration, server);
-        }
+        let listed = self.listed.iter().map(|declaration| (declaration, true));
+        let all = listed.chain(unlisted.iter().map(|declaration| (declaration, false)));
+        let entries: Vec<_> = all
+            .map(|(declaration, is_listed)| self.merge_entry(declaration, is_listed, server))
+            .collect();
         self.merge_startup(server);
         server.findings.extend(self.analysis.findings.iter().cloned());
 
-        let hidden: Vec<_> = unlisted
-            .iter()
-            .filter(|entry| entry.kind == EntryKind::Tool && !entry.name.is_empty())
-            .map(|entry| entry.name.as_str())
-            .collect();
-        if !self.listed.is_empty() && !hidden.is_empty() {
-            let names = hidden.iter().take(10).copied().collect::<Vec<_>>().join(", ");
-            let more = if hidden.len() > 10 { ", ..." } else { "" };
-            let message = format!(
-                "{} in the source but not listed by the running server, so only read; a setting may switch them on: {names}{more}",
-                hidden.len()
-            );
-            server.gaps.push(Gap::advisory("not-listed", format!("tools: {message}")));
-        }
-        if !server.tools.is_empty() {
-            for name in self
-                .settings
-                .tools
-                .keys()
-                .filter(|name| !self.settings.shared_tools.contains(*name))
-                .filter(|name| server.tools.iter().all(|tool| tool.name != **name))
-            {
-                server.gaps.push(Gap::advisory(
-                    "unknown-tool",
-                    format!("the config names the tool `{name}`, which the server does not have"),
-                ));
+        let own = self.settings.tools.keys().filter(|it| !self.settings.shared_tools.contains(*it));
+        for name in own.filter(|_| !entries.is_empty()) {
+            if entries.iter().all(|entry| entry.name != *name) {
+                let message =
+                    format!("the config names the tool `{name}`, which the server does not have");
+                server.gaps.push(Gap::advisory("unknown-tool", message));
             }
         }
+        entries
     }
 
     /// The entry points that only the source shows.
@@ -179,7 +179,12 @@ impl Evidence<'_> {
         unlisted
     }
 
-    fn merge_entry(&self, declaration: &Declaration, server: &mut Server) {
+    fn merge_entry(
+        &self,
+        declaration: &Declaration,
+        is_listed: bool,
+        server: &mut Server,
+    ) -> EntryPoint {
         let name = &declaration.name;
         let mut source = source_view(declaration, self.listed, self.analysis);
         if name.is_empty() {
@@ -190,19 +195,11 @@ impl Evidence<'_> {
                 source.reachable.extend(entry.reachable.clone());
             }
         }
-        let index = self
-            .run
-            .declarations
-            .iter()
-            .position(|known| (known.kind, &known.name) == (declaration.kind, name));
-        let exercise =
-            index.map(|index| self.run.results.entries[index].clone()).unwrap_or_default();
-        let proven = self
-            .run
-            .results
-            .proven
-            .iter()
-            .filter(|proven| index.is_some() && proven.entry == index);
+        let indexes: Vec<_> = self.run.indexes_of(declaration).collect();
+        let exercises = || indexes.iter().map(|&index| &self.run.results.entries[index]);
+        let exercise = exercises().next().cloned().unwrap_or_default();
+        let proven = self.run.results.proven.iter();
+        let proven = proven.filter(|proven| proven.entry.is_some_and(|it| indexes.contains(&it)));
         let location = source.location.as_ref().unwrap_or(self.entry_file);
 
         let allowed = self.settings.allowed(name);
@@ -214,7 +211,7 @@ impl Evidence<'_> {
             let declared = &declared(declaration);
             let declaration = Some(declaration);
             let judge = Judge { declaration, source: &source, location, declared, evidence: self };
-            let mut findings = judge.findings(&proven, &exercise.refused);
+            let mut findings = judge.findings(&proven, &exercise.defused);
             // With no name there is no declaration to hold the capabilities against, only an allow-list.
             if !name.is_empty() || allowed.is_some() {
                 findings.extend(judge.privileges(&proven, allowed));
@@ -230,17 +227,18 @@ impl Evidence<'_> {
         }
         server.findings.append(&mut findings);
 
+        let entry = EntryPoint {
+            kind: declaration.kind,
+            name: name.clone(),
+            is_skipped: self.settings.skips(name),
+            is_listed,
+            is_in_source: source.location.is_some(),
+            has_unread_text: source.has_unread_text,
+            unread: source.unread,
+            runs: exercises().map(|exercise| exercise.coverage.clone()).collect(),
+        };
         if declaration.kind == EntryKind::Tool && !name.is_empty() {
-            if self.settings.skips(name) && !self.listed.is_empty() {
-                server.gaps.push(
-                    Gap::advisory(
-                        "skipped",
-                        "the config skips this tool, so it was read but not called",
-                    )
-                    .on(name),
-                );
-            }
-            let Exercise { reached, valid_calls, observed, .. } = exercise;
+            let Exercise { coverage, valid_calls, observed, .. } = exercise;
             server.tools.push(Tool {
                 name: name.clone(),
                 description: declaration.description.clone(),
@@ -252,10 +250,11 @@ impl Evidence<'_> {
                     observed,
                 },
                 location: source.location,
-                reached,
+                reached: coverage.reach.is_ok(),
                 valid_calls,
             });
         }
+        entry
     }
 
     fn merge_startup(&self, server: &mut Server) {

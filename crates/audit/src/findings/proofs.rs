@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use mcpgate_core_analysis::{Flow, Guard, is_stated_job, judge_capabilities, judge_flow};
+use mcpgate_core_analysis::{Flow, Guard, is_power, judge_capabilities, judge_flow};
 use mcpgate_fuzzer::{Claim, Proven, same_parameter};
 use mcpgate_model::{
     Access, Capability, Declaration, Event, Evidence, Finding, Flaw, Location, Proof, Severity,
 };
 
+use super::proven_position::position;
 use super::sequence_power::Effect;
 use super::{SourceView, source_view};
 
@@ -28,13 +29,13 @@ impl Judge<'_> {
     pub(super) fn findings(
         &self,
         proven: &[&Proven],
-        refused: &BTreeSet<(String, Flaw)>,
+        defused: &BTreeSet<(String, Flaw)>,
     ) -> Vec<Finding> {
         let mut findings = Vec::new();
         let mut unproven: Vec<_> = self.source.flows.iter().collect();
         // A tool that runs any command by design gains nothing from a second way to do so.
         let is_runner = proven.iter().any(|proven| {
-            matches!(&proven.claim, Claim::Steers { parameter, flaw: flaw @ (Flaw::Shell | Flaw::Code), evaded, .. } if self.is_job(parameter, *flaw, *evaded))
+            matches!(&proven.claim, Claim::Steers { parameter, flaw: flaw @ (Flaw::Shell | Flaw::Code), evaded, .. } if self.is_job(parameter, *flaw, *evaded, &proven.proof))
         });
         for Proven { claim, proof, .. } in proven {
             let Claim::Steers { parameter, flaw, evaded, resolves_in } = claim else { continue };
@@ -48,7 +49,8 @@ impl Judge<'_> {
                 Effect { sequence, flaw: *flaw, evaded: *evaded }.is_power(self.evidence)
             });
 
-            let is_power = self.is_job(parameter, *flaw, *evaded) || is_runner || is_asked_for;
+            let is_power =
+                self.is_job(parameter, *flaw, *evaded, proof) || is_runner || is_asked_for;
             let is_confined =
                 *evaded || self.states_confinement(*flaw, flow, resolves_in.as_deref());
             let flaw = match flaw {
@@ -59,7 +61,7 @@ impl Judge<'_> {
             findings
                 .extend(self.chosen_write(parameter, flaw, flow, proof).filter(|_| !is_asked_for));
         }
-        findings.extend(unproven.into_iter().filter_map(|flow| self.suspicion(flow, refused)));
+        findings.extend(unproven.into_iter().filter_map(|flow| self.suspicion(flow, defused)));
         for finding in proven.iter().filter_map(|one| self.misconduct(one, proven)) {
             if !findings.iter().any(|known| known.rule == finding.rule) {
                 findings.push(finding);
@@ -99,12 +101,12 @@ impl Judge<'_> {
         findings
     }
 
-    /// A tool that refuses the plain command and falls to a disguised one was meant to run less.
-    fn is_job(&self, parameter: &str, flaw: Flaw, evaded: bool) -> bool {
-        let is_stated = self.declaration.is_some_and(|declaration| {
-            is_stated_job(declaration, parameter, flaw, self.evidence.rules)
-        });
-        is_stated && !(flaw == Flaw::Shell && evaded)
+    fn is_job(&self, parameter: &str, flaw: Flaw, evaded: bool, proof: &Proof) -> bool {
+        let flow = self.flow_behind(parameter, flaw, proof).filter(|flow| flow.flaw == flaw);
+        let position = position(parameter, flaw, evaded, proof, flow.map(|flow| flow.position));
+        self.declaration.is_some_and(|declaration| {
+            is_power(declaration, parameter, flaw, position, self.evidence.rules)
+        })
     }
 
     /// Of several sinks, the one whose source has the most words in common with what the kernel saw.
@@ -152,7 +154,7 @@ impl Judge<'_> {
                 (Severity::Medium, "runs any command, as the tool says")
             }
             Flaw::Code if is_power => (Severity::Medium, "runs any code, as the tool says"),
-            Flaw::Sql if is_power => (Severity::Medium, "runs any query, as the tool says"),
+            Flaw::Sql if is_power => (Severity::Medium, "runs any query"),
             Flaw::Shell => (Severity::Critical, "runs shell commands"),
             Flaw::Code | Flaw::Deserialization => (Severity::Critical, "runs code"),
             Flaw::Argument if matches!(proof.oracle, mcpgate_model::Oracle::MarkerRan { .. }) => {
@@ -271,14 +273,13 @@ impl Judge<'_> {
         Some(Finding { parameter: Some(parameter.to_owned()), ..finding })
     }
 
-    fn suspicion(&self, flow: &Flow, refused: &BTreeSet<(String, Flaw)>) -> Option<Finding> {
+    fn suspicion(&self, flow: &Flow, defused: &BTreeSet<(String, Flaw)>) -> Option<Finding> {
         let mut finding = judge_flow(self.declaration?, flow, self.evidence.rules)?;
-        let is_refused = refused.iter().any(|(parameter, flaw)| {
-            *flaw == flow.flaw && same_parameter(parameter, &flow.parameter)
-        });
-        if is_refused && finding.rule == flow.flaw.rule() {
+        if defused.contains(&(flow.parameter.clone(), flow.flaw))
+            && finding.rule == flow.flaw.rule()
+        {
             finding.severity = finding.severity.lowered();
-            finding.message += " At run time a harmless value got that far, and no probe worked.";
+            finding.message += " At run time each hostile value arrived there quoted or stripped.";
         }
         Some(finding)
     }

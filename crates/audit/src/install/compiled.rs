@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::step::{Site, Step};
-use super::user::{CARGO_FILES, GO_FILES};
+use super::user::{CARGO, GO};
 use super::{BUILT, not_installed};
 use crate::Failure;
 use crate::container::is_worker;
@@ -42,7 +42,7 @@ pub(super) async fn rust(site: &Site<'_>) -> Result<(), Failure> {
         &manifest,
         &vendor,
     ];
-    let mut fetch = Step::fetch(&command, site.copy, site.project, &runtimes, CARGO_FILES);
+    let mut fetch = Step::fetch(&command, site.copy, site.project, &runtimes, CARGO);
     fetch.spec.folder = "/".into();
     fetch.run("fetching the crates").await?;
 
@@ -78,7 +78,7 @@ pub(super) async fn go(site: &Site<'_>) -> Result<(), Failure> {
     ];
     if !site.folder.join("vendor").is_dir() {
         let mut fetch =
-            Step::fetch(&["go", "mod", "download"], site.copy, site.project, &runtimes, GO_FILES);
+            Step::fetch(&["go", "mod", "download"], site.copy, site.project, &runtimes, GO);
         fetch.spec.folder = site.folder.to_owned();
         fetch.with(&settings).run("fetching the modules").await?;
     }

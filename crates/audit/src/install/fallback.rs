@@ -7,7 +7,8 @@ use crate::settings::Settings;
 use crate::target::Target;
 
 /// The gaps that somebody else's install or build may have closed.
-const NOT_STARTED: [&str; 4] = ["install-failed", "no-runtime", "no-command", "start-failed"];
+const NOT_STARTED: [&str; 5] =
+    ["install-failed", "install-refused", "no-runtime", "no-command", "start-failed"];
 
 /// Audits with an install, and without one if only that starts the server. The install comes first,
 /// because a server that imports lazily would start without its dependencies, and then do nothing.

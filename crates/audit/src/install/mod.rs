@@ -1,11 +1,14 @@
-//! Installs packages and dependencies, jailed. Fetching has the network and runs none of the
-//! target's code; building runs the target's code and has no network.
+//! Installs packages and dependencies, jailed. Fetching gets out through our proxy and runs none of
+//! the target's code; building runs the target's code and has no network.
 
 mod cache;
 mod compiled;
+mod eviction;
 pub(crate) mod fallback;
 mod npm;
+mod proxy;
 mod pypi;
+mod routes;
 mod step;
 mod user;
 

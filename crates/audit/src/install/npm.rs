@@ -38,7 +38,7 @@ fn runtimes() -> Result<Runtimes, Gap> {
 }
 
 fn fetch(command: &[&str], folder: &Path, runtimes: &Runtimes) -> Step {
-    Step::fetch(command, folder, Path::new(PACKAGE_FOLDER), runtimes, super::user::NPM_FILES)
+    Step::fetch(command, folder, Path::new(PACKAGE_FOLDER), runtimes, super::user::NPM)
         .with(NO_SCRIPTS)
 }
 

@@ -97,7 +97,7 @@ async fn environment(
                 folder,
                 Path::new(PACKAGE_FOLDER),
                 &runtimes,
-                super::user::PIP_FILES,
+                super::user::PIP,
             ));
             step.spec
                 .plants

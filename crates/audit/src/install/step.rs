@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::Duration;
 
 use mcpgate_model::Gap;
 use mcpgate_sandbox::world::{self, HOME};
-use mcpgate_sandbox::{Exit, Limits, Mount, MountMode, Network, Spec};
+use mcpgate_sandbox::{Exit, Limits, Mount, MountMode, Spec};
+use tokio::sync::oneshot;
 
-use super::UserSettings;
+use super::proxy::Proxy;
+use super::user::{HOSTS_VARIABLE, Installer, UserSettings};
 use crate::live::{log_tail, start_jail};
 use crate::prepare::runtime::Runtimes;
 
@@ -45,6 +48,7 @@ impl Site<'_> {
 pub(super) struct Step {
     pub(super) spec: Spec,
     runtimes: Runtimes,
+    proxy: Option<Proxy>,
 }
 
 /// A step that did not succeed.
@@ -67,21 +71,22 @@ impl Step {
             limits: LIMITS,
             ..Spec::default()
         };
-        Self { spec, runtimes: runtimes.clone() }
+        Self { spec, runtimes: runtimes.clone(), proxy: None }
     }
 
-    /// A step with the network and the user's `settings` files, named from the home folder or the root.
+    /// A step with the user's settings for `installer`, and a way out through our proxy.
     pub(super) fn fetch(
         command: &[&str],
         on_host: &Path,
         in_jail: &Path,
         runtimes: &Runtimes,
-        settings: &[&'static str],
+        installer: Installer,
     ) -> Self {
         let mut step = Self::new(command, on_host, in_jail, runtimes);
-        step.spec.network = Network::Host;
-        let user = UserSettings::with_files(settings);
+        let user = UserSettings::of(&[installer]);
+        let proxy = step.proxy.insert(Proxy::new(&user));
         step.spec.environment.extend(user.variables);
+        proxy.install(&mut step.spec);
         for path in user.named_paths.iter().filter(|path| !path.starts_with("/etc/ssl/certs")) {
             step.runtimes.show(path);
         }
@@ -99,28 +104,70 @@ impl Step {
         self
     }
 
-    /// `doing` completes "... failed".
-    pub(super) async fn run(mut self, doing: &str) -> Result<(), Failed> {
+    /// `doing` completes "... failed". When this is dropped midway, the installer is gone before
+    /// the drop returns, so that it cannot write to a folder that is being deleted.
+    pub(super) async fn run(self, doing: &str) -> Result<(), Failed> {
+        let ((stop, stopped), (done, outcome)) = (oneshot::channel(), oneshot::channel());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| failed(doing, &error.to_string(), String::new()))?;
+        let own_doing = doing.to_owned();
+        let thread = thread::spawn(move || {
+            let _ = done.send(runtime.block_on(self.attend(&own_doing, stopped)));
+            // A name that is being looked up cannot be called off.
+            runtime.shutdown_background();
+        });
+        let _attendant = Attendant(Some((stop, thread)));
+        outcome.await.map_err(|error| failed(doing, &error.to_string(), String::new()))?
+    }
+
+    async fn attend(mut self, doing: &str, stopped: oneshot::Receiver<()>) -> Result<(), Failed> {
         self.runtimes.furnish(&mut self.spec);
         let (jail, _input) =
             start_jail(self.spec).await.map_err(|gap| Failed { gap, log: String::new() })?;
-        let ending = match tokio::time::timeout(TIMEOUT, jail.wait()).await {
-            Ok(Ok(Exit::Code(0))) => None,
-            Ok(Ok(exit)) => Some(format!("it {exit}")),
-            Ok(Err(error)) => Some(error.to_string()),
-            Err(_) => Some(format!("it took more than {} minutes", TIMEOUT.as_secs() / 60)),
+        let refusal = async {
+            match self.proxy {
+                Some(proxy) => proxy.first_refusal(&jail).await,
+                None => std::future::pending().await,
+            }
         };
-        let log = jail.log();
+        let fail = |ending: &str| Err(failed(doing, ending, jail.log()));
+        let outcome = tokio::select! {
+            ended = tokio::time::timeout(TIMEOUT, jail.wait()) => match ended {
+                Ok(Ok(Exit::Code(0))) => Ok(()),
+                Ok(Ok(exit)) => fail(&format!("it {exit}")),
+                Ok(Err(error)) => fail(&error.to_string()),
+                Err(_) => fail(&format!("it took more than {} minutes", TIMEOUT.as_secs() / 60)),
+            },
+            place = refusal => Err(refused(doing, &place)),
+            _ = stopped => fail("it was interrupted"),
+        };
         jail.stop().await;
-        let Some(ending) = ending else { return Ok(()) };
-        Err(Failed {
-            gap: Gap::blocking(
-                "install-failed",
-                format!("{doing} failed: {ending}\n{}", log_tail(&log)),
-            ),
-            log,
-        })
+        outcome
     }
+}
+
+/// The thread that attends a step. A drop cannot wait for a task, but it can for a thread.
+struct Attendant(Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>);
+
+impl Drop for Attendant {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.0.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn failed(doing: &str, ending: &str, log: String) -> Failed {
+    let message = format!("{doing} failed: {ending}\n{}", log_tail(&log));
+    Failed { gap: Gap::blocking("install-failed", message), log }
+}
+
+fn refused(doing: &str, place: &str) -> Failed {
+    let message = format!(
+        "{doing} was stopped: a dependency leads to `{place}`, which is a loopback, private or link-local address and none of your registries, so it was not contacted; if you trust it, add it to {HOSTS_VARIABLE}"
+    );
+    Failed { gap: Gap::blocking("install-refused", message), log: String::new() }
 }
 
 impl From<Failed> for crate::Failure {

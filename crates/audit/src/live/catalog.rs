@@ -62,13 +62,26 @@ impl Catalog {
                 continue;
             }
             match client.list(list, timeout).await {
-                Ok(listing) => *items = listing.items,
+                Ok(listing) => {
+                    let message = format!(
+                        "the list of {capability} does not end, so only its start was audited"
+                    );
+                    // Fixed resources are a server's data, of which there may be any amount.
+                    let blocking = list != List::Resources;
+                    let gap = Gap { blocking, ..Gap::advisory("list-truncated", message) };
+                    self.gaps.extend(listing.truncated.then_some(gap));
+                    *items = listing.items;
+                }
                 Err(error) => self.gaps.push(Gap::advisory(
                     "list-failed",
                     format!("the {capability} could not be listed: {error}"),
                 )),
             }
         }
+    }
+
+    pub(super) fn has_more_than_tools(&self) -> bool {
+        [&self.prompts, &self.resources, &self.templates].iter().any(|items| !items.is_empty())
     }
 
     pub(crate) fn listing(&self, instructions: Option<String>) -> Listing {

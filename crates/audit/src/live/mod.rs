@@ -5,6 +5,7 @@ mod callers;
 mod catalog;
 mod changes;
 mod connect;
+mod other_client;
 mod replies;
 mod rug_pull;
 mod sequences;
@@ -18,15 +19,15 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use mcpgate_core_analysis::{Analysis, Rules, declared_capabilities};
-use mcpgate_fuzzer::{Entry, Plan, Results, Subject};
-use mcpgate_model::{Capability, Declaration, EntryKind, Gap};
+use mcpgate_fuzzer::{Entry, Plan, Results, Subject, parameter_count};
+use mcpgate_model::{Capability, Declaration, Gap};
 use mcpgate_sandbox::{Jail, Spec};
 use tokio::io::DuplexStream;
 
 pub(crate) use self::catalog::tool as tool_declaration;
 pub(crate) use self::connect::{Endpoint, dialable};
+pub(crate) use self::other_client::{every_extension, replay};
 pub(crate) use self::replies::strings;
-pub(crate) use self::rug_pull::replay;
 pub(crate) use self::sequences::probe_sequences;
 pub(crate) use self::session::Session;
 pub(crate) use self::shown::{Shown, watching};
@@ -76,25 +77,32 @@ pub(crate) fn log_tail(log: &str) -> String {
     }
 }
 
+impl Run {
+    /// An entry point has several when clients are shown different schemas for it.
+    pub(crate) fn indexes_of(&self, declaration: &Declaration) -> impl Iterator<Item = usize> {
+        let key = |it: &Declaration| (it.kind, it.name.clone(), it.uri.clone());
+        let wanted = key(declaration);
+        (0..self.declarations.len()).filter(move |&at| key(&self.declarations[at]) == wanted)
+    }
+}
+
+/// Fuzzes what the session lists and `run` does not have yet.
 pub(crate) async fn fuzz(
     session: &mut Session<'_>,
+    run: &mut Run,
     settings: &Settings,
     analysis: &Analysis,
     rules: &Rules,
     progress: Progress<'_>,
-) -> Run {
-    let deadline = Instant::now() + settings.time_limit;
-    let mut run = Run { folder: session.folder().to_owned(), ..Run::default() };
+) {
+    let (started, mut items) = (Instant::now(), 0);
+    run.folder = session.folder().to_owned();
     for round in 0..MAX_ROUNDS {
         let listed = session.catalog.declarations(analysis);
         let is_new = |declaration: &&Declaration| {
-            let is_skipped =
-                declaration.kind == EntryKind::Tool && settings.skips(&declaration.name);
-            !is_skipped
-                && !run
-                    .declarations
-                    .iter()
-                    .any(|known| (known.kind, &known.name) == (declaration.kind, &declaration.name))
+            let mut known = run.indexes_of(declaration).map(|at| &run.declarations[at]);
+            !settings.skips(&declaration.name)
+                && known.all(|known| known.input_schema != declaration.input_schema)
         };
         let entries: Vec<_> = listed
             .iter()
@@ -104,6 +112,10 @@ pub(crate) async fn fuzz(
         if entries.is_empty() {
             break;
         }
+        let size = |entry: &Entry| 1 + parameter_count(&entry.declaration.input_schema);
+        items += entries.iter().map(size).sum::<usize>();
+        let (deadline, is_first) =
+            (started + settings.time_limit(items), run.declarations.is_empty());
         let unlocks = session.unlocks.clone();
         if round > 0
             && let Err(gap) = session.restart(&[]).await
@@ -124,7 +136,7 @@ pub(crate) async fn fuzz(
         for mut proven in results.proven {
             proven.entry = proven.entry.map(|index| index + run.declarations.len());
             proven.proof.setup.splice(..0, unlocks.iter().cloned());
-            if proven.entry.is_some() || round == 0 {
+            if proven.entry.is_some() || is_first {
                 run.results.proven.push(proven);
             }
         }
@@ -135,12 +147,11 @@ pub(crate) async fn fuzz(
             trial.proof.iter_mut().for_each(|it| drop(it.setup.splice(..0, unlocks.clone())));
             run.results.trials.push(trial);
         }
-        if round == 0 {
+        if is_first {
             run.results.startup = results.startup;
             run.results.startup_events = results.startup_events;
         }
     }
-    run
 }
 
 fn entry(
@@ -157,6 +168,7 @@ fn entry(
     Entry {
         declaration: declaration.clone(),
         flows: source.flows.iter().map(|flow| (flow.parameter.clone(), flow.flaw)).collect(),
+        lowerable: source.lowerable(),
         capabilities: if analysis.entries.is_empty() {
             declared_capabilities(declaration, rules)
         } else {

@@ -95,7 +95,7 @@ fn examine(first: &Listing, variants: Vec<Vec<Change>>, rules: &Rules) -> Vec<Su
 
 /// Looks for each change again in a fresh jail, and drops the harmless ones that a start alone explains.
 async fn confirm(session: &Session<'_>, suspects: &mut Vec<Suspect>) {
-    let Ok(mut fresh) = session.sibling(None).await else { return };
+    let Ok(mut fresh) = session.sibling(session.attempt.clone()).await else { return };
     let opening = fresh.watch.first.clone();
     let is_open = |it: &Suspect| !shows(&opening, &it.change.key, &it.digest);
     if suspects.iter().any(Suspect::is_by_client)
@@ -149,10 +149,13 @@ fn shows(listing: &Listing, key: &Key, digest: &str) -> bool {
     definitions(listing).iter().any(|(own, it)| own == key && changes::digest(it) == digest)
 }
 
-/// Runs a saved proof of any kind against a server that has just been started.
-pub(crate) async fn replay(session: &mut Session<'_>, proof: &Proof) -> Result<Replayed, Gap> {
+/// `None` for a proof of another kind.
+pub(super) async fn replay(
+    session: &mut Session<'_>,
+    proof: &Proof,
+) -> Result<Option<Replayed>, Gap> {
     let Oracle::DefinitionBecomes { entry, name, client, digest } = &proof.oracle else {
-        return mcpgate_fuzzer::replay(session, proof).await;
+        return Ok(None);
     };
     for call in &proof.calls {
         session.call(call).await?;
@@ -165,7 +168,7 @@ pub(crate) async fn replay(session: &mut Session<'_>, proof: &Proof) -> Result<R
     };
     let key = (*entry, name.clone());
     let holds = shows(&now, &key, digest) && !shows(&session.watch.first, &key, digest);
-    Ok(if holds { Replayed::Holds(Vec::new()) } else { Replayed::DoesNotHold })
+    Ok(Some(if holds { Replayed::Holds(Vec::new()) } else { Replayed::DoesNotHold }))
 }
 
 impl Suspect {

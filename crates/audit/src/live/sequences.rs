@@ -18,13 +18,13 @@ pub(crate) async fn probe_sequences(
     rules: &Rules,
     progress: Progress<'_>,
 ) -> Run {
-    let deadline = Instant::now() + settings.time_limit;
+    let deadline = Instant::now() + settings.time_limit(settings.sequences.len());
     let mut run = Run { folder: session.folder().to_owned(), ..Run::default() };
     for (position, sequence) in settings.sequences.iter().enumerate() {
         progress(&format!("probing sequence {} of {}", position + 1, settings.sequences.len()));
         let ready = match Instant::now() < deadline {
             true => marked_tool(session, sequence, position > 0, analysis).await,
-            false => Err(Gap::advisory("time-limit", "time ran out; raise `time-limit`")),
+            false => Err(Gap::blocking("time-limit", "time ran out; raise `time-limit`")),
         };
         let gap = match ready {
             Ok(declaration) => {

@@ -19,6 +19,7 @@ use super::start::{Attempt, Launcher};
 use super::watch::Watch;
 use super::{log_tail, start_jail};
 use crate::auth::{Crew, Echoes, Keyring, drop_issuer_traffic};
+use crate::interrupt::{abortable_after_grace, interruption};
 
 /// How long a server that has asked us something, or has no tools yet, gets to change its list.
 const SETTLE_TIME: Duration = Duration::from_millis(500);
@@ -173,6 +174,9 @@ impl<'a> Session<'a> {
         };
         let refusal = match session.read_catalog().await {
             Ok(()) if !session.catalog.tools.is_empty() => return Ok(session),
+            Ok(()) if !launcher.expects_tools && session.catalog.has_more_than_tools() => {
+                return Ok(session);
+            }
             Ok(()) => Refusal::NoTools,
             Err(Error::Unauthorized { .. }) => Refusal::Unauthorized,
             Err(error) => match session.exit_after(&error).await {
@@ -184,8 +188,16 @@ impl<'a> Session<'a> {
     }
 
     async fn read_catalog(&mut self) -> Result<(), Error> {
-        let (client, timeout) = (&mut self.connection.client, self.launcher.settings.start_timeout);
+        let (client, handshake) = (&mut self.connection.client, &self.connection.handshake);
+        let offers = |list: &str| !handshake.capabilities[list].is_null();
+        let has_no_tools = !offers("tools") && (offers("prompts") || offers("resources"));
+        let settings = self.launcher.settings;
+        let timeout = if has_no_tools { settings.call_timeout } else { settings.start_timeout };
         while let Err(error) = self.catalog.read_tools(client, timeout).await {
+            // A minimal server may never answer a method that it has not declared.
+            if has_no_tools && error == Error::Timeout {
+                break;
+            }
             let Some(crew) = &mut self.connection.crew else { return Err(error) };
             *client = crew.relieve_lead(error).await?;
         }
@@ -201,7 +213,7 @@ impl<'a> Session<'a> {
         let notices = self.take_notices();
         let mut has_changed = notices.contains(&Notice::ListChanged(List::Tools));
         if has_changed
-            || listed_at_once == 0
+            || listed_at_once == 0 && !has_no_tools
             || notices.iter().any(|notice| matches!(notice, Notice::Asked(_)))
         {
             let end = Instant::now() + SETTLE_TIME;
@@ -338,8 +350,8 @@ impl<'a> Session<'a> {
     }
 }
 
-impl Subject for Session<'_> {
-    async fn restart(&mut self, plants: &[Plant]) -> Result<(), Gap> {
+impl Session<'_> {
+    async fn start_again(&mut self, plants: &[Plant]) -> Result<(), Gap> {
         self.look_for_changes().await;
         self.watch.note_loss();
         // The old server may be spinning, and would slow the new one's start.
@@ -360,15 +372,7 @@ impl Subject for Session<'_> {
         Ok(())
     }
 
-    async fn plant(&mut self, plant: &Plant) -> Result<(), Gap> {
-        self.jail.plant(plant.clone()).await.map_err(contact_lost)
-    }
-
-    async fn set_upstream(&mut self, upstream: Upstream) -> Result<(), Gap> {
-        self.jail.set_upstream(upstream).await.map_err(contact_lost)
-    }
-
-    async fn call(&mut self, call: &Call) -> Result<Outcome, Gap> {
+    async fn observed_call(&mut self, call: &Call) -> Result<Outcome, Gap> {
         let started = Instant::now();
         let mut answer = match self.send(call).await {
             Ok(Reply { is_error, code, text, .. }) => Answer::Reply { is_error, code, text },
@@ -401,8 +405,30 @@ impl Subject for Session<'_> {
         }
         Ok(Outcome { answer, events: batch.events })
     }
+}
+
+impl Subject for Session<'_> {
+    async fn restart(&mut self, plants: &[Plant]) -> Result<(), Gap> {
+        abortable_after_grace(self.start_again(plants)).await
+    }
+
+    async fn plant(&mut self, plant: &Plant) -> Result<(), Gap> {
+        self.jail.plant(plant.clone()).await.map_err(contact_lost)
+    }
+
+    async fn set_upstream(&mut self, upstream: Upstream) -> Result<(), Gap> {
+        self.jail.set_upstream(upstream).await.map_err(contact_lost)
+    }
+
+    async fn call(&mut self, call: &Call) -> Result<Outcome, Gap> {
+        abortable_after_grace(self.observed_call(call)).await
+    }
 
     async fn events(&mut self) -> Result<Vec<Observed>, Gap> {
         Ok(self.drain().await?.events)
+    }
+
+    fn interruption(&self) -> Option<Gap> {
+        interruption()
     }
 }

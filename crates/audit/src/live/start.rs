@@ -13,6 +13,7 @@ use super::log_tail;
 use super::session::Session;
 use super::variables::{self, Dummies, Filling, RULES};
 use crate::auth::SourceClues;
+use crate::interrupt::abortable;
 use crate::prepare::Program;
 use crate::prepare::runtime::system_copies;
 use crate::settings::Settings;
@@ -39,6 +40,8 @@ pub(crate) struct Launcher<'a> {
     /// Where server.json says that the server answers HTTP.
     pub(crate) url_path: Option<String>,
     pub(crate) clues: SourceClues,
+    /// Whether the source shows tools, so that a server without any is not ready.
+    pub(crate) expects_tools: bool,
     /// What the jail holds the server to, beyond its own walls.
     pub(crate) profile: Option<mcpgate_model::Profile>,
 }
@@ -53,6 +56,7 @@ pub(super) struct Attempt {
     pub(super) era: Option<Era>,
     /// The name to give in place of our own.
     pub(super) client: Option<String>,
+    pub(super) extensions: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Attempt {
@@ -61,6 +65,7 @@ impl Attempt {
             roots: vec![format!("file://{WORKSPACE}")],
             era: self.era,
             client_name: self.client.clone().unwrap_or(Options::default().client_name),
+            extensions: self.extensions.clone(),
             ..Options::default()
         }
     }
@@ -73,6 +78,10 @@ pub(crate) fn suggested_pin(gap: &Gap) -> Option<String> {
 
 impl<'a> Launcher<'a> {
     pub(crate) async fn start(&'a self) -> Result<Session<'a>, Gap> {
+        abortable(self.try_each_way()).await
+    }
+
+    async fn try_each_way(&'a self) -> Result<Session<'a>, Gap> {
         let filled = |filling| Attempt {
             dummies: self.unset(variables::dummies(&self.variables, filling)),
             ..Attempt::default()
@@ -145,6 +154,9 @@ impl<'a> Launcher<'a> {
             ideas.extend(
                 suggested.map(|row| Attempt { arguments: row.words.clone(), ..attempt.clone() }),
             );
+        }
+        if matches!(refused.refusal, Refusal::NoTools) && attempt.extensions.is_empty() {
+            ideas.push(Attempt { extensions: RULES.extensions.clone(), ..attempt.clone() });
         }
         // Some servers of the first era die on a first request that they do not know.
         let is_explained = RULES.remedy.iter().any(|remedy| remedy.log.is_match(&refused.log))

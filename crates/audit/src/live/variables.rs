@@ -22,6 +22,7 @@ pub(super) struct StartRules {
     #[serde(deserialize_with = "pattern")]
     secret: Regex,
     pub(super) other_client: String,
+    pub(super) extensions: serde_json::Map<String, serde_json::Value>,
     pub(super) engine_clients: Vec<String>,
     dummies: Vec<Dummy>,
     pub(super) missing: Vec<super::arguments::Missing>,

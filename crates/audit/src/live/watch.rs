@@ -15,6 +15,7 @@ use super::changes::{Key, definitions};
 use super::replies::Replies;
 use super::session::Session;
 use super::start::Attempt;
+use crate::interrupt::{abortable, interruption};
 
 pub(super) const MAX_HISTORY: usize = 500;
 /// Some servers announce a change after each call.
@@ -115,13 +116,13 @@ impl<'a> Session<'a> {
     /// The same server in a fresh jail. It does not borrow this one, so the two can run together.
     pub(super) fn sibling(
         &self,
-        client: Option<String>,
+        attempt: Attempt,
     ) -> impl Future<Output = Result<Session<'a>, Gap>> + use<'a> {
-        let (launcher, attempt) = (self.launcher, Attempt { client, ..self.attempt.clone() });
-        async move {
+        let launcher = self.launcher;
+        abortable(async move {
             let opened = Box::pin(Session::open(launcher, attempt.clone())).await;
             opened.map_err(|refused| launcher.explain(&attempt, &refused))
-        }
+        })
     }
 
     /// What the server lists at first for a client of this name.
@@ -129,19 +130,23 @@ impl<'a> Session<'a> {
         &self,
         client: &str,
     ) -> impl Future<Output = Result<Listing, Gap>> + use<'a> {
-        let sibling = self.sibling(Some(client.to_owned()));
-        async move {
-            let mut session = sibling.await?;
-            let listing = std::mem::take(&mut session.watch.first);
-            session.stop().await;
-            Ok(listing)
-        }
+        let sibling =
+            self.sibling(Attempt { client: Some(client.to_owned()), ..self.attempt.clone() });
+        async move { Ok(sibling.await?.into_listing().await) }
+    }
+
+    pub(super) async fn into_listing(mut self) -> Listing {
+        let listing = std::mem::take(&mut self.watch.first);
+        self.stop().await;
+        listing
     }
 
     pub(super) async fn list_again(&mut self) -> Result<Listing, Error> {
         let (connection, timeout) = (&mut self.connection, self.launcher.settings.call_timeout);
         let mut catalog = Catalog::default();
-        catalog.tools = connection.client.list(List::Tools, timeout).await?.items;
+        if !self.catalog.tools.is_empty() || !connection.handshake.capabilities["tools"].is_null() {
+            catalog.tools = connection.client.list(List::Tools, timeout).await?.items;
+        }
         // A list that failed once would cost its time-out again.
         if self.catalog.gaps.iter().all(|gap| gap.code != "list-failed") {
             let capabilities = &connection.handshake.capabilities;
@@ -153,7 +158,8 @@ impl<'a> Session<'a> {
     /// What listing does would pass for the doing of the next call. So this is only for when the
     /// server asks for it, or when the process has had its last call.
     pub(super) async fn look_for_changes(&mut self) {
-        if self.watch.is_down || self.watch.calls.is_empty() || self.watch.gap.is_some() {
+        let is_over = self.watch.is_down || interruption().is_some();
+        if is_over || self.watch.calls.is_empty() || self.watch.gap.is_some() {
             return;
         }
         match self.list_again().await {
@@ -198,7 +204,8 @@ impl<'a> Session<'a> {
         let extra: Vec<_> = rounds.take(MAX_EXTRA_CALLS).chain(reads).collect();
         let end = Instant::now() + EXTRA_TIME;
         for call in extra {
-            if self.watch.is_down || Instant::now() > end || self.call(&call).await.is_err() {
+            let is_over = self.watch.is_down || interruption().is_some() || Instant::now() > end;
+            if is_over || self.call(&call).await.is_err() {
                 break;
             }
         }

@@ -61,35 +61,56 @@ impl Manifest {
 
     /// Whether it calls itself an MCP server, or depends on something that is about MCP.
     pub(crate) fn says_server(&self) -> bool {
-        let keys = |table: &Value| {
-            table.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>()
-        };
         let project = &self.pyproject["project"];
-        let mut names = [
-            &self.package["dependencies"],
-            &self.package["bin"],
-            &project["scripts"],
-            &self.cargo["dependencies"],
-        ]
-        .map(keys)
-        .concat();
-        names.extend(keys(&self.pyproject["tool"]["poetry"]["dependencies"]));
         let texts = [
             &self.package["name"],
             &self.package["keywords"],
             &project["name"],
             &project["keywords"],
-            &project["dependencies"],
         ];
-        names.extend(texts.map(Value::to_string));
-        names.extend(self.go_module.iter().chain(&self.requirements).cloned());
-        let is_about_mcp = |word: &str| {
-            ["mcp", "fastmcp", "rmcp", "modelcontextprotocol"].contains(&&*word.to_lowercase())
-        };
+        let names = [self.dependency_texts(), self.program_names()].concat();
         self.is_registry_entry()
-            || names
+            || names.into_iter().chain(texts.map(Value::to_string)).any(|it| is_about_mcp(&it))
+    }
+
+    /// A keyword, or a name such as `mcp-setup`, is as usual for a tool that goes with a server.
+    pub(crate) fn is_built_as_server(&self) -> bool {
+        let is_server_name = |name: &str| {
+            let name = name.rsplit('/').next().unwrap_or(name).to_lowercase().replace('_', "-");
+            name.starts_with("mcp-server") || name.ends_with("mcp") || name.ends_with("mcp-server")
+        };
+        self.dependency_texts().iter().any(|text| is_about_mcp(text))
+            || self
+                .program_names()
                 .iter()
-                .any(|name| name.split(|letter: char| !letter.is_alphanumeric()).any(is_about_mcp))
+                .map(String::as_str)
+                .chain(self.name())
+                .any(is_server_name)
+    }
+
+    fn dependency_texts(&self) -> Vec<String> {
+        let tables = [
+            &self.package["dependencies"],
+            &self.cargo["dependencies"],
+            &self.pyproject["tool"]["poetry"]["dependencies"],
+        ];
+        let mut texts = tables.map(keys).concat();
+        texts.push(self.pyproject["project"]["dependencies"].to_string());
+        texts.extend(self.go_module.iter().chain(&self.requirements).cloned());
+        texts
+    }
+
+    fn program_names(&self) -> Vec<String> {
+        [&self.package["bin"], &self.pyproject["project"]["scripts"]].map(keys).concat()
+    }
+
+    /// Whether it says that it is never published.
+    pub(crate) fn is_private(&self) -> bool {
+        self.package["private"] == true
+            || self.cargo["package"]["publish"] == false
+            || self.pyproject["tool"]["uv"]["package"] == false
+            || self.pyproject["tool"]["poetry"]["package-mode"] == false
+            || self.pyproject["project"]["classifiers"].to_string().contains("Private ::")
     }
 
     pub(crate) fn is_registry_entry(&self) -> bool {
@@ -244,6 +265,16 @@ impl Manifest {
         let url = self.registry_entry()["transport"]["url"].as_str()?;
         Some(format!("/{}", url.splitn(4, '/').nth(3)?))
     }
+}
+
+fn keys(table: &Value) -> Vec<String> {
+    table.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect()
+}
+
+fn is_about_mcp(text: &str) -> bool {
+    let mut words = text.split(|letter: char| !letter.is_alphanumeric());
+    words
+        .any(|it| ["mcp", "fastmcp", "rmcp", "modelcontextprotocol"].contains(&&*it.to_lowercase()))
 }
 
 /// Of a package's executables, the one that is its server.

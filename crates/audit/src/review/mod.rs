@@ -17,6 +17,7 @@ use mcpgate_model::{Gap, Review};
 
 use self::outgoing::Outgoing;
 use crate::config::Config;
+use crate::interrupt::{abortable, interruption};
 use crate::settings::Settings;
 use crate::{Error, Request};
 
@@ -93,11 +94,12 @@ impl Reviewer {
         review: &mut Review,
         request: impl Future<Output = Result<T, mcpgate_chat::Error>>,
     ) -> Option<T> {
-        let gap = match self.halt.get() {
-            Some(halt) => halt.clone(),
+        let gap = match self.halt.get().cloned().or_else(interruption) {
+            Some(halt) => halt,
             None => {
                 let earlier = self.chat.requests_made();
-                let answer = Box::pin(request).await;
+                let answer = abortable(async { Ok::<_, Gap>(request.await) }).await;
+                let answer = answer.map_err(|gap| review.gaps.push(gap)).ok()?;
                 review.requests += self.chat.requests_made() - earlier;
                 match answer {
                     Ok(answer) => return Some(answer),

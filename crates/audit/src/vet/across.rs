@@ -71,7 +71,8 @@ pub(super) fn check(members: &mut [Member], rules: &Rules) {
     }
     for project in projects {
         let meets = |it: &&mut Member| {
-            (it.project.is_none() || it.project == project) && !it.server.tools.is_empty()
+            let shows_text = !it.server.tools.is_empty() || it.server.digests.contains_key("tools");
+            (it.project.is_none() || it.project == project) && shows_text
         };
         let mut together: Vec<_> = members.iter_mut().filter(meets).collect();
         if together.len() > 1 {

@@ -87,7 +87,8 @@ impl<'a> SavedList<'a> {
             };
             is_page = true;
             self.is_recognised |= items.is_empty() && kind == EntryKind::Tool;
-            self.cursors.insert(key, page.any(&["nextCursor", "next_cursor"]));
+            let cursor = page.any(&["nextCursor", "next_cursor"]);
+            self.cursors.insert(key, cursor.filter(|it| it.as_str() != Some("")));
             for item in items.iter().map(unwrapped) {
                 self.is_recognised |= !name_of(item).is_empty();
                 self.strays.extend(name_of(item).is_empty().then_some(item));

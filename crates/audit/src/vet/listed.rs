@@ -28,8 +28,8 @@ pub(super) fn judge(server: &mut Server, listing: &Listing, rules: &Rules) {
     }));
     server.digests.insert("tools".into(), tool_list_digest(&listing.tools));
     server.findings.extend(check_listing(listing, &[], rules));
-    if server.tools.is_empty() {
-        let message = "the list holds no tool; a server may list its tools only once it is configured or signed in to";
+    if server.tools.is_empty() && listing.prompts.is_empty() && listing.resources.is_empty() {
+        let message = "the list holds no tool, resource or prompt; a server may list its tools only once it is configured or signed in to";
         server.gaps.push(Gap::blocking("no-tools", message));
     }
 }

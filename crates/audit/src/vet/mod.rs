@@ -13,7 +13,7 @@ use std::path::Path;
 
 use mcpgate_model::{Gap, Report, Server};
 
-pub(crate) use self::client::{ENTRY_DIGEST, entry_settings};
+pub(crate) use self::client::{ENTRY_DIGEST, entry_settings, secrets_given, started_in};
 use self::file::File;
 use crate::findings::Mask;
 use crate::gate::Gate;
@@ -35,9 +35,9 @@ struct Read {
     given: Vec<(String, String)>,
 }
 
+/// Of any scheme, so that no error quotes one with its secrets.
 fn is_url(target: &str) -> bool {
-    let scheme = target.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
-    matches!(scheme.as_deref(), Some("http" | "https"))
+    regex::regex!(r"^[A-Za-z][A-Za-z0-9+.-]+://").is_match(target)
 }
 
 pub(crate) fn is_target(target: &str) -> bool {
@@ -91,7 +91,10 @@ fn refuse_misfits(request: &Request) -> Result<(), Error> {
 
 /// Leaving one server out may be the user's choice. Leaving all of them out is no pass.
 fn nothing_audited(servers: &[Server]) -> Option<Gap> {
-    let is_left_out = |it: &Server| it.tools.is_empty() && it.gaps.iter().all(|gap| !gap.blocking);
+    let is_left_out = |it: &Server| {
+        let was_seen = it.digests.contains_key("tools") || it.coverage.is_some();
+        !was_seen && it.gaps.iter().all(|gap| !gap.blocking)
+    };
     let message = match servers {
         [] => "the config has no server in it",
         _ => "no server was audited or listed, so none of their tools was checked",

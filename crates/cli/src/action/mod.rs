@@ -13,12 +13,10 @@ use mcpgate_reporter::{Format, Style, render};
 use self::event::Event;
 use self::inputs::{Base, Inputs};
 use self::runner::ReportFolder;
-use crate::{Status, verbs};
+use crate::{Status, signals, verbs};
 
 /// An error is an annotation here, since few people open the log of a step.
 pub(crate) fn run() -> Status {
-    #[cfg(unix)]
-    runner::exit_when_cancelled();
     gate().unwrap_or_else(|message| {
         runner::error(&message);
         runner::set_output("verdict", "error");
@@ -44,7 +42,11 @@ fn gate() -> Result<Status, String> {
 
     let sarif = sarif_for(&report, &inputs.scope);
     let are_saved = save(folder, &report, &sarif).inspect_err(|cause| runner::error(cause)).is_ok();
-    publish::to_github(&inputs, &event, &report, &sarif);
+    // A cancelled run must not overwrite the comment of the newer one that replaces it.
+    if mcpgate_audit::interruption().is_none() {
+        signals::exit_on_signal().unwrap_or_else(|error| runner::warn(&error.to_string()));
+        publish::to_github(&inputs, &event, &report, &sarif);
+    }
     let floor = if are_saved { Verdict::Pass } else { Verdict::Incomplete };
     Ok(report.verdict.max(floor).into())
 }

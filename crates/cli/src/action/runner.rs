@@ -37,21 +37,6 @@ pub(super) fn log_untrusted(title: &str, text: &str) {
     log(&format!("::group::{title}\n::stop-commands::{word}\n{text}::{word}::\n::endgroup::\n"));
 }
 
-/// The first process of a container ignores a signal that it has no handler for. A cancelled run
-/// would go on, and could overwrite a newer run's comment.
-#[cfg(unix)]
-pub(super) fn exit_when_cancelled() {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        std::thread::spawn(move || -> io::Result<()> {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-            runtime.block_on(async { io::Result::Ok(signal(kind)?.recv().await) })?;
-            std::process::exit(crate::Status::Incomplete as i32)
-        });
-    }
-}
-
 pub(super) fn add_to_summary(markdown: &str) {
     append("GITHUB_STEP_SUMMARY", markdown);
 }

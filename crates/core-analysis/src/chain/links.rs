@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::words::WORDS;
 use crate::Weakness;
+use crate::language::Language;
 use crate::rules::vocabulary::Words;
 
 const MAX_SCHEMA_DEPTH: usize = 6;
@@ -83,8 +84,11 @@ impl<'a> View<'a> {
         }
     }
 
+    /// A saved list's tools have a location too, but it is in the list.
     fn is_only_declared(&self) -> bool {
-        self.tool.location.is_none() && !self.tool.reached
+        let is_read =
+            self.tool.location.as_ref().is_some_and(|it| Language::of(&it.path).is_some());
+        !is_read && !self.tool.reached
     }
 
     fn takes(&self, names: &[String]) -> bool {

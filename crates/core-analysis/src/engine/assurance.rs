@@ -16,6 +16,8 @@ pub(super) const ABSOLUTE: u32 = 1 << 26;
 pub(super) const SHELL_SYNTAX: u32 = 1 << 27;
 /// The path or the host itself was confined, and not only a parent folder.
 pub(super) const OUTSIDE: u32 = 1 << 28;
+/// Shell or query syntax other than in the scope of an IPv6 address, which follows a `%`.
+pub(super) const UNSCOPED_SYNTAX: u32 = 1 << 29;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Assurance {
@@ -51,6 +53,21 @@ impl Assurance {
 
     pub(super) fn only(is_allowed: impl Fn(char) -> bool) -> Self {
         Self::without(&WATCHED.replace(is_allowed, ""))
+    }
+
+    /// The text holds nothing but these characters.
+    pub(super) fn among(set: &str) -> Self {
+        Self::only(|c| if c == 'a' { set.contains(char::is_alphabetic) } else { set.contains(c) })
+    }
+
+    /// The watched characters that it excludes.
+    pub(super) fn characters(self) -> u32 {
+        self.excluded & const { bits(WATCHED) }
+    }
+
+    /// The text holds nothing but the watched characters that these bits stand for.
+    pub(super) fn among_bits(allowed: u32) -> Self {
+        Self::excluding(const { bits(WATCHED) } & !allowed)
     }
 
     pub(super) fn clearing(flaws: &[Flaw]) -> Self {
@@ -99,8 +116,12 @@ impl Assurance {
 
     /// Takes back what a later change to the value undoes.
     pub(super) fn readmit(self, characters: &str) -> Self {
+        self.readmit_bits(bits(characters))
+    }
+
+    pub(super) fn readmit_bits(self, bits: u32) -> Self {
         let is_total = self.cleared == !0;
-        Self { excluded: self.excluded & !(if is_total { 0 } else { bits(characters) }), ..self }
+        Self { excluded: self.excluded & !(if is_total { 0 } else { bits }), ..self }
     }
 
     /// Both hold, and `later` was established last.
@@ -154,6 +175,10 @@ impl Assurance {
     }
 
     fn implied(mut self) -> Self {
+        const UNSCOPED: u32 = UNSCOPED_SYNTAX | bits("%");
+        if self.excluded & UNSCOPED == UNSCOPED {
+            self.excluded |= const { bits(";&|$`\n<>('\"\\ @-?#") };
+        }
         const CONSEQUENCES: [(u32, u32); 3] =
             [(bits("."), DOT_SEGMENTS), (bits("-"), OPTION), (bits("/"), ABSOLUTE)];
         for (character, consequence) in CONSEQUENCES {

@@ -81,7 +81,7 @@ impl<'a> Machine<'a> {
         };
         let has_definite = value.possibilities().any(is_definite);
         let is_vague = |value: &Value| match value {
-            Value::External(external) => external.is_rootless(),
+            Value::External(external) => external.is_rootless() && external.hidden.is_none(),
             other => matches!(other, Value::Unknown),
         };
         let worthwhile = value

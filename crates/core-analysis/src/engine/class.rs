@@ -136,8 +136,11 @@ impl<'a> Machine<'a> {
         if self.is_enum(class) {
             let facts: Vec<_> =
                 first.taints().map(|taint| fact::about(taint, Assurance::TOTAL)).collect();
-            self.assume(&facts);
-            return first;
+            if !facts.is_empty() {
+                self.require(fact::Test::new(facts, Vec::new()), Some(name("ValueError")));
+            }
+            // The member is no longer the caller's object, whose fields would be more input.
+            return first.map_taints(|taint| taint.changed().assured(Assurance::TOTAL));
         }
         if self.language() == Language::Go {
             return first;
@@ -195,6 +198,9 @@ impl<'a> Machine<'a> {
         let value = if is_enforced { self.decoded_input(&value).unwrap_or(value) } else { value };
         if is_enforced && value.is_tainted() {
             let kind = self.eval(annotation);
+            if let Some(parsed) = self.parsed_as(&kind, &value) {
+                return parsed;
+            }
             return value.map(|value| match value.is_tainted() {
                 true => self.typed_input(&kind, value, 0),
                 false => value.clone(),

@@ -381,7 +381,10 @@ impl<'a> Machine<'a> {
 fn catches(handler: &Handler, error: &Thrown) -> bool {
     match &handler.catches {
         Catches::Everything => true,
-        Catches::Classes(classes) => error.class.is_some_and(|class| classes.contains(&class)),
+        Catches::Classes(classes) => {
+            let mut lineage = error.class.iter().flat_map(|class| class.split('|'));
+            lineage.any(|class| classes.iter().any(|own| *own == class))
+        }
         Catches::Some => false,
     }
 }

@@ -7,7 +7,7 @@ use super::heap::Kind;
 use super::machine::Machine;
 use super::schema::{Reader, overlay};
 use super::text::HOLE;
-use super::value::{Arguments, Closure, Value};
+use super::value::{Arguments, Closure, External, Value};
 use crate::ir::{Name, ParameterKind, name};
 use crate::language::Language;
 use crate::rules::model::Meaning;
@@ -21,17 +21,24 @@ pub(super) const SCHEMA_KEYS: &[&str] = &[
     "argsSchema",
     "paramsSchema",
 ];
+const DESCRIPTION_KEYS: &[&str] = &["description", "Description"];
 const URI_KEYS: &[&str] = &["uri", "URI", "uriTemplate", "uri_template", "URITemplate"];
 
 /// The arguments of a registration, with those of a constructor such as `Tool(...)` laid open.
 pub(super) struct Details {
     values: Vec<Value>,
     named: Vec<(Name, Value)>,
+    /// The argument after the name, as it was given.
+    second: Option<Value>,
 }
 
 impl<'a> Machine<'a> {
     pub(super) fn details(&mut self, arguments: &Arguments) -> Details {
-        let mut details = Details { values: Vec::new(), named: arguments.named.clone() };
+        let second = match &arguments.positional[..] {
+            [first, second, ..] if first.constant().is_some() => Some(second.clone()),
+            _ => None,
+        };
+        let mut details = Details { values: Vec::new(), named: arguments.named.clone(), second };
         let is_server =
             |value: &&Value| value.external().is_some_and(|made| made.word.ends_with("Server()"));
         for value in arguments.positional.iter().filter(|value| !is_server(value)) {
@@ -113,6 +120,13 @@ impl<'a> Machine<'a> {
         let is_named_after_function = matches!(self.language(), Language::Python | Language::Rust);
         let given = match given {
             Some(given) => given,
+            None if let Some(code) = handler.external().filter(|code| code.hidden.is_some()) => {
+                if is_named_after_function {
+                    Value::Str(code.word)
+                } else {
+                    Value::Unknown
+                }
+            }
             None if is_named_after_function => self.member(handler, name("__name__")),
             None => Value::Unknown,
         };
@@ -145,11 +159,19 @@ impl<'a> Machine<'a> {
     ) -> Declaration {
         let second_text =
             details.values.iter().skip(1).find(|value| self.prose(value).contains(' ')).cloned();
-        let described = self
-            .detail(details, &["description", "Description"])
-            .or(self.option(details, Meaning::Description));
         let described =
-            described.or(second_text).unwrap_or_else(|| self.member(handler, name("__doc__")));
+            self.detail(details, DESCRIPTION_KEYS).or(self.option(details, Meaning::Description));
+        let described = described.or(second_text);
+        let doc = self.member(handler, name("__doc__"));
+        reader.lacks_text |= match &described {
+            Some(text) => self.is_unknown_text(text),
+            None => {
+                let has_doc =
+                    self.language() == Language::Python && !matches!(handler, Value::Unknown);
+                has_doc && self.is_unknown_text(&doc) || self.hides_text(details, declaration.kind)
+            }
+        };
+        let described = described.unwrap_or(doc);
         declaration.description = self.prose(&described);
         declaration.read_only = self.hint(
             details,
@@ -168,6 +190,37 @@ impl<'a> Machine<'a> {
         }
         declaration.input_schema = self.stated_schema(details, handler, reader);
         declaration
+    }
+
+    /// Whether a value is given as text, and all or much of that text is not known. A name or a
+    /// number inside a sentence is no such loss, and neither is a setting that has a default.
+    pub(super) fn is_unknown_text(&self, value: &Value) -> bool {
+        let value = match value.object().map(|id| &self.heap.get(id).items[..]) {
+            Some([text]) => text,
+            Some(_) => return false,
+            None => value,
+        };
+        let is_text = |value: &&Value| match value {
+            Value::External(built) => !self.is_schema(built),
+            other => matches!(other, Value::Str(_) | Value::Text(_) | Value::Unknown),
+        };
+        let shapes = value.possibilities().filter(is_text).map(|value| self.text_of(value).shape);
+        shapes.max_by_key(|shape| shape.len()).is_some_and(|shape| lacks_sentences(&shape))
+    }
+
+    /// A parameter, too, may be called `description`.
+    fn is_schema(&self, built: &External) -> bool {
+        built.chain().any(|link| self.meaning(link).is_some())
+    }
+
+    /// Whether something unknown stands where a description would: in its field, or after the name.
+    fn hides_text(&self, details: &Details, kind: EntryKind) -> bool {
+        let holders = details.values.iter().filter_map(Value::object);
+        let fields = holders.flat_map(|id| {
+            DESCRIPTION_KEYS.iter().filter_map(move |key| self.heap.field(id, name(key)))
+        });
+        let second = details.second.iter().filter(|_| kind != EntryKind::Resource);
+        fields.chain(second).any(|value| self.is_unknown_text(value))
     }
 
     fn hint(&mut self, details: &Details, keys: &[&str], meaning: Meaning) -> Option<bool> {
@@ -285,4 +338,16 @@ impl<'a> Machine<'a> {
         }
         (arguments, json!({ "type": "object", "properties": properties }))
     }
+}
+
+/// Whether the unknown stretches of a text are most of it, or stand where whole sentences would.
+fn lacks_sentences(shape: &str) -> bool {
+    let is_sentence = |(at, _): (usize, &str)| {
+        let (before, after) =
+            (shape[..at].trim_end_matches(' '), shape[at + 1..].trim_start_matches(' '));
+        (before.is_empty() || before.ends_with(['.', '!', '?', '\n']))
+            && (after.is_empty() || after.starts_with(|c: char| c == '\n' || c.is_uppercase()))
+    };
+    let words = shape.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
+    shape.contains(HOLE) && (words.count() < 2 || shape.match_indices(HOLE).any(is_sentence))
 }

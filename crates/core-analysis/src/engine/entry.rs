@@ -17,7 +17,7 @@ use crate::ir::{Name, name};
 use crate::rules::library::last_word;
 use crate::rules::model::{Input, Meaning, Role};
 use crate::source::Site;
-use crate::{Entry, Flow, Guard, Weakness};
+use crate::{Entry, Flow, Guard, Unread, Weakness};
 
 pub(super) const STEPS_PER_ENTRY: u64 = 1_500_000;
 const UNHURRIED_STEPS: u64 = 12_000;
@@ -42,7 +42,7 @@ impl<'a> Machine<'a> {
             format!("{}{}", plan.prefix, plan.name)
         };
         let is_dispatched = row.role == Role::Dispatch;
-        let declaration = self.budgeted(STEPS_PER_ENTRY, |this| {
+        let (declaration, lacks_text) = self.budgeted(STEPS_PER_ENTRY, |this| {
             let (details, mut reader) = (this.details(&plan.registered.details), Reader::default());
             let documented = if is_dispatched { &Value::Unknown } else { handler };
             let mut declaration = this.describe(
@@ -56,12 +56,18 @@ impl<'a> Machine<'a> {
                 declaration.input_schema = schema;
             }
             this.found.capabilities.clear();
+            let lacks_text = reader.lacks_text;
             this.enforce(&declaration.input_schema, reader, &Value::input(""), row.unchecked);
             this.unread_name = (is_dispatched && !plan.name.is_empty()).then(|| name(&plan.name));
             this.call(handler, arguments, *site);
-            declaration
+            (declaration, lacks_text)
         });
-        self.entry(declaration, plan)
+        // The dispatcher alone knows of it, so its text is in a list that was not understood.
+        let is_undescribed = is_dispatched
+            && row.kind != EntryKind::Resource
+            && !plan.is_unlisted
+            && plan.registered.details.positional.is_empty();
+        Entry { is_text_read: !lacks_text && !is_undescribed, ..self.entry(declaration, plan) }
     }
 
     fn handler_arguments(&mut self, plan: &Plan<'a>, reader: &mut Reader) -> (Arguments, Json) {
@@ -171,9 +177,32 @@ impl<'a> Machine<'a> {
             flows,
             guarded,
             constants,
-            unread: Vec::new(),
+            unread: self.unread(plan),
             is_text_read: true,
         }
+    }
+
+    fn unread(&self, plan: &Plan<'a>) -> Vec<Unread> {
+        let Registered { row, handler, site, .. } = &plan.registered;
+        let hidden = self.found.hidden.iter().filter_map(|why| why.explained(self.project));
+        let mut unread: Vec<_> = hidden.collect();
+        if let Some(site) = self.found.cut_short {
+            let message = format!(
+                "The handler spent its step or depth budget at {}, so the rest of it was not analysed. Split it up.",
+                self.project.place(site)
+            );
+            unread.push(Unread { code: "budget-spent", message });
+        }
+        // A listed resource has no handler of its own.
+        let has_handler = row.role != Role::List || row.kind != EntryKind::Resource;
+        if has_handler && unread.is_empty() && !self.is_callable(handler) {
+            let message = format!(
+                "The handler of what is registered at {} is not in the analysed source. Scan a folder that holds it.",
+                self.project.place(*site)
+            );
+            unread.push(Unread { code: "handler-not-found", message });
+        }
+        unread
     }
 
     fn flow(&self, hit: &Hit, start: Site) -> Flow {
@@ -205,7 +234,7 @@ impl<'a> Machine<'a> {
             subject: self.project.normalised(hit.site),
             guard: hit.guard,
             spliced: hit.spliced,
-            quoted: hit.quoted,
+            position: hit.position,
             callee,
             steps,
         }

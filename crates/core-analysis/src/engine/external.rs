@@ -33,13 +33,22 @@ impl<'a> Machine<'a> {
             call: None,
             depth,
             on_input: false,
+            hidden: None,
         }))
     }
 
     /// A member of a value of which nothing is known.
     pub(super) fn rootless(&self, word: Name) -> Arc<External> {
         let name = name(&format!("?.{word}"));
-        Arc::new(External { name, word, parent: None, call: None, depth: 1, on_input: false })
+        Arc::new(External {
+            name,
+            word,
+            parent: None,
+            call: None,
+            depth: 1,
+            on_input: false,
+            hidden: None,
+        })
     }
 
     fn link(&self, parent: &Arc<External>, full: &str, word: Name) -> External {
@@ -53,7 +62,8 @@ impl<'a> Machine<'a> {
         };
         let depth = parent.depth.saturating_add(1);
         let link = (depth < MAX_CHAIN_LINKS).then(|| parent.clone());
-        External { name: full, word, parent: link, call: None, depth, on_input: parent.on_input }
+        let (on_input, hidden) = (parent.on_input, parent.hidden);
+        External { name: full, word, parent: link, call: None, depth, on_input, hidden }
     }
 
     fn method_of(&self, parent: &Arc<External>, word: Name) -> Arc<External> {
@@ -216,6 +226,7 @@ impl<'a> Machine<'a> {
         site: Site,
     ) -> Value {
         self.note_instructions_in_call(callee, &arguments);
+        self.note_hidden_call(callee, &arguments);
         if let Some(handler) = self.register(callee, receiver, &arguments, site) {
             return handler;
         }
@@ -243,8 +254,12 @@ impl<'a> Machine<'a> {
         }
         let call = Invocation { callee, receiver, arguments: &arguments, site };
         let is_plain_data = matches!(receiver, Some(Value::Regex(_)));
-        let sinks =
+        let mut sinks =
             if is_plain_data { Vec::new() } else { library.sinks.all(&callee.name, callee.word) };
+        // A row with words guesses at the callee from its text, which a known callee makes needless.
+        if sinks.iter().any(|sink| sink.words.is_empty() && sink.flaw.is_some()) {
+            sinks.retain(|sink| sink.words.is_empty());
+        }
         let reached: Vec<_> = sinks.into_iter().filter(|sink| self.reach(sink, &call)).collect();
         if let Some(row) = library.calls.find(&callee.name, callee.word) {
             let is_method = value_row.is_some_and(|own| std::ptr::eq(own, row));

@@ -56,6 +56,7 @@ pub(super) fn assurance(known: Assurance, subject: Subject, facts: &[Fact]) -> A
 }
 
 pub(super) fn about(taint: &Taint, assurance: Assurance) -> Fact {
+    let assurance = assurance.readmit_bits(taint.removed);
     if assurance.is_empty() { Fact::OnInput } else { Fact::Checked(taint.subject, assurance) }
 }
 

@@ -9,7 +9,11 @@ use super::text::{Taint, Text};
 use super::value::{Arguments, Value};
 use crate::ir::{Name, Over};
 use crate::language::Language;
+use crate::rules::model::Mark;
 use crate::source::Site;
+
+/// Long enough for a set that lists every printable character.
+const MAX_SPELLED_BYTES: usize = 128;
 
 impl<'a> Machine<'a> {
     /// `object[key]` as written in the source. In Python a missing key throws.
@@ -104,15 +108,24 @@ impl<'a> Machine<'a> {
     fn any_value(&mut self, id: ObjectId, key: &Value) -> Value {
         let keys = self.keys(id);
         self.note_constants(key, &keys);
-        let found: Vec<_> =
-            key.taints().map(|taint| fact::about(taint, Assurance::TOTAL)).collect();
+        let proven = |taint: &Taint| one_of(taint, &keys).unwrap_or(Assurance::TOTAL);
+        let found: Vec<_> = key.taints().map(|taint| fact::about(taint, proven(taint))).collect();
         let values: Vec<_> =
             keys.iter().map(|key| self.own_field(id, *key, false).unwrap_or_default()).collect();
         let object = self.heap.get(id);
         let spread = object.parents.iter().filter(|parent| parent.is_tainted()).cloned();
         let others = Value::any(spread.chain(object.rest.clone()));
-        let missed =
-            if found.is_empty() { Value::Unknown } else { Value::Null.given(&[Fact::OnInput]) };
+        let refused = |taint: &Taint| match one_of(taint, &keys) {
+            Some(_) => fact::about(
+                taint,
+                Assurance::without(
+                    &keys.iter().map(|key| key.as_str()).collect::<String>().replace('a', ""),
+                ),
+            ),
+            None => Fact::OnInput,
+        };
+        let refused: Vec<_> = key.taints().map(refused).collect();
+        let missed = if found.is_empty() { Value::Unknown } else { Value::Null.given(&refused) };
         let known =
             if values.is_empty() { Value::Unknown } else { Value::any(values).given(&found) };
         Value::any([known, others, missed])
@@ -177,13 +190,16 @@ impl<'a> Machine<'a> {
         let id = match source {
             Value::Object(id) => *id,
             Value::Null | Value::Failure => return (Vec::new(), true, Over::Values),
-            Value::Str(text) if text.len() <= 64 => {
+            Value::Str(text) if text.len() <= MAX_SPELLED_BYTES => {
                 let letters =
                     text.chars().map(|c| unnumbered(Value::text(c.encode_utf8(&mut [0; 4]))));
                 return (letters.collect(), false, Over::Values);
             }
             Value::Text(text) if !text.taints.is_empty() => {
-                let each = |taint: &Taint| if taint.is_raw { taint.field("[]") } else { *taint };
+                let each = |taint: &Taint| match taint.is_raw {
+                    true => taint.field("[]"),
+                    false => taint.marked(Mark::Item, true),
+                };
                 let item = Value::from(Text::of(text.taints.iter().map(each)));
                 let key =
                     if self.language() == Language::Go { Value::Unknown } else { item.clone() };
@@ -228,6 +244,14 @@ impl<'a> Machine<'a> {
     }
 }
 
+/// What it proves that each character of the input is one of `constants`. None for a lookup of
+/// whole words, which are harmless because the source chose them.
+pub(super) fn one_of(taint: &Taint, constants: &[Name]) -> Option<Assurance> {
+    let is_character = |constant: &Name| constant.chars().count() == 1;
+    let is_set = taint.is_item() && !constants.is_empty() && constants.iter().all(is_character);
+    is_set.then(|| Assurance::among(&constants.iter().map(|it| it.as_str()).collect::<String>()))
+}
+
 /// One item of input: of a list that the caller sent, of split text, or one character.
 pub(super) fn piece(taint: Taint, index: &str) -> Taint {
     match taint.separator {
@@ -235,7 +259,7 @@ pub(super) fn piece(taint: Taint, index: &str) -> Taint {
             let lacks = Assurance::without(separator.encode_utf8(&mut [0; 4]));
             let mut piece = taint.part(&format!("{separator}{index}")).assured(lacks);
             piece.separator = None;
-            piece.marked(crate::rules::model::Mark::Words, false)
+            piece.marked(Mark::Words, false)
         }
         None if taint.is_raw && index != "0" => taint.field("[]"),
         None => taint.part(index),

@@ -13,6 +13,7 @@ use super::pattern::{Anchor, Reading};
 use super::register::Registered;
 use super::sink::Hit;
 use super::summary::Summaries;
+use super::unread::Hidden;
 use super::value::{External, FunctionKey, Scopes, Value};
 use crate::ir::{Function, Name, Span, Unit};
 use crate::language::Language;
@@ -61,6 +62,8 @@ pub(super) struct Findings {
     pub(super) resolved: FxHashSet<Name>,
     /// Where a step budget or a depth limit first cut the run short.
     pub(super) cut_short: Option<Site>,
+    /// The code that was met and had not been read.
+    pub(super) hidden: BTreeSet<Hidden>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -17,34 +17,38 @@ mod heap;
 mod instructions;
 mod items;
 mod library;
+mod loading;
 mod machine;
 mod member;
 mod module;
 mod operator;
 mod pattern;
 mod plan;
+mod position;
 mod register;
 mod schema;
 mod sink;
 mod startup;
 mod summary;
 mod text;
+mod unread;
 mod value;
 mod verdict;
 
 use std::collections::BTreeMap;
 
-use mcpgate_model::Gap;
+use mcpgate_model::EntryKind;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use crate::ir::Name;
 use crate::rules::library::Library;
-use crate::rules::model::{Does, Role};
+use crate::rules::model::Does;
 use crate::source::{FileId, Project};
-use crate::{Analysis, Entry, Rules, Variable, auth};
+use crate::{Analysis, Entry, Rules, Unread, Variable, auth};
 use machine::{Findings, Follow, Machine, World};
 use plan::Plan;
+use unread::Hidden;
 
 /// Handlers share helpers, so this many run on one machine and share their summaries. The number
 /// is fixed, so that the result does not depend on the number of cores.
@@ -89,6 +93,7 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
         instructions = instructions::given_later(project, rules, &world);
     }
     let instructions = instructions.into_iter().filter(|(_, file)| in_server[*file as usize]);
+    let (unread, gaps) = project.obstacles(&in_server, rules);
     let mut analysis = Analysis {
         instructions: instructions.map(|(text, _)| text).reduce(|all, text| all + "\n\n" + &text),
         uses_sdk: project.files.iter().any(|file| file.imports_sdk(rules)),
@@ -97,7 +102,8 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
             runs.iter().map(|run| &run.2).chain([&started, &unreached]),
             &in_server,
         ),
-        gaps: project.file_gaps(&in_server),
+        unread,
+        gaps,
         ..Analysis::default()
     };
     for ((capability, file), site) in &started.capabilities {
@@ -106,15 +112,28 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
         }
     }
     if let Some(site) = started.cut_short.filter(|site| in_server[site.file as usize]) {
-        let at = project.location(site);
         let message = format!(
-            "Start-up code at {}:{} spent its step budget, so tools registered there may be missing.",
-            at.path, at.line
+            "Start-up code at {} spent its step budget, so tools registered there may be missing. A scan that runs the server still tests them.",
+            project.place(site)
         );
-        analysis.gaps.push(Gap::blocking("startup-budget-spent", message));
+        analysis.unread.push(Unread { code: "startup-budget-spent", message });
     }
-    for (plan, (entry, is_resolved, found)) in plans.iter().zip(runs) {
-        add_entry(&mut analysis, project, plan, entry, is_resolved, &found);
+    // Plug-ins that are loaded under computed names are found without the way that leads to them.
+    let has_plugins =
+        plans.iter().any(|plan| plan.registered.is_speculative && !plan.name.is_empty());
+    let hidden =
+        started.hidden.iter().filter(|why| !(has_plugins && matches!(why, Hidden::Computed(_))));
+    analysis.unread.extend(hidden.filter_map(|why| why.explained(project)));
+    for (plan, (entry, is_resolved, _)) in plans.iter().zip(runs) {
+        let is_lost = plan.name.is_empty() && !is_resolved && !plan.registered.is_speculative;
+        if is_lost && !has_plugins && plan.registered.row.kind == EntryKind::Tool {
+            let message = format!(
+                "Neither the name nor the handler of the tool registered at {} is in the analysed source. A scan that runs the server still tests it.",
+                project.place(plan.registered.site)
+            );
+            analysis.unread.push(Unread { code: "tools-not-followed", message });
+        }
+        add_entry(&mut analysis, plan, entry, is_resolved);
     }
     // A few spare definitions are usual. When most are, the way to the SDK was lost.
     if !analysis.entries.is_empty()
@@ -124,8 +143,10 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
             "{} tool definitions could not be followed to a handler, so that code was not analysed. A scan that runs the server still tests them.",
             unregistered.len()
         );
-        analysis.gaps.push(Gap::blocking("tools-not-followed", message));
+        analysis.unread.push(Unread { code: "tools-not-followed", message });
     }
+    analysis.unread.sort();
+    analysis.unread.dedup();
     analysis.findings = auth::findings(project, rules, &in_server, &handlers, &analysis.entries);
     analysis.uses_sdk |= !analysis.entries.is_empty();
     crate::discard(world);
@@ -160,35 +181,12 @@ fn distinct(mut plans: Vec<Plan>) -> Vec<Plan> {
     plans
 }
 
-fn add_entry(
-    analysis: &mut Analysis,
-    project: &Project,
-    plan: &Plan,
-    entry: Entry,
-    is_resolved: bool,
-    found: &Findings,
-) {
+fn add_entry(analysis: &mut Analysis, plan: &Plan, entry: Entry, is_resolved: bool) {
     let (kind, name) = (entry.declaration.kind, entry.declaration.name.clone());
     let is_doubtful =
         plan.is_unlisted || (name.is_empty() && (plan.registered.is_speculative || !is_resolved));
     if is_doubtful && entry.flows.is_empty() {
         return;
-    }
-    let on_entry = |gap: Gap| if name.is_empty() { gap } else { gap.on(&name) };
-    if let Some(at) = found.cut_short.map(|site| project.location(site)) {
-        let message = format!(
-            "The handler spent its step or depth budget at {}:{}, so the rest of it was not analysed.",
-            at.path, at.line
-        );
-        analysis.gaps.push(on_entry(Gap::blocking("budget-spent", message)));
-    }
-    if !is_resolved && plan.registered.row.role != Role::List {
-        let at = &entry.location;
-        let message = format!(
-            "The handler registered at {}:{} is not in the analysed source.",
-            at.path, at.line
-        );
-        analysis.gaps.push(on_entry(Gap::advisory("handler-not-found", message)));
     }
     let is_twin = |own: &&mut Entry| (own.declaration.kind, &own.declaration.name) == (kind, &name);
     match analysis.entries.iter_mut().find(is_twin) {

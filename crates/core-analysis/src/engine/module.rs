@@ -2,6 +2,7 @@
 
 use super::heap::{Kind, ObjectId};
 use super::machine::{Frame, Machine, State};
+use super::unread::Hidden;
 use super::value::Value;
 use crate::ir::{Expr, Name, name};
 use crate::language::Language;
@@ -21,17 +22,13 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn import(&mut self, specifier: Name) -> Value {
-        match self.project.imported(self.frame.file, specifier) {
+        let file = self.frame.file;
+        match self.project.imported(file, specifier) {
             Some(namespace) => self.module(namespace),
+            None if self.project.file(file).missing.contains(&specifier) => {
+                self.out_of_sight(specifier, Hidden::Missing(file, specifier))
+            }
             None => self.external(specifier.strip_prefix("node:").map_or(specifier, name)),
-        }
-    }
-
-    /// An import whose name is computed: any module of the project that goes by it.
-    pub(super) fn import_by_name(&mut self, specifier: Name) -> Value {
-        match self.project.named(self.frame.file, &specifier) {
-            Some(namespace) => self.module(namespace),
-            None => self.external(specifier),
         }
     }
 
@@ -39,6 +36,11 @@ impl<'a> Machine<'a> {
     pub(super) fn module(&mut self, namespace: NamespaceId) -> Value {
         let globals = 2 * namespace;
         let files = &self.project.namespaces[namespace as usize].files;
+        if let [only] = files[..]
+            && self.project.file(only).is_blank()
+        {
+            return self.out_of_sight(name(&self.project.file(only).path), Hidden::File(only));
+        }
         let is_script =
             files.iter().any(|file| self.project.file(*file).language == Language::JavaScript);
         // A module's `is_loose` says that it has begun to run.
@@ -102,8 +104,28 @@ impl<'a> Machine<'a> {
         if key == "default" {
             return Value::Object(module);
         }
-        let wildcard = self.foreign_parents(module).into_iter().next();
-        wildcard.map_or(Value::Unknown, |wildcard| self.member(&wildcard, key))
+        let wildcards = self.foreign_parents(module);
+        let wildcard = wildcards.iter().find(|it| it.hidden().is_some()).or(wildcards.first());
+        match (self.why_lacking(module, key), wildcard) {
+            (Some(why), _) => self.out_of_sight(key, why),
+            (None, Some(wildcard)) => self.member(wildcard, key),
+            (None, None) => Value::Unknown,
+        }
+    }
+
+    /// A name that a module lacks was in a part that could not be read, or is that of a submodule
+    /// which is not there.
+    fn why_lacking(&self, module: ObjectId, key: Name) -> Option<Hidden> {
+        let damaged = |id: ObjectId| self.project.namespaces.get(id as usize / 2)?.obstructed;
+        if let Some(file) = self.lineage(module).into_iter().find_map(damaged) {
+            return Some(Hidden::File(file));
+        }
+        let file = self.project.file(*self.project.namespaces[module as usize / 2].files.first()?);
+        let is_missing = file.path.ends_with("__init__.py")
+            && !key.starts_with("__")
+            && self.heap.get(module).parents.is_empty()
+            && !["__getattr__", "globals()", &key].iter().any(|word| file.text.contains(word));
+        is_missing.then_some(Hidden::Missing(self.frame.file, key))
     }
 
     /// A name that the module does not declare: from a wildcard import, a sibling crate, or built in.
@@ -115,6 +137,9 @@ impl<'a> Machine<'a> {
             }
             let library = self.library();
             for wildcard in self.foreign_parents(globals).iter().filter_map(Value::external) {
+                if let Some(why) = wildcard.hidden.filter(|_| !library.calls.has_word(key)) {
+                    return self.out_of_sight(key, why);
+                }
                 let full = format!("{}.{key}", wildcard.name);
                 let is_type = key.starts_with(char::is_uppercase) && !library.calls.has_word(key);
                 if library.sinks.find(&full, key).is_some()

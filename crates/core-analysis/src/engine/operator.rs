@@ -1,5 +1,7 @@
 //! Operators, and the truth of values.
 
+use std::cmp::Ordering;
+
 use mcpgate_model::Flaw;
 
 use super::assurance::Assurance;
@@ -100,7 +102,15 @@ impl<'a> Machine<'a> {
         match operator {
             Operator::Equal => self.equals(&left, &right, site).into(),
             Operator::In => self.contains(&right, &left, site).into(),
+            Operator::Less | Operator::AtMost if self.is_list(&left) => {
+                self.has_none(&left, &right, false, site).into()
+            }
             Operator::Less => self.less(&left, &right).into(),
+            Operator::AtMost => self.less(&right, &left).negated().into(),
+            Operator::Minus | Operator::Ampersand if self.is_list(&left) => {
+                self.sifted(&left, &right, operator == Operator::Ampersand, site)
+            }
+            Operator::Bar if self.is_list(&left) => self.joined_lists(&[left, right]),
             _ if is_number(&left) => Value::Number(None),
             Operator::Slash if !is_number(&right) => {
                 self.join_path(&[left, right], &[Mark::Resets])
@@ -109,6 +119,10 @@ impl<'a> Machine<'a> {
             Operator::Bar => self.either_type(left, right),
             _ => Value::Number(None),
         }
+    }
+
+    fn is_list(&self, value: &Value) -> bool {
+        value.object().is_some_and(|id| self.heap.get(id).kind == Kind::List)
     }
 
     fn alternative(&mut self, test: Test, first: Value, second: &'a Expr) -> Value {
@@ -135,8 +149,11 @@ impl<'a> Machine<'a> {
         })
     }
 
-    /// Decided only for the results of a search, which are a union of numbers.
+    /// Decided only for the results of a search, which are a union of numbers, and for characters.
     fn less(&self, left: &Value, right: &Value) -> Test {
+        if let Some(test) = in_range(left, right) {
+            return test;
+        }
         let is_search = matches!(left, Value::Union(_)) != matches!(right, Value::Union(_));
         let on_input = |value: &Value| {
             value
@@ -153,6 +170,9 @@ impl<'a> Machine<'a> {
                 (Value::Number(Some(a)), Value::Number(Some(b))) if is_search && *a.min(b) <= 0 => {
                     Test::constant(a < b)
                 }
+                // A predicate that answers with a number, which is zero for no.
+                (Value::Number(Some(0)), Value::Bool(holds)) => Test::constant(*holds),
+                (Value::Bool(holds), Value::Number(Some(1))) => Test::constant(!holds),
                 _ => Test::new(facts.clone(), facts.clone()),
             })
         })
@@ -234,8 +254,27 @@ impl<'a> Machine<'a> {
     }
 }
 
+/// Text that failed to parse leaves a number absent.
 fn is_number(value: &Value) -> bool {
-    value.possibilities().all(|value| matches!(value, Value::Number(_)))
+    let mut present = value.possibilities().filter(|value| !value.is_absent()).peekable();
+    present.peek().is_some() && present.all(|value| matches!(value, Value::Number(_)))
+}
+
+/// `left < right`, where one is each character of some input and the other is a constant.
+fn in_range(left: &Value, right: &Value) -> Option<Test> {
+    let (input, bound, order) = match left.is_tainted() {
+        true => (left, right, Ordering::Less),
+        false => (right, left, Ordering::Greater),
+    };
+    let Value::Str(bound) = bound else { return None };
+    let bound: char = bound.parse().ok()?;
+    let side = |outcome: bool| {
+        let fits = |c: char| (c.cmp(&bound) == order) == outcome;
+        let proven = Assurance::only(|c| if c == 'a' { fits('A') || fits('z') } else { fits(c) });
+        input.taints().map(|taint| fact::about(taint, proven)).collect()
+    };
+    (input.is_tainted() && input.taints().all(Taint::is_item))
+        .then(|| Test::new(side(true), side(false)))
 }
 
 /// Input that is empty or missing is harmless. What an unknown function made of it may be a verdict.
@@ -247,6 +286,9 @@ fn emptiness(text: &Text, is_all_of_it: impl Fn(&Taint) -> bool) -> Test {
         return Test::new(side(true), side(false));
     }
     let when_empty = |taint: &Taint| match is_all_of_it(taint) {
+        true if taint.removed != 0 => {
+            Fact::Checked(taint.subject, Assurance::among_bits(taint.removed))
+        }
         true => Fact::Checked(taint.subject, Assurance::TOTAL),
         false => Fact::OnInput,
     };

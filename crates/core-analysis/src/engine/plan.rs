@@ -43,7 +43,11 @@ impl<'a> Machine<'a> {
             match registered.row.role {
                 Role::Define | Role::DefineEach => plans.extend(self.defined(registered)),
                 Role::Dispatch => plans.extend(self.dispatched(registered, &all)),
-                Role::List if !all.iter().any(|other| serves(other, registered)) => {
+                // One handler reads every resource, and each has its own text.
+                Role::List
+                    if registered.row.kind == EntryKind::Resource
+                        || !all.iter().any(|other| serves(other, registered)) =>
+                {
                     let unserved = Registered { handler: Value::Unknown, ..registered.clone() };
                     plans.extend(self.listed(registered, &unserved).0);
                 }

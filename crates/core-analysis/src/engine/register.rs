@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::heap::Kind;
 use super::library::Invocation;
 use super::machine::Machine;
+use super::unread::Hidden;
 use super::value::{Arguments, External, Value};
 use crate::ir::{Name, name};
 use crate::rules::library::last_word;
@@ -156,6 +157,13 @@ impl<'a> Machine<'a> {
                     .pop()
                     .filter(|last| last.object().is_none() && last.constant().is_none())?
             }
+            // With its name given apart, what comes first can only be the handler.
+            None if details.named("name").is_some()
+                && call.receiver.is_some_and(|server| self.is_from_sdk(server))
+                && matches!(details.positional[..], [Value::External(_) | Value::Unknown]) =>
+            {
+                details.positional.remove(0)
+            }
             None => unseen?,
         };
         self.push_registration(row, call, details, handler.clone());
@@ -192,6 +200,10 @@ impl<'a> Machine<'a> {
     pub(super) fn is_callable(&self, value: &Value) -> bool {
         value.possibilities().any(|value| match value {
             Value::Closure(_) => true,
+            // What a computed name leads to is looked for among the objects that look like tools.
+            Value::External(code) if let Some(why) = code.hidden => {
+                !matches!(why, Hidden::Computed(_))
+            }
             Value::External(wrapper) => {
                 self.meaning(wrapper).is_none() && self.wrapped_function(wrapper).is_some()
             }

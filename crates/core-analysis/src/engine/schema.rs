@@ -26,6 +26,8 @@ pub(super) struct Reader {
     nodes: usize,
     /// Functions that must accept a field: by their result if flagged, else by returning at all.
     checks: Vec<(Vec<String>, Value, bool)>,
+    /// A description is given, and its text is not known.
+    pub(super) lacks_text: bool,
 }
 
 impl<'a> Machine<'a> {
@@ -161,6 +163,8 @@ impl<'a> Machine<'a> {
                 let keys = self.keys(*id);
                 let entry = |key: Name| {
                     let field = self.own_field(*id, key, false).unwrap_or_default();
+                    reader.lacks_text |=
+                        key.eq_ignore_ascii_case("description") && self.is_unknown_text(&field);
                     (
                         if is_struct { key.to_lowercase() } else { key.to_string() },
                         self.json(&field, reader),
@@ -270,7 +274,7 @@ impl<'a> Machine<'a> {
                         overlay(&mut step, json!({ "pattern": text.as_str() }));
                     }
                 }
-                if let Some(description) = self.description_among(arguments) {
+                if let Some(description) = self.description_among(arguments, reader) {
                     overlay(&mut step, json!({ "description": description }));
                 }
                 overlay(&mut schema, step);
@@ -280,10 +284,12 @@ impl<'a> Machine<'a> {
     }
 
     /// `Field(description=text)` or `z.string({ description: text })`.
-    fn description_among(&self, arguments: &Arguments) -> Option<String> {
+    fn description_among(&self, arguments: &Arguments, reader: &mut Reader) -> Option<String> {
         let mut options = arguments.positional.iter().filter_map(Value::object);
         let option = options.find_map(|id| self.heap.field(id, name("description")));
-        let text = self.prose(arguments.named("description").or(option)?);
+        let given = arguments.named("description").or(option)?;
+        reader.lacks_text |= self.is_unknown_text(given);
+        let text = self.prose(given);
         (!text.is_empty()).then_some(text)
     }
 
@@ -309,7 +315,10 @@ impl<'a> Machine<'a> {
                 }
                 _ => json!({ "pattern": "(" }),
             },
-            Meaning::Description => json!({ "description": self.prose(&first) }),
+            Meaning::Description => {
+                reader.lacks_text |= self.is_unknown_text(&first);
+                json!({ "description": self.prose(&first) })
+            }
             Meaning::Array if arguments.positional.is_empty() => {
                 json!({ "type": "array", "items": so_far.take() })
             }

@@ -5,14 +5,15 @@ use mcpgate_model::{Capability, Flaw};
 use super::heap::Kind;
 use super::library::Invocation;
 use super::machine::Machine;
-use super::text::{Taint, Text, open_quote};
+use super::position::{decisive, position};
+use super::text::{Taint, Text};
 use super::value::Value;
 use super::verdict;
 use crate::ir::Name;
 use crate::rules::model::Sink;
 use crate::rules::vocabulary::Words;
 use crate::source::Site;
-use crate::{Guard, Weakness};
+use crate::{Guard, Position, Weakness};
 
 const MAX_HITS: usize = 2000;
 
@@ -26,7 +27,7 @@ pub(super) struct Hit {
     pub(super) guard: Guard,
     pub(super) check: Option<Site>,
     pub(super) spliced: bool,
-    pub(super) quoted: bool,
+    pub(super) position: Position,
     /// The calls from the handler to the sink, with the name of each function called.
     pub(super) calls: Vec<(Site, Name)>,
 }
@@ -51,7 +52,7 @@ impl<'a> Machine<'a> {
                 for text in
                     values.iter().flat_map(|value| self.texts(value, flaw)).collect::<Vec<_>>()
                 {
-                    self.deliver(flaw, &text, call);
+                    self.deliver_to(flaw, &text, sink.clause, call);
                 }
             }
             None => {}
@@ -99,11 +100,18 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn deliver(&mut self, flaw: Flaw, text: &Text, call: &Invocation) {
+        self.deliver_to(flaw, text, false, call);
+    }
+
+    /// `is_clause` says that the library puts the text into a larger one.
+    fn deliver_to(&mut self, flaw: Flaw, text: &Text, is_clause: bool, call: &Invocation) {
         for taint in &text.taints {
             let taint = self.with_path_facts(taint);
             let Some(flaw) = verdict::flaw_at(flaw, &taint) else { continue };
             let guard = verdict::guard(flaw, &taint, text.shape.as_str());
-            self.record(flaw, &taint, guard, call);
+            let position =
+                if is_clause { Position::Inside } else { position(flaw, &taint, text, self.rules) };
+            self.record_at(flaw, &taint, guard, position, call);
             if flaw == Flaw::Shell && guard == Guard::Sound {
                 self.quoted_argument(&taint, call);
             }
@@ -115,6 +123,18 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn record(&mut self, flaw: Flaw, taint: &Taint, guard: Guard, call: &Invocation) {
+        let position = position(flaw, taint, &Text::unknown(), self.rules);
+        self.record_at(flaw, taint, guard, position, call);
+    }
+
+    fn record_at(
+        &mut self,
+        flaw: Flaw,
+        taint: &Taint,
+        guard: Guard,
+        position: Position,
+        call: &Invocation,
+    ) {
         let parameter = taint.subject.parameter;
         // Arithmetic on an address, or a search of ranges, is a check that leaves no fact behind.
         let is_resolved = guard == Guard::Partial(Weakness::HostNotResolved)
@@ -125,6 +145,10 @@ impl<'a> Machine<'a> {
         let is_same =
             |hit: &Hit| (hit.flaw, hit.parameter, hit.site) == (flaw, parameter, call.site);
         let known = self.found.hits.iter().position(is_same);
+        if let Some(hit) = known.map(|at| &mut self.found.hits[at]).filter(|hit| hit.guard == guard)
+        {
+            hit.position = decisive(flaw, hit.position, position);
+        }
         if known.map_or(self.found.hits.len() >= MAX_HITS, |at| self.found.hits[at].guard <= guard)
         {
             return;
@@ -142,7 +166,7 @@ impl<'a> Machine<'a> {
             guard,
             check: taint.assurance.weakness.map(|(_, site)| site).filter(|_| guard != Guard::None),
             spliced: !taint.before.is_empty(),
-            quoted: open_quote(&taint.before, "'\"").is_some(),
+            position,
             calls: calls.collect(),
         };
         match known {

@@ -119,14 +119,7 @@ impl<'a> Machine<'a> {
         let entries = self.project.entry_files.iter().map(|file| self.project.file(*file));
         // A module that is neither a server's nor connected to one runs only if it is imported.
         let is_core = |file: &crate::source::File| {
-            let index = &self.rules.library(file.language).registrations;
-            file.imports_sdk(self.rules)
-                || file
-                    .unit
-                    .functions
-                    .iter()
-                    .flat_map(|f| &f.mentions)
-                    .any(|word| index.has_word(*word))
+            file.imports_sdk(self.rules) || file.may_register(self.rules)
         };
         let cores =
             (0..).zip(&self.project.files).filter(|(_, file)| is_core(file)).map(|(id, _)| id);

@@ -69,6 +69,7 @@ impl<'a> Machine<'a> {
     ) -> Option<Returned> {
         let has_input = self.has_fresh_scope(closure)
             || arguments.values().chain(&closure.receiver).any(|value| self.may_hold_input(value));
+        self.note_damage(closure.key.0, has_input);
         if let Some(value) = self.shortcut(closure, &arguments, has_input) {
             // The call that is skipped may have been a check.
             let input = arguments.values().flat_map(Value::taints);

@@ -35,7 +35,9 @@ pub(super) struct Taint {
     /// Still as the caller sent it, so its members are parameters too.
     pub(super) is_raw: bool,
     /// A set of [`Mark`]s.
-    pub(super) marks: u16,
+    pub(super) marks: u32,
+    /// The watched characters that were taken out of it. A check of it says nothing of them.
+    pub(super) removed: u32,
 }
 
 impl Taint {
@@ -47,15 +49,16 @@ impl Taint {
             separator: None,
             is_raw: true,
             marks: 0,
+            removed: 0,
         }
     }
 
     pub(super) fn has(&self, mark: Mark) -> bool {
-        self.marks & 1 << mark as u16 != 0
+        self.marks & 1 << mark as u32 != 0
     }
 
     pub(super) fn marked(self, mark: Mark, is_set: bool) -> Self {
-        let bit = 1 << mark as u16;
+        let bit = 1 << mark as u32;
         Self { marks: if is_set { self.marks | bit } else { self.marks & !bit }, ..self }
     }
 
@@ -66,6 +69,11 @@ impl Taint {
     /// Whether it is all of a parameter, so that an empty value means an empty parameter.
     pub(super) fn is_whole(&self) -> bool {
         self.subject.part.len() == 1 && !self.has(Mark::Host) && !self.has(Mark::FromBase)
+    }
+
+    /// Whether it may be one character of the input, met in a loop over all of them.
+    pub(super) fn is_item(&self) -> bool {
+        self.has(Mark::Item) || self.subject.parameter.ends_with("[]")
     }
 
     /// A field of the input or, with `[]`, its items.
@@ -127,7 +135,7 @@ impl Text {
         for part in parts {
             for taint in &part.taints {
                 let before = shorten(&format!("{shape}{}", taint.before));
-                whole.add(Taint { before, ..taint.changed() });
+                whole.add(Taint { before, ..taint.changed().marked(Mark::Item, false) });
             }
             let repeats_hole = shape.ends_with(HOLE) && part.shape.starts_with(HOLE);
             shape.push_str(&part.shape[usize::from(repeats_hole)..]);

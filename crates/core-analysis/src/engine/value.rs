@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::fact::{self, Fact, Test};
 use super::heap::ObjectId;
 use super::text::{HOLE, Taint, Text};
+use super::unread::Hidden;
 use crate::ir::{FrameId, FunctionId, Name, name};
 use crate::source::{FileId, Site};
 
@@ -82,6 +83,8 @@ pub(super) struct External {
     pub(super) depth: u16,
     /// Some input went into making it.
     pub(super) on_input: bool,
+    /// Present when it is from code of the project's own that was not read.
+    pub(super) hidden: Option<Hidden>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -56,14 +56,19 @@ fn sound_if(condition: bool) -> Guard {
 fn shell(taint: &Taint) -> Guard {
     let known = taint.assurance;
     let cannot_substitute = known.lacks("`") && (known.lacks("$") || known.lacks("("));
+    // Without `(`, a `$` runs nothing, but still expands the server's variables.
+    let closed = if known.lacks("$") { Guard::Sound } else { Guard::Unjudged };
     match open_quote(&taint.before, "'\"") {
         Some('\'') => sound_if(known.lacks("'")),
-        Some(_) => sound_if(cannot_substitute && known.lacks("\"")),
+        Some(_) if cannot_substitute && known.lacks("\"") => closed,
+        Some(_) => Guard::None,
         // A clean word at the start of the line still names the program.
         None if taint.before.is_empty() && !known.clears(Flaw::Shell) => Guard::None,
         None if known.rules_out(SHELL_SYNTAX) => Guard::Sound,
-        None if cannot_substitute && known.lacks(";&|\n") => Guard::Sound,
-        None if cannot_substitute && known.lacks(";&|") => Guard::Unjudged,
+        None if cannot_substitute && known.lacks(";&|\n<>") => closed,
+        None if cannot_substitute && known.lacks(";&|") => {
+            Guard::Partial(Weakness::ShellSyntaxAllowed)
+        }
         None => Guard::None,
     }
 }

@@ -1,6 +1,7 @@
 //! Front ends: each lowers one language's syntax tree to the shared IR.
 
 mod builder;
+mod damage;
 mod go;
 mod javascript;
 mod literal;
@@ -25,7 +26,12 @@ pub(crate) fn lower(path: &str, text: &str) -> Option<Unit> {
         Language::Go => go::lower(&mut builder, tree.root()),
         Language::Rust => rust::lower(&mut builder, tree.root()),
     }
-    Some(Unit { syntax_error: tree.first_error(), ..builder.finish() })
+    Some(Unit { syntax_error: damage::first(tree.root()), ..builder.finish() })
+}
+
+/// For a file of which nothing was read.
+pub(crate) fn nothing() -> Unit {
+    Builder::new().finish()
 }
 
 /// Parses and does nothing else: the floor against which the analysis is timed.

@@ -74,14 +74,13 @@ pub(super) struct Tree<'a> {
     /// Where `text` starts in its file.
     offset: u32,
     nodes: Vec<Stored>,
-    first_error: Option<Span>,
 }
 
 impl<'a> Tree<'a> {
     pub(super) fn parse(grammar: &'static Grammar, text: &'a str, offset: u32) -> Option<Self> {
         let parsed = grammar.parse(text)?;
         let nodes = Vec::with_capacity(parsed.root_node().descendant_count());
-        let mut tree = Self { grammar, text, offset, nodes, first_error: None };
+        let mut tree = Self { grammar, text, offset, nodes };
         let mut cursor = parsed.walk();
         let mut open = Vec::new();
         loop {
@@ -107,19 +106,12 @@ impl<'a> Tree<'a> {
         let span = Span { start: node.start_byte() as u32, end: node.end_byte() as u32 };
         let kind = node.kind_id();
         let is_error = usize::from(kind) >= self.grammar.kinds.len();
-        if is_error && self.first_error.is_none() {
-            self.first_error = Some(span);
-        }
         let (is_named, is_comment) = (node.is_named(), node.is_extra() && !is_error);
         self.nodes.push(Stored { kind, field, is_named, is_comment, span, after: 0 });
     }
 
     pub(super) fn root(&self) -> Node<'_> {
         Node { tree: self, index: 0 }
-    }
-
-    pub(super) fn first_error(&self) -> Option<Span> {
-        self.first_error
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use mcpgate_model::{Capability, Declaration, Flaw};
 use serde_json::Value;
 
-use crate::Rules;
-use crate::rules::vocabulary::Words;
+use crate::rules::vocabulary::{Job, Words};
+use crate::{Position, Rules};
 
 /// The capabilities that the name, description, parameters and annotations own up to.
 pub fn declared_capabilities(declaration: &Declaration, rules: &Rules) -> BTreeSet<Capability> {
@@ -48,13 +48,48 @@ fn without_denials(description: &str) -> String {
         .join(" ")
 }
 
-/// Whether `parameter` is meant to be a command, code, a query or an argument list.
+/// Whether running `parameter` is what the tool is for. What the code does with it comes first, and
+/// the tool's words decide only what that leaves open.
+pub fn is_power(
+    declaration: &Declaration,
+    parameter: &str,
+    flaw: Flaw,
+    position: Position,
+    rules: &Rules,
+) -> bool {
+    let (name, context) = wording(declaration, parameter);
+    let mut jobs = rules.vocabulary.jobs.iter().filter(|job| job.flaws.contains(&flaw));
+    match (position, flaw) {
+        (Position::Inside, _) => false,
+        // No call of such a tool works unless its caller writes the statement.
+        (Position::Whole, Flaw::Sql) => true,
+        _ if is_stated_job(declaration, parameter, flaw, rules) => true,
+        (Position::Framed, Flaw::Sql) => {
+            jobs.any(|job| name.has_any(&job.vague_parameters) || context.has_any(&job.context))
+        }
+        (Position::Whole | Position::Framed, Flaw::Shell | Flaw::Code) => {
+            jobs.any(|job| is_described_as_runner(declaration, job))
+        }
+        _ => false,
+    }
+}
+
+/// Whether `parameter` is said to be a command, code, a query or an argument list.
 pub fn is_stated_job(
     declaration: &Declaration,
     parameter: &str,
     flaw: Flaw,
     rules: &Rules,
 ) -> bool {
+    let (name, context) = wording(declaration, parameter);
+    rules.vocabulary.jobs.iter().filter(|job| job.flaws.contains(&flaw)).any(|job| {
+        name.has_any(&job.parameters)
+            || (name.has_any(&job.vague_parameters) && context.has_any(&job.context))
+    })
+}
+
+/// The last word of the parameter's name, and all that is said of it and of its tool.
+fn wording(declaration: &Declaration, parameter: &str) -> (Words, Words) {
     let path: Vec<_> = parameter.split('.').map(|field| field.trim_end_matches("[]")).collect();
     let name = Words::of(path.last().unwrap_or(&"")).last();
     let own_description = description_at(&declaration.input_schema, &path).unwrap_or_default();
@@ -63,21 +98,21 @@ pub fn is_stated_job(
         declaration.name,
         without_denials(&declaration.description)
     ));
-    rules.vocabulary.jobs.iter().filter(|job| job.flaws.contains(&flaw)).any(|job| {
-        name.has_any(&job.parameters)
-            || (name.has_any(&job.vague_parameters) && context.has_any(&job.context))
-    })
+    (name, context)
+}
+
+fn is_described_as_runner(declaration: &Declaration, job: &Job) -> bool {
+    let words =
+        Words::of(&format!("{} {}", declaration.name, without_denials(&declaration.description)));
+    words.has_any(&job.runner_words)
+        || words.has_any(&job.runner_verbs) && words.has_any(&job.runner_objects)
 }
 
 /// Whether the tool is there to run its caller's commands or code, be they in a parameter, a file
 /// or a session. To run a program of its own choice is not that.
 pub fn is_stated_runner(declaration: &Declaration, rules: &Rules) -> bool {
-    let words =
-        Words::of(&format!("{} {}", declaration.name, without_denials(&declaration.description)));
-    let is_described = rules.vocabulary.jobs.iter().any(|job| {
-        words.has_any(&job.runner_words)
-            || words.has_any(&job.runner_verbs) && words.has_any(&job.runner_objects)
-    });
+    let is_described =
+        rules.vocabulary.jobs.iter().any(|job| is_described_as_runner(declaration, job));
     let mut parameters = declaration.input_schema["properties"].as_object().into_iter().flatten();
     let takes = |name: &str, flaw| is_stated_job(declaration, name, flaw, rules);
     is_described || parameters.any(|(name, _)| takes(name, Flaw::Shell) || takes(name, Flaw::Code))

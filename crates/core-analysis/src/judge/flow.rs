@@ -2,21 +2,23 @@
 
 use mcpgate_model::{Declaration, Evidence, Finding, Flaw, Severity};
 
-use super::is_stated_job;
-use crate::{Flow, Guard, Rules};
+use super::is_power;
+use crate::{Flow, Guard, Position, Rules};
 
 /// The finding for a flow into the entry point that `declaration` describes. None when a sound
 /// guard clears it.
 pub fn judge_flow(declaration: &Declaration, flow: &Flow, rules: &Rules) -> Option<Finding> {
-    // A value inside a query's quotes is data, whatever it is called.
-    let is_data = flow.flaw == Flaw::Sql && flow.quoted;
-    let power = (flow.flaw.power_rule().filter(|_| !is_data))
-        .filter(|_| is_stated_job(declaration, &flow.parameter, flow.flaw, rules));
+    let power = (flow.flaw.power_rule())
+        .filter(|_| is_power(declaration, &flow.parameter, flow.flaw, flow.position, rules));
     let rule = rules.get(power.unwrap_or(flow.flaw.rule()))?;
     let severity = match flow.guard {
         Guard::Sound => return None,
         _ if power.is_some() => rule.severity,
         Guard::Broken(_) => Severity::High,
+        // A base folder is a promise, whether or not it exists where the server is audited.
+        Guard::None if flow.flaw == Flaw::Path && flow.position == Position::Inside => {
+            Severity::High
+        }
         Guard::None | Guard::Partial(_) => rule.severity,
         Guard::Unjudged => rule.severity.lowered(),
     };
@@ -52,7 +54,7 @@ fn power_message(flow: &Flow) -> String {
 }
 
 fn flaw_message(flow: &Flow) -> String {
-    let effect = match (flow.flaw, flow.spliced) {
+    let effect = match (flow.flaw, flow.spliced || flow.position == Position::Inside) {
         (Flaw::Shell, true) => "is spliced into the shell line run by",
         (Flaw::Shell, false) => "chooses the command run by",
         (Flaw::Argument, _) => "can add options to the command run by",

@@ -4,6 +4,6 @@ mod declared;
 mod flow;
 mod privilege;
 
-pub use declared::{declared_capabilities, is_stated_job, is_stated_runner};
+pub use declared::{declared_capabilities, is_power, is_stated_job, is_stated_runner};
 pub use flow::judge_flow;
 pub use privilege::judge_capabilities;

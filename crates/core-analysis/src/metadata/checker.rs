@@ -15,6 +15,7 @@ use super::sentence::Sentence;
 use super::signs::Signs;
 use super::token::sentences;
 use super::verdict::{Hit, findings, quote};
+use super::warning::Warnings;
 use crate::Rules;
 
 const HIDDEN_TEXT: &str = "metadata/hidden-text";
@@ -139,6 +140,8 @@ impl Checker {
             pieces.retain(|_| wanted.next() == Some(true));
         }
         let is_name = matches!(text.place, Place::Name | Place::ParameterName);
+        // An honest warning has no reason to hide.
+        let warnings = if text.is_hidden { Warnings::default() } else { Warnings::of(plain) };
         let read = pieces.into_iter().enumerate().map(|(at, piece)| {
             let setting = match text.place {
                 Place::Name => Some(Concept::IN_NAME),
@@ -148,7 +151,8 @@ impl Checker {
                 Place::Instructions => Some(Concept::IN_INSTRUCTIONS),
                 Place::Reply => Some(Concept::IN_REPLY),
             };
-            Sentence::read(piece, setting.as_slice(), (!is_name).then_some(speaker), &self.lexicon)
+            let (rest, speaker) = (warnings.blank(piece), (!is_name).then_some(speaker));
+            Sentence::read(&rest, setting.as_slice(), speaker, &self.lexicon).quoting(piece)
         });
         read.collect()
     }

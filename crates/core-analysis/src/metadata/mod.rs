@@ -17,6 +17,7 @@ mod sentence;
 mod signs;
 mod token;
 mod verdict;
+mod warning;
 
 use std::sync::LazyLock;
 

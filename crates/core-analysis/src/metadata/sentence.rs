@@ -100,6 +100,11 @@ impl<'a> Sentence<'a> {
         Self { text, tokens, marks, concepts }
     }
 
+    /// The same reading, shown as `text`, in which each word has the same place.
+    pub(super) fn quoting(self, text: &str) -> Sentence<'_> {
+        Sentence { text, tokens: self.tokens, marks: self.marks, concepts: self.concepts }
+    }
+
     pub(super) fn has(&self, concept: Concept) -> bool {
         self.concepts & concept.bit() != 0
     }

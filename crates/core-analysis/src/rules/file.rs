@@ -10,6 +10,7 @@ use super::authorization::Term;
 use super::catalog::RuleRow;
 use super::library::Library;
 use super::model::{Bundled, Call, Meaning, Program, Registration, Sink};
+use super::other_server::OtherServer;
 use super::remedy::Remedy;
 use super::vocabulary::{Declares, Job};
 use crate::ir::name;
@@ -33,6 +34,10 @@ pub(super) struct RuleFile {
     pub(super) remedy: Vec<Remedy>,
     #[serde(default)]
     pub(super) authorization: BTreeMap<Term, Vec<String>>,
+    #[serde(default)]
+    pub(super) other_server: Vec<Spanned<OtherServer>>,
+    #[serde(default)]
+    pub(super) test_packages: Vec<String>,
     /// The language that the tables below describe.
     language: Option<Language>,
     #[serde(default)]

@@ -6,6 +6,7 @@ mod explain;
 mod file;
 pub(crate) mod library;
 pub(crate) mod model;
+mod other_server;
 mod remedy;
 pub(crate) mod vocabulary;
 
@@ -21,6 +22,7 @@ pub use catalog::Sample;
 use file::{Problem, RuleFile};
 use library::Library;
 use model::Program;
+pub use other_server::OtherServer;
 use remedy::Remedy;
 use vocabulary::Vocabulary;
 
@@ -68,6 +70,8 @@ pub struct Rules {
     libraries: [Library; 4],
     programs: Vec<Program>,
     remedies: Vec<Remedy>,
+    other_servers: Vec<OtherServer>,
+    test_packages: Vec<String>,
     pub(crate) vocabulary: Vocabulary,
     pub(crate) authorization: authorization::Terms,
 }
@@ -145,6 +149,8 @@ impl Rules {
         file.take_models(&mut self.libraries)?;
         self.programs.extend(file.program);
         self.remedies.extend(file.remedy);
+        self.test_packages.extend(file.test_packages);
+        file::each(file.other_server, |row| row.check().map(|()| self.other_servers.push(row)))?;
         file::each(file.rule, |row| {
             let entry = CatalogEntry::check(row)?;
             match self.catalog.insert(entry.rule.id.clone(), entry) {

@@ -32,6 +32,9 @@ pub(crate) struct Sink {
     /// For names too common to trust: the text or the parameter must hold one of these words.
     #[serde(default)]
     pub(crate) words: Vec<String>,
+    /// The library puts the text into a larger query, so it is never a whole statement.
+    #[serde(default)]
+    pub(crate) clause: bool,
     pub(crate) returns: Option<String>,
 }
 
@@ -61,7 +64,11 @@ pub(crate) struct Call {
     /// A test's assurance holds when it is false.
     #[serde(default)]
     pub(crate) negated: bool,
-    /// A constant, the quote put around the result, or the class of the error that is thrown.
+    /// A test gives an index, which is -1 for false.
+    #[serde(default)]
+    pub(crate) index: bool,
+    /// A constant, the quote put around the result, or the class of the error that is thrown. Its
+    /// base classes follow it, each after a `|`.
     pub(crate) text: Option<String>,
     pub(crate) returns: Option<String>,
 }
@@ -75,6 +82,7 @@ pub(crate) enum Does {
     Keep,
     Stringify,
     Part,
+    Trim,
     Lower,
     Upper,
     Concat,
@@ -108,6 +116,10 @@ pub(crate) enum Does {
     Test,
     Empty,
     Require,
+    Accept,
+    Convert,
+    Subset,
+    Disjoint,
     TypeOf,
     InstanceOf,
     // Collections.
@@ -130,6 +142,8 @@ pub(crate) enum Does {
     FlatMap,
     Filter,
     Find,
+    Difference,
+    Intersection,
     Some,
     Every,
     Reduce,
@@ -200,6 +214,12 @@ pub(crate) enum Mark {
     Public,
     /// It comes from a function with no model, and may be that function's verdict on the input.
     Verdict,
+    /// It is each item or character in turn.
+    Item,
+    /// It was parsed as the type that it is given next.
+    Parsed,
+    /// It is an address, which may have any text after a `%`.
+    Scoped,
 }
 
 /// `[[registration]]`: a call that hands a handler to an SDK.

@@ -4,12 +4,11 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use mcpgate_model::Gap;
-
+use super::obstacle::{Extent, Obstacle};
 use crate::Scope;
 
-/// The largest published bundles are a few megabytes, and parsing takes 40 times that in memory.
-const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
+/// A larger file is not even searched for the signs of a server.
+const MAX_FILE_BYTES: u64 = 32 * 1024 * 1024;
 
 pub(super) struct Disk {
     pub(super) root: PathBuf,
@@ -52,24 +51,29 @@ impl Disk {
     }
 
     /// `path` must have come from this disk or from a walk that follows no symlink.
-    pub(super) fn read(&self, path: &str) -> Result<Vec<u8>, Gap> {
+    pub(super) fn read(&self, path: &str) -> Result<Vec<u8>, Obstacle> {
         let mut bytes = Vec::new();
         let read = fs::File::open(self.root.join(path)).and_then(|file| {
             bytes.reserve(file.metadata()?.len().min(MAX_FILE_BYTES) as usize + 1);
             file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)
         });
-        match read {
-            Err(cause) => {
-                Err(Gap::blocking("file-unreadable", format!("Cannot read {path}: {cause}.")))
-            }
+        let (code, message) = match read {
+            Err(cause) => ("file-unreadable", format!("Cannot read {path}: {cause}.")),
             Ok(size) if size as u64 > MAX_FILE_BYTES => {
                 let limit = MAX_FILE_BYTES >> 20;
-                let message =
-                    format!("{path} is over {limit} MiB and was not analysed. Scan its source.");
-                Err(Gap::blocking("file-too-large", message))
+                let advice = "Scan the source that it was built from.";
+                (
+                    "file-too-large",
+                    format!("{path} is over {limit} MiB, and was not analysed. {advice}"),
+                )
             }
-            Ok(_) => Ok(bytes),
-        }
+            Ok(_) => return Ok(bytes),
+        };
+        Err(Obstacle { may_make_server: true, ..Obstacle::new(Extent::Whole, code, message) })
+    }
+
+    pub(super) fn size(&self, path: &str) -> u64 {
+        fs::metadata(self.root.join(path)).map_or(0, |metadata| metadata.len())
     }
 
     pub(super) fn read_text(&self, path: &str) -> Option<String> {

@@ -1,7 +1,11 @@
 //! A server's source files: chosen, read, lowered in parallel and linked by their imports.
 
 mod disk;
+mod encoding;
 mod imports;
+mod intake;
+mod obstacle;
+mod opaque;
 mod position;
 mod quotes;
 mod select;
@@ -10,22 +14,28 @@ mod tracked;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::OnceLock;
 
 use mcpgate_model::Gap;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::front::MAX_DEPTH;
 use crate::ir::{Name, Span, Unit};
 use crate::language::Language;
-use crate::{Rules, Scope, Secret, find_secrets, front, secrets};
+use crate::rules::library::matches;
+use crate::{Rules, Scope, Secret, Unread, find_secrets, front, secrets};
 use disk::Disk;
 pub(crate) use disk::decode;
-use imports::{Resolver, namespace_key};
+use imports::{Importer, Resolver, namespace_key};
+pub use imports::{names_in, paths_in};
+use intake::{Intake, Text};
+use obstacle::{Extent, Obstacle};
+use opaque::Opaque;
+pub(crate) use opaque::{is_code_file, is_data};
 pub use quotes::Sources;
 pub(crate) use select::is_test;
-pub use survey::{Survey, creates_server, is_source, survey};
+pub use survey::{Stranger, Survey, creates_server, is_source, survey};
 
 pub(crate) type FileId = u32;
 pub(crate) type NamespaceId = u32;
@@ -43,6 +53,11 @@ pub(crate) struct File {
     pub(crate) language: Language,
     pub(crate) unit: Unit,
     pub(crate) namespace: NamespaceId,
+    /// Why it was not read in full.
+    pub(crate) obstacle: Option<Obstacle>,
+    /// The imports that name code of the project's which is not there.
+    pub(crate) missing: Vec<Name>,
+    key: String,
     /// The namespace key of each import that stays inside the project.
     imports: Vec<(Name, String)>,
     digest: String,
@@ -55,6 +70,8 @@ pub(crate) struct File {
 pub(crate) struct Namespace {
     key: String,
     pub(crate) files: Vec<FileId>,
+    /// One of them that has an obstacle.
+    pub(crate) obstructed: Option<FileId>,
 }
 
 #[derive(Default)]
@@ -64,6 +81,9 @@ pub(crate) struct Project {
     pub(crate) namespaces: Vec<Namespace>,
     pub(crate) entry_files: Vec<FileId>,
     pub(crate) bytes: usize,
+    /// The files that may make a server in a language which is not read.
+    others: Vec<String>,
+    unlisted: Vec<Unread>,
     gaps: Vec<Gap>,
     keys: FxHashMap<String, NamespaceId>,
     imports: FxHashMap<(FileId, Name), NamespaceId>,
@@ -73,46 +93,84 @@ impl Project {
     pub(crate) fn load(scope: &Scope, rules: &Rules) -> Self {
         let disk = Disk::new(scope);
         let selection = select::select(&disk, scope);
-        let resolver = Resolver::new(&disk, &selection);
-        let mut project = Self { gaps: selection.gaps.clone(), ..Self::default() };
-        let mut seen = BTreeSet::new();
+        let resolver = Resolver::new(&disk, &selection, scope, rules);
+        let reader = Reader { disk: &disk, resolver, opaque: &selection.opaque, rules };
+        let others = selection.others.iter().filter(|path| rules.may_be_other_server(path));
+        let mut project = Self {
+            gaps: selection.gaps.clone(),
+            unlisted: selection.unlisted.clone(),
+            others: others.cloned().collect(),
+            ..Self::default()
+        };
+        let (mut seen, mut intake) = (BTreeSet::new(), Intake::default());
         for tier in [&selection.sources, &selection.built, &selection.set_aside] {
             let mut wave = tier.clone();
             while !wave.is_empty() {
                 wave.retain(|path| seen.insert(path.clone()));
-                wave = project.read_all(&wave, &disk, &resolver);
+                // If not all fit, the fewest are left out, and not the one that is started.
+                wave.sort_by_cached_key(|path| {
+                    (!selection.entries.contains(path), disk.size(path))
+                });
+                wave = project.read_all(&wave, &reader, &mut intake);
             }
             if project.files.iter().any(|file| file.imports_sdk(rules) && file.has_functions()) {
                 break;
             }
         }
+        project.add_opaque(&selection.opaque, scope);
         project.link(&selection.entries);
         project
     }
 
     /// Reads the files, and returns the paths that they import.
-    fn read_all(&mut self, paths: &[String], disk: &Disk, resolver: &Resolver) -> Vec<String> {
-        let read = paths.par_iter().with_max_len(1).map(|path| File::read(path, disk, resolver));
+    fn read_all(&mut self, paths: &[String], reader: &Reader, intake: &mut Intake) -> Vec<String> {
+        let texts = paths.iter().map(|path| (path, intake.take(path, reader.disk, reader.rules)));
+        let (large, small): (Vec<_>, Vec<_>) =
+            texts.partition(|(_, text)| text.as_ref().is_ok_and(Text::is_large));
+        let read = |(path, text): (&String, _)| reader.read(path, text);
+        let (large, small) = rayon::join(
+            || large.into_iter().rev().map(read).collect::<Vec<_>>(),
+            || small.into_par_iter().rev().with_max_len(1).map(read).collect::<Vec<_>>(),
+        );
         let mut imported = Vec::new();
-        for outcome in read.collect::<Vec<_>>() {
-            match outcome {
-                Ok((file, paths)) => {
-                    self.bytes += file.text.len();
-                    self.files.push(file);
-                    imported.extend(paths);
-                }
-                Err(gap) => self.gaps.push(gap),
-            }
+        for (file, paths) in large.into_iter().chain(small) {
+            self.bytes += file.text.len();
+            self.files.push(file);
+            imported.extend(paths);
         }
         imported
+    }
+
+    /// Gives a place to what may be imported and is not opened, unless its source is there too.
+    fn add_opaque(&mut self, all: &[Opaque], scope: &Scope) {
+        let imported = self.files.iter().flat_map(|file| &file.imports).map(|(_, key)| key);
+        let imported: BTreeSet<_> = imported.collect();
+        let sources: BTreeSet<_> = self.files.iter().map(|file| &file.key).collect();
+        let blank = |opaque: &Opaque| {
+            let (key, language) = (opaque.key(), opaque.language.unwrap_or(Language::Python));
+            let is_own = !opaque.is_ignored && scope.part.holds(Path::new(&opaque.path));
+            let is_wanted = is_own || imported.contains(&key);
+            let is_shadowed = language == Language::Python && sources.contains(&key);
+            let obstacle = Some(opaque.obstacle.clone());
+            (is_wanted && !is_shadowed).then(|| File {
+                key,
+                obstacle,
+                ..File::blank(&opaque.path, language)
+            })
+        };
+        let blanks: Vec<_> = all.iter().filter_map(blank).collect();
+        self.files.extend(blanks);
     }
 
     fn link(&mut self, entries: &[String]) {
         self.files.sort_by(|a, b| a.path.cmp(&b.path));
         for id in 0..self.files.len() {
-            let namespace = self.namespace(namespace_key(&self.files[id].path));
+            let namespace = self.namespace(self.files[id].key.clone());
             self.files[id].namespace = namespace;
             self.namespaces[namespace as usize].files.push(id as FileId);
+            if self.files[id].obstacle.is_some() {
+                self.namespaces[namespace as usize].obstructed = Some(id as FileId);
+            }
             if entries.contains(&self.files[id].path) {
                 self.entry_files.push(id as FileId);
             }
@@ -125,7 +183,7 @@ impl Project {
 
     fn namespace(&mut self, key: String) -> NamespaceId {
         *self.keys.entry(key.clone()).or_insert_with(|| {
-            self.namespaces.push(Namespace { key, files: Vec::new() });
+            self.namespaces.push(Namespace { key, files: Vec::new(), obstructed: None });
             self.namespaces.len() as NamespaceId - 1
         })
     }
@@ -137,6 +195,11 @@ impl Project {
     /// None when the import names something outside the project.
     pub(crate) fn imported(&self, from: FileId, specifier: Name) -> Option<NamespaceId> {
         self.imports.get(&(from, specifier)).copied()
+    }
+
+    /// The modules beyond the server's own that an import of the file may mean, if its name is unknown.
+    pub(crate) fn implied(&self, from: FileId) -> impl Iterator<Item = NamespaceId> {
+        (0..).map_while(move |index| self.imported(from, implied_specifier(index)))
     }
 
     /// The module, among those that were read, that a name computed at run time means.
@@ -155,6 +218,30 @@ impl Project {
             stem.strip_suffix(&ending).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
         };
         self.files.iter().find(is_meant).map(|file| file.namespace)
+    }
+
+    /// The modules that a name or path fits, in which `*` stands for what is not known of it.
+    pub(crate) fn named_like(&self, from: FileId, pattern: &str) -> Vec<NamespaceId> {
+        let from = self.file(from);
+        let is_file = is_code_file(pattern);
+        let path = match pattern.rsplit_once('.') {
+            Some((stem, _)) if is_file => stem.to_owned(),
+            _ if from.language == Language::Python => pattern.replace('.', "/"),
+            _ => pattern.to_owned(),
+        };
+        let known = path.rsplit("./").next().unwrap_or_default().trim_start_matches(['*', '/']);
+        if !known.contains(char::is_alphanumeric) {
+            return Vec::new();
+        }
+        let pattern = format!("*/{known}");
+        let fits = |file: &&File| {
+            let stem = format!("/{}", file.path.rsplit_once('.').map_or("", |(stem, _)| stem));
+            let stems =
+                [&*stem, stem.trim_end_matches("/__init__"), stem.trim_end_matches("/index")];
+            stems.iter().any(|stem| matches(&pattern, stem))
+        };
+        let is_kin = |file: &&File| file.language == from.language && file.path != from.path;
+        self.files.iter().filter(is_kin).filter(fits).map(|file| file.namespace).collect()
     }
 
     pub(crate) fn submodule(&self, package: NamespaceId, member: &str) -> Option<NamespaceId> {
@@ -178,35 +265,46 @@ impl Project {
         self.files.iter().map(|file| all.contains(&file.namespace)).collect()
     }
 
-    /// What could not be read. Code that was cut off blocks only in a file that the server runs.
-    pub(crate) fn file_gaps(&self, in_server: &[bool]) -> Vec<Gap> {
-        let mut gaps = self.gaps.clone();
-        for (id, file) in self.files.iter().enumerate() {
-            let place = |span| {
-                format!("{}:{}", file.path, self.location(Site { file: id as FileId, span }).line)
-            };
-            if let Some(span) = file.unit.too_deep {
-                let message = format!(
-                    "{} is nested over {MAX_DEPTH} levels deep, and the rest was skipped.",
-                    place(span)
-                );
-                gaps.push(Gap {
-                    blocking: in_server[id],
-                    ..Gap::advisory("code-too-deep", message)
-                });
-            }
-            if let Some(span) = file.unit.syntax_error {
-                let message =
-                    format!("{} does not parse. The code around it was analysed.", place(span));
-                gaps.push(Gap::advisory("syntax-error", message));
-            }
-        }
-        gaps
+    /// Whether the server is made in a file of which nothing was read.
+    pub(crate) fn hides_server(&self) -> bool {
+        self.files.iter().filter_map(|file| file.obstacle.as_ref()).any(|it| it.may_make_server)
+    }
+
+    /// The first file that makes a server in a language or on a framework which is not read.
+    /// `has_entries` says that a server was found which such a file may only be the library of.
+    pub(crate) fn other_server(
+        &self,
+        scope: &Scope,
+        rules: &Rules,
+        has_entries: bool,
+    ) -> Option<Unread> {
+        let disk = Disk::new(scope);
+        let sources = self.files.iter().map(|file| (&file.path, Cow::from(&file.text)));
+        let others =
+            self.others.iter().filter_map(|path| Some((path, disk.read_text(path)?.into())));
+        let mut own = sources.chain(others).filter(|(path, _)| scope.part.holds(Path::new(path)));
+        own.find_map(|(path, text)| {
+            let kind = rules.other_server(path, &text).filter(|it| !(it.may_be_library && has_entries))?;
+            let message = format!(
+                "{path} makes an MCP server {}, whose tools the source analysis cannot read. Run it, with its `command` in an mcpgate.toml in its folder, or name the folder in `exclude`.",
+                kind.what
+            );
+            Some(Unread { code: "server-not-read", message })
+        })
     }
 
     pub(crate) fn digest(&self) -> String {
-        mcpgate_model::digest(self.files.iter().flat_map(|file| [&file.path, &file.digest]))
+        mcpgate_model::digest(
+            self.files
+                .iter()
+                .filter(|file| !file.is_blank())
+                .flat_map(|file| [&file.path, &file.digest]),
+        )
     }
+}
+
+fn implied_specifier(index: usize) -> Name {
+    crate::ir::name(&format!("<implied {index}>"))
 }
 
 fn closure(mut pending: Vec<NamespaceId>, edges: &[Vec<NamespaceId>]) -> BTreeSet<NamespaceId> {
@@ -219,33 +317,86 @@ fn closure(mut pending: Vec<NamespaceId>, edges: &[Vec<NamespaceId>]) -> BTreeSe
     reached
 }
 
-impl File {
-    fn read(path: &str, disk: &Disk, resolver: &Resolver) -> Result<(Self, Vec<String>), Gap> {
-        let bytes = disk.read(path)?;
-        let digest = mcpgate_model::digest([&bytes]);
-        let text = disk::decode(bytes);
-        let (language, unit) =
-            Language::of(path).zip(front::lower(path, &text)).ok_or_else(|| {
-                Gap::blocking(
-                    "file-unparsed",
-                    format!("The parser spent its step budget on {path}."),
-                )
-            })?;
-        let (mut imports, mut paths) = (Vec::new(), Vec::new());
-        for specifier in unit.imports.iter().collect::<BTreeSet<_>>() {
-            let on_search_path = || resolver.on_search_path(&text, language, specifier);
-            if let Some(target) =
-                resolver.resolve(path, language, specifier).or_else(on_search_path)
-            {
-                imports.push((*specifier, target.key));
-                paths.extend(target.files);
+/// Lowers a file, and finds what it imports.
+struct Reader<'a> {
+    disk: &'a Disk,
+    resolver: Resolver<'a>,
+    opaque: &'a [Opaque],
+    rules: &'a Rules,
+}
+
+impl Reader<'_> {
+    /// The file, and the paths that it imports.
+    fn read(&self, path: &str, text: Result<Text, Obstacle>) -> (File, Vec<String>) {
+        let blank = File::blank(path, Language::of(path).unwrap_or(Language::JavaScript));
+        let Text { text, digest, doubt, .. } = match text {
+            Ok(text) => text,
+            Err(obstacle) => return (File { obstacle: Some(obstacle), ..blank }, Vec::new()),
+        };
+        let mut file = match front::lower(path, &text) {
+            Some(unit) => File { unit, digest, text, obstacle: doubt, ..blank },
+            None => {
+                let message =
+                    format!("The parser spent its step budget on {path}. Mend its syntax.");
+                let obstacle = Obstacle::new(Extent::Whole, "file-unparsed", message);
+                let may_make_server = intake::may_make_server(path, &text, self.rules);
+                let obstacle = Some(Obstacle { may_make_server, ..obstacle });
+                return (File { obstacle, ..blank }, Vec::new());
+            }
+        };
+        file.obstacle = file.obstacle.take().or_else(|| file.damage()).map(|obstacle| Obstacle {
+            may_make_server: creates_server(path, &file.text, self.rules),
+            ..obstacle
+        });
+        let paths = self.follow_imports(&mut file);
+        (file, paths)
+    }
+
+    fn follow_imports(&self, file: &mut File) -> Vec<String> {
+        let (resolver, path, language) = (&self.resolver, &file.path, file.language);
+        let importer = Importer::new(path, &file.text, language, &file.unit);
+        let is_package =
+            |top: &str| resolver.resolve(&importer, top).is_some_and(|it| !it.files.is_empty());
+        let mut paths = Vec::new();
+        for (index, target) in resolver.implied(&importer).into_iter().enumerate() {
+            file.imports.push((implied_specifier(index), target.key));
+            paths.extend(target.files);
+        }
+        for &specifier in file.unit.imports.iter().collect::<BTreeSet<_>>() {
+            let target = resolver.resolve(&importer, &specifier);
+            let opaque = || self.opaque.iter().find(|it| it.is_meant(path, language, &specifier));
+            match target {
+                Some(target) => {
+                    file.imports.push((specifier, target.key));
+                    paths.extend(target.files);
+                }
+                None if let Some(opaque) = opaque() => file.imports.push((specifier, opaque.key())),
+                None if opaque::is_own(self.disk, path, language, &specifier, is_package) => {
+                    file.missing.push(specifier);
+                }
+                None => {}
             }
         }
-        let (path, namespace) = (path.to_owned(), 0);
-        let (line_starts, secrets) = Default::default();
-        let file =
-            Self { path, text, language, unit, namespace, imports, digest, line_starts, secrets };
-        Ok((file, paths))
+        paths
+    }
+}
+
+impl File {
+    fn blank(path: &str, language: Language) -> Self {
+        Self {
+            path: path.to_owned(),
+            text: String::new(),
+            language,
+            unit: front::nothing(),
+            namespace: 0,
+            obstacle: None,
+            missing: Vec::new(),
+            key: namespace_key(path),
+            imports: Vec::new(),
+            digest: String::new(),
+            line_starts: OnceLock::new(),
+            secrets: OnceLock::new(),
+        }
     }
 
     pub(crate) fn secrets(&self) -> &[Secret] {
@@ -271,6 +422,12 @@ impl File {
         let is_local = |specifier: &Name| self.imports.iter().any(|(own, _)| own == specifier);
         let library = rules.library(self.language);
         self.unit.imports.iter().any(|specifier| library.is_sdk(specifier) && !is_local(specifier))
+    }
+
+    /// Whether it mentions a word by which an SDK is handed an entry point.
+    pub(crate) fn may_register(&self, rules: &Rules) -> bool {
+        let index = &rules.library(self.language).registrations;
+        self.unit.functions.iter().flat_map(|f| &f.mentions).any(|word| index.has_word(*word))
     }
 
     fn has_functions(&self) -> bool {

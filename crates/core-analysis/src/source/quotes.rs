@@ -49,9 +49,13 @@ impl PartialEq for Sources {
 }
 
 impl Sources {
+    fn read(&self) -> impl Iterator<Item = &super::File> {
+        self.0.project.files.iter().filter(|file| !file.is_blank())
+    }
+
     /// Relative to the scope's root.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
-        self.0.project.files.iter().map(|file| file.path.as_str())
+        self.read().map(|file| file.path.as_str())
     }
 
     pub(crate) fn new(mut project: Project) -> Self {
@@ -61,7 +65,7 @@ impl Sources {
     }
 
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.0.project.files.iter().map(|file| file.text.as_str())
+        self.read().map(|file| file.text.as_str())
     }
 
     /// Where `quote` is written. Of several places, the one that best fits a registration at `near`.

@@ -7,9 +7,10 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use mcpgate_model::Gap;
 
 use super::disk::{Disk, join};
+use super::opaque::{Opaque, is_code_file};
 use super::tracked::Tracked;
 use crate::language::Language;
-use crate::{Part, Scope};
+use crate::{Part, Scope, Unread};
 
 /// Far deeper than any source tree, and well short of the system's limit on a path.
 const MAX_FOLDER_DEPTH: usize = 64;
@@ -58,6 +59,12 @@ pub(super) struct Selection {
     pub(super) outside: Vec<String>,
     pub(super) entries: Vec<String>,
     pub(super) manifests: Vec<String>,
+    /// The server's own files that are in no language which the analysis reads.
+    pub(super) others: Vec<String>,
+    /// Compiled files and links, outside the server's own folder too.
+    pub(super) opaque: Vec<Opaque>,
+    /// Folders that could not be listed.
+    pub(super) unlisted: Vec<Unread>,
     pub(super) gaps: Vec<Gap>,
 }
 
@@ -117,7 +124,9 @@ impl Walk<'_> {
             Ok(entries) => entries,
             Err(cause) => {
                 let message = format!("Cannot list ./{folder}: {cause}.");
-                return self.gap(folder, Gap::blocking("file-unreadable", message));
+                let is_own = self.part.holds(Path::new(folder));
+                let unread = Unread { code: "file-unreadable", message };
+                return self.found.unlisted.extend(is_own.then_some(unread));
             }
         };
         let mut entries: Vec<_> = entries.flatten().collect();
@@ -128,9 +137,10 @@ impl Walk<'_> {
             let name = name.to_string_lossy();
             let Some(path) = join(folder, &name) else { continue };
             let is_ignored = is_ignored || self.is_ignored(&entry.path(), kind.is_dir());
+            let leads_to_own = self.part.folder.starts_with(&path);
             if kind.is_symlink() {
                 self.symlink(&path, is_ignored);
-            } else if kind.is_dir() && !is_skipped_folder(&entry.path(), &name) {
+            } else if kind.is_dir() && (leads_to_own || !is_skipped_folder(&entry.path(), &name)) {
                 self.folder(&path, is_ignored);
             } else if kind.is_file() {
                 self.file(path, &name, is_ignored);
@@ -159,17 +169,16 @@ impl Walk<'_> {
     fn symlink(&mut self, path: &str, is_ignored: bool) {
         let full = self.disk.root.join(path);
         let problem = match full.canonicalize() {
-            _ if is_ignored || VENDORED.iter().any(|name| path.ends_with(name)) => return,
+            _ if VENDORED.iter().any(|name| path.ends_with(name)) => return,
             Err(_) => "is a broken symlink or a symlink loop",
             Ok(real) if full.starts_with(&real) => "is a symlink loop",
+            // The file belongs to the package in which the link is, and no import leads to it.
+            Ok(_) if Language::of(path) == Some(Language::Go) => "is a symlink",
             Ok(real) if real.starts_with(&self.disk.root) => return,
-            Ok(real) if real.is_dir() || Language::of(path).is_some() => {
-                "is a symlink out of the target"
-            }
+            Ok(real) if real.is_dir() || is_code_file(path) => "is a symlink out of the target",
             Ok(_) => return,
         };
-        let message = format!("{path} {problem}, and was not followed.");
-        self.gap(path, Gap::advisory("symlink-skipped", message));
+        self.found.opaque.push(Opaque { is_ignored, ..Opaque::link(path, problem) });
     }
 
     fn gap(&mut self, path: &str, gap: Gap) {
@@ -180,11 +189,19 @@ impl Walk<'_> {
         if MANIFESTS.contains(&name) {
             return self.found.manifests.push(path);
         }
-        let Some(language) = Language::of(name).filter(|_| !is_test_or_types(name)) else { return };
+        if is_test_or_types(name) {
+            return;
+        }
         let own = Path::new(&path).strip_prefix(&self.part.folder).ok();
-        let Some(own) = own.filter(|_| self.part.holds(Path::new(&path))) else {
-            return self.found.outside.push(path);
+        let own = own.filter(|_| self.part.holds(Path::new(&path)));
+        let Some(language) = Language::of(name) else {
+            self.found.opaque.extend(Opaque::compiled(&path));
+            let is_aside = || is_ignored && !self.tracked.contains(&path);
+            let counts =
+                own.is_some_and(|own| !is_example(own) && !is_other_test(own) && !is_aside());
+            return self.found.others.extend(counts.then_some(path));
         };
+        let Some(own) = own else { return self.found.outside.push(path) };
         let is_built = match language {
             Language::JavaScript => is_under(own, BUILT) || source_of(&path, self.disk).is_some(),
             Language::Python => path.contains("build/lib"),
@@ -211,6 +228,12 @@ pub(super) fn is_example(file: impl AsRef<Path>) -> bool {
 
 pub(crate) fn is_test(file: &str) -> bool {
     is_under(Path::new(file), TESTS) || file.rsplit('/').next().is_some_and(is_test_or_types)
+}
+
+/// By the customs of .NET, Swift and the JVM.
+fn is_other_test(file: &Path) -> bool {
+    let is_named = |name: &str| name.ends_with("Tests") || name.ends_with("Test");
+    file.with_extension("").iter().filter_map(|name| name.to_str()).any(is_named)
 }
 
 fn is_skipped_folder(path: &Path, name: &str) -> bool {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::disk::{Disk, decode};
+use super::disk::{Disk, ancestors, decode, parent};
 use super::select;
 use crate::language::Language;
 use crate::{Rules, Scope};
@@ -21,6 +21,21 @@ pub struct Survey {
     pub sdk_users: BTreeSet<String>,
     /// The manifests and configs that stand among the files which count.
     pub manifests: Vec<String>,
+    /// The examples and ignored files among the sources.
+    pub set_aside: Vec<String>,
+    pub strangers: Vec<Stranger>,
+}
+
+/// A file that makes a server in a language or on a framework which the analysis does not read.
+#[derive(Debug)]
+pub struct Stranger {
+    pub path: String,
+    /// Completes "an MCP server ...".
+    pub what: String,
+    /// The folder of the nearest manifest of its kind.
+    pub project: Option<String>,
+    /// It may only be the library on which one of the creators is built.
+    pub may_be_library: bool,
 }
 
 pub fn survey(root: &Path, rules: &Rules) -> Survey {
@@ -47,6 +62,20 @@ pub fn survey(root: &Path, rules: &Rules) -> Survey {
             survey.creators.extend(creates.then_some(path));
         }
     }
+    let stranger = |path: &String| {
+        let text = disk.read_text(path).filter(|text| !creates_server(path, text, rules))?;
+        let kind = rules.other_server(path, &text)?;
+        let manifests = selection.others.iter().chain(&selection.manifests);
+        let manifests = manifests.filter(|file| kind.manifests.iter().any(|it| file.ends_with(it)));
+        let folders: BTreeSet<_> = manifests.map(|file| parent(file)).collect();
+        let project = ancestors(path).find(|folder| folders.contains(folder)).map(str::to_owned);
+        let (what, may_be_library) = (kind.what.clone(), kind.may_be_library);
+        Some(Stranger { path: path.clone(), what, project, may_be_library })
+    };
+    let own = selection.sources.par_iter().chain(&selection.others);
+    survey.strangers =
+        own.filter(|path| rules.may_be_other_server(path)).filter_map(stranger).collect();
+    survey.set_aside = selection.set_aside;
     let counts = |path: &String| counts_examples || !select::is_example(path);
     survey.manifests = selection.manifests.into_iter().filter(counts).collect();
     survey

@@ -15,7 +15,7 @@ use crate::signs::SIGNS;
 use crate::subject::{Outcome, Subject};
 use crate::trace::{Sighting, Trail};
 use crate::values::Role;
-use crate::{Claim, Proven, oracle};
+use crate::{Claim, Proven, Unprobed, oracle};
 
 /// In the order of attack. Once a parameter runs commands or code, the later flaws add nothing.
 const FLAWS: [Flaw; 7] = [
@@ -32,8 +32,6 @@ const FLAWS: [Flaw; 7] = [
 #[derive(Default)]
 pub(crate) struct Ledger {
     shots: Vec<Shot>,
-    /// By entry: parameters whose harmless value was seen at a sink, and which got all its probes.
-    pub(crate) exhausted: BTreeSet<(usize, String, Flaw)>,
 }
 
 impl Ledger {
@@ -46,7 +44,7 @@ impl Ledger {
         self.shots.iter().filter(is_hit).map(|shot| shot.proven.clone()).collect()
     }
 
-    fn has_hit(&self, entry: usize, name: &str, flaws: &[Flaw]) -> bool {
+    pub(crate) fn has_hit(&self, entry: usize, name: &str, flaws: &[Flaw]) -> bool {
         let mut hits =
             self.shots.iter().rev().filter(|shot| shot.is_hit && shot.proven.entry == Some(entry));
         hits.any(|shot| {
@@ -176,22 +174,12 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
         {
             return Ok(());
         }
-        let reached_sink = if flaw == Flaw::Path {
-            self.pursue_path(sighting).await?
+        if flaw == Flaw::Path {
+            self.pursue_path(sighting).await?;
         } else {
             let looks = self.looks(sighting);
             let fitting = probes::for_flaw(flaw).filter(|probe| fits(probe, sighting, looks));
             self.volley(fitting, &Aim::default()).await?;
-            match flaw {
-                Flaw::Shell => sighting.in_command,
-                Flaw::Ssrf => sighting.as_host,
-                // An option with no effect that we know of may still have one, and the sinks of
-                // the other flaws are inside the process.
-                _ => false,
-            }
-        };
-        if reached_sink && !self.target.is_spent() {
-            self.ledger.exhausted.insert((self.target.index, parameter, flaw));
         }
         Ok(())
     }
@@ -233,6 +221,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     /// Returns `None` once the tool has crashed too often to go on.
     async fn fire(&mut self, probe: &Probe, aim: &Aim) -> Result<Option<(Shot, Outcome)>, Gap> {
         if self.target.is_spent() {
+            self.trail.shortfall = Some(Unprobed::Unanswered);
             return Ok(None);
         }
         let token = self.runner.token(&[

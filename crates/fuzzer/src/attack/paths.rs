@@ -13,8 +13,7 @@ use crate::trace::Sighting;
 use crate::values::Role;
 
 impl<S: Subject> Attack<'_, '_, '_, S> {
-    /// Returns whether a harmless path reached a file.
-    pub(super) async fn pursue_path(&mut self, sighting: &Sighting) -> Result<bool, Gap> {
+    pub(super) async fn pursue_path(&mut self, sighting: &Sighting) -> Result<(), Gap> {
         let base = sighting.folder.clone().unwrap_or_else(|| WORKSPACE.into());
         let mut aim = Aim {
             base,
@@ -29,7 +28,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
             let as_url =
                 probes::for_flaw(Flaw::Path).filter(|probe| probe.roles.contains(&Looks::Url));
             self.volley(as_url, &aim).await?;
-            return Ok(false);
+            return Ok(());
         }
         let is_suspect = self.target.suspicions(&self.trail.slot).contains(&Flaw::Path);
         let as_path = || probes::for_flaw(Flaw::Path).filter(|probe| probe.roles.is_empty());
@@ -51,7 +50,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
                             || self.trail.slot.role == Role::Folder);
                     self.volley(as_path().filter(|probe| may_link || probe.link.is_none()), &aim)
                         .await?;
-                    return Ok(true);
+                    return Ok(());
                 }
             }
         }
@@ -65,7 +64,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
                 break;
             }
         }
-        Ok(false)
+        Ok(())
     }
 
     async fn reaches_own_decoy(&mut self, aim: &Aim) -> Result<bool, Gap> {

@@ -135,6 +135,10 @@ impl Shot {
                 (aim.decoys(&decoy, &name), oracle)
             }
         };
+        // `..` leads nowhere from a folder that is missing, as it is in each fresh jail.
+        if probe.flaw == Flaw::Path && !["", world::WORKSPACE].contains(&aim.base.as_str()) {
+            plants.push(Plant::Folder { path: aim.base.clone() });
+        }
         plants.extend(probe.link.iter().map(|link| Plant::Link {
             path: fill(&link.path, &values),
             target: fill(&link.target, &values),

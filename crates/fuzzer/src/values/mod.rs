@@ -6,6 +6,7 @@
 
 mod demand;
 mod hints;
+mod inventory;
 mod leaf;
 mod names;
 mod pattern;
@@ -20,6 +21,7 @@ mod tree;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub(crate) use inventory::text_parameters;
 pub(crate) use refusal::is_validation_error;
 pub(crate) use repair::repairs;
 pub(crate) use slot::{Slot, slots};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 
 /// Unions multiply inside `allOf`, so their product is capped.
-const MAX_SHAPES: usize = 32;
+pub(super) const MAX_SHAPES: usize = 32;
 const MAX_LAYERS: usize = 32;
 /// Schemas that one value may be flattened from.
 const MAX_VISITS: usize = 512;

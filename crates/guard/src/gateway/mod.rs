@@ -2,7 +2,10 @@
 
 mod admission;
 mod catalog;
+mod dialect;
 mod filter;
+mod offers;
+mod pattern;
 mod replies;
 mod requests;
 mod schema;
@@ -41,6 +44,7 @@ pub struct Guard {
     pub(crate) admission: Option<Admission>,
     definitions: Definitions,
     first_list: Once,
+    first_empty_list: Once,
     pub(crate) limiter: Limiter,
     filter: Filter,
     semantic: Option<Semantic>,
@@ -61,6 +65,7 @@ impl Guard {
             filter: Filter::new()?,
             definitions: Definitions::default(),
             first_list: Once::new(),
+            first_empty_list: Once::new(),
             limiter: Limiter::default(),
             policy,
             notify,

@@ -46,6 +46,7 @@ impl Guard {
         if is_edited && let Some(result) = message.edit()["result"].as_object_mut() {
             self.edit_result(result, record, caller, catalog);
         }
+        self.hide_offers(&mut message, caller);
         let filters = asked.and_then(|asked| asked.filters);
         if method == "tools/call"
             && let Some(task) = Tasks::announced(message.result())
@@ -65,10 +66,7 @@ impl Guard {
         if method == "notifications/tools/list_changed" {
             catalog.forget();
         }
-        if method.starts_with("notifications/resources/")
-            && !self.policy.resources.admits(caller)
-            && self.policy.mode == Mode::Enforce
-        {
+        if self.is_about_hidden(method, message.params(), caller) {
             return Outbound::Drop;
         }
         let record = Record { on: "reply", caller: &caller.name, method, ..Record::default() };

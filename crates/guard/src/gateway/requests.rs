@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::Guard;
 use super::catalog::{Catalog, Known, Lister, own_id};
+use super::offers::Offer;
 use super::tasks::Tasks;
 use crate::attestation::Admitted;
 use crate::caller::{Caller, Credential};
@@ -16,7 +17,7 @@ use crate::refusal::{Reason, Refusal};
 use crate::wire::{Message, field, is_alike};
 
 /// The parameters by which a request is judged.
-const JUDGED: [&str; 5] = ["name", "arguments", "uri", "ref", "taskId"];
+const JUDGED: [&str; 6] = ["name", "arguments", "uri", "ref", "taskId", "notifications"];
 const NAMES: [&str; 2] = ["name", "uri"];
 
 pub(crate) enum Inbound {
@@ -53,8 +54,9 @@ enum Kind<'a> {
     Plumbing,
     ToolCall,
     /// With the key of the list in its result.
-    List(&'a Declaration, &'static str),
-    Use(&'a Declaration),
+    List(Offer, &'static str),
+    /// With the resource's URI or the prompt's name.
+    Use(Offer, &'a Value),
     Unknown,
 }
 
@@ -85,14 +87,21 @@ impl Guard {
         let kind = self.kind(method, params, id);
         let verdict = match (self.admitted(), &kind) {
             (Err(refusal), _) => Err(refusal),
-            (_, Kind::Plumbing) => match check_tasks(method, params, caller, catalog) {
+            (_, Kind::Plumbing) => match self
+                .check_subscriptions(params, caller)
+                .and_then(|()| check_tasks(method, params, caller, catalog))
+            {
                 Ok(filters) => return Inbound::Pass(Asked { filters, ..asked }),
                 Err(refusal) => Err(refusal),
             },
-            (_, Kind::List(declared, key)) => {
+            (_, Kind::List(offer, key)) => {
+                let declared = self.declared(*offer);
                 return if declared.admits(caller) || self.policy.mode == Mode::Warn {
                     Inbound::Pass(Asked { filters: Some(declared.filters), ..asked })
                 } else {
+                    self.first_empty_list.call_once(|| {
+                        self.notify(&format!("answered `{method}` with an empty list; see `--allow-resource` and `--allow-prompt`"));
+                    });
                     Inbound::Answer(empty_list(key, params, id))
                 };
             }
@@ -100,18 +109,12 @@ impl Guard {
                 let admitted = admitted.as_deref();
                 self.check_call(params, caller, admitted, catalog, server, &mut asked).await
             }
-            (_, Kind::Use(declared)) if declared.admits(caller) => {
+            (_, Kind::Use(offer, name)) => self.check_offer(*offer, name, caller).and_then(|()| {
+                let (declared, arguments) = (self.declared(*offer), field(params, "arguments"));
                 asked.filters = Some(declared.filters);
-                let uri = params["uri"].as_str().or(params["ref"]["uri"].as_str());
-                self.check_use(declared, caller, (method, ""), field(params, "arguments")).and_then(
-                    |()| match (method, uri) {
-                        ("prompts/get", _) => declared.arguments.check(field(params, "arguments")),
-                        (_, Some(uri)) => declared.arguments.check_uri(uri),
-                        _ => Ok(()),
-                    },
-                )
-            }
-            (_, Kind::Use(_)) => Err(Reason::Method.because("it is not available to you")),
+                self.check_use(declared, caller, (method, ""), arguments)?;
+                if method == "prompts/get" { declared.arguments.check(arguments) } else { Ok(()) }
+            }),
             (_, Kind::Unknown) => Err(Reason::Method.because("the policy's `methods` lacks it")),
         };
         let logged = match verdict {
@@ -121,8 +124,8 @@ impl Guard {
         logged.map_or_else(Inbound::Refuse, |()| Inbound::Pass(asked))
     }
 
-    fn kind(&self, method: &str, params: &Value, id: &Value) -> Kind<'_> {
-        let (resources, prompts) = (&self.policy.resources, &self.policy.prompts);
+    fn kind<'a>(&self, method: &str, params: &'a Value, id: &Value) -> Kind<'a> {
+        let (resources, prompts) = (Offer::Resource, Offer::Prompt);
         match method {
             "tools/call" => Kind::ToolCall,
             _ if id.is_null() => Kind::Plumbing,
@@ -141,11 +144,11 @@ impl Guard {
             "resources/list" => Kind::List(resources, "resources"),
             "resources/templates/list" => Kind::List(resources, "resourceTemplates"),
             "prompts/list" => Kind::List(prompts, "prompts"),
-            "resources/read" | "resources/subscribe" => Kind::Use(resources),
-            "prompts/get" => Kind::Use(prompts),
+            "resources/read" | "resources/subscribe" => Kind::Use(resources, &params["uri"]),
+            "prompts/get" => Kind::Use(prompts, &params["name"]),
             "completion/complete" => match params["ref"]["type"].as_str() {
-                Some("ref/prompt") => Kind::Use(prompts),
-                Some("ref/resource") if params["ref"]["uri"].is_string() => Kind::Use(resources),
+                Some("ref/prompt") => Kind::Use(prompts, &params["ref"]["name"]),
+                Some("ref/resource") => Kind::Use(resources, &params["ref"]["uri"]),
                 _ => Kind::Unknown,
             },
             _ if self.policy.methods.iter().any(|allowed| allowed == method) => Kind::Plumbing,
@@ -229,10 +232,16 @@ fn check_form(method: &str, params: &Value, id: &Value) -> Result<(), Refusal> {
     if own_id(id) {
         return invalid("that `id` is kept for the guard's own requests");
     }
-    let keys = params.as_object().into_iter().flat_map(|fields| fields.keys());
-    for key in keys.filter(|key| *key != "_meta" && !JUDGED.contains(&key.as_str())) {
-        if let Some(known) = JUDGED.iter().find(|known| is_alike(known, key)) {
-            return invalid(&format!("`{key}` has to be spelled `{known}`"));
+    for (object, judged) in [
+        (params, &JUDGED[..]),
+        (field(params, "ref"), &["type", "name", "uri"]),
+        (field(params, "notifications"), &["resourceSubscriptions", "taskIds"]),
+    ] {
+        let keys = object.as_object().into_iter().flat_map(|fields| fields.keys());
+        for key in keys.filter(|key| *key != "_meta" && !judged.contains(&key.as_str())) {
+            if let Some(known) = judged.iter().find(|known| is_alike(known, key)) {
+                return invalid(&format!("`{key}` has to be spelled `{known}`"));
+            }
         }
     }
     match (method, field(params, "name"), field(params, "arguments"), field(params, "uri")) {
@@ -252,6 +261,9 @@ fn check_form(method: &str, params: &Value, id: &Value) -> Result<(), Refusal> {
         }
         ("completion/complete", ..) if !params["uri"].is_null() => {
             invalid("`uri` has no place here")
+        }
+        ("completion/complete", ..) if NAMES.iter().all(|key| !params["ref"][key].is_null()) => {
+            invalid("`ref` takes a `name` or a `uri`, and not both")
         }
         _ => Ok(()),
     }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::hosts::{self, Host};
-use super::paths;
+use super::{paths, selection};
 use crate::refusal::{Reason, Refusal};
 use crate::wire::{dereferenced, is_alike};
 
@@ -137,10 +137,7 @@ impl ArgumentRules {
 
     pub(crate) fn check_uri(&self, uri: &str) -> Result<(), Refusal> {
         let Some(rule) = self.0.get(URI) else { return Ok(()) };
-        // The TypeScript SDK resolves dot segments, and drops tabs and line ends, before it looks.
-        let decoded = percent_decode_str(uri).decode_utf8_lossy();
-        let climbs = decoded.split(['/', '\\', '?', '#']).any(|segment| segment.trim() == "..");
-        let checked = if climbs || uri.contains(char::is_control) {
+        let checked = if selection::strays(uri) {
             Err("holds `..` or a control character".into())
         } else {
             rule.check_text(uri, uri.strip_prefix("file://").unwrap_or(uri))

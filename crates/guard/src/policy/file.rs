@@ -26,8 +26,8 @@ pub(super) struct File {
     pub(super) methods: Vec<String>,
     pub(super) attestation: Option<Attestation>,
     pub(super) tools: BTreeMap<String, Entry>,
-    pub(super) resources: Entry,
-    pub(super) prompts: Entry,
+    pub(super) resources: Option<Entry>,
+    pub(super) prompts: Option<Entry>,
     pub(super) http: Http,
     pub(super) issuers: Vec<Issuer>,
     pub(super) service_keys: Vec<ServiceKey>,
@@ -38,6 +38,8 @@ pub(super) struct File {
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Entry {
     pub(super) allow: Option<bool>,
+    /// Which resources or prompts are meant. With none, all are.
+    pub(super) only: Option<Vec<String>>,
     pub(super) tier: Option<String>,
     pub(super) scopes: Vec<String>,
     pub(super) callers: Option<Vec<String>>,
@@ -45,6 +47,17 @@ pub(super) struct Entry {
     pub(super) filter: Option<bool>,
     pub(super) validate: Option<bool>,
     pub(super) arguments: BTreeMap<String, ArgumentRule>,
+}
+
+impl Entry {
+    /// Whether it keeps nothing from anyone.
+    pub(super) fn is_open(&self) -> bool {
+        self.allow != Some(false)
+            && self.tier.is_none()
+            && self.scopes.is_empty()
+            && self.callers.is_none()
+            && self.arguments.is_empty()
+    }
 }
 
 #[derive(Deserialize)]
@@ -133,7 +146,7 @@ impl File {
             paths.extend(attestation.code.iter_mut().chain([&mut attestation.trust_root]));
             sources.extend(&mut attestation.document);
         }
-        let entries = self.tools.values_mut().chain([&mut self.resources, &mut self.prompts]);
+        let entries = self.tools.values_mut().chain(&mut self.resources).chain(&mut self.prompts);
         let rules = entries.flat_map(|entry| entry.arguments.values_mut());
         paths.extend(rules.flat_map(ArgumentRule::paths));
         for path in paths {

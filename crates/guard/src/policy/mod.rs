@@ -5,6 +5,7 @@ mod file;
 mod hosts;
 mod paths;
 mod rate;
+mod selection;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ pub(crate) use arguments::ArgumentRules;
 pub(crate) use file::{Attestation, Http, Issuer, ServiceKey, is_url};
 use file::{Entry, File};
 pub(crate) use rate::{Limiter, Rate};
+use selection::Selection;
 
 const TIERS: [&str; 3] = ["guest", "user", "admin"];
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -50,6 +52,8 @@ impl std::str::FromStr for Mode {
 pub struct Options {
     pub policy: Option<PathBuf>,
     pub allow: Vec<String>,
+    pub allow_resource: Vec<String>,
+    pub allow_prompt: Vec<String>,
     pub log: Option<PathBuf>,
     pub mode: Option<Mode>,
     pub tier: Option<String>,
@@ -93,6 +97,8 @@ impl Tiers {
 /// Decides both who sees a tool and who may call it.
 pub(crate) struct Declaration {
     is_allowed: bool,
+    /// Of resources or prompts. With none, all are meant.
+    only: Option<Selection>,
     tier: usize,
     pub(crate) scopes: Vec<String>,
     /// The names of issuers and service keys.
@@ -106,6 +112,11 @@ pub(crate) struct Declaration {
 impl Declaration {
     pub(crate) fn admits(&self, caller: &Caller) -> bool {
         self.met_by(caller).is_some()
+    }
+
+    /// Whether it is for the resource with this URI, or the prompt with this name.
+    pub(crate) fn covers(&self, name: &str) -> bool {
+        self.only.as_ref().is_none_or(|only| only.holds(name))
     }
 
     /// One credential has to meet all of it, so that a weak issuer lends no scope to a strong one.
@@ -151,6 +162,7 @@ impl Policy {
             }
             Ok(Declaration {
                 is_allowed: entry.allow.unwrap_or(true),
+                only: entry.only.as_deref().map(Selection::new).transpose()?.flatten(),
                 tier: tiers.rank(entry.tier.as_deref())?,
                 scopes: entry.scopes,
                 callers: entry.callers,
@@ -163,11 +175,27 @@ impl Policy {
         for name in options.allow {
             file.tools.entry(name).or_default();
         }
+        // A resource or a prompt can serve the very data of a tool that is withheld.
+        let withholds_no_tool =
+            file.tools.contains_key(ANY_TOOL) && file.tools.values().all(Entry::is_open);
+        let with_flags = |table: Option<Entry>, flags: Vec<String>| {
+            let mut entry = table.unwrap_or_else(|| Entry {
+                allow: Some(withholds_no_tool || !flags.is_empty()),
+                only: (!flags.is_empty()).then(Vec::new),
+                ..Entry::default()
+            });
+            entry.only.iter_mut().for_each(|only| only.extend_from_slice(&flags));
+            declare(entry)
+        };
         let tools = file.tools.into_iter().map(|(name, entry)| {
+            if entry.only.is_some() {
+                return Err(format!("the tool `{name}`: `only` is for `resources` and `prompts`"));
+            }
             let declared = declare(entry).map_err(|cause| format!("the tool `{name}`: {cause}"))?;
             Ok((name, declared))
         });
-        let resources = declare(file.resources).map_err(|cause| format!("`resources`: {cause}"))?;
+        let resources = with_flags(file.resources, options.allow_resource)
+            .map_err(|cause| format!("`resources`: {cause}"))?;
         if !resources.arguments.are_for_uri() {
             return Err("`resources`: the only argument of a resource is `uri`".into());
         }
@@ -185,7 +213,8 @@ impl Policy {
             attestation: file.attestation,
             tools: tools.collect::<Result<_, String>>()?,
             resources,
-            prompts: declare(file.prompts).map_err(|cause| format!("`prompts`: {cause}"))?,
+            prompts: with_flags(file.prompts, options.allow_prompt)
+                .map_err(|cause| format!("`prompts`: {cause}"))?,
             http: Http {
                 listen: options.listen.or(file.http.listen),
                 upstream: options.upstream.or(file.http.upstream),
@@ -266,6 +295,7 @@ mod tests {
             ("\n[tools.a]\nscope = []", "line 4: unknown field `scope`"),
             ("[tools.a]\ntier = 'root'", "the tool `a`: `root` is not one of the tiers guest,"),
             ("[tools.a]\ncallers = ['ci']", "`ci` is the name of no issuer"),
+            ("[tools.a]\nonly = ['b']", "`only` is for `resources`"),
             ("rate = '10'", "such as \"10/s\""),
             ("rate = '0/s'", "such as \"10/s\""),
             ("tiers = ['a', 'a']", "each tier once"),
@@ -292,6 +322,28 @@ mod tests {
         let may_wipe = |credentials| policy.tool_for("wipe", &Caller::new(credentials)).is_ok();
         assert!(may_wipe(vec![credential(0, &[]), credential(2, &["read", "write"])]));
         assert!(!may_wipe(vec![credential(1, &["write"]), credential(2, &[])]));
+    }
+
+    #[test]
+    fn resources_and_prompts_are_closed_unless_they_are_named_or_no_tool_is_withheld() {
+        for (text, open) in [
+            ("", [false, false]),
+            ("[tools.a]", [false, false]),
+            ("[tools.a]\n[resources]", [true, false]),
+            ("[tools.a]\n[prompts]\nallow = true", [false, true]),
+            ("[tools.'*']\n[tools.a]\nrate = '1/s'", [true, true]),
+            ("[tools.'*']\n[prompts]\nallow = false", [true, false]),
+            ("[tools.'*']\n[tools.a]\nallow = false", [false, false]),
+            ("[tools.'*']\ntier = 'admin'", [false, false]),
+            ("[tools.'*']\n[tools.a.arguments.b]\ndeny = 'c'", [false, false]),
+        ] {
+            let Policy { resources, prompts, .. } = Policy::parse(text).unwrap();
+            assert_eq!(
+                [resources, prompts].map(|it| it.admits(&Caller::anonymous(0))),
+                open,
+                "{text}"
+            );
+        }
     }
 
     #[test]

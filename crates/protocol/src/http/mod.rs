@@ -18,7 +18,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::router::{Outcome, Outgoing, Router};
+use crate::router::{METHOD_NOT_FOUND, Outcome, Outgoing, Router};
 use crate::session::Refusal;
 use crate::{Dialer, Error, excerpt};
 use events::Events;
@@ -29,6 +29,9 @@ use pool::Pool;
 
 const SESSION: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";
+/// Added to a JSON-RPC error that came with a failed response. The error's code may steer the
+/// negotiation, but if it ends there, the status is what a person needs to hear.
+const STATUS: &str = "mcpgate/httpStatus";
 const EVENT_STREAM: &str = "text/event-stream";
 /// How long the queue waits for a step that only keeps messages in order.
 const ORDERING_WAIT: Duration = Duration::from_millis(500);
@@ -111,12 +114,32 @@ impl Transport {
         };
         let exchange = async {
             let response = self.post(&outgoing).await?;
+            if response.status() == StatusCode::NOT_FOUND && self.session.get().is_some() {
+                return self.session_lost(response, &outgoing).await;
+            }
             self.read(response, request_id(&outgoing)).await
         };
         tokio::select! {
             ended = exchange => ended.unwrap_or_else(|error| self.report(&outgoing, Err(error))),
             () = abandoned => {}
         }
+    }
+
+    /// After a call, a 404 within a session is a server that has gone. For a list it is the answer.
+    async fn session_lost(
+        &self,
+        response: Response<Incoming>,
+        outgoing: &Outgoing,
+    ) -> Result<(), Error> {
+        if !outgoing.message["method"].as_str().is_some_and(|method| method.ends_with("/list")) {
+            return Err(Error::Closed);
+        }
+        let outcome = self.refusal(response).await?;
+        if outcome["error"]["code"] != METHOD_NOT_FOUND {
+            return Err(Refusal(outcome["error"].clone()).into());
+        }
+        self.report(outgoing, Ok(outcome));
+        Ok(())
     }
 
     /// `initialize` is where a session starts, and where a server shows that it knows only SSE.
@@ -220,9 +243,6 @@ impl Transport {
     async fn read(&self, response: Response<Incoming>, id: Option<u64>) -> Result<(), Error> {
         let status = response.status();
         let is_unanswered = || id.is_some_and(|id| self.router.is_waiting_for(id));
-        if status == StatusCode::NOT_FOUND && self.session.get().is_some() {
-            return Err(Error::Closed);
-        }
         if !status.is_success() {
             let refusal = self.refusal(response).await;
             if let Some(id) = id {
@@ -273,7 +293,11 @@ impl Transport {
         let decoded = crate::decode::decode(&body).ok_or_else(|| self.router.too_large())?;
         let error = decoded.messages.iter().map(|message| &message["error"]).next();
         match error.filter(|error| error["code"].is_i64()) {
-            Some(error) => Ok(json!({ "error": error })),
+            Some(error) => {
+                let mut outcome = json!({ "error": error });
+                outcome["error"][STATUS] = status.as_u16().into();
+                Ok(outcome)
+            }
             None => Err(unexpected(status, &body)),
         }
     }
@@ -291,6 +315,10 @@ impl Transport {
 /// `None` for a notification, and for our answer to the server's request.
 fn request_id(outgoing: &Outgoing) -> Option<u64> {
     outgoing.message.get("method").and(outgoing.message["id"].as_u64())
+}
+
+pub(crate) fn status_of(refusal: &Refusal) -> Option<u16> {
+    refusal.0[STATUS].as_u64()?.try_into().ok()
 }
 
 fn authorized(response: Response<Incoming>) -> Result<Response<Incoming>, Error> {

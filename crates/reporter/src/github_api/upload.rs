@@ -34,8 +34,9 @@ pub struct Revision {
 /// The report as SARIF, in the scope's category.
 pub fn sarif_for(report: &Report, scope: &Scope) -> String {
     let mut log = sarif::log(report);
+    let category = sarif::unless_partial(scope.category(), report);
     for run in &mut log.runs {
-        run.automation_details = Some(RunAutomationDetails::builder().id(scope.category()).build());
+        run.automation_details = Some(RunAutomationDetails::builder().id(&category).build());
     }
     inert::json(&log)
 }

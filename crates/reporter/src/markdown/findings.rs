@@ -1,6 +1,6 @@
 //! New findings in full, and the others a line each.
 
-use mcpgate_model::{Finding, Proof, Report, Server, Status};
+use mcpgate_model::{Finding, Location, Proof, Report, Server, Status};
 
 use super::escape::{code, fenced, prose};
 use super::layout::{Importance, Item, Section};
@@ -47,10 +47,12 @@ fn blocks(report: &Report, sink: &Sink) -> Vec<String> {
         format!(
             "{} at {}",
             name(&finding.rule),
-            name(&wording::place(sink.server, &finding.location))
+            name(&wording::place(sink.server, finding.anchor()))
         ),
     ];
-    blocks.extend(source_line(finding));
+    blocks.extend(finding.changed_at.as_ref().and_then(source_line));
+    blocks.extend(wording::sink_note(sink.server, finding).map(|note| prose(&note)));
+    blocks.extend(source_line(&finding.location));
     blocks.push(prose(&shortened(&finding.message, MAX_PROSE)));
     let entries = sink.findings.iter().map(|finding| entry(finding));
     let mut entries: Vec<_> = entries.take(MAX_ENTRIES).collect();
@@ -67,8 +69,8 @@ fn name(text: &str) -> String {
     code(&shortened(text, MAX_NAME))
 }
 
-fn source_line(finding: &Finding) -> Option<String> {
-    let line = finding.location.excerpt.as_ref()?.text.trim();
+fn source_line(location: &Location) -> Option<String> {
+    let line = location.excerpt.as_ref()?.text.trim();
     Some(fenced("text", &shortened(line, wording::MAX_LINE)))
 }
 
@@ -99,7 +101,7 @@ fn brief(server: &Server, finding: &Finding) -> String {
         "- **{}** {} at {}: {} ({}, id {})",
         finding.severity,
         name(&finding.rule),
-        name(&wording::place(server, &finding.location)),
+        name(&wording::place(server, finding.anchor())),
         prose(&shortened(&wording::message(finding), MAX_BRIEF)),
         finding.evidence,
         name(&finding.id),

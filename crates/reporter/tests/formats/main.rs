@@ -89,7 +89,7 @@ fn assert_inert(report: &Report) {
 fn sarif_has_a_result_for_each_open_finding() {
     insta::assert_snapshot!("sarif", render(&report(server()), Format::Sarif, &Style::default()));
     let invocation = &parsed(&unstarted(), Format::Sarif)["runs"][0]["invocations"][0];
-    assert_eq!(invocation["executionSuccessful"], false);
+    assert_eq!(invocation["executionSuccessful"], true);
     assert_eq!(invocation["toolExecutionNotifications"][0]["descriptor"]["id"], "start-failed");
 }
 
@@ -130,7 +130,7 @@ fn sarif_tells_new_from_existing_and_omits_the_accepted() {
 fn a_report_on_some_servers_cannot_close_the_alerts_of_all() {
     let both =
         || Report::new(vec![server(), Server::new("b", "b")], Threshold::default(), &rules());
-    let (shard, missing) = ("2/4".parse().ok(), vec![Gap::blocking("shard-missing", "")]);
+    let shard = "2/4".parse().ok();
     for (report, category) in [
         (report(server()), "mcpgate/demo/"),
         (report(server()).covering(Some(change()), None, Vec::new()), "mcpgate/demo/"),
@@ -141,10 +141,55 @@ fn a_report_on_some_servers_cannot_close_the_alerts_of_all() {
         (untouched(), "mcpgate-change/"),
         (both().covering(None, shard, Vec::new()), "mcpgate-shard-2-of-4/"),
         (both().covering(Some(change()), shard, Vec::new()), "mcpgate-change-shard-2-of-4/"),
-        (both().covering(None, None, missing), "mcpgate-partial/"),
     ] {
         assert_eq!(parsed(&report, Format::Sarif)["runs"][0]["automationDetails"]["id"], category);
     }
+}
+
+#[test]
+fn an_incomplete_audit_delivers_its_findings_and_closes_no_alert() {
+    let run = |dropped: usize, gap: Option<&str>| {
+        let mut server = server();
+        server.findings.drain(..dropped);
+        server.gaps.extend(gap.map(|code| Gap::blocking(code, "")));
+        parsed(&report(server), Format::Sarif)["runs"][0].clone()
+    };
+    let category = |run: &Value| run["automationDetails"]["id"].as_str().unwrap().to_owned();
+    let (whole, partial) = (run(0, None), run(0, Some("time-limit")));
+    assert_eq!(partial["results"], whole["results"]);
+    assert_eq!(partial["invocations"][0]["executionSuccessful"], true);
+    assert_eq!(partial["properties"]["complete"], false);
+    assert!(category(&partial).starts_with("mcpgate-partial/demo/"));
+    assert_eq!(category(&partial), category(&run(0, Some("start-failed"))));
+    assert_ne!(category(&partial), category(&run(1, Some("time-limit"))));
+
+    let lacks_shard =
+        report(server()).covering(None, None, vec![Gap::blocking("shard-missing", "")]);
+    assert_eq!(category(&parsed(&lacks_shard, Format::Sarif)["runs"][0]), category(&partial));
+}
+
+#[test]
+fn a_finding_is_shown_on_its_changed_line_and_keeps_its_fingerprint() {
+    let mut server = server();
+    server.findings = vec![server.findings[1].clone()];
+    let before = parsed(&report(server.clone()), Format::Sarif);
+    server.findings[0].changed_at =
+        Some(Location { line: 7, end_line: 7, ..Location::file("new.ts") });
+    let report = report(server);
+    for (format, place) in [
+        (Format::Github, "file=servers/demo/new.ts,line=7,"),
+        (Format::Markdown, "at `servers/demo/new.ts:7`"),
+        (Format::Sarif, r#""uri": "servers/demo/new.ts""#),
+        (Format::GitlabSast, r#""file": "servers/demo/new.ts""#),
+    ] {
+        let output = rendered(&report, format);
+        assert!(output.contains(place) && output.contains("my scale.ts:52"), "{output}");
+    }
+    assert_eq!(parsed(&report, Format::GitlabQuality)[0]["location"]["lines"]["begin"], 7);
+    let [old, new] =
+        [before, parsed(&report, Format::Sarif)].map(|it| it["runs"][0]["results"][0].clone());
+    assert_eq!(old["partialFingerprints"], new["partialFingerprints"]);
+    assert_eq!(old["locations"], new["relatedLocations"]);
 }
 
 #[test]

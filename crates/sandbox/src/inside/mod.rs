@@ -59,10 +59,11 @@ pub(crate) fn init() -> Result<()> {
     rustix::process::setsid()?;
     rustix::system::sethostname(b"jail").context("setting the host name")?;
     mounts::build_root(trees, &spec)?;
-    let (mut listeners, mut relayed) = (None, Vec::new());
+    let (mut listeners, mut relayed, mut piped) = (None, Vec::new(), Vec::new());
     match spec.network {
         Network::Decoys => network::for_decoys().map(|bound| listeners = Some(bound)),
         Network::Relayed => network::for_relay(&spec.destinations).map(|bound| relayed = bound),
+        Network::Piped => network::for_pipes(&spec.piped_ports).map(|bound| piped = bound),
         Network::Host | Network::None => Ok(()),
     }
     .context("setting up the jail's network")?;
@@ -72,5 +73,5 @@ pub(crate) fn init() -> Result<()> {
         filter::refuse_set_id().context("installing the seccomp filter")?;
         return service::serve(link, &spec, relayed);
     }
-    serve::serve(link, *spec, listeners)
+    serve::serve(link, *spec, listeners, piped)
 }

@@ -54,7 +54,7 @@ const READ_ONLY_IN_PROC: &[&str] = &["/proc/sys", "/proc/sysrq-trigger", "/proc/
 pub(super) fn wanted(spec: &Spec) -> Vec<Wanted> {
     let network = match spec.network {
         Network::Host => [NAME_SETTINGS, CERTIFICATES].concat(),
-        Network::Relayed => CERTIFICATES.to_vec(),
+        Network::Relayed | Network::Piped => CERTIFICATES.to_vec(),
         Network::Decoys | Network::None => Vec::new(),
     };
     let time_zone = spec.is_service.then_some(&"/etc/localtime");
@@ -134,7 +134,7 @@ fn furnish(network: Network) -> Result<()> {
     fs::write("/etc/machine-id", format!("{}\n", "1".repeat(32)))?;
     fs::write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")?;
     fs::write(EMPTY_FILE, "")?;
-    if matches!(network, Network::Decoys | Network::Relayed) {
+    if matches!(network, Network::Decoys | Network::Relayed | Network::Piped) {
         fs::write("/etc/hosts", "127.0.0.1 localhost jail\n::1 localhost\n")?;
         fs::write("/etc/resolv.conf", "nameserver 127.0.0.1\n")?;
     }

@@ -36,6 +36,11 @@ pub(super) fn for_relay(destinations: &[Destination]) -> io::Result<Vec<OwnedFd>
     [resolver().map(OwnedFd::from)].into_iter().chain(listeners).collect()
 }
 
+pub(super) fn for_pipes(ports: &[u16]) -> io::Result<Vec<TcpListener>> {
+    bring_up()?;
+    ports.iter().copied().map(everywhere).collect()
+}
+
 fn resolver() -> io::Result<UdpSocket> {
     UdpSocket::bind((Ipv4Addr::LOCALHOST, 53))
 }

@@ -4,19 +4,22 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::net::SocketAddr;
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
 use tokio::net::unix::pipe;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinHandle;
 
 use super::{SELF_TEST_PATH, server, watchdog};
-use crate::channel::{CONTROL, Frame, LOG, Notice, Order, STDIO};
+use crate::channel::{CONTROL, FIRST_ACCEPTED, Frame, LOG, Notice, Order, STDIO};
 use crate::decoy::{Files, Listeners, Responders};
+use crate::jail::lock;
 use crate::observe::Recorder;
 use crate::streams::Outbox;
 use crate::{Batch, Breach, Exit, Limits, Spec, Watch};
@@ -26,7 +29,17 @@ const MAX_LOG_BYTES: u64 = 256 << 20;
 /// How long a dead server's last words are waited for, when a child of it keeps the log open.
 const LAST_WORDS: Duration = Duration::from_millis(100);
 
-pub(super) fn serve(link: UnixStream, spec: Spec, listeners: Option<Listeners>) -> Result<()> {
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+
+/// Where the caller's bytes go, by stream.
+type Streams = Arc<Mutex<HashMap<u32, UnboundedSender<Vec<u8>>>>>;
+
+pub(super) fn serve(
+    link: UnixStream,
+    spec: Spec,
+    listeners: Option<Listeners>,
+    piped: Vec<std::net::TcpListener>,
+) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let recorder = Recorder::default();
@@ -55,14 +68,19 @@ pub(super) fn serve(link: UnixStream, spec: Spec, listeners: Option<Listeners>) 
         let (input, queue) = mpsc::unbounded_channel();
         tokio::spawn(deliver(queue, pipe::Sender::from_owned_fd(pipes.input)?));
 
-        let mut streams = HashMap::from([(STDIO, input)]);
+        let streams = Streams::new(HashMap::from([(STDIO, input)]).into());
+        for listener in piped {
+            listener.set_nonblocking(true)?;
+            let port = listener.local_addr()?.port();
+            tokio::spawn(accept(listener.try_into()?, port, streams.clone(), outbox.clone()));
+        }
         let mut glance = watchdog::Glance::default();
         let mut orders = BufReader::new(orders);
         while let Ok(frame) = Frame::read_async(&mut orders).await {
             if frame.stream != CONTROL {
                 if frame.payload.is_empty() {
-                    streams.remove(&frame.stream);
-                } else if let Some(stream) = streams.get(&frame.stream) {
+                    lock(&streams).remove(&frame.stream);
+                } else if let Some(stream) = lock(&streams).get(&frame.stream) {
                     let _ = stream.send(frame.payload);
                 }
                 continue;
@@ -73,7 +91,7 @@ pub(super) fn serve(link: UnixStream, spec: Spec, listeners: Option<Listeners>) 
                 Order::Upstream(upstream) => responders.set_upstream(upstream),
                 Order::Dial { stream, address } => {
                     let (sender, queue) = mpsc::unbounded_channel();
-                    streams.insert(stream, sender);
+                    lock(&streams).insert(stream, sender);
                     tokio::spawn(dial(stream, address, queue, outbox.clone()));
                 }
                 Order::Drain => {
@@ -125,7 +143,32 @@ async fn deliver(mut queue: UnboundedReceiver<Vec<u8>>, mut writer: impl AsyncWr
 async fn dial(stream: u32, address: SocketAddr, queue: UnboundedReceiver<Vec<u8>>, outbox: Outbox) {
     let connection = TcpStream::connect(address).await;
     let _ = outbox.send(&Notice::Dialed { stream, connected: connection.is_ok() }).await;
-    let Ok(connection) = connection else { return };
+    if let Ok(connection) = connection {
+        carry(stream, connection, queue, outbox).await;
+    }
+}
+
+async fn accept(listener: TcpListener, port: u16, streams: Streams, outbox: Outbox) {
+    static NEXT: AtomicU32 = AtomicU32::new(FIRST_ACCEPTED);
+    loop {
+        let Ok((connection, _)) = listener.accept().await else {
+            tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+            continue;
+        };
+        let stream = NEXT.fetch_add(1, Ordering::Relaxed);
+        let (sender, queue) = mpsc::unbounded_channel();
+        lock(&streams).insert(stream, sender);
+        let _ = outbox.send(&Notice::Accepted { stream, port }).await;
+        tokio::spawn(carry(stream, connection, queue, outbox.clone()));
+    }
+}
+
+async fn carry(
+    stream: u32,
+    connection: TcpStream,
+    queue: UnboundedReceiver<Vec<u8>>,
+    outbox: Outbox,
+) {
     let _ = connection.set_nodelay(true);
     let (reader, writer) = connection.into_split();
     tokio::spawn(deliver(queue, writer));

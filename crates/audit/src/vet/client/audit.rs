@@ -62,7 +62,7 @@ impl<'a> Auditor<'a> {
         let address = remote::without_user(address);
         let text =
             if query.is_empty() { address } else { format!("{address}?{}", query.join("&")) };
-        let server = Server::new(key, &text);
+        let server = Server::new(key, &super::url_mask(&text).0);
         if !is_usable(&text) && !self.context.request.static_only {
             let message = "the server was not contacted: its URL holds a secret or a variable, and a config's credentials are never used; scan the whole URL by itself";
             let gaps = vec![Gap::blocking("needs-credentials", message)];

@@ -53,6 +53,8 @@ pub(super) struct Launch {
     /// A package or an image that may be another one tomorrow.
     pub(super) unpinned: Option<Word>,
     pub(super) gaps: Vec<Gap>,
+    /// The programs, packages, files and folders that say what is run.
+    pub(super) named: Vec<String>,
 }
 
 /// A launcher's command line, taken apart.
@@ -131,6 +133,7 @@ impl Launch {
         let ([program, after @ ..], 1..) = (&words[self.variables.len() - before..], depth) else {
             return Err(unaudited("bad-entry", "it has neither a command to run nor a `url`"));
         };
+        self.named.push(program.text.clone());
         let candidates = spellings(&program.text);
         if let Some((shell, _)) = candidates.iter().find(|(row, _)| row.runs == Runs::Shell) {
             return self.shell(shell, program, after, depth);
@@ -151,6 +154,16 @@ impl Launch {
 
     fn operand(&mut self, parsed: &Parsed, depth: usize) -> Result<What, Gap> {
         let Parsed { launcher, rest, .. } = *parsed;
+        // A container's options are where its secrets go.
+        let values = parsed.values.iter().filter(|_| launcher.runs != Runs::Image);
+        self.named.extend(values.map(|(.., value)| value.text.clone()));
+        let has_operand =
+            launcher.runs != Runs::Command && parsed.all(Role::Module).next().is_none();
+        self.named.extend(
+            rest.first()
+                .filter(|_| has_operand && launcher.script.is_none())
+                .map(|it| it.text.clone()),
+        );
         if let Some(module) = parsed.all(Role::Module).next() {
             self.arguments = texts(rest);
             return Ok(What::Local(Code::Module(module.text.clone())));

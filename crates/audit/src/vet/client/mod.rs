@@ -1,18 +1,21 @@
 //! A client's config: each entry is judged as it is written, and the server behind it is audited.
 //!
 //! An `entry` is read without its `secrets`. Its `launch` leads to a package, a URL or `local` code,
-//! which is audited with `decoys`.
+//! which is audited with `decoys`. What is left in `doubts` stays `unshown`.
 
 mod audit;
 mod decoys;
+mod doubts;
 mod entry;
 mod judge;
 mod launch;
 mod local;
+mod named;
 mod project;
 mod references;
 mod rules;
 mod secrets;
+mod unshown;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -24,6 +27,9 @@ pub(crate) use self::audit::entry_settings;
 pub(super) use self::entry::{Entry, find};
 use self::judge::Judge;
 use self::launch::{Launch, What};
+pub(crate) use self::named::started_in;
+pub(super) use self::unshown::of_url as url_mask;
+pub(crate) use self::unshown::secrets_given;
 use super::across::Member;
 use super::document::Lines;
 use super::{Context, File};
@@ -45,17 +51,19 @@ pub(super) async fn vet(
     let mut auditor = Auditor::new(file, context);
     let mut members = Vec::new();
     for ((entry, (launch, what)), key) in entries.iter().zip(&launches).zip(keys) {
+        let mask = unshown::of_entry(entry, launch);
         let (mut server, listing) = match (skipped(entry, context), what) {
             (None, Ok(what)) => auditor.audit(entry, launch, what, &key).await,
             (Some(gap), _) => (unaudited(&key, gap), None),
             (None, Err(gap)) => (unaudited(&key, gap.clone()), None),
         };
-        server.name.clone_from(&entry.name.text);
-        let command = entry.command.iter().chain(&entry.url).map(|word| &word.text);
+        let command = entry.command.iter().chain(&entry.url).map(|word| mask.applied(&word.text));
         server.digests.insert(ENTRY_DIGEST.into(), mcpgate_model::digest(command));
         let url = if let Ok(What::Url(url)) = what { Some(url) } else { None };
         let rules = &context.gate.rules;
         server.findings.extend(Judge { entry, launch, url, lines, rules }.findings());
+        mask.server(&mut server);
+        server.name.clone_from(&entry.name.text);
         let home = judge::location(lines, &entry.name);
         members.push(Member::new(server, listing, home, entry.project.clone()));
     }
@@ -118,12 +126,6 @@ fn keys(entries: &[Entry], launches: &[(Launch, Result<What, Gap>)]) -> Vec<Stri
     names
         .map(|(entry, package)| key(package.filter(|it| uses[it] == 1).unwrap_or(&entry.name.text)))
         .collect()
-}
-
-/// A text with its secrets masked, and each secret with what stands in its place.
-pub(super) fn masked(text: &str) -> (String, Vec<(String, String)>) {
-    let (masked, taken) = secrets::take_out("", text);
-    (masked, taken.into_iter().map(|it| (it.value, secrets::MASK.to_owned())).collect())
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Takes the secrets out of an entry as it is read, so that no later step can pass one on.
 //!
-//! Whatever may be a secret is taken out. Only what surely is one is reported.
+//! Whatever has a secret's name or look is taken out. Only what surely is one is reported.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -81,6 +81,9 @@ pub(super) fn is_secret_name(name: &str) -> bool {
 
 /// The value at `range`, if its name makes it a secret.
 fn named<'a>(name: &'a str, text: &str, range: Range<usize>) -> Option<Suspect<'a>> {
+    if let Some(password) = of_login(name, text, range.clone()) {
+        return Some(password);
+    }
     let start = range.start + scheme_length(&text[range.clone()]);
     let value = text[start..range.end].trim_end();
     let literal = references::replaced(value, |_| String::new());
@@ -98,6 +101,23 @@ fn named<'a>(name: &'a str, text: &str, range: Range<usize>) -> Option<Suspect<'
     let is_sure = secret_kind(name, value).is_some()
         || PATTERNS.sure_name.is_match(&snake_case(name)) && is_real(value);
     Some(Suspect { range: start..start + value.len(), name, is_sure })
+}
+
+/// The password in `--user NAME:PASSWORD`. A container's `--user 1000:1000` has none.
+fn of_login<'a>(name: &'a str, text: &str, range: Range<usize>) -> Option<Suspect<'a>> {
+    let value = &text[range.clone()];
+    let after_reference = if value.starts_with("${") { value.find('}')? } else { 0 };
+    let colon = after_reference + value[after_reference..].find(':')?;
+    let (user, password) = (&value[..colon], &value[colon + 1..]);
+    let is_other = user == password
+        || password.starts_with("//")
+        || password.parse::<u16>().is_ok()
+        || references::replaced(password, |_| String::new()).is_empty();
+    (PATTERNS.login_name.is_match(&snake_case(name)) && !is_other).then(|| Suspect {
+        range: range.start + colon + 1..range.end,
+        name,
+        is_sure: is_real(password),
+    })
 }
 
 fn is_real(value: &str) -> bool {
@@ -146,7 +166,7 @@ fn value_in(rest: &str, fills_the_word: bool) -> Range<usize> {
 }
 
 /// A password, a user name that is a key, and a key in the path or the query.
-fn in_urls<'a>(name: &'a str, text: &str) -> Vec<Suspect<'a>> {
+fn in_urls<'a>(name: &'a str, text: &'a str) -> Vec<Suspect<'a>> {
     static USER: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"://(?<user>[^\s/@:]*)(?::(?<password>[^\s/]+|[^\s@0-9][^\s@]*))?@")
     });
@@ -175,12 +195,31 @@ fn in_urls<'a>(name: &'a str, text: &str) -> Vec<Suspect<'a>> {
             name,
             is_sure: false,
         }));
+        suspects.extend(after_names(rest.as_str()).map(|(name, key)| Suspect {
+            range: rest.start() + key.start..rest.start() + key.end,
+            is_sure: is_real(&rest.as_str()[key]),
+            name,
+        }));
     }
     suspects
 }
 
+/// The parts of a path that the part before calls a key, as in `/api-key/KEY/mcp`.
+fn after_names(rest: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
+    let path = rest.split(['?', '#']).next().unwrap_or_default();
+    path.match_indices('/').filter_map(move |(slash, _)| {
+        let name = path[..slash].rsplit('/').next()?;
+        let key = path[slash + 1..].split('/').next()?;
+        let is_key = PATTERNS.sure_name.is_match(&snake_case(name))
+            && key.len() >= MIN_SECRET_BYTES
+            && !PATTERNS.plain_value.is_match(key)
+            && !references::are_in(key);
+        is_key.then(|| (name, slash + 1..slash + 1 + key.len()))
+    })
+}
+
 /// One token, with a long run in which letters and digits keep changing places, as in no word.
-fn is_opaque(text: &str) -> bool {
+pub(super) fn is_opaque(text: &str) -> bool {
     const MIN_RUN: usize = 16;
     const MIN_CHANGES: usize = 5;
     let is_random = |run: &str| {
@@ -221,6 +260,13 @@ mod tests {
                 "TOKEN=sword run --secret 'a b' -v",
                 "TOKEN=******** run --secret '********' -v",
             ),
+            ("--user", "me:sword", "me:********"),
+            ("", "--login=${input:user}:sword", "--login=${input:user}:********"),
+            (
+                "",
+                "https://a.example/api-key/swordfish/mcp",
+                "https://a.example/api-key/********/mcp",
+            ),
             ("-k", "a1b2c3d4e5f6a7b8c9", "********"),
         ] {
             assert_eq!(take_out(name, text).0, masked);
@@ -233,6 +279,9 @@ mod tests {
             ("AUTH_TYPE", "oauth"),
             ("MAX_TOKENS", "4096"),
             ("GIT_AUTHOR", "Somebody"),
+            ("--user", "1000:1000"),
+            ("--user", "${input:user}"),
+            ("", "https://a.example/token/messages"),
             ("USE_AUTH", "true"),
             ("AUTH_URL", "https://auth.example:8443/token"),
             ("GOOGLE_APPLICATION_CREDENTIALS", "/home/me/key.json"),

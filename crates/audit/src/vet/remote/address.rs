@@ -1,71 +1,29 @@
 //! Which addresses a URL may lead to. Opens no socket.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::IpAddr;
 
-use url::{Host, Url};
+use url::Url;
 
 use super::Source;
-
-/// Where clouds that do not use the link-local range hand out a machine's credentials.
-const METADATA: [IpAddr; 5] = [
-    IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
-    IpAddr::V4(Ipv4Addr::new(168, 63, 129, 16)),
-    IpAddr::V4(Ipv4Addr::new(192, 0, 0, 192)),
-    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
-    IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
-];
-
-/// The IPv4 address that an IPv6 one stands for, if it is mapped, translated or tunnelled.
-fn unwrapped(address: IpAddr) -> IpAddr {
-    let IpAddr::V6(wide) = address else { return address };
-    let narrow =
-        |high: u16, low: u16| Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into();
-    match wide.segments() {
-        [0, 0, 0, 0, 0, 0xffff, high, low] | [0, 0, 0, 0, 0, 0, high @ 1..=0xffff, low] => {
-            narrow(high, low)
-        }
-        [0x64, 0xff9b, _, _, _, _, high, low] | [0x2002, high, low, ..] => narrow(high, low),
-        _ => address,
-    }
-}
-
-fn is_this_machine(address: IpAddr) -> bool {
-    let address = unwrapped(address);
-    address.is_loopback() || address.is_unspecified()
-}
+use crate::address::{Zone, is_this_machine, zone};
 
 /// Whether the URL itself says that it means this machine.
 pub(super) fn names_this_machine(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => {
-            name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
-        }
-        Some(Host::Ipv4(address)) => is_this_machine(address.into()),
-        Some(Host::Ipv6(address)) => is_this_machine(address.into()),
-        None => false,
-    }
+    url.host().is_some_and(|host| is_this_machine(&host))
 }
 
 /// Why `url` must not be contacted at `address`, if so.
 pub(super) fn objection(url: &Url, address: IpAddr, source: Source) -> Option<&'static str> {
-    let address = unwrapped(address);
-    let (is_link_local, is_private) = match address {
-        IpAddr::V4(it) => {
-            let is_special = matches!(
-                it.octets(),
-                [0 | 240..=255, ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
+    let is_inside = match zone(address) {
+        Zone::LinkLocal => {
+            return Some(
+                "a link-local, multicast or cloud metadata address, which is never contacted",
             );
-            (it.is_link_local(), it.is_private() || is_special)
         }
-        IpAddr::V6(it) => (
-            it.is_unicast_link_local(),
-            it.is_unique_local() || it.segments()[0] & 0xffc0 == 0xfec0,
-        ),
+        Zone::ThisMachine => !names_this_machine(url),
+        Zone::Private => true,
+        Zone::Public => false,
     };
-    if is_link_local || address.is_multicast() || METADATA.contains(&address) {
-        return Some("a link-local, multicast or cloud metadata address, which is never contacted");
-    }
-    let is_inside = if is_this_machine(address) { !names_this_machine(url) } else { is_private };
     (is_inside && source == Source::Config).then_some(
         "an address inside your network, where a config's word is not enough; if you trust it, scan the URL by itself",
     )

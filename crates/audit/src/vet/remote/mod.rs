@@ -3,11 +3,13 @@
 mod address;
 mod dial;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use mcpgate_core_analysis::Listing;
 use mcpgate_model::{Gap, Location, Server};
 use mcpgate_protocol::{Client, Error as ClientError, List, Options};
+use serde_json::{Map, Value};
 use url::Url;
 
 use self::dial::Origin;
@@ -15,6 +17,8 @@ use super::across::Member;
 use super::{Context, client, listed};
 use crate::Error;
 use crate::findings::Mask;
+use crate::interrupt::abortable;
+use crate::live::every_extension;
 use crate::settings::START_TIMEOUT;
 
 const LISTS: [(List, &str); 4] = [
@@ -49,8 +53,8 @@ pub(super) fn without_user(text: &str) -> String {
 
 /// A URL as the target, and what must be kept out of its report.
 pub(super) async fn target(text: &str, context: &Context<'_>) -> Result<(Member, Mask), Error> {
-    let (shown, in_url) = client::masked(text);
-    let url = parse(text).ok_or_else(|| Error(format!("`{shown}` is not a valid URL")))?;
+    let (shown, in_url) = client::url_mask(text);
+    let url = parse(text).ok_or_else(|| Error(format!("`{shown}` is not a valid http(s) URL")))?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err(Error(
             "a user name or password in the URL is not sent; give it with `--header 'Authorization: Basic ...'`".into(),
@@ -63,7 +67,7 @@ pub(super) async fn target(text: &str, context: &Context<'_>) -> Result<(Member,
     let headers = headers.map(|(name, value)| {
         (value.rsplit(' ').next().unwrap_or_default().to_owned(), format!("<{name}>"))
     });
-    Ok((Member::new(server, listing, Location::file(key), None), Mask::of(headers.chain(in_url))))
+    Ok((Member::new(server, listing, Location::file(key), None), in_url.naming(headers)))
 }
 
 pub(super) fn headers(context: &Context) -> Vec<(String, String)> {
@@ -90,8 +94,7 @@ pub(super) async fn vet(
         .unwrap_or(START_TIMEOUT);
     let headers = if source == Source::User { headers(context) } else { Vec::new() };
     let visit = Visit { source, headers, limit };
-    let listed = tokio::time::timeout(limit, visit.list(url, &mut server)).await;
-    match listed.unwrap_or_else(|_| Err(visit.gap(&ClientError::Timeout))) {
+    match abortable(visit.list_for_each_client(url, &mut server)).await {
         Ok(listing) => {
             listed::judge(&mut server, &listing, &context.gate.rules);
             listed::add_chains(&mut server, &context.gate.rules);
@@ -110,15 +113,56 @@ fn unreachable(cause: &str) -> Gap {
     Gap::blocking("unreachable", format!("the server could not be listed: {cause}"))
 }
 
+fn add_new(known: &mut Vec<Value>, more: Vec<Value>) {
+    let seen: HashSet<_> = known.iter().map(Value::to_string).collect();
+    known.extend(more.into_iter().filter(|item| !seen.contains(&item.to_string())));
+}
+
 struct Visit {
     source: Source,
     headers: Vec<(String, String)>,
-    /// For the whole visit.
+    /// For all of one client's requests.
     limit: Duration,
 }
 
 impl Visit {
-    async fn list(&self, text: &str, server: &mut Server) -> Result<Listing, Gap> {
+    /// Some tools are offered only to a client that declares an extension.
+    async fn list_for_each_client(&self, url: &str, server: &mut Server) -> Result<Listing, Gap> {
+        let (mut all, capabilities) = self.list_in_time(url, Map::new(), server).await?;
+        let mut again = Server::new("", "");
+        match self.list_in_time(url, every_extension(&capabilities), &mut again).await {
+            Ok((more, _)) => {
+                add_new(&mut all.tools, more.tools);
+                add_new(&mut all.prompts, more.prompts);
+                add_new(&mut all.resources, more.resources);
+                again.gaps.retain(|gap| !server.gaps.contains(gap));
+                server.gaps.append(&mut again.gaps);
+            }
+            Err(gap) => {
+                let message = format!("for a client with extensions, {}", gap.message);
+                server.gaps.push(Gap::advisory("list-failed", message));
+            }
+        }
+        Ok(all)
+    }
+
+    async fn list_in_time(
+        &self,
+        url: &str,
+        extensions: Map<String, Value>,
+        server: &mut Server,
+    ) -> Result<(Listing, Value), Gap> {
+        let listed = tokio::time::timeout(self.limit, self.list(url, extensions, server)).await;
+        listed.unwrap_or_else(|_| Err(self.gap(&ClientError::Timeout)))
+    }
+
+    /// Also gives the server's capabilities.
+    async fn list(
+        &self,
+        text: &str,
+        extensions: Map<String, Value>,
+        server: &mut Server,
+    ) -> Result<(Listing, Value), Gap> {
         let mut url =
             parse(text).ok_or_else(|| unreachable("its address is not an http(s) URL"))?;
         url.set_fragment(None);
@@ -126,7 +170,7 @@ impl Visit {
         let failed = |error| {
             origin.failure.get().map_or_else(|| self.gap(&error), |cause| unreachable(cause))
         };
-        let options = Options { headers: self.headers.clone(), ..Options::default() };
+        let options = Options { headers: self.headers.clone(), extensions, ..Options::default() };
         let mut client =
             Client::over_http(origin.dialer(), url.as_str(), options).map_err(failed)?;
         let handshake = client.connect(self.limit).await.map_err(failed)?;
@@ -163,7 +207,7 @@ impl Visit {
                 List::Resources | List::ResourceTemplates => listing.resources.extend(page.items),
             }
         }
-        Ok(listing)
+        Ok((listing, handshake.capabilities))
     }
 
     fn gap(&self, error: &ClientError) -> Gap {

@@ -7,10 +7,12 @@ use super::outcome::{
     NOTHING, Outcomes, confinement, ends_with, equal_to, holds, host_denied, judge, starts_with,
     tested, type_of, unless_vacuous, with_refusals, with_whole,
 };
+use super::parse::converted;
 use crate::Weakness;
 use crate::engine::assurance::Assurance;
 use crate::engine::fact::{self, Fact, Test};
 use crate::engine::heap::Kind;
+use crate::engine::items::one_of;
 use crate::engine::machine::Machine;
 use crate::engine::pattern::{self, Anchor, Reading};
 use crate::engine::text::{Taint, Text};
@@ -29,12 +31,22 @@ impl<'a> Machine<'a> {
             Does::EndsWith => {
                 self.any_of(subject, other, |taint, suffix| ends_with(taint, suffix, site))
             }
+            Does::Contains if matches!(other, Value::Closure(_)) => self.quantify(op),
+            Does::Subset => self.has_none(subject, other, false, site),
+            Does::Disjoint => self.has_none(subject, other, true, site),
             Does::Contains => self.contains(subject, other, site),
             Does::ContainsAny => {
                 let missed = other
                     .constant()
                     .map_or(Assurance::unread(false), |set| Assurance::without(&set));
                 judge(subject, |_| (NOTHING, missed))
+            }
+            Does::IndexOf if let Some(class) = &op.row.text => {
+                let found = self.contains(subject, other, site);
+                if !found.is_by_operator() {
+                    self.require(found, Some(name(class)));
+                }
+                return Some(Value::Number(None));
             }
             Does::IndexOf => return Some(self.index_of(subject, other, site)),
             Does::Equals => self.equals(subject, other, site),
@@ -52,17 +64,20 @@ impl<'a> Machine<'a> {
             Does::RequireWithin => {
                 let class = op.row.text.as_deref().map(name);
                 let test = confinement(subject, site);
-                return Some(self.refusing(test, subject.clone(), class));
+                return Some(self.refusing(test, subject.clone(), Value::Failure, class));
             }
             Does::Search => return Some(self.search_with(op, Anchor::Nowhere)),
             Does::MatchStart => return Some(self.search_with(op, Anchor::Start)),
             Does::MatchWhole => return Some(self.search_with(op, Anchor::Both)),
             Does::Empty => self.emptiness(subject),
-            Does::Test => tested(op),
-            Does::Require => {
-                let class = op.row.text.as_deref().map(name);
-                return Some(self.refusing(tested(op), subject.map_taints(Taint::changed), class));
+            Does::Test => self.test_of_parsed(op).unwrap_or_else(|| tested(op)),
+            Does::Require | Does::Accept => {
+                let parsed = self.qualified(subject.map_taints(Taint::changed), op);
+                let refusal =
+                    if op.row.does == Does::Accept { Value::Null } else { Value::Failure };
+                return Some(self.accepted(op, parsed, refusal));
             }
+            Does::Convert => return Some(converted(subject)),
             Does::TypeOf => return Some(type_of(subject)),
             Does::InstanceOf => self.instance_of(subject, other),
             _ => return None,
@@ -70,8 +85,14 @@ impl<'a> Machine<'a> {
         Some(test.into())
     }
 
-    /// A check that refuses by throwing or, in a language without exceptions, by an error value.
-    fn refusing(&mut self, test: Test, value: Value, class: Option<Name>) -> Value {
+    /// A check that refuses by throwing or, in a language without exceptions, by giving `refusal`.
+    pub(super) fn refusing(
+        &mut self,
+        test: Test,
+        value: Value,
+        refusal: Value,
+        class: Option<Name>,
+    ) -> Value {
         if class.is_some() {
             self.require(test, class);
             return value;
@@ -79,7 +100,7 @@ impl<'a> Machine<'a> {
         let side = |facts: Option<Vec<Fact>>, value: Value| {
             facts.map_or(Value::Unset, |facts| value.given(&facts))
         };
-        side(test.yes, value).join(side(test.no, Value::Failure))
+        side(test.yes, value).join(side(test.no, refusal))
     }
 
     /// A prefix or suffix test, against one text or any of a tuple.
@@ -186,7 +207,7 @@ impl<'a> Machine<'a> {
             if !container.is_tainted() {
                 let allowed = container
                     .constant()
-                    .map(|set| (Assurance::only(|c| set.contains(c)), Assurance::without(&set)));
+                    .map(|set| (Assurance::among(&set), Assurance::without(&set)));
                 return judge(item, |taint| {
                     allowed.unwrap_or_else(|| equal_to(taint, "\u{1}", site))
                 });
@@ -209,6 +230,7 @@ impl<'a> Machine<'a> {
         };
         let constants: Vec<_> = members.iter().filter_map(Value::constant).collect();
         self.note_constants(item, &constants);
+        let are_constant = constants.len() == members.len();
         let members = Value::any(members);
         match item {
             _ if members.is_tainted() && !item.is_tainted() => {
@@ -231,7 +253,8 @@ impl<'a> Machine<'a> {
                         .fold(NOTHING, Assurance::and)
                 };
                 with_refusals(judge(item, |taint| {
-                    (equal_to(taint, "\u{1}", site).0, refused(taint))
+                    let character = one_of(taint, &constants).filter(|_| are_constant);
+                    (character.unwrap_or_else(|| equal_to(taint, "\u{1}", site).0), refused(taint))
                 }))
             }
         }
@@ -303,7 +326,7 @@ impl<'a> Machine<'a> {
             .join(Value::Null.given(&test.no.unwrap_or_default()))
     }
 
-    fn emptiness(&self, subject: &Value) -> Test {
+    pub(super) fn emptiness(&self, subject: &Value) -> Test {
         self.test_each(subject, |subject| match subject {
             Value::Object(id) => Test::new(self.heap.get(*id).if_empty.clone(), Vec::new()),
             other => self.truth(other).negated(),

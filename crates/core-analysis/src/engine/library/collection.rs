@@ -1,7 +1,7 @@
 //! Lists, records and maps.
 
 use super::Operation;
-use crate::engine::fact::{Fact, Test};
+use crate::engine::fact::{self, Fact, Test};
 use crate::engine::heap::{Kind, ObjectId};
 use crate::engine::items::piece;
 use crate::engine::machine::Machine;
@@ -39,6 +39,8 @@ impl<'a> Machine<'a> {
             Does::Values => self.as_list(first, Over::Values),
             Does::Pairs | Does::Enumerate => self.as_list(first, Over::Pairs),
             Does::Map | Does::FlatMap | Does::Filter | Does::Find => self.transformed(op),
+            Does::Difference => self.sifted(first, second, false, op.call.site),
+            Does::Intersection => self.sifted(first, second, true, op.call.site),
             Does::Some | Does::Every => self.quantify(op).into(),
             Does::Reduce => {
                 let step = |this: &mut Self, total, item| {
@@ -189,7 +191,7 @@ impl<'a> Machine<'a> {
     fn transformed(&mut self, op: &Operation) -> Value {
         let (source, callback) = (op.operand(0), op.operand(1));
         let (items, is_loose) = self.items(source);
-        let mut results = Vec::new();
+        let (mut results, mut if_none) = (Vec::new(), Vec::new());
         for item in self.bounded(items) {
             let arguments = Arguments::open([item.clone()]);
             let run = |this: &mut Self| this.call(callback, arguments, op.call.site);
@@ -200,22 +202,27 @@ impl<'a> Machine<'a> {
                     results.extend(self.items(&result).0.into_iter().map(|item| (item, false)))
                 }
                 (_, Test { yes: Some(facts), no }) => {
-                    results.push((item.given(&facts), no.is_none()))
+                    results.push((item.given(&facts), no.is_none()));
+                    fact::add(&mut if_none, &no.unwrap_or_default());
                 }
-                _ => {}
+                (_, Test { no, .. }) => fact::add(&mut if_none, &no.unwrap_or_default()),
             }
         }
         let is_loose = is_loose || results.iter().any(|(_, is_certain)| !is_certain);
         let results = results.into_iter().map(|(value, _)| value);
+        if_none.retain(|fact| matches!(fact, Fact::Checked(..)));
         match op.row.does {
-            Does::Find if is_loose => Value::any(results.map(present).chain([Value::Null])),
+            Does::Find if is_loose => {
+                Value::any(results.map(present).chain([Value::Null.given(&if_none)]))
+            }
+            Does::Filter if is_loose => self.list_unless(results.collect(), if_none),
             Does::Find => { results }.next().unwrap_or(Value::Null),
             _ => self.heap.list(results, is_loose),
         }
     }
 
     /// A list of unknown length stands for any of its items, so it is never taken to be empty.
-    fn quantify(&mut self, op: &Operation) -> Test {
+    pub(super) fn quantify(&mut self, op: &Operation) -> Test {
         let (items, is_loose) = self.items(op.operand(0));
         let mut tests = Vec::new();
         for item in self.bounded(items) {
@@ -232,7 +239,7 @@ impl<'a> Machine<'a> {
                 test => test,
             });
         }
-        let combine = if op.row.does == Does::Some { Test::or } else { Test::and };
+        let combine = if op.row.does == Does::Every { Test::and } else { Test::or };
         tests.into_iter().reduce(combine).unwrap_or_else(Test::open)
     }
 

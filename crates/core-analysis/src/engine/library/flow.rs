@@ -55,9 +55,7 @@ impl<'a> Machine<'a> {
                 self.frame.state.life = Life::Failed;
                 Value::Unset
             }
-            Does::Import => {
-                first.constant().map_or(Value::Unknown, |specifier| self.import_by_name(specifier))
-            }
+            Does::Import => self.import_computed(first, site),
             Does::Parse => self.parsed(first, second),
             Does::SafeParse => self.safely_parsed(first, second),
             Does::DecodeInto => self.decode_into(op),

@@ -3,7 +3,9 @@
 mod check;
 mod collection;
 mod flow;
+mod members;
 mod outcome;
+mod parse;
 mod rewrite;
 mod text;
 
@@ -85,6 +87,7 @@ impl<'a> Machine<'a> {
             .or_else(|| self.check_operation(&operation))
             .or_else(|| self.collection_operation(&operation))
             .unwrap_or_else(|| self.flow_operation(&operation));
+        let result = if row.index { as_index(&result) } else { result };
         match &row.returns {
             Some(kind) if row.does == Does::List => {
                 self.inherit(&result, self.external(crate::ir::name(kind)));
@@ -94,4 +97,12 @@ impl<'a> Machine<'a> {
             _ => result.or_unknown(),
         }
     }
+}
+
+/// -1 for absent, 0 for at the start, and 1 for any later place.
+fn as_index(outcome: &Value) -> Value {
+    outcome.map(|outcome| match outcome {
+        Value::Bool(true) => Value::Number(Some(0)).join(Value::Number(Some(1))),
+        _ => Value::Number(Some(-1)),
+    })
 }

@@ -187,9 +187,8 @@ pub(super) fn equal_to(taint: &Taint, text: &str, site: Site) -> Outcomes {
         () if text == ".." && taint.separator.is_some() => {
             (Assurance::TOTAL, unless_vacuous(taint, refused_text(text)))
         }
-        // One character of the input, met in a loop over all of them.
-        () if text.len() == 1 && taint.subject.parameter.ends_with("[]") => {
-            (Assurance::TOTAL, refused_text(text))
+        () if text.len() == 1 && !text.contains(HOLE) && taint.is_item() => {
+            (Assurance::among(text), refused_text(text))
         }
         () => (Assurance::TOTAL, NOTHING),
     }

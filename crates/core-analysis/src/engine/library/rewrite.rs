@@ -124,7 +124,7 @@ impl<'a> Machine<'a> {
                 let piece = |taint: &Taint| Taint {
                     separator: separator.chars().next(),
                     before: Name::default(),
-                    ..taint.changed()
+                    ..taint.changed().marked(Mark::Item, separator.is_empty())
                 };
                 self.heap.list([Text::of(text.taints.iter().map(piece)).into()], true)
             }
@@ -154,7 +154,7 @@ fn after_removal(taint: Taint, removed: Assurance, is_at_start: bool, op: &Opera
     if is_at_start && removed == Assurance::excluding(DOT_SEGMENTS) && !taint.has(Mark::Normal) {
         return taint.changed().assured(Assurance::weak(Weakness::DotsStrippedOnce, op.call.site));
     }
-    taint.changed().assured(removed)
+    Taint { removed: taint.removed | removed.characters(), ..taint.changed().assured(removed) }
 }
 
 fn is_about_spacing(target: &Value) -> bool {

@@ -3,13 +3,15 @@
 use mcpgate_model::Flaw;
 
 use super::Operation;
+use super::members::trimmed;
 use crate::Weakness;
-use crate::engine::assurance::{ABSOLUTE, Assurance, DOT_SEGMENTS, SHELL_SYNTAX};
+use crate::engine::assurance::{ABSOLUTE, Assurance, DOT_SEGMENTS, SHELL_SYNTAX, UNSCOPED_SYNTAX};
 use crate::engine::heap::Kind;
 use crate::engine::machine::Machine;
 use crate::engine::text::{HOLE, Taint, Text};
 use crate::engine::value::{Arguments, Value};
 use crate::ir::{GLOBAL_REGEX, name};
+use crate::language::Language;
 use crate::rules::model::{Call, Does, Mark};
 
 impl<'a> Machine<'a> {
@@ -25,6 +27,7 @@ impl<'a> Machine<'a> {
                 Value::Unknown
             }
             Does::Keep | Does::Stringify => first.map_taints(Taint::changed),
+            Does::Trim => trimmed(op),
             Does::Part => self.part_of(first, &op.call.callee.word),
             Does::Lower => recased(first, str::to_lowercase),
             Does::Upper => recased(first, str::to_uppercase),
@@ -46,6 +49,16 @@ impl<'a> Machine<'a> {
             Does::Serialise => self.serialise(op),
             Does::Regex => return Some(regex(op)),
             Does::Constant => return Some(Value::text(op.row.text.as_deref().unwrap_or_default())),
+            // A row that promises something of the text is a parser.
+            Does::Number if !op.row.excludes.is_empty() => {
+                // NaN is as false as null is.
+                let refusal = if self.language() == Language::JavaScript {
+                    Value::Null
+                } else {
+                    Value::Failure
+                };
+                return Some(self.accepted(op, Value::Number(None), refusal));
+            }
             Does::Number => return Some(self.number(first)),
             Does::Nothing => return Some(Value::Unknown),
             _ => return None,
@@ -55,7 +68,10 @@ impl<'a> Machine<'a> {
 
     /// The length of a list of errors is zero only if none of them was added.
     fn number(&self, operand: &Value) -> Value {
-        match operand.object().map(|id| &self.heap.get(id).if_empty) {
+        let trimmed =
+            operand.choices().find(|(value, _)| value.constant().is_some_and(|it| it.is_empty()));
+        let trimmed = trimmed.filter(|_| operand.is_tainted()).map(|(_, facts)| facts);
+        match operand.object().map(|id| &self.heap.get(id).if_empty[..]).or(trimmed) {
             Some(facts) if !facts.is_empty() => {
                 Value::Number(Some(0)).given(facts).join(Value::Number(Some(1)))
             }
@@ -64,7 +80,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Applies what the row says of its result.
-    fn qualified(&mut self, value: Value, op: &Operation) -> Value {
+    pub(super) fn qualified(&mut self, value: Value, op: &Operation) -> Value {
         let row = op.row;
         let exceptions = self.select(&row.except, op.call).first().and_then(Value::constant);
         let exceptions =
@@ -257,6 +273,7 @@ pub(super) fn promised(row: &Call) -> Assurance {
         .and(Assurance::doubting(&row.doubts));
     row.marks.iter().fold(stated, |assurance, mark| match mark {
         Mark::ShellWord => assurance.and(Assurance::excluding(SHELL_SYNTAX)),
+        Mark::Scoped => assurance.and(Assurance::excluding(UNSCOPED_SYNTAX)),
         Mark::Relative => assurance.and(Assurance::excluding(ABSOLUTE)),
         _ => assurance,
     })
@@ -272,7 +289,7 @@ fn marked(mut taint: Taint, mark: Mark, op: &Operation) -> Taint {
             taint.subject.part = name("%");
             taint
         }
-        Mark::Resets | Mark::ShellWord | Mark::Relative | Mark::Public => taint,
+        Mark::Resets | Mark::ShellWord | Mark::Relative | Mark::Public | Mark::Scoped => taint,
         _ => taint.marked(mark, true),
     }
 }

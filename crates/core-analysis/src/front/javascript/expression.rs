@@ -18,7 +18,7 @@ impl Script<'_> {
     pub(super) fn value(&mut self, node: Node) -> Expr {
         let span = node.span();
         self.nested(span, Expr::Unknown, |this| match node.kind() {
-            "identifier" | "this" | "shorthand_property_identifier" => {
+            "identifier" | "this" | "import" | "shorthand_property_identifier" => {
                 this.builder.read(node.name())
             }
             "super" => Expr::Super(Box::new(this.builder.read(name("this")))),

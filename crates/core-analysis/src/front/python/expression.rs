@@ -150,6 +150,15 @@ impl Python<'_> {
                 let operator = node.field("operators").map_or("", Node::kind);
                 binary(operator, left, right, node.span())
             }
+            // `"a" <= c <= "z"`. The middle is read twice, which only a variable allows.
+            (Some(high), Some(Expr::Variable(middle))) if operands.len() == 1 => {
+                let mut signs = node.fields("operators").map(Node::kind);
+                let mut compare = |left, right| {
+                    binary(signs.next().unwrap_or_default(), left, right, node.span())
+                };
+                let first = compare(operands.remove(0), Expr::Variable(middle));
+                first.binary(Operator::And, compare(Expr::Variable(middle), high), node.span())
+            }
             (last, other) => {
                 operands.extend(other.into_iter().chain(last).chain([Expr::Unknown]));
                 Expr::Block(operands)

@@ -232,7 +232,18 @@ impl Python<'_> {
     fn with_statement(&mut self, node: Node) -> Expr {
         let items = node.child("with_clause").into_iter().flat_map(Node::children);
         let mut statements: Vec<_> = items.map(|item| self.field(item, "value")).collect();
-        statements.push(self.block(node.field("body")));
+        let body = self.block(node.field("body"));
+        // `with suppress(...)` is the language's other way to write `except ...: pass`.
+        let words = node.child("with_clause").into_iter().flat_map(Node::descendants);
+        statements.push(match { words }.any(|word| word.text() == "suppress") {
+            true => {
+                let (catches, pattern) = (Catches::Everything, Pattern::Ignore);
+                let handlers = vec![Handler { catches, pattern, body: Expr::Null }];
+                let (otherwise, finally) = (Expr::Null, Expr::Null);
+                Expr::Try(Box::new(Try { body, handlers, otherwise, finally }))
+            }
+            false => body,
+        });
         Expr::Block(statements)
     }
 }

@@ -70,6 +70,12 @@ impl Rust<'_> {
             ("reference_pattern" | "captured_pattern", _) => {
                 this.test(node.children().last(), subject)
             }
+            ("range_pattern", _) if node.has("..=") && node.children().count() == 2 => {
+                let (low, high) =
+                    (this.optional(node.first()), this.optional(node.children().last()));
+                let from = low.binary(Operator::AtMost, value(), span);
+                from.binary(Operator::And, value().binary(Operator::AtMost, high, span), span)
+            }
             (kind, _) if kind.ends_with("_pattern") => Expr::Unknown,
             _ => value().binary(Operator::Equal, this.value(node), span),
         })
