@@ -39,7 +39,8 @@ pub(super) fn read(pattern: &str, anchor: Anchor) -> Option<Reading> {
     let looks = hir.properties();
     let at_start = anchor != Anchor::Nowhere || looks.look_set_prefix().contains(Look::Start);
     let at_end = anchor == Anchor::Both || looks.look_set_suffix().contains(Look::End);
-    let captured = Assurance::only(|c| can_hold(&hir, c));
+    let dots = Assurance::excluding(if Dots::of(&hir).can_pair { 0 } else { DOT_SEGMENTS });
+    let captured = Assurance::only(|c| can_hold(&hir, c)).and(dots);
     let mut reading = Reading { captured, is_whole: at_start && at_end, ..Reading::default() };
     if reading.is_whole {
         reading.matched = captured;
@@ -158,6 +159,55 @@ fn can_start_with(hir: &Hir, character: char) -> bool {
             parts.iter().take(optional + 1).any(|part| can_start_with(part, character))
         }
         kind => kind.subs().iter().any(|part| can_start_with(part, character)),
+    }
+}
+
+/// Where the text that a pattern matches can have a dot.
+#[derive(Clone, Copy, Default)]
+struct Dots {
+    can_start: bool,
+    can_end: bool,
+    /// Whether it can hold `..`.
+    can_pair: bool,
+}
+
+impl Dots {
+    fn of(hir: &Hir) -> Self {
+        let may_be_empty = |hir: &Hir| hir.properties().minimum_len() == Some(0);
+        match hir.kind() {
+            HirKind::Literal(literal) => Self {
+                can_start: literal.0.starts_with(b"."),
+                can_end: literal.0.ends_with(b"."),
+                can_pair: literal.0.windows(2).any(|pair| pair == b".."),
+            },
+            HirKind::Class(class) => {
+                let has_dot = in_class(class, '.');
+                Self { can_start: has_dot, can_end: has_dot, can_pair: false }
+            }
+            HirKind::Repetition(repeat) => {
+                let one = Self::of(&repeat.sub);
+                let meet = repeat.max != Some(1) && one.can_end && one.can_start;
+                Self { can_pair: one.can_pair || meet, ..one }
+            }
+            HirKind::Concat(parts) => {
+                let start = Self { can_start: can_start_with(hir, '.'), ..Self::default() };
+                parts.iter().fold(start, |before, part| {
+                    let next = Self::of(part);
+                    Self {
+                        can_end: next.can_end || before.can_end && may_be_empty(part),
+                        can_pair: before.can_pair
+                            || next.can_pair
+                            || before.can_end && next.can_start,
+                        ..before
+                    }
+                })
+            }
+            kind => kind.subs().iter().map(Self::of).fold(Self::default(), |one, other| Self {
+                can_start: one.can_start || other.can_start,
+                can_end: one.can_end || other.can_end,
+                can_pair: one.can_pair || other.can_pair,
+            }),
+        }
     }
 }
 

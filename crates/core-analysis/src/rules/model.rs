@@ -102,6 +102,8 @@ pub(crate) enum Does {
     Number,
     Nothing,
     // Checks.
+    /// Whether the operand counts as true.
+    Truth,
     StartsWith,
     EndsWith,
     Contains,

@@ -60,6 +60,7 @@ impl<'a> Machine<'a> {
                 return Some(self.accepted(op, Value::Number(None), refusal));
             }
             Does::Number => return Some(self.number(first)),
+            Does::Truth => return Some(self.truth(first).into()),
             Does::Nothing => return Some(Value::Unknown),
             _ => return None,
         };
