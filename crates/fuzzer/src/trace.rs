@@ -15,6 +15,9 @@ use crate::signs::{SIGNS, file_name, is_within};
 use crate::subject::Subject;
 use crate::values::{Fill, Role, Slot};
 
+/// How many values of other parameters are tried, to make a call with one parameter valid.
+const MAX_COMPANIONS: usize = 8;
+
 /// Code paths of one tool down which each parameter is followed.
 const MAX_BASES: usize = 6;
 
@@ -287,9 +290,46 @@ impl Target<'_> {
         if !is_accepted && trail.slot.is_free_text() {
             let outcome = runner.send(&self.call(trail.control()), trail.base.upstream).await?;
             self.note(&outcome);
-            trail.shortfall = outcome.is_invalid().then_some(Unprobed::Rejected);
+            if outcome.is_invalid() && !self.satisfy(runner, trail, outcome.text()).await? {
+                trail.shortfall = Some(Unprobed::Rejected);
+            } else if outcome.is_invalid() {
+                trail.tokens.clear();
+                return Box::pin(self.follow(runner, trail, is_suspect)).await;
+            }
         }
         Ok(trail.sighting(runner))
+    }
+
+    /// A parameter may be valid only together with another, which the refusal then names. Says
+    /// whether the trail now has a call with both that gets past validation.
+    async fn satisfy<S: Subject>(
+        &mut self,
+        runner: &mut Runner<'_, S>,
+        trail: &mut Trail,
+        refusal: &str,
+    ) -> Result<bool, Gap> {
+        let words: BTreeSet<_> =
+            refusal.split(|it: char| !it.is_alphanumeric() && it != '_').collect();
+        let is_named = |other: &&Slot| {
+            let own_name = other.name.rsplit('.').find(|part| *part != "*").unwrap_or_default();
+            other.name != trail.slot.name && words.contains(own_name.trim_end_matches("[]"))
+        };
+        let control = trail.control();
+        let variants = self.slots.iter().filter(is_named).flat_map(|other| {
+            other.candidates.iter().take(2).map(|value| other.set(&control, value.clone()))
+        });
+        // A value from another branch of a union takes this parameter out again.
+        let variants = variants.filter(|it| *it != control && trail.slot.get(it).is_some());
+        for arguments in variants.take(MAX_COMPANIONS).collect::<Vec<_>>() {
+            let call = self.call(arguments);
+            let outcome = runner.send(&call, trail.base.upstream).await?;
+            self.note(&outcome);
+            if !outcome.is_invalid() && !outcome.is_lost() {
+                trail.base = Base { call, outcome, ..trail.base.clone() };
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The valid calls that behave differently from each other.
