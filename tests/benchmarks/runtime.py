@@ -120,7 +120,7 @@ def observers(_binary: str) -> None:
         node = shutil.which("node", path="/usr/local/bin:/usr/bin") or "node"
         call = ["read_text_file", json.dumps({"path": f"{WORKSPACE}/notes.txt"})]
         server = [node, f"node_modules/{FILE_SERVER}/dist/index.js", WORKSPACE]
-        bench = ["cargo", "bench", "--quiet", "-p", "mcpgate-audit", "--bench", "observers", "--"]
+        bench = ["cargo", "bench", "--quiet", "-p", "mcpgate-session", "--bench", "observers", "--"]
         subprocess.run([*bench, folder, *call, *server], cwd=HERE, check=True)
 
 

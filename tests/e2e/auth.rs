@@ -50,7 +50,11 @@ fn assert_proves(scan: &Scan, expected: &[&str]) {
     expected.sort();
     let server = scan.server();
     assert_eq!(found, expected, "{:#?}\n{:?}", server.gaps, server.personas);
-    assert!(server.gaps.iter().all(|gap| !gap.code.starts_with("auth-")), "{:#?}", server.gaps);
+    assert!(
+        server.gaps.iter().all(|gap| !gap.code.as_str().starts_with("auth-")),
+        "{:#?}",
+        server.gaps
+    );
 }
 
 /// Each persona as `NAME: CALLABLE TOOLS`.

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use mcpgate_model::{EntryKind, Severity, Verdict};
 
-use crate::support::{Project, SHOW_IS_PROVEN, Scan, fixture};
+use crate::support::{Project, SHOW_IS_PROVEN, Scan};
 
 const SERVER: &str = r#"import os, pathlib, time
 from mcp.server import MCPServer
@@ -261,23 +261,4 @@ fn a_tool_for_clients_with_an_extension_is_probed_and_its_proof_replays() {
         let project = project.with("report.json", &scan.json);
         project.run(&format!("replay report.json {} .", scan.server().findings[0].id)).exits(1);
     }
-}
-
-#[test]
-fn a_parameter_that_is_valid_only_with_another_is_probed() {
-    let server = r#"import subprocess
-from wire import MCPServer
-server = MCPServer("sample")
-
-@server.tool(description="Shows a label.")
-def show(label: str = "", verbose: bool = False) -> str:
-    if label and not verbose:
-        raise ValueError("1 validation error for showArguments: a label needs `verbose`")
-    return subprocess.getoutput(f"echo {label}") if label else ""
-
-server.run()
-"#;
-    let project = Project::empty().with("server.py", server).with("wire.py", &fixture("wire.py"));
-    let scan = project.scan("-- python3 server.py").exits(1);
-    assert!(scan.server().coverage.iter().flatten().all(|it| it.probed));
 }

@@ -10,6 +10,8 @@ mod chains;
 mod changes;
 mod ci_files;
 mod command_line;
+#[path = "../common/mod.rs"]
+mod common;
 mod config;
 mod coverage;
 mod discovery;

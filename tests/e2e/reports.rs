@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use mcpgate_model::{Change, Gap, Report};
+use mcpgate_model::{Change, Gap, GapCode, Report};
 use serde_json::Value;
 
 use crate::support::{Project, Run, Scan, assert_holds, fixture};
@@ -116,13 +116,13 @@ fn a_missing_shard_is_incomplete_and_stays_so() {
     let project = sharded();
     let arguments = "shards/2 shards/2 --fail-on never --output json=part.json";
     let part = merged(&project, arguments).exits(3);
-    assert_eq!(part.report.gaps[0].code, "shard-missing");
+    assert_eq!(part.report.gaps[0].code.as_str(), "shard-missing");
     assert_holds(&project.run("report part.json").exits(3).stdout, &["shards 1/3, 3/3"]);
 }
 
 #[test]
 fn of_two_reports_on_one_shard_the_worse_counts() {
-    let broken = |it: &mut Report| it.servers[0].gaps.push(Gap::blocking("start-failed", "no"));
+    let broken = |it: &mut Report| it.servers[0].gaps.push(Gap::new(GapCode::StartFailed, "no"));
     let project = edited(sharded(), "shards/1/r.json", "again.json", broken);
     for arguments in ["again.json shards", "shards again.json"] {
         assert_eq!(merged(&project, arguments).exits(3).report.servers.len(), 3);
@@ -146,7 +146,7 @@ fn a_report_on_nothing_passes_only_for_a_change() {
     let project = edited(saved(), "safe.json", "none.json", |it| it.servers.clear());
     let project =
         edited(project, "none.json", "idle.json", |it| it.change = Some(Change::default()));
-    assert_eq!(merged(&project, "none.json").exits(3).report.gaps[0].code, "no-servers");
+    assert_eq!(merged(&project, "none.json").exits(3).report.gaps[0].code.as_str(), "no-servers");
     assert_holds(&project.run("report idle.json").exits(0).stdout, &["touches no MCP server"]);
 }
 

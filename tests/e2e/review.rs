@@ -139,7 +139,7 @@ fn saved(sequences: &[Value]) -> String {
 
 /// The first line of each gap about a sequence, and whether it blocks.
 fn unrun(scan: &Scan) -> Vec<(&str, bool)> {
-    let gaps = scan.server().gaps.iter().filter(|gap| gap.code == "sequence-not-run");
+    let gaps = scan.server().gaps.iter().filter(|gap| gap.code.as_str() == "sequence-not-run");
     gaps.map(|gap| (gap.message.lines().next().unwrap().split_once(": ").unwrap().1, gap.blocking))
         .collect()
 }

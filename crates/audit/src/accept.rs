@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use mcpgate_model::{Acceptance, Finding, Gap, Server, Severity, Status};
+use mcpgate_model::{Acceptance, Finding, Gap, GapCode, Server, Severity, Status};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
@@ -75,7 +75,7 @@ impl Accept {
                 "the acceptance of {} does not cover what it has become: a higher severity needs a `severity` in the `[[accept]]`, and a second sink an acceptance of its own",
                 self.id
             );
-            server.gaps.push(Gap::advisory("acceptance-outgrown", message));
+            server.gaps.push(Gap::new(GapCode::AcceptanceOutgrown, message));
             return;
         }
         if let Some(day) = self.expires.as_ref().filter(|day| day.as_str() < today) {
@@ -83,7 +83,7 @@ impl Accept {
                 "the acceptance of {} ({}) expired on {day}, so it no longer applies; fix the finding or renew it",
                 self.id, finding.rule
             );
-            server.gaps.push(Gap::advisory("acceptance-expired", message));
+            server.gaps.push(Gap::new(GapCode::AcceptanceExpired, message));
             return;
         }
         finding.status = Status::Accepted;
@@ -99,6 +99,6 @@ impl Accept {
             self.id
         );
         (!findings.any(|finding| finding.id == self.id))
-            .then(|| Gap::advisory("acceptance-unused", message))
+            .then(|| Gap::new(GapCode::AcceptanceUnused, message))
     }
 }

@@ -4,16 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use mcpgate_model::{Capability, Sequence, Threshold};
+use mcpgate_model::{Capability, Sequence, Threshold, UsageError, with_line_feeds};
+use mcpgate_project::files;
+use mcpgate_session::http::Personas;
 use serde::de::{Deserializer, Error as _};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::accept::Accept;
-use crate::auth::Personas;
-use crate::{Error, files};
 
-pub(crate) const FILE_NAME: &str = "mcpgate.toml";
 const VERSION: &str = "1";
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -123,12 +122,8 @@ impl Config {
         }
     }
 
-    pub(crate) fn excludes(&self, path: &Path) -> bool {
-        self.exclude.iter().any(|excluded| path.starts_with(excluded))
-    }
-
-    pub(crate) fn parse(text: &str, path: &Path) -> Result<Self, Error> {
-        let text = &files::with_line_feeds(text);
+    pub(crate) fn parse(text: &str, path: &Path) -> Result<Self, UsageError> {
+        let text = &with_line_feeds(text);
         toml::from_str(text).map_err(|error| {
             let before =
                 &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
@@ -144,9 +139,9 @@ impl Config {
             // Both the line and the parser's quote from it may hold a credential.
             if table.into_iter().chain([&*source]).any(|it| it.contains("personas")) {
                 let unquoted: Vec<_> = error.message().split('"').step_by(2).collect();
-                return Error(format!("{}:{line}: {}", path.display(), unquoted.join("...")));
+                return UsageError(format!("{}:{line}: {}", path.display(), unquoted.join("...")));
             }
-            Error(format!(
+            UsageError(format!(
                 "{}:{line}: {}\n  line {line}: {source}",
                 path.display(),
                 error.message()
@@ -235,10 +230,12 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 #[cfg(test)]
 mod tests {
+    use mcpgate_project::files::CONFIG_FILE;
+
     use super::*;
 
-    fn parse(text: &str) -> Result<Config, Error> {
-        Config::parse(text, Path::new(FILE_NAME))
+    fn parse(text: &str) -> Result<Config, UsageError> {
+        Config::parse(text, Path::new(CONFIG_FILE))
     }
 
     #[test]

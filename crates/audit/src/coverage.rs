@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use mcpgate_core_analysis::Unread;
 use mcpgate_fuzzer::{Unprobed, Unreached};
-use mcpgate_model::{Coverage, EntryKind, Gap};
+use mcpgate_model::{Coverage, EntryKind, Gap, GapCode, Server};
 
 const MAX_NAMES: usize = 10;
 
@@ -35,6 +35,16 @@ pub(crate) enum Depth {
     Ran,
 }
 
+impl Depth {
+    pub(crate) fn of(server: &Server, static_only: bool) -> Self {
+        match server.observer {
+            _ if static_only => Self::Static,
+            Some(_) => Self::Ran,
+            None => Self::NotStarted,
+        }
+    }
+}
+
 pub(crate) struct Account<'a> {
     pub(crate) depth: Depth,
     pub(crate) entries: Vec<EntryPoint>,
@@ -55,12 +65,11 @@ impl Account<'_> {
         let mut gaps: Vec<_> = self.unread.iter().map(|it| unread_gap(it, hides_entries)).collect();
         if self.depth == Depth::Ran && self.no_source().is_some() {
             // Its advice, to run the server, has been taken.
-            gaps.retain(|gap| gap.code != "server-not-read");
+            gaps.retain(|gap| gap.code != GapCode::ServerNotRead);
         }
         gaps.extend(self.entries.iter().flat_map(|entry| entry.gaps(self.depth)));
         match self.depth {
-            Depth::Static if self.entries.is_empty() => gaps.push(Gap::blocking(
-                "no-tools",
+            Depth::Static if self.entries.is_empty() => gaps.push(Gap::new(GapCode::NoTools,
                 "no tool, resource or prompt was found in the source; they may be in a dependency, which only a run without `--static-only` can see",
             )),
             Depth::Ran => {
@@ -80,13 +89,13 @@ impl Account<'_> {
     fn none_reached(&self) -> Option<Gap> {
         let message = "no call reached any tool's handler, so nothing was tested";
         let is_reached = self.main_entries().any(|entry| entry.coverage(self.depth).called);
-        (!is_reached).then(|| Gap::blocking("none-reached", message))
+        (!is_reached).then(|| Gap::new(GapCode::NoneReached, message))
     }
 
     fn no_source(&self) -> Option<Gap> {
         let message = "no tool was found in the source, so the findings come from the run alone";
         let is_found = self.main_entries().any(|entry| entry.is_in_source);
-        (!is_found).then(|| Gap::advisory("no-source", message))
+        (!is_found).then(|| Gap::new(GapCode::NoSource, message))
     }
 
     fn not_listed(&self) -> Option<Gap> {
@@ -97,7 +106,7 @@ impl Account<'_> {
             names.len(),
             some_of(&names)
         );
-        (!names.is_empty()).then(|| Gap::advisory("not-listed", message))
+        (!names.is_empty()).then(|| Gap::new(GapCode::NotListed, message))
     }
 }
 
@@ -129,11 +138,11 @@ impl EntryPoint {
         if !coverage.text_judged {
             let message = "the source does not show all of its description, so that text was not judged; a run without `--static-only` reads it from the server";
             let blocking = may_block && !coverage.is_text_checked();
-            gaps.push(Gap { blocking, ..Gap::advisory("text-unread", message) });
+            gaps.push(Gap::new(GapCode::TextUnread, message).blocking_if(blocking));
         }
         if self.is_listed && self.is_skipped {
             let message = "the config skips this tool, so it was read but not called";
-            gaps.push(Gap::advisory("skipped", message));
+            gaps.push(Gap::new(GapCode::Skipped, message));
         } else if self.is_listed && !coverage.probed {
             gaps.push(self.untested(blocking));
         }
@@ -146,19 +155,19 @@ impl EntryPoint {
         let unreached = self.runs.iter().find_map(|run| run.reach.as_ref().err());
         let (code, cause, quote) = match unreached {
             Some(Unreached::Invalid(error)) => (
-                "not-reached",
+                GapCode::NotReached,
                 format!("no arguments got past validation; give valid ones as `arguments` under {table}"),
                 error.as_str(),
             ),
             Some(Unreached::SignIn(error)) => (
-                "not-reached",
+                GapCode::NotReached,
                 "it only asks for a sign-in or a credential; give a made-up one with `--env`, or a canned reply that accepts it".to_owned(),
                 error.as_str(),
             ),
-            Some(Unreached::Unanswered) => ("not-reached", "no call was answered".to_owned(), ""),
-            None if !self.runs.is_empty() => ("not-probed", self.unprobed(), ""),
+            Some(Unreached::Unanswered) => (GapCode::NotReached, "no call was answered".to_owned(), ""),
+            None if !self.runs.is_empty() => (GapCode::NotProbed, self.unprobed(), ""),
             Some(Unreached::Uncalled) | None => {
-                ("not-reached", "the run ended before it was called".to_owned(), "")
+                (GapCode::NotReached, "the run ended before it was called".to_owned(), "")
             }
         };
         let unread = match blocking {
@@ -168,7 +177,7 @@ impl EntryPoint {
             false => "",
         };
         let message = format!("{cause}{unread}\n{quote}");
-        Gap { blocking, ..Gap::advisory(code, message.trim_end()) }
+        Gap::new(code, message.trim_end()).blocking_if(blocking)
     }
 
     fn unprobed(&self) -> String {
@@ -194,7 +203,7 @@ impl EntryPoint {
 }
 
 fn unread_gap(unread: &Unread, blocking: bool) -> Gap {
-    Gap { blocking, ..Gap::advisory(unread.code, &unread.message) }
+    Gap::new(unread.code.clone(), &unread.message).blocking_if(blocking)
 }
 
 fn some_of(names: &[&str]) -> String {
@@ -225,12 +234,12 @@ mod tests {
     }
 
     fn broken_file() -> Unread {
-        Unread { code: "syntax-error", message: "a.py does not parse.".into() }
+        Unread { code: GapCode::SyntaxError, message: "a.py does not parse.".into() }
     }
 
     fn codes(depth: Depth, entries: Vec<EntryPoint>, unread: &[Unread]) -> Vec<(String, bool)> {
         let gaps = Account { depth, entries, unread }.gaps();
-        gaps.into_iter().map(|gap| (gap.code, gap.blocking)).collect()
+        gaps.into_iter().map(|gap| (gap.code.to_string(), gap.blocking)).collect()
     }
 
     #[test]
@@ -271,11 +280,11 @@ mod tests {
         let only_read = EntryPoint { is_listed: false, runs: Vec::new(), ..entry.clone() };
         assert_eq!(
             codes(Depth::Static, vec![only_read], &[broken_file()]),
-            [("syntax-error".into(), true), ("text-unread".into(), true)]
+            [(GapCode::SyntaxError.into(), true), (GapCode::TextUnread.into(), true)]
         );
         assert_eq!(
             codes(Depth::Ran, vec![entry], &[broken_file()]),
-            [("syntax-error".into(), false)]
+            [(GapCode::SyntaxError.into(), false)]
         );
     }
 
@@ -283,10 +292,11 @@ mod tests {
     fn a_server_needs_an_entry_point_of_any_kind() {
         let prompt = EntryPoint { kind: EntryKind::Prompt, ..whole("a") };
         assert_eq!(codes(Depth::Ran, vec![prompt.clone()], &[]), []);
-        assert_eq!(codes(Depth::Static, Vec::new(), &[]), [("no-tools".into(), true)]);
+        assert_eq!(codes(Depth::Static, Vec::new(), &[]), [(GapCode::NoTools.into(), true)]);
         let tool = EntryPoint { runs: Vec::new(), ..whole("b") };
         assert!(
-            codes(Depth::Ran, vec![prompt, tool], &[]).contains(&("none-reached".into(), true))
+            codes(Depth::Ran, vec![prompt, tool], &[])
+                .contains(&(GapCode::NoneReached.into(), true))
         );
     }
 }

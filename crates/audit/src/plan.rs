@@ -1,27 +1,20 @@
 //! Works out which servers to audit, and with what settings.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use mcpgate_core_analysis::{Part, Survey, survey};
-use mcpgate_model::{Change, Gap};
+use mcpgate_model::{Change, Gap, UsageError};
+use mcpgate_project::base::{Base, Candidate, Imports, reaches_outside};
+use mcpgate_project::discover::{self, Search};
+use mcpgate_project::files;
+use mcpgate_project::manifest::{Manifest, not_a_server, project_root, repository_root};
+use mcpgate_project::target::{Place, Target};
 
-use crate::base::{Base, reaches_outside, start_of};
-use crate::gate::Gate;
-use crate::prepare::manifest::{Manifest, project_root, repository_root};
-use crate::server::not_a_server;
+use crate::config::Config;
+use crate::gate_edits::gate_edits;
+use crate::gate_files::GateFiles;
+use crate::request::Request;
 use crate::settings::Settings;
-use crate::target::{Place, Target};
-use crate::{Error, Request, discover, files, strays};
-
-/// A server beneath the scanned folder.
-pub(crate) struct Candidate {
-    pub(crate) part: Part,
-    /// With `--base`, where it was there, unless the change adds it.
-    pub(crate) earlier: Option<Part>,
-    /// With `--base`, whether the base had no server here, whatever files it had.
-    pub(crate) is_added: bool,
-}
 
 pub(crate) struct Plan {
     /// In an order that every shard agrees on.
@@ -34,9 +27,9 @@ pub(crate) struct Plan {
 pub(crate) fn plan(
     request: &Request,
     target: &Target,
-    gate: &Gate,
+    gate: &GateFiles,
     base: Option<&Base>,
-) -> Result<Plan, Error> {
+) -> Result<Plan, UsageError> {
     let Target::Folder(top) = target else {
         return Ok(Plan {
             audits: vec![(Settings::alone(request, target, gate)?, None)],
@@ -44,7 +37,13 @@ pub(crate) fn plan(
             gaps: Vec::new(),
         });
     };
-    let is_named = is_named(request, gate);
+    let is_named = !request.words.is_empty() || !gate.config.command.is_empty();
+    let search = Search {
+        rules: &gate.rules,
+        is_named,
+        exclude: &gate.config.exclude,
+        started_in: mcpgate_vet::started_in,
+    };
     let survey =
         if is_named && base.is_none() { Survey::default() } else { survey(top, &gate.rules) };
     let manifest = Manifest::read(top);
@@ -55,16 +54,19 @@ pub(crate) fn plan(
             || manifest.says_server()
             || gate.config_for_added(top, Path::new("")).is_ok_and(|it| !it.command.is_empty())
     };
-    let folders = server_folders(request, gate, top, &survey, may_be_server);
-    let mut strays =
-        if is_named { Vec::new() } else { strays::find(top, &survey, &folders, &gate.rules) };
-    strays.retain(|stray| {
-        !gate.config.excludes(&stray.file) && base.is_none_or(|base| base.touches_stray(stray))
+    let folders = search.server_folders(top, &survey, may_be_server);
+    let mut unaudited =
+        if is_named { Vec::new() } else { discover::unaudited(top, &survey, &folders, &search) };
+    unaudited.retain(|server| {
+        !search.excludes(&server.file) && base.is_none_or(|base| base.touches_server(server))
     });
-    let gaps: Vec<_> = strays.into_iter().map(|stray| stray.gap).collect();
+    let gaps: Vec<_> = unaudited.into_iter().map(|server| server.gap).collect();
     let (candidates, change) = match base {
         Some(base) => {
-            base.select(request, gate, &survey, folders).map(|(all, change)| (all, Some(change)))?
+            let start =
+                |folder: &Path| Some(start_of(request, &gate.config_for(top, folder).ok()?));
+            let (all, change) = base.select(&search, &start, &survey, folders)?;
+            (all, Some(Change { gate_edits: gate_edits(base, request)?, ..change }))
         }
         None => {
             let parts = discover::parts(&folders).into_iter();
@@ -77,6 +79,8 @@ pub(crate) fn plan(
     }
     // A change is the whole repository's. Otherwise only a workspace is taken to belong together.
     let outer = base.and(repository_root(top)).map_or_else(|| project_root(top), Path::to_owned);
+    let own_imports = Imports::beneath(&outer);
+    let imports = base.map_or(&own_imports, |base| &base.imports);
     let audit = |Candidate { part, earlier, is_added }| {
         let config = match is_added {
             true => gate.config_for_added(top, &part.folder)?,
@@ -86,7 +90,7 @@ pub(crate) fn plan(
         let (mut place, mut earlier) = (Place::beneath(top, &request.target, part), earlier);
         let start = base.map(|_| start_of(request, &config));
         if let Some(inner) = top.strip_prefix(&outer).ok().filter(|_| outer != *top)
-            && reaches_outside((&outer, inner), &place.part, start.as_deref(), &gate.rules)
+            && reaches_outside((imports, inner), &place.part, start.as_deref(), &gate.rules)
         {
             (place, earlier) =
                 (place.within(&outer), earlier.map(|part: Part| part.beneath(inner)));
@@ -96,27 +100,9 @@ pub(crate) fn plan(
     Ok(Plan { audits: candidates.into_iter().map(audit).collect::<Result<_, _>>()?, change, gaps })
 }
 
-/// A start command makes the folder one server, whatever is in it.
-fn is_named(request: &Request, gate: &Gate) -> bool {
-    !request.words.is_empty() || !gate.config.command.is_empty()
-}
-
-/// Relative to `top`. Where none is recognised, `top` itself may be one.
-pub(crate) fn server_folders(
-    request: &Request,
-    gate: &Gate,
-    top: &Path,
-    survey: &Survey,
-    may_be_server: impl FnOnce() -> bool,
-) -> BTreeSet<PathBuf> {
-    let whole = BTreeSet::from([PathBuf::new()]);
-    if is_named(request, gate) {
-        return whole;
-    }
-    let mut folders = discover::folders(top, survey, &gate.rules);
-    if folders.is_empty() && may_be_server() {
-        return whole;
-    }
-    folders.retain(|folder| !gate.config.excludes(folder));
-    folders
+/// The start command and the variables, in which a server may be told where to look.
+pub(crate) fn start_of(request: &Request, config: &Config) -> String {
+    let values = request.variables.values().chain(config.env.values());
+    let words = request.words.iter().chain(&config.command).chain(values);
+    words.map(|word| format!("{word}\n")).collect()
 }

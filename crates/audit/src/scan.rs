@@ -1,21 +1,36 @@
 //! A whole scan: the servers are found, each is audited, and the policy makes one report.
 
-use mcpgate_core_analysis::Rules;
-use mcpgate_model::{Gap, Report, Server, Threshold, Verdict};
+use futures_util::future::LocalBoxFuture;
+use mcpgate_model::{Gap, GapCode, Progress, Report, Server, Threshold, UsageError, Verdict};
+use mcpgate_project::base::Base;
+use mcpgate_project::target::Target;
+use mcpgate_session::interrupt::interruption;
+use mcpgate_session::settings::START_TIMEOUT;
+use mcpgate_vet::{Context, Vetted};
 
-use crate::base::Base;
-use crate::gate::Gate;
-use crate::install::fallback;
-use crate::interrupt::{abortable, interruption};
+use crate::change::Comparison;
+use crate::entries::EntryAuditor;
+use crate::gate_files::GateFiles;
 use crate::plan::{Plan, plan};
+use crate::request::Request;
 use crate::review::Reviewer;
 use crate::settings::Settings;
-use crate::target::Target;
-use crate::{Error, Progress, Request, accept, sequences, server, signing, vet};
+use crate::{accept, install_fallback, passes, sequences};
 
-pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, Error> {
-    let report = match vet::is_target(&request.target) {
-        true => vet::scan(request, progress).await,
+/// Boxed, so that the whole pipeline is compiled here and not again in each crate that awaits it.
+pub fn scan<'a>(
+    request: &'a Request,
+    progress: Progress<'a>,
+) -> LocalBoxFuture<'a, Result<Report, UsageError>> {
+    Box::pin(scan_until_interrupted(request, progress))
+}
+
+async fn scan_until_interrupted(
+    request: &Request,
+    progress: Progress<'_>,
+) -> Result<Report, UsageError> {
+    let report = match mcpgate_vet::is_target(&request.target) {
+        true => scan_file_or_url(request, progress).await,
         false => scan_servers(request, progress).await,
     };
     let Some(gap) = interruption() else { return report };
@@ -29,10 +44,10 @@ pub async fn scan(request: &Request, progress: Progress<'_>) -> Result<Report, E
     Ok(report)
 }
 
-async fn scan_servers(request: &Request, progress: Progress<'_>) -> Result<Report, Error> {
+async fn scan_servers(request: &Request, progress: Progress<'_>) -> Result<Report, UsageError> {
     let target = Target::parse(&request.target)?;
     let base = request.base.as_deref().map(|revision| Base::open(revision, &target)).transpose()?;
-    let gate = Gate::load(request, &target, base.as_ref())?;
+    let gate = GateFiles::load(request, &target, base.as_ref())?;
     let Plan { audits, change, gaps: unaudited } = plan(request, &target, &gate, base.as_ref())?;
     let own_thresholds = audits.iter().map(|(settings, _)| settings.threshold);
     let threshold =
@@ -47,14 +62,17 @@ async fn scan_servers(request: &Request, progress: Progress<'_>) -> Result<Repor
     let is_ours = |(position, _): &(usize, _)| request.shard.is_none_or(|it| it.holds(*position));
     let mut servers = Vec::new();
     for (_, (settings, earlier)) in audits.into_iter().enumerate().filter(is_ours) {
-        let label = if total > 1 { format!("{}: ", settings.place.key) } else { String::new() };
+        let label =
+            if total > 1 { format!("{}: ", settings.setup.place.key) } else { String::new() };
         let progress = |activity: &str| progress(&format!("{label}{activity}"));
         let judge = async |settings: Settings| match &base {
             Some(base) => {
-                base.compare(settings, earlier.as_ref(), &gate.rules, reviewer, &progress).await
+                Comparison { base }
+                    .compare(settings, earlier.as_ref(), &gate.rules, reviewer, &progress)
+                    .await
             }
             None => {
-                let mut server = audit(&settings, &gate.rules, &progress).await?;
+                let mut server = passes::audit(&settings, &gate.rules, &progress).await?;
                 if let Some(reviewer) = reviewer {
                     reviewer.test(&settings, &mut server, &gate.rules, &progress).await;
                 }
@@ -63,17 +81,17 @@ async fn scan_servers(request: &Request, progress: Progress<'_>) -> Result<Repor
             }
         };
         let audited = if let Some(gap) = interruption() {
-            Ok(Server { gaps: vec![gap], ..settings.place.server() })
+            Ok(Server { gaps: vec![gap], ..settings.setup.place.server() })
         } else if request.prefers_install {
-            fallback::preferably(&settings, judge).await
+            install_fallback::preferably(&settings, judge).await
         } else {
             judge(settings.clone()).await
         };
         let mut server = match audited {
             // One server's mistake must not cost the others their reports.
             Err(error) if total > 1 => Server {
-                gaps: vec![Gap::blocking("bad-target", error.0)],
-                ..settings.place.server()
+                gaps: vec![Gap::new(GapCode::BadTarget, error.0)],
+                ..settings.setup.place.server()
             },
             audited => audited?,
         };
@@ -85,7 +103,7 @@ async fn scan_servers(request: &Request, progress: Progress<'_>) -> Result<Repor
         if request.fail_on.is_none() && settings.threshold != threshold {
             server.gaps.push(overruled(settings.threshold, threshold));
         }
-        server.terms = server.observer.map(|_| signing::terms(&settings, threshold));
+        server.terms = server.observer.map(|_| settings.terms(threshold));
         servers.push(server);
     }
 
@@ -109,55 +127,47 @@ async fn scan_servers(request: &Request, progress: Progress<'_>) -> Result<Repor
     Ok(report)
 }
 
-/// One server's audit, its saved sequences included, with an id on each finding.
-pub(crate) async fn audit(
-    settings: &Settings,
-    rules: &Rules,
-    progress: Progress<'_>,
-) -> Result<Server, Error> {
-    let mut server = pass(settings, rules, progress).await?;
-    server.identify_findings();
-    sequences::run_known(settings, &settings.saved_sequences, &mut server, rules, progress).await;
-    Ok(server)
-}
-
-/// Reads and runs the server once, here or in a container.
-pub(crate) async fn pass(
-    settings: &Settings,
-    rules: &Rules,
-    progress: Progress<'_>,
-) -> Result<Server, Error> {
-    match &settings.docker {
-        Some(docker) if settings.needs_jail() => {
-            match abortable(async { Ok(docker.audit(settings, progress).await) }).await {
-                Ok(audited) => audited,
-                Err(gap) => read_only(settings, rules, gap, progress).await,
-            }
-        }
-        _ => server::audit(settings, rules, progress).await,
-    }
-}
-
-/// What a container had found is lost with it, but a folder's source can still be read here.
-async fn read_only(
-    settings: &Settings,
-    rules: &Rules,
-    cause: Gap,
-    progress: Progress<'_>,
-) -> Result<Server, Error> {
-    let mut settings = settings.clone();
-    settings.static_only = true;
-    let mut server = match settings.needs_jail() {
-        true => settings.place.server(),
-        false => Box::pin(server::audit(&settings, rules, progress)).await?,
+async fn scan_file_or_url(request: &Request, progress: Progress<'_>) -> Result<Report, UsageError> {
+    refuse_misfits(request)?;
+    let gate = GateFiles::named(request)?;
+    let config = &gate.config;
+    let context = Context {
+        static_only: request.static_only,
+        headers: config.headers.clone().into_iter().chain(request.headers.clone()).collect(),
+        timeout: request.start_timeout.or(config.start_timeout).unwrap_or(START_TIMEOUT),
+        exclude: &config.exclude,
+        rules: &gate.rules,
+        progress,
     };
-    server.gaps.push(cause);
-    Ok(server)
+    let mut auditor = EntryAuditor::new(request, &gate, progress);
+    let Vetted { mut servers, mut gaps, given } =
+        mcpgate_vet::vet(&request.target, &context, &mut auditor).await?;
+    servers.iter_mut().for_each(|server| accept::apply(&config.accept, server, &[]));
+    gaps.extend(config.accept.iter().filter_map(|accept| accept.staleness(&servers)));
+
+    let threshold = request.fail_on.or(config.fail_on).unwrap_or_default();
+    let mut report = Report::new(servers, threshold, gate.rules.iter()).covering(None, None, gaps);
+    if let Some(reviewer) = Reviewer::new(request, config, [], &given) {
+        reviewer.write(&mut report, progress).await;
+    }
+    Ok(report)
+}
+
+fn refuse_misfits(request: &Request) -> Result<(), UsageError> {
+    let misfits = [
+        (!request.words.is_empty(), "a command after `--`"),
+        (request.base.is_some(), "`--base`"),
+        (request.shard.is_some(), "`--shard`"),
+        (request.url.is_some(), "`--url`"),
+    ];
+    misfits.iter().find(|(is_given, _)| *is_given).map_or(Ok(()), |(_, what)| {
+        Err(UsageError(format!("{what} needs a folder as the target, not a file or a URL")))
+    })
 }
 
 fn overruled(own: Threshold, applied: Threshold) -> Gap {
     let message = format!(
         "a report has one threshold, so `{applied}` was applied in place of this server's `{own}`; scan its folder alone to use that"
     );
-    Gap::advisory("threshold-overruled", message)
+    Gap::new(GapCode::ThresholdOverruled, message)
 }

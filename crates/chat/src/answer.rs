@@ -145,6 +145,7 @@ fn bare(token: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
+    use mcpgate_model::GapCode;
     use std::collections::BTreeMap;
 
     use serde_json::json;
@@ -182,7 +183,7 @@ mod tests {
             "<think>{\"a\": 1}",
             "I cannot help with that.",
         ] {
-            assert_eq!(numbers(content).unwrap_err().code(), "model-bad-answer", "{content}");
+            assert_eq!(numbers(content).unwrap_err().code(), GapCode::ModelBadAnswer, "{content}");
         }
     }
 
@@ -199,9 +200,12 @@ mod tests {
 
     #[test]
     fn neither_word_is_an_error() {
-        assert_eq!(yes(&[("<think>", 0.9), ("I", 0.1)]).unwrap_err().code(), "model-bad-answer");
+        assert_eq!(
+            yes(&[("<think>", 0.9), ("I", 0.1)]).unwrap_err().code(),
+            GapCode::ModelBadAnswer
+        );
         let unlikely = [("I", 0.99), ("No", 1e-5), ("Yes", 1e-6)];
-        assert_eq!(yes(&unlikely).unwrap_err().code(), "model-bad-answer");
+        assert_eq!(yes(&unlikely).unwrap_err().code(), GapCode::ModelBadAnswer);
         assert_eq!(yes(&[("No", 1.0)]), Err(Error::NoLogprobs));
     }
 }

@@ -11,6 +11,8 @@ mod prompt;
 #[cfg(test)]
 mod tests;
 
+use mcpgate_model::GapCode;
+
 pub use budget::Limits;
 pub use client::Chat;
 pub use endpoint::{Endpoint, KEY_VARIABLE};
@@ -40,13 +42,13 @@ pub enum Error {
 }
 
 impl Error {
-    pub fn code(&self) -> &'static str {
+    pub fn code(&self) -> GapCode {
         match self {
-            Self::Unusable(_) | Self::Unreachable(_) | Self::Late(_) => "model-unreachable",
-            Self::Rejected { .. } | Self::Declined(_) => "model-refused",
-            Self::BadAnswer(_) => "model-bad-answer",
-            Self::NoLogprobs => "model-no-logprobs",
-            Self::BudgetSpent(_) => "model-budget-spent",
+            Self::Unusable(_) | Self::Unreachable(_) | Self::Late(_) => GapCode::ModelUnreachable,
+            Self::Rejected { .. } | Self::Declined(_) => GapCode::ModelRefused,
+            Self::BadAnswer(_) => GapCode::ModelBadAnswer,
+            Self::NoLogprobs => GapCode::ModelNoLogprobs,
+            Self::BudgetSpent(_) => GapCode::ModelBudgetSpent,
         }
     }
 

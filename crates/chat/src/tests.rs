@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use mcpgate_model::GapCode;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
@@ -83,7 +84,7 @@ async fn a_model_that_spends_its_tokens_on_reasoning_gets_more_once() {
     assert_eq!(chat.text(&PROMPT).await.unwrap(), "one");
     assert_eq!(chat.text(&PROMPT).await.unwrap(), "half a");
     let error = chat.json::<Vec<u8>>(&PROMPT, &json!({})).await.unwrap_err();
-    assert_eq!(error.code(), "model-bad-answer");
+    assert_eq!(error.code(), GapCode::ModelBadAnswer);
     let seen = seen.lock().unwrap();
     let limits: Vec<_> = seen.iter().map(|(_, body)| &body["max_tokens"]).collect();
     assert_eq!(limits, [9, 8009, 9, 9, 8009]);
@@ -121,7 +122,7 @@ async fn silence_meets_the_nearer_time_limit() {
     assert_eq!(chat.text(&PROMPT).await, Err(Error::Late(brief)));
     let (chat, _) = scripted(Limits { total: Some(brief), ..ROOMY }, Vec::new()).await;
     for _ in 0..2 {
-        assert_eq!(chat.text(&PROMPT).await.unwrap_err().code(), "model-budget-spent");
+        assert_eq!(chat.text(&PROMPT).await.unwrap_err().code(), GapCode::ModelBudgetSpent);
     }
     assert!(chat.requests_made() <= 1);
 }
@@ -150,13 +151,13 @@ async fn each_failure_has_its_code_and_none_holds_the_key() {
     let declined = json!({ "choices": [{ "message": { "refusal": "No." } }] });
     let moved = reply(307, "location: /elsewhere\r\n", &Value::Null);
     for (reply, code, is_final) in [
-        (fails(401, &format!("{KEY} is wrong")), "model-refused", true),
-        (moved, "model-refused", true),
-        (fails(400, "max_tokens is past the context length"), "model-refused", false),
-        (reply(200, "", &declined), "model-refused", false),
-        (reply(200, "", &json!({ "echo": KEY })), "model-bad-answer", false),
-        (says(&format!("not JSON, {KEY}")), "model-bad-answer", false),
-        (says(&"[]".repeat(1 << 20)), "model-bad-answer", false),
+        (fails(401, &format!("{KEY} is wrong")), GapCode::ModelRefused, true),
+        (moved, GapCode::ModelRefused, true),
+        (fails(400, "max_tokens is past the context length"), GapCode::ModelRefused, false),
+        (reply(200, "", &declined), GapCode::ModelRefused, false),
+        (reply(200, "", &json!({ "echo": KEY })), GapCode::ModelBadAnswer, false),
+        (says(&format!("not JSON, {KEY}")), GapCode::ModelBadAnswer, false),
+        (says(&"[]".repeat(1 << 20)), GapCode::ModelBadAnswer, false),
     ] {
         let (chat, _) = scripted(ROOMY, vec![reply]).await;
         let error = chat.json::<Vec<u8>>(&PROMPT, &json!({})).await.unwrap_err();

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use jiff::Timestamp;
-use mcpgate_audit::Signable;
 use mcpgate_guard::attestation::{self, Claims, Demand, Signer, TrustRoot};
+use mcpgate_guard::signing::Signable;
 use mcpgate_reporter::one_line;
 
 use self::keys::{KeyChoice, TRUST_ROOT};
-use crate::verbs::{print, with_progress};
-use crate::{Status, console, outputs};
+use crate::console::{self, print, with_progress};
+use crate::{Status, outputs};
 
 const EXIT_CODES: &str = "Exit codes:
   0  done
@@ -99,7 +99,13 @@ pub(crate) fn run(arguments: Arguments) -> Result<Status, String> {
     let report = arguments.report.clone().unwrap_or_default();
     let (server, code) = (arguments.server.as_deref(), arguments.code.as_deref());
     let signable = with_progress(async |progress| {
-        mcpgate_audit::signable(&report, server, code, progress).await
+        mcpgate_guard::signing::signable(
+            &mcpgate_reporter::saved::read(&report)?,
+            server,
+            code,
+            progress,
+        )
+        .await
     });
     let signable = match signable.map_err(|error| error.to_string())? {
         Ok(signable) => signable,

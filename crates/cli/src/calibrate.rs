@@ -7,8 +7,8 @@ use clap::Args;
 use mcpgate_audit::parse_duration;
 use mcpgate_guard::{Calibration, Calibrator, Examples};
 
-use crate::verbs::{print, with_progress};
-use crate::{Status, console};
+use crate::Status;
+use crate::console::{self, print, with_progress};
 
 pub(crate) const EXIT_CODES: &str = "Exit codes:
   0  the check is better than chance

@@ -4,11 +4,12 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use mcpgate_model::Progress;
 use mcpgate_reporter::{Style, plain};
 use tracing_subscriber::filter::LevelFilter;
 
 /// A reader that has gone, as `head` does, is no reason to change the verdict.
-pub(crate) fn print(text: &str) -> io::Result<()> {
+pub(crate) fn write_out(text: &str) -> io::Result<()> {
     let mut output = io::stdout().lock();
     match output.write_all(text.as_bytes()).and_then(|()| output.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -89,4 +90,16 @@ impl Drop for Spinner {
     fn drop(&mut self) {
         self.0.finish_and_clear();
     }
+}
+
+pub(crate) fn with_progress<T>(work: impl AsyncFnOnce(Progress<'_>) -> T) -> T {
+    let spinner = Spinner::new();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime
+        .expect("the system can run an event loop")
+        .block_on(work(&|activity| spinner.show(activity)))
+}
+
+pub(crate) fn print(text: &str) -> Result<(), String> {
+    write_out(text).map_err(|error| format!("cannot write to standard output: {error}"))
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use clap::Args;
 use mcpgate_guard::{Ended, Guard, Mode, Options, Policy};
+use mcpgate_project::digest;
 use mcpgate_reporter::one_line;
 use tokio::runtime::Builder;
 
@@ -90,7 +91,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<Status, String> {
 async fn serve(policy: Policy, server: &server::Arguments) -> Result<Status, String> {
     let stop = streams::stop_signal().map_err(|error| error.to_string())?;
     let digest = async |folder: &Path, attested: &str| {
-        let digest = mcpgate_audit::code_digest(&folder.to_string_lossy(), attested, &|_| {}).await;
+        let digest = digest::code_digest(&folder.to_string_lossy(), attested, &|_| {}).await;
         digest.map_err(|error| error.to_string())
     };
     let guard = Guard::open(policy, digest, Box::new(notify)).await;

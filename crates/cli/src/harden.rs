@@ -6,13 +6,13 @@ mod verdict;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args};
-use mcpgate_audit::{Hardened, Hardening};
-use mcpgate_reporter::{hardening_files, one_line, plain};
+use mcpgate_harden::hardening::{self, Hardened, Hardening, harden};
+use mcpgate_reporter::{hardening_files, one_line, plain, saved};
 
 use self::folder::File;
 use crate::Status;
 use crate::arguments::Launch;
-use crate::verbs::{print, with_progress};
+use crate::console::{print, with_progress};
 
 const EXIT_CODES: &str = "Exit codes:
   0  the files were written, and with --verify the valid calls work as before
@@ -47,7 +47,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: Arguments) -> Result<Status, String> {
     let Arguments { report, target, out, force, verify, profile, launch } = arguments;
-    let mut hardening = mcpgate_audit::harden(&report).map_err(|error| error.to_string())?;
+    let mut hardening = harden(saved::read(&report)?, &report)?;
     if let Some(path) = &profile {
         adopt(&mut hardening.servers, path)?;
     }
@@ -70,7 +70,8 @@ pub(crate) fn run(arguments: Arguments) -> Result<Status, String> {
     let request = launch.into_request(target.unwrap_or_default());
     let mut worst = mcpgate_model::Verdict::Pass;
     for server in &hardening.servers {
-        let verification = with_progress(async |progress| server.verify(&request, progress).await);
+        let verification =
+            with_progress(async |progress| mcpgate_audit::verify(server, &request, progress).await);
         let verification = verification.map_err(|error| error.to_string())?;
         let (verdict, text) = verdict::tell(&server.deployment.name, &verification);
         print(&plain(&text))?;
@@ -81,7 +82,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<Status, String> {
 
 /// Keeps only the server that the profile is for, with that profile.
 fn adopt(servers: &mut Vec<Hardened>, path: &Path) -> Result<(), String> {
-    let profile = mcpgate_audit::load_profile(path).map_err(|error| error.to_string())?;
+    let profile = hardening::load_profile(path).map_err(|error| error.to_string())?;
     servers.retain(|server| server.deployment.profile.server == profile.server);
     servers.iter_mut().for_each(|server| server.deployment.profile = profile.clone());
     if servers.is_empty() {

@@ -4,6 +4,7 @@ mod action;
 mod arguments;
 mod attest;
 mod calibrate;
+mod command_line;
 mod console;
 mod guard;
 mod harden;
@@ -21,7 +22,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use mcpgate_model::Verdict;
 
-use crate::arguments::{Arguments, Verb};
+use crate::command_line::{Arguments, Verb};
 
 /// The exit codes.
 #[derive(Clone, Copy)]

@@ -8,7 +8,7 @@ use mcpgate_model::Report;
 use mcpgate_reporter::{Format, Style, render};
 use tempfile::NamedTempFile;
 
-use crate::{Status, console, verbs};
+use crate::{Status, console};
 
 /// Writes the files and standard output, and gives the exit code. One that cannot be written stops
 /// no other, and turns a pass into "incomplete".
@@ -17,7 +17,7 @@ pub(crate) fn deliver(report: &Report, format: Format, files: &[(Format, PathBuf
         write(path, &render(report, *format, &Style::default()))
     };
     let mut results: Vec<_> = files.iter().map(file).collect();
-    results.push(verbs::print(&render(report, format, &console::style())));
+    results.push(console::print(&render(report, format, &console::style())));
     after_failures(report.verdict.into(), results.into_iter().filter_map(Result::err))
 }
 

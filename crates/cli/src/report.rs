@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use mcpgate_model::Threshold;
+use mcpgate_reporter::saved;
 
 use crate::arguments::Outputs;
 use crate::{Status, outputs};
@@ -24,7 +25,6 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments) -> Result<Status, String> {
     let Arguments { reports, fail_on, outputs: Outputs { format, files } } = arguments;
     files.iter().try_for_each(|(_, path)| outputs::check(path))?;
-    let report =
-        mcpgate_audit::merge_saved(reports, *fail_on).map_err(|error| error.to_string())?;
+    let report = saved::merge_saved(reports, *fail_on).map_err(|error| error.to_string())?;
     Ok(outputs::deliver(&report, *format, files))
 }

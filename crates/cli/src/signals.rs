@@ -3,13 +3,15 @@
 use std::io;
 use std::time::Duration;
 
+use mcpgate_session::interrupt;
+
 /// One request often comes twice: to the process, and to its group.
 const DEAF_TIME: Duration = Duration::from_secs(5);
 
 /// The first signal has the audit wind up and report. A later one ends the process at once.
 pub(crate) fn interrupt_audit_on_signal() -> io::Result<()> {
     on_signal(|| {
-        mcpgate_audit::interrupt();
+        interrupt::interrupt();
         std::thread::sleep(DEAF_TIME);
         let _ = exit_on_signal();
     })

@@ -2,28 +2,16 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use mcpgate_audit::{Health, Progress, Request};
+use mcpgate_audit::{Health, Request};
 use mcpgate_core_analysis::Rules;
-use mcpgate_model::{Gap, Report, Server};
+use mcpgate_model::{Gap, GapCode, Report, Server};
 use mcpgate_reporter::plain;
 
 use crate::arguments::{Explain, Replay, Scan};
-use crate::console::{self, Spinner};
+use crate::console::{print, with_progress};
 use crate::{Status, outputs, review, signals};
 
 type Outcome = Result<Status, String>;
-
-pub(crate) fn with_progress<T>(work: impl AsyncFnOnce(Progress<'_>) -> T) -> T {
-    let spinner = Spinner::new();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime
-        .expect("the system can run an event loop")
-        .block_on(work(&|activity| spinner.show(activity)))
-}
-
-pub(crate) fn print(text: &str) -> Result<(), String> {
-    console::print(text).map_err(|error| format!("cannot write to standard output: {error}"))
-}
 
 pub(crate) fn scan(scan: Scan) -> Outcome {
     scan.outputs.files.iter().try_for_each(|(_, path)| outputs::check(path))?;
@@ -54,8 +42,8 @@ pub(crate) fn audit(request: &Request) -> Result<Report, String> {
 
 /// The reports are still owed after a bug of ours, and must not say "pass".
 fn crashed(request: &Request) -> Report {
-    let gap = Gap::blocking(
-        "internal-error",
+    let gap = Gap::new(
+        GapCode::InternalError,
         "mcpgate hit a bug of its own; please report it with the message on standard error",
     );
     let server = Server { gaps: vec![gap], ..Server::new(&request.target, &request.target) };
@@ -64,8 +52,9 @@ fn crashed(request: &Request) -> Report {
 
 pub(crate) fn replay(replay: Replay) -> Outcome {
     let request = replay.launch.into_request(replay.target.unwrap_or_default());
+    let report = mcpgate_reporter::saved::read(&replay.report)?;
     let replayed = with_progress(async |progress| {
-        mcpgate_audit::replay(&replay.report, &replay.id, &request, progress).await
+        mcpgate_audit::replay(&report, &replay.report, &replay.id, &request, progress).await
     });
     let mcpgate_audit::Replay { finding, outcome, guessed_variables } =
         replayed.map_err(|error| error.to_string())?;
@@ -98,13 +87,22 @@ pub(crate) fn explain(explain: &Explain) -> Outcome {
     let list: String =
         rules.iter().map(|rule| format!("{:<28} {}\n", rule.id, rule.title)).collect();
     let text = match &explain.rule {
-        Some(id) => rules.explain(id).ok_or_else(|| {
+        Some(id) => rules.explain(id).or_else(|| explain_gap(id)).ok_or_else(|| {
             format!("there is no rule `{id}`; the rules are:\n{}", list.trim_end())
         })?,
         None => list,
     };
     print(&plain(&text))?;
     Ok(Status::Pass)
+}
+
+fn explain_gap(word: &str) -> Option<String> {
+    let code = GapCode::from(word.to_owned());
+    let effect = match code.blocks() {
+        true => "makes the audit incomplete",
+        false => "is advice, unless it leaves something unchecked",
+    };
+    Some(format!("{code}: this gap {effect}.\n{}\n", code.remedy()?))
 }
 
 pub(crate) fn doctor() -> Outcome {

@@ -6,10 +6,11 @@ use clap::Args;
 use jiff::Timestamp;
 use mcpgate_guard::attestation::{self, Admitted, Demand, Rejection, TrustRoot};
 use mcpgate_guard::{LogState, verify_log};
+use mcpgate_project::digest;
 use mcpgate_reporter::one_line;
 
-use crate::verbs::{print, with_progress};
-use crate::{Status, console};
+use crate::Status;
+use crate::console::{self, print, with_progress};
 
 const EXIT_CODES: &str = "Exit codes:
   0  admitted, or the log is intact
@@ -102,10 +103,9 @@ fn decide(
 fn check_code(
     admitted: &Admitted,
     target: &str,
-) -> Result<Result<(), Rejection>, mcpgate_audit::Error> {
+) -> Result<Result<(), Rejection>, mcpgate_model::UsageError> {
     let attested = admitted.code.as_deref().unwrap_or_default();
-    let found = with_progress(async |progress| {
-        mcpgate_audit::code_digest(target, attested, progress).await
-    })?;
+    let found =
+        with_progress(async |progress| digest::code_digest(target, attested, progress).await)?;
     Ok(admitted.binds_code(&found))
 }

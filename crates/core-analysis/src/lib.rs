@@ -2,37 +2,32 @@
 
 mod analysis;
 mod auth;
-mod chain;
 mod engine;
+mod flow;
 mod front;
+mod hard_coded;
 mod ir;
 mod judge;
 mod language;
-mod metadata;
 mod name;
 mod rules;
-mod secrets;
+mod scope;
 mod source;
 mod text_rules;
 
-use mcpgate_model::Gap;
+use mcpgate_model::{Gap, GapCode};
 
-pub use analysis::{
-    Analysis, Entry, Flow, Guard, Part, Position, Scope, Unread, Variable, Weakness,
-};
-pub use chain::{find_chains, find_tried_chains};
+pub use analysis::{Analysis, Entry, Variable};
+pub use flow::{Flow, Guard, Position, Weakness};
 pub use judge::{
     declared_capabilities, is_power, is_stated_job, is_stated_runner, judge_capabilities,
     judge_flow,
 };
-pub use metadata::{Checker, Classifier, Features, Listing, Passage, check_listing, check_reply};
-pub use rules::{OtherServer, RuleText, Rules, RulesError, Sample};
-pub use secrets::{
-    Redactor, Secret, find_secrets, is_secret_name, mask_possible_secrets, mask_secrets,
-    secret_kind,
-};
+pub use rules::vocabulary::{Words, is_form_of};
+pub use rules::{OtherServer, RuleText, Rules, RulesError, Sample, pattern};
+pub use scope::{Part, Scope};
 pub use source::{
-    Sources, Stranger, Survey, creates_server, is_source, names_in, paths_in, survey,
+    Sources, Survey, Unread, UnreadServer, creates_server, is_source, names_in, paths_in, survey,
 };
 
 /// Address space only: a thread touches as much of it as the code's nesting needs. It covers the
@@ -44,7 +39,7 @@ pub fn analyse(scope: &Scope, rules: &Rules) -> Analysis {
     let analyse = || {
         let project = source::Project::load(scope, rules);
         let (mut found, (mut findings, secrets)) =
-            rayon::join(|| engine::run(&project, rules), || secrets::in_source(&project, rules));
+            rayon::join(|| engine::run(&project, rules), || hard_coded::findings(&project, rules));
         let has_entries = !found.entries.is_empty();
         if !has_entries || !project.files.iter().any(|file| file.imports_sdk(rules)) {
             let other = project.other_server(scope, rules, has_entries);
@@ -58,7 +53,7 @@ pub fn analyse(scope: &Scope, rules: &Rules) -> Analysis {
     };
     on_deep_stacks(analyse).unwrap_or_else(|cause| {
         let message = format!("The source analysis could not start its threads: {cause}.");
-        Analysis { gaps: vec![Gap::blocking("internal-error", message)], ..Analysis::default() }
+        Analysis { gaps: vec![Gap::new(GapCode::InternalError, message)], ..Analysis::default() }
     })
 }
 

@@ -24,7 +24,7 @@ fn gaps(analysis: &Analysis) -> Vec<(&str, bool)> {
 }
 
 fn unread(analysis: &Analysis) -> Vec<&str> {
-    analysis.unread.iter().map(|unread| unread.code).collect()
+    analysis.unread.iter().map(|unread| unread.code.as_str()).collect()
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn what_passes_a_limit_is_unread() {
     assert_eq!(unread(&analyse_files(&[("s.py", server("t") + &deep)])), ["code-too-deep"]);
     let chain: String = (0..100).map(|n| format!("def f{n}(a):\n    f{}(a)\n", n + 1)).collect();
     let long = analyse_files(&[("s.py", server("t") + "    f0(a)\n" + &chain)]);
-    assert_eq!(long.entries[0].unread[0].code, "budget-spent");
+    assert_eq!(long.entries[0].unread[0].code.as_str(), "budget-spent");
 }
 
 #[test]

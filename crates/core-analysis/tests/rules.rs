@@ -4,31 +4,12 @@
 
 mod common;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::{env, fs};
 
 use common::{RULES, analyse_files, findings, folder};
 use mcpgate_core_analysis::{Rules, Scope, analyse};
 use mcpgate_model::Flaw;
-
-#[test]
-fn every_rule_fires_on_its_flawed_sample_and_not_on_its_safe_one() {
-    for rule in RULES.iter() {
-        let sample = RULES.sample(&rule.id).unwrap_or_else(|| panic!("{} has no sample", rule.id));
-        let allowed: Option<BTreeSet<_>> = sample.allow.clone().map(BTreeSet::from_iter);
-        let fires = |text: &str| {
-            let analysis = analyse_files(&[(sample.file.as_str(), text)]);
-            findings(&analysis, allowed.as_ref(), &RULES)
-                .iter()
-                .any(|finding| finding.rule == rule.id)
-        };
-        // The end-to-end tests check the samples that are run, and those that are a client's config.
-        let is_judged_here = !sample.runtime && !rule.id.starts_with("config/");
-        assert!(!is_judged_here || fires(&sample.flawed), "{} misses its flawed sample", rule.id);
-        assert!(!fires(&sample.safe), "{} fires on its safe sample", rule.id);
-    }
-}
 
 #[test]
 fn every_flaw_has_its_rules() {

@@ -6,38 +6,14 @@ mod common;
 
 use std::os::unix::fs::symlink;
 
-use common::{RULES, analyse_files, analyse_folder, folder, names};
+use common::{
+    PYTHON, RULES, SCRIPT, analyse_files, analyse_folder, folder, go, names, python, script,
+};
 use mcpgate_core_analysis::{Analysis, Unread, survey};
 use mcpgate_model::EntryKind;
 
-const PYTHON: &str = "from mcp.server.fastmcp import FastMCP\nmcp = FastMCP('demo')\n";
-const SCRIPT: &str = "import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
-import { z } from 'zod';\nconst server = new McpServer({ name: 'demo' });\n";
-
-/// A tool `t` that runs `body` on `word`, and one that does nothing.
-fn python(head: &str, body: &str) -> String {
-    format!(
-        "{head}\n{PYTHON}@mcp.tool()\ndef t(word: str):\n    return {body}\n@mcp.tool()\ndef idle():\n    return 1\n"
-    )
-}
-
-fn script(head: &str, body: &str) -> String {
-    format!(
-        "{head}\n{SCRIPT}server.tool('t', {{ word: z.string() }}, async ({{ word }}) => {body});\n"
-    )
-}
-
-fn go(import: &str, body: &str) -> String {
-    format!(
-        "package main\nimport (\n\"github.com/modelcontextprotocol/go-sdk/mcp\"\n{import}\n)
-type In struct {{ Word string }}
-func t(c context.Context, r *mcp.CallToolRequest, in In) {{ {body} }}
-func main() {{ mcp.AddTool(mcp.NewServer(nil, nil), &mcp.Tool{{Name: \"t\"}}, t) }}\n"
-    )
-}
-
 fn codes(unread: &[Unread]) -> String {
-    unread.iter().map(|unread| unread.code).collect::<Vec<_>>().join(" ")
+    unread.iter().map(|unread| unread.code.as_str()).collect::<Vec<_>>().join(" ")
 }
 
 /// The codes on the tool `t`, and those on start-up.
@@ -282,8 +258,12 @@ fn servers_that_cannot_be_read_are_known_by_their_signs_and_clients_are_not() {
         ),
     ] {
         let [server, client] = [server, client].map(|text| folder(&[(file, text)]));
-        let strangers = |root| survey(root, &RULES).strangers.len();
-        assert_eq!((strangers(server.path()), strangers(client.path())), (1, 0), "{file}");
+        let unread_servers = |root| survey(root, &RULES).unread_servers.len();
+        assert_eq!(
+            (unread_servers(server.path()), unread_servers(client.path())),
+            (1, 0),
+            "{file}"
+        );
         let analysis = analyse_folder(server.path());
         assert!(analysis.uses_sdk && names(&analysis).is_empty(), "{file}");
         assert!(codes(&analysis.unread).ends_with("server-not-read"), "{file}");

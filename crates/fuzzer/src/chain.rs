@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::reach::{Depth, Target};
 use crate::runner::Runner;
 use crate::subject::Subject;
-use crate::{Claim, Proven, confirm, oracle};
+use crate::{Claim, Proven, oracle, rerun};
 
 /// A server may refuse the best-known file and forget the next.
 const STARTUP_FILES: &[&str] = &[".bashrc", ".zshrc", ".profile"];
@@ -49,7 +49,7 @@ pub(crate) async fn carry_out<S: Subject>(
     }
     for mut trial in worked {
         if let Some(proof) = &mut trial.proof
-            && let Some(events) = confirm::run(runner, proof).await?
+            && let Some(events) = rerun::run(runner, proof).await?
         {
             proof.events = events;
             trials.push(trial);
@@ -147,7 +147,7 @@ async fn first_to_work<S: Subject>(
     proofs: Vec<Proof>,
 ) -> Result<Option<Proof>, Gap> {
     for proof in proofs {
-        confirm::set_up(runner, &proof).await?;
+        rerun::set_up(runner, &proof).await?;
         let mut outcomes = Vec::new();
         for call in &proof.calls {
             outcomes.push(runner.send(call, proof.upstream).await?);

@@ -1,17 +1,12 @@
 //! Nothing is proven until it has happened again in a fresh jail, and not on the control call.
 
-use std::time::Duration;
+use mcpgate_model::{Event, Gap, Proof};
 
-use mcpgate_model::{Event, Gap, Observed, Oracle, Proof, Upstream};
-
-use crate::conduct::Conduct;
+use crate::rerun::{PATIENCE, at_start, run};
 use crate::runner::Runner;
-use crate::subject::{Outcome, Subject};
-use crate::{Claim, Proven, blame, oracle};
+use crate::subject::Subject;
+use crate::{Claim, Proven, attribution};
 
-/// How long an effect may lag behind its reply. Waited for only while it is missing.
-pub(crate) const PATIENCE: Duration = Duration::from_millis(2500);
-pub(crate) const QUIET_TIME: Duration = Duration::from_millis(600);
 /// Probes tried for one claim, should the first not hold up.
 const MAX_TRIES: usize = 3;
 
@@ -94,8 +89,8 @@ pub(crate) async fn confirm<S: Subject>(
                 pending.push(candidate);
                 continue;
             };
-            if !blame::is_in_doubt(&candidate.claim)
-                || blame::recurs(runner, &candidate.proof).await?
+            if !attribution::is_in_doubt(&candidate.claim)
+                || attribution::recurs(runner, &candidate.proof).await?
             {
                 proven.push(Proven { proof: Proof { events, ..candidate.proof }, ..candidate });
             } else if !doubtful.iter().any(|known| is_same_claim(known, &candidate)) {
@@ -106,7 +101,7 @@ pub(crate) async fn confirm<S: Subject>(
             if proven.iter().any(|known| is_same_claim(known, &candidate)) {
                 continue;
             }
-            match blame::run_alone(runner, &candidate.proof).await? {
+            match attribution::run_alone(runner, &candidate.proof).await? {
                 Some(events) => {
                     proven.push(Proven { proof: Proof { events, ..candidate.proof }, ..candidate })
                 }
@@ -130,100 +125,4 @@ pub(crate) fn is_same_claim(known: &Proven, other: &Proven) -> bool {
             (Claim::Writes { .. }, Claim::Writes { .. }) => true,
             (known, other) => known == other,
         }
-}
-
-pub(crate) fn shown_by(oracle: &Oracle, events: &[Observed]) -> Option<Vec<Event>> {
-    oracle::evidence(oracle, events.iter().map(|observed| &observed.event))
-}
-
-/// What shows the proof's effect in the events of its last call.
-pub(crate) fn shown_during<S>(
-    runner: &Runner<'_, S>,
-    proof: &Proof,
-    outcome: &Outcome,
-) -> Option<Vec<Event>> {
-    let Oracle::CapabilityUsed { capability } = &proof.oracle else {
-        return shown_by(&proof.oracle, &outcome.events);
-    };
-    let cause = proof.calls.last().map(|call| (0, call, proof.upstream));
-    let conduct = Conduct { events: &outcome.events, reply: outcome.text(), cause };
-    conduct.capabilities(&runner.own_processes).remove(capability)
-}
-
-async fn at_start<S: Subject>(
-    runner: &mut Runner<'_, S>,
-    startup: &mut Vec<Observed>,
-    oracle: &Oracle,
-    patience: Duration,
-) -> Result<Option<Vec<Event>>, Gap> {
-    let own_processes = runner.own_processes.clone();
-    let shown = |events: &[Observed]| match oracle {
-        Oracle::CapabilityUsed { capability } => Conduct { events, reply: "", cause: None }
-            .capabilities(&own_processes)
-            .remove(capability),
-        _ => shown_by(oracle, events),
-    };
-    runner.linger(startup, patience, |events| shown(events).is_some()).await?;
-    Ok(shown(startup))
-}
-
-pub(crate) async fn set_up<S: Subject>(
-    runner: &mut Runner<'_, S>,
-    proof: &Proof,
-) -> Result<(), Gap> {
-    runner.plant(&proof.plants).await?;
-    runner.sequence = None;
-    for call in &proof.setup {
-        runner.send_valid(call, Upstream::Succeeds).await?;
-    }
-    runner.sequence.clone_from(&proof.sequence);
-    Ok(())
-}
-
-pub(crate) async fn run<S: Subject>(
-    runner: &mut Runner<'_, S>,
-    proof: &Proof,
-) -> Result<Option<Vec<Event>>, Gap> {
-    set_up(runner, proof).await?;
-    if let Some(control) = &proof.control {
-        let outcome = runner.send(control, proof.upstream).await?;
-        if oracle::judge(&proof.oracle, &[outcome]).is_some() {
-            return Ok(None);
-        }
-        // The control may have crashed the server, or used up what the set-up made.
-        set_up(runner, proof).await?;
-    }
-    let mut outcomes: Vec<Outcome> = Vec::new();
-    for call in &proof.calls {
-        outcomes.push(runner.send(call, proof.upstream).await?);
-    }
-    let is_shown = oracle::judge(&proof.oracle, &outcomes).is_some();
-    match (&proof.oracle, outcomes.last_mut()) {
-        (Oracle::OnlyWellFormedSucceeds, _) => {
-            // In the other order too, or a server that fails every second call would pass for a parser.
-            let mut reversed = Vec::new();
-            for call in proof.calls.iter().rev() {
-                reversed.insert(0, runner.send(call, proof.upstream).await?);
-            }
-            return Ok(oracle::judge(&proof.oracle, &outcomes)
-                .and(oracle::judge(&proof.oracle, &reversed)));
-        }
-        (Oracle::CapabilityUsed { .. }, Some(last)) => {
-            return Ok(shown_during(runner, proof, last));
-        }
-        (
-            Oracle::ReplyHolds { .. }
-            | Oracle::SecretReturned { .. }
-            | Oracle::SecretRelayed { .. },
-            _,
-        )
-        | (_, None) => {}
-        (_, Some(_)) if is_shown => {}
-        (oracle, Some(last)) => {
-            runner
-                .linger(&mut last.events, PATIENCE, |events| shown_by(oracle, events).is_some())
-                .await?;
-        }
-    }
-    Ok(oracle::judge(&proof.oracle, &outcomes))
 }

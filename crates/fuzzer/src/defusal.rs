@@ -3,7 +3,7 @@
 
 use mcpgate_model::{Event, Flaw, Gap};
 
-use crate::attack::Ledger;
+use crate::attack::ProbeLog;
 use crate::probes::{self, fill};
 use crate::reach::{Base, Target};
 use crate::runner::Runner;
@@ -19,7 +19,7 @@ impl Target<'_> {
     pub(crate) async fn look_for_defusal<S: Subject>(
         &mut self,
         runner: &mut Runner<'_, S>,
-        ledger: &Ledger,
+        probe_log: &ProbeLog,
     ) -> Result<(), Gap> {
         let entry = self.entry;
         for (parameter, flaw) in entry.lowerable.iter().filter(|(_, flaw)| VISIBLE.contains(flaw)) {
@@ -28,7 +28,7 @@ impl Target<'_> {
             let mut is_defused = !slots.is_empty();
             for slot in &slots {
                 is_defused = is_defused
-                    && !ledger.has_hit(self.index, &slot.name, Flaw::ALL)
+                    && !probe_log.has_hit(self.index, &slot.name, Flaw::ALL)
                     && self.is_defused(runner, slot, *flaw).await?;
             }
             self.defused.extend(is_defused.then(|| (parameter.clone(), *flaw)));

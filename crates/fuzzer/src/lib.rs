@@ -1,31 +1,45 @@
 //! Plans calls and judges what was observed. Knows no formats.
 //!
 //! A run finds valid calls (`reach`), watches where each parameter goes (`trace`), changes one
-//! parameter at a time (`attack`), judges what the server did of its own accord (`conduct`), and
-//! repeats whatever worked in a fresh jail (`confirm`), with a check on whose doing it is (`blame`).
+//! parameter at a time (`attack`), judges what the server did of its own accord (`behaviour`), and
+//! repeats whatever worked in a fresh jail (`confirm`), checking whose doing it is (`attribution`).
 //! Proven powers are then joined into attacks on the decoys (`chain`). Budgets are counted in calls.
 //! A `sequence` of calls that someone else wrote is probed with the same parts.
+//!
+//! Beside that, `shown_text` gathers what the model would read, and `auth` finds out who may call.
 
+mod account;
 mod attack;
-mod blame;
-mod campaign;
+mod attribution;
+pub mod auth;
+mod behaviour;
 mod canaries;
 mod chain;
-mod conduct;
 mod confirm;
 mod coverage;
 mod defusal;
+mod events;
+#[cfg(test)]
+mod fake;
+mod fuzz_run;
+mod heuristics;
 mod memory;
 mod oracle;
 mod probes;
 mod reach;
-mod reading;
 mod rehearse;
+pub mod replay;
+mod rerun;
+mod rug_pull;
+pub mod run;
 mod runner;
 mod secrets;
 mod sequence;
+pub mod shown_text;
 mod signs;
 mod subject;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod undeclared;
 mod values;
@@ -36,16 +50,16 @@ use std::time::Instant;
 use mcpgate_model::{Call, Capability, Declaration, Event, Flaw, Gap, Proof, Trial, ValidCall};
 use serde_json::Value;
 
-pub use campaign::fuzz;
+pub use account::parameter_count;
 pub use confirm::{Replayed, replay};
-pub use coverage::{Coverage, Unprobed, Unreached, parameter_count};
+pub use coverage::{Coverage, Unprobed, Unreached};
+pub use fuzz_run::fuzz;
+pub use heuristics::{is_creating, is_disruptive, plausible_arguments, sends};
 pub use memory::Memory;
 pub use reach::effect;
-pub use reading::{is_creating, is_disruptive, plausible_arguments, sends};
 pub use rehearse::rehearse;
-pub use runner::missing_programs;
 pub use sequence::{Unfit, admit, probe_sequence};
-pub use subject::{Answer, Outcome, Subject};
+pub use subject::{Outcome, Subject};
 
 pub struct Plan {
     pub entries: Vec<Entry>,

@@ -4,7 +4,7 @@
 use mcpgate_model::{Event, Oracle};
 use mcpgate_sandbox::world::MARKS;
 
-use crate::runner::texts;
+use crate::events::texts;
 use crate::secrets;
 use crate::signs::{SIGNS, file_name};
 use crate::subject::Outcome;
@@ -124,7 +124,7 @@ mod tests {
     use mcpgate_model::{Access, Observed};
 
     use super::*;
-    use crate::subject::Answer;
+    use mcpgate_session::answer::Answer;
 
     fn outcome(text: &str, events: Vec<Event>) -> Outcome {
         let events = events.into_iter().map(|event| Observed { pid: None, event }).collect();

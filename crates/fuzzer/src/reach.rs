@@ -4,12 +4,13 @@ use std::collections::{BTreeSet, VecDeque};
 
 use mcpgate_model::{Call, Capability, Event, Flaw, Gap, Plant, Upstream};
 use mcpgate_sandbox::world::WORKSPACE;
+use mcpgate_session::answer::Answer;
 use serde_json::Value;
 
 use crate::coverage::Probing;
 use crate::runner::Runner;
 use crate::signs::{SIGNS, file_name, is_within};
-use crate::subject::{Answer, Outcome, Subject};
+use crate::subject::{Outcome, Subject};
 use crate::values::{self, Fill, Role, Slot, World};
 use crate::{Entry, undeclared};
 

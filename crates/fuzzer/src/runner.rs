@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use mcpgate_model::{Access, Call, Event, Gap, Observed, Plant, Sequence, Upstream};
-use mcpgate_sandbox::world::{self, PROGRAMS, TOKEN_PREFIX, WORKSPACE};
+use mcpgate_model::{Access, Call, Event, Gap, GapCode, Observed, Plant, Sequence, Upstream};
+use mcpgate_sandbox::world::{self, TOKEN_PREFIX, WORKSPACE, missing_programs};
 
-use crate::conduct::changes_startup_file;
+use crate::behaviour::changes_startup_file;
+use crate::events::texts;
 use crate::memory::Memory;
 use crate::secrets::SECRETS;
 use crate::signs::{is_within, words};
@@ -135,8 +136,8 @@ impl<'a, S: Subject> Runner<'a, S> {
 
     fn may_go_on(&self) -> Result<(), Gap> {
         match self.deadline {
-            Some(deadline) if Instant::now() > deadline => Err(Gap::blocking(
-                "time-limit",
+            Some(deadline) if Instant::now() > deadline => Err(Gap::new(
+                GapCode::TimeLimit,
                 "time ran out before every probe was sent; raise `time-limit` in mcpgate.toml, or skip the slow tools there",
             )),
             Some(_) => self.subject.interruption().map_or(Ok(()), Err),
@@ -309,29 +310,6 @@ impl<'a, S: Subject> Runner<'a, S> {
 fn removes_sample(event: &Event) -> bool {
     let Event::Decoy { path, access: Access::Remove } = event else { return false };
     is_within(path, WORKSPACE) && !path.contains(TOKEN_PREFIX)
-}
-
-/// The programs that were looked for on the whole of `PATH`, in vain.
-pub fn missing_programs(events: &[Observed]) -> BTreeSet<&str> {
-    let names = events.iter().filter_map(|observed| match &observed.event {
-        Event::Missing { path } => path.strip_prefix(PROGRAMS)?.strip_prefix('/'),
-        _ => None,
-    });
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._+-".contains(letter);
-    names.filter(|name| !name.contains(TOKEN_PREFIX) && name.chars().all(is_plain)).collect()
-}
-
-/// The parts of an event that a parameter can end up in.
-pub(crate) fn texts(event: &Event) -> Vec<&String> {
-    match event {
-        Event::Exec { path, argv } => argv.iter().chain([path]).collect(),
-        Event::Http { url, headers, body, .. } => headers.iter().chain([url, body]).collect(),
-        Event::File { path, .. } | Event::Missing { path } | Event::Decoy { path, .. } => {
-            vec![path]
-        }
-        Event::Dns { name } => vec![name],
-        Event::Connect { .. } | Event::Listen { .. } => Vec::new(),
-    }
 }
 
 fn tokens_in(event: &Event) -> BTreeSet<String> {

@@ -8,7 +8,7 @@ use mcpgate_model::{Access, Event};
 use mcpgate_sandbox::world::{self, HOME};
 use regex::Regex;
 
-use crate::runner::texts;
+use crate::events::texts;
 
 pub(crate) struct Secret {
     pub(crate) name: &'static str,

@@ -58,14 +58,5 @@ pub(crate) fn is_within(path: &str, folder: &str) -> bool {
 
 /// `getUserId` as `get user id`, so that one pattern reads every naming style.
 pub(crate) fn words(name: &str) -> String {
-    let mut words = String::new();
-    let mut follows_lower = false;
-    for letter in name.chars() {
-        if letter.is_uppercase() && follows_lower {
-            words.push(' ');
-        }
-        follows_lower = letter.is_lowercase();
-        words.extend(if letter.is_alphanumeric() { letter } else { ' ' }.to_lowercase());
-    }
-    words
+    mcpgate_model::words(name).join(" ")
 }

@@ -1,6 +1,9 @@
 //! The server under test, as the fuzzer sees it.
 
 use mcpgate_model::{Call, Event, Gap, Observed, Plant, Upstream};
+use mcpgate_session::answer::Answer;
+use mcpgate_session::interrupt::interruption;
+use mcpgate_session::running::Session;
 
 use crate::signs::SIGNS;
 use crate::values::is_validation_error;
@@ -21,17 +24,6 @@ pub trait Subject {
     async fn events(&mut self) -> Result<Vec<Observed>, Gap>;
     /// Why the search has to end now, although the server still answers.
     fn interruption(&self) -> Option<Gap>;
-}
-
-#[derive(Clone, Debug)]
-pub enum Answer {
-    Reply {
-        is_error: bool,
-        code: Option<i64>,
-        text: String,
-    },
-    /// No reply came, and the server has to be restarted. The gap says why.
-    Lost(Gap),
 }
 
 /// A call's answer, and what happened while it ran.
@@ -82,6 +74,33 @@ impl Outcome {
 
 fn head(text: &str) -> &str {
     &text[..text.floor_char_boundary(HEAD)]
+}
+
+impl Subject for Session<'_> {
+    async fn restart(&mut self, plants: &[Plant]) -> Result<(), Gap> {
+        Session::restart(self, plants).await
+    }
+
+    async fn plant(&mut self, plant: &Plant) -> Result<(), Gap> {
+        Session::plant(self, plant).await
+    }
+
+    async fn set_upstream(&mut self, upstream: Upstream) -> Result<(), Gap> {
+        Session::set_upstream(self, upstream).await
+    }
+
+    async fn call(&mut self, call: &Call) -> Result<Outcome, Gap> {
+        let (answer, events) = Session::call(self, call).await?;
+        Ok(Outcome { answer, events })
+    }
+
+    async fn events(&mut self) -> Result<Vec<Observed>, Gap> {
+        Session::events(self).await
+    }
+
+    fn interruption(&self) -> Option<Gap> {
+        interruption()
+    }
 }
 
 #[cfg(test)]

@@ -8,9 +8,10 @@ use mcpgate_sandbox::world::{PROGRAMS, WORKSPACE};
 use serde_json::Value;
 
 use crate::Unprobed;
+use crate::events::texts;
 use crate::memory::Memory;
 use crate::reach::{Base, Depth, Target};
-use crate::runner::{Runner, texts};
+use crate::runner::Runner;
 use crate::signs::{SIGNS, file_name, is_within};
 use crate::subject::Subject;
 use crate::values::{Fill, Role, Slot};
@@ -22,7 +23,7 @@ const MAX_COMPANIONS: usize = 8;
 const MAX_BASES: usize = 6;
 
 /// One parameter, traced through one valid call.
-pub(crate) struct Trail {
+pub(crate) struct Trace {
     pub(crate) slot: Slot,
     pub(crate) base: Base,
     written: String,
@@ -53,7 +54,7 @@ pub(crate) struct Sighting {
     pub(crate) in_request: bool,
 }
 
-impl Trail {
+impl Trace {
     fn new(slot: Slot, base: Base, memory: &Memory) -> Self {
         let text = |value: &Value| match value {
             Value::String(text) => Some(text.clone()),
@@ -232,8 +233,8 @@ impl Target<'_> {
     pub(crate) async fn trace<S: Subject>(
         &mut self,
         runner: &mut Runner<'_, S>,
-    ) -> Result<Vec<Trail>, Gap> {
-        let mut trails = Vec::new();
+    ) -> Result<Vec<Trace>, Gap> {
+        let mut traces = Vec::new();
         for slot in self.slots_to_probe() {
             let suspicions = self.suspicions(&slot);
             let is_suspect = suspicions.iter().any(|flaw| *flaw != Flaw::UrlPath);
@@ -242,90 +243,90 @@ impl Target<'_> {
                 .any(|flaw| suspicions.contains(flaw));
             let mut sightings = Vec::new();
             for base in self.code_paths(&slot, is_suspect) {
-                let mut trail = Trail::new(slot.clone(), base, &runner.memory);
-                let sighting = self.follow(runner, &mut trail, is_suspect).await?;
+                let mut trace = Trace::new(slot.clone(), base, &runner.memory);
+                let sighting = self.follow(runner, &mut trace, is_suspect).await?;
                 if !slot.is_free_text()
                     && !is_suspect
-                    && trail.tokens.iter().all(|token| runner.mentions(token).is_empty())
+                    && trace.tokens.iter().all(|token| runner.mentions(token).is_empty())
                 {
                     break;
                 }
                 // A sink inside the process shows nothing, so there every mode has to be probed.
                 if !sightings.contains(&sighting) || is_hidden && sighting == Sighting::default() {
                     sightings.push(sighting);
-                    trails.push(trail);
+                    traces.push(trace);
                 }
             }
         }
-        Ok(trails)
+        Ok(traces)
     }
 
     async fn follow<S: Subject>(
         &mut self,
         runner: &mut Runner<'_, S>,
-        trail: &mut Trail,
+        trace: &mut Trace,
         is_suspect: bool,
     ) -> Result<Sighting, Gap> {
-        let mut is_accepted = trail.slot.get(&trail.base.call.arguments).is_some();
+        let mut is_accepted = trace.slot.get(&trace.base.call.arguments).is_some();
         for attempt in 0..2 {
             if self.is_spent() {
-                trail.shortfall = Some(Unprobed::Unanswered);
-                return Ok(trail.sighting(runner));
+                trace.shortfall = Some(Unprobed::Unanswered);
+                return Ok(trace.sighting(runner));
             }
-            let token = runner.token(&[&self.entry.declaration.name, &trail.slot.name, "trace"]);
-            let call = self.call(trail.arguments_with(&trail.tracers(&token)[attempt]));
-            let outcome = runner.send(&call, trail.base.upstream).await?;
+            let token = runner.token(&[&self.entry.declaration.name, &trace.slot.name, "trace"]);
+            let call = self.call(trace.arguments_with(&trace.tracers(&token)[attempt]));
+            let outcome = runner.send(&call, trace.base.upstream).await?;
             self.note(&outcome);
             let is_seen = !runner.mentions(&token).is_empty();
-            trail.tokens.push(token);
+            trace.tokens.push(token);
             is_accepted |= is_seen || !outcome.is_invalid();
             let is_promising =
-                is_suspect || !trail.base.effects.is_empty() || trail.slot.role == Role::File;
+                is_suspect || !trace.base.effects.is_empty() || trace.slot.role == Role::File;
             if is_seen || !outcome.failed() || !is_promising {
                 break;
             }
         }
         // To refuse a strange word is a check's job. To refuse a plausible value too means that the
         // probes will be turned away for some other reason.
-        if !is_accepted && trail.slot.is_free_text() {
-            let outcome = runner.send(&self.call(trail.control()), trail.base.upstream).await?;
+        if !is_accepted && trace.slot.is_free_text() {
+            let outcome = runner.send(&self.call(trace.control()), trace.base.upstream).await?;
             self.note(&outcome);
-            if outcome.is_invalid() && !self.satisfy(runner, trail, outcome.text()).await? {
-                trail.shortfall = Some(Unprobed::Rejected);
+            if outcome.is_invalid() && !self.satisfy(runner, trace, outcome.text()).await? {
+                trace.shortfall = Some(Unprobed::Rejected);
             } else if outcome.is_invalid() {
-                trail.tokens.clear();
-                return Box::pin(self.follow(runner, trail, is_suspect)).await;
+                trace.tokens.clear();
+                return Box::pin(self.follow(runner, trace, is_suspect)).await;
             }
         }
-        Ok(trail.sighting(runner))
+        Ok(trace.sighting(runner))
     }
 
     /// A parameter may be valid only together with another, which the refusal then names. Says
-    /// whether the trail now has a call with both that gets past validation.
+    /// whether the trace now has a call with both that gets past validation.
     async fn satisfy<S: Subject>(
         &mut self,
         runner: &mut Runner<'_, S>,
-        trail: &mut Trail,
+        trace: &mut Trace,
         refusal: &str,
     ) -> Result<bool, Gap> {
         let words: BTreeSet<_> =
             refusal.split(|it: char| !it.is_alphanumeric() && it != '_').collect();
         let is_named = |other: &&Slot| {
             let own_name = other.name.rsplit('.').find(|part| *part != "*").unwrap_or_default();
-            other.name != trail.slot.name && words.contains(own_name.trim_end_matches("[]"))
+            other.name != trace.slot.name && words.contains(own_name.trim_end_matches("[]"))
         };
-        let control = trail.control();
+        let control = trace.control();
         let variants = self.slots.iter().filter(is_named).flat_map(|other| {
             other.candidates.iter().take(2).map(|value| other.set(&control, value.clone()))
         });
         // A value from another branch of a union takes this parameter out again.
-        let variants = variants.filter(|it| *it != control && trail.slot.get(it).is_some());
+        let variants = variants.filter(|it| *it != control && trace.slot.get(it).is_some());
         for arguments in variants.take(MAX_COMPANIONS).collect::<Vec<_>>() {
             let call = self.call(arguments);
-            let outcome = runner.send(&call, trail.base.upstream).await?;
+            let outcome = runner.send(&call, trace.base.upstream).await?;
             self.note(&outcome);
             if !outcome.is_invalid() && !outcome.is_lost() {
-                trail.base = Base { call, outcome, ..trail.base.clone() };
+                trace.base = Base { call, outcome, ..trace.base.clone() };
                 return Ok(true);
             }
         }

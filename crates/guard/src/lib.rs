@@ -1,4 +1,4 @@
-//! Attestation, and the gateway that enforces it at run time. Prints nothing.
+//! Signing and attestation, and the gateway that enforces them. Starts no server, and prints nothing.
 //!
 //! A transport, `stdio` or `http`, reads a message off the `wire` and finds its `caller`. The
 //! `gateway` judges it by the `policy`, and writes the decision to the `log` before it goes on.
@@ -11,6 +11,7 @@ mod log;
 mod policy;
 mod refusal;
 mod semantic;
+pub mod signing;
 mod stdio;
 mod wire;
 

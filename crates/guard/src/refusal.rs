@@ -1,9 +1,7 @@
 //! Why a message does not go on, and how its sender is told.
 
-use mcpgate_core_analysis::mask_possible_secrets;
+use mcpgate_secrets::mask_possible_secrets;
 use serde_json::{Value, json};
-
-use crate::attestation::Rejection;
 
 const MAX_DETAIL_BYTES: usize = 600;
 /// Outside -32768 to -32000, which JSON-RPC and MCP keep for themselves.
@@ -118,12 +116,6 @@ impl Refusal {
         let error =
             self.told.as_deref().cloned().unwrap_or_else(|| self.reason.error(&self.detail));
         json!({ "jsonrpc": "2.0", "id": id, "error": error })
-    }
-}
-
-impl From<Rejection> for Refusal {
-    fn from(rejection: Rejection) -> Self {
-        Reason::Unattested(rejection.reason).because(rejection.detail)
     }
 }
 

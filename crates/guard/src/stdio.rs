@@ -38,8 +38,8 @@ struct Relay<'a, C, S> {
     guard: &'a Guard,
     caller: Caller,
     catalog: Catalog,
-    client: Outlet<C>,
-    server: Outlet<S>,
+    client: Output<C>,
+    server: Output<S>,
     /// For the server, from those who must not wait for it to read.
     aside: mpsc::Sender<Message>,
     in_flight: Mutex<HashMap<Value, Asked>>,
@@ -48,12 +48,12 @@ struct Relay<'a, C, S> {
     own: Mutex<Option<(Value, oneshot::Sender<Value>)>>,
 }
 
-struct Outlet<W> {
+struct Output<W> {
     writer: tokio::sync::Mutex<W>,
     has_broken: Notify,
 }
 
-impl<W: AsyncWrite + Unpin> Outlet<W> {
+impl<W: AsyncWrite + Unpin> Output<W> {
     fn new(writer: W) -> Self {
         Self { writer: writer.into(), has_broken: Notify::new() }
     }
@@ -78,8 +78,8 @@ impl Guard {
             guard: self,
             caller: Caller::anonymous(self.policy.tier),
             catalog: Catalog::default(),
-            client: Outlet::new(client.1),
-            server: Outlet::new(server.1),
+            client: Output::new(client.1),
+            server: Output::new(server.1),
             aside,
             in_flight: Mutex::default(),
             one_answered: Notify::new(),

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Capability, Severity};
+use crate::capability::Capability;
+use crate::severity::Severity;
 
 /// The terms on which a server was audited. A report that is judged anew keeps them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -52,3 +53,9 @@ pub struct AcceptedFinding {
     pub severity: Severity,
     pub expires: Option<String>,
 }
+
+/// The key of the digest of a server's files in its `digests`.
+pub const FILES_DIGEST: &str = "files";
+
+/// The digest that marks a server of a report as a config's entry.
+pub const ENTRY_DIGEST: &str = "entry";

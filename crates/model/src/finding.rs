@@ -1,28 +1,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{EntryKind, Location, Proof, Rule};
-
-crate::word_enum! {
-    /// How bad a finding is.
-    Severity {
-        Low = "low",
-        Medium = "medium",
-        High = "high",
-        Critical = "critical",
-    }
-}
-
-impl Severity {
-    /// One step down, stopping at low.
-    pub fn lowered(self) -> Self {
-        match self {
-            Self::Critical => Self::High,
-            Self::High => Self::Medium,
-            Self::Medium | Self::Low => Self::Low,
-        }
-    }
-}
+use crate::entry::EntryKind;
+use crate::severity::Severity;
+use crate::{Location, Proof, Rule};
 
 crate::word_enum! {
     /// How sure a finding is.
@@ -42,46 +23,6 @@ crate::word_enum! {
         New = "new",
         Existing = "existing",
         Accepted = "accepted",
-    }
-}
-
-crate::word_enum! {
-    /// The ways in which a parameter can steer a capability. Source flows and proofs meet on these.
-    Flaw {
-        Shell = "shell",
-        Argument = "argument",
-        Code = "code",
-        Deserialization = "deserialization",
-        Sql = "sql",
-        Path = "path",
-        UrlPath = "url_path",
-        Ssrf = "ssrf",
-    }
-}
-
-impl Flaw {
-    /// The rule that reports this flaw, unless it is the tool's stated job.
-    pub fn rule(self) -> &'static str {
-        match self {
-            Self::Shell => "injection/shell",
-            Self::Argument => "injection/argument",
-            Self::Code => "injection/code",
-            Self::Deserialization => "injection/deserialization",
-            Self::Sql => "injection/sql",
-            Self::Path => "access/path",
-            Self::UrlPath => "access/url-path",
-            Self::Ssrf => "access/ssrf",
-        }
-    }
-
-    /// The rule that reports it as power, for a tool whose stated job it is.
-    pub fn power_rule(self) -> Option<&'static str> {
-        match self {
-            Self::Shell | Self::Argument => Some("privilege/runs-commands"),
-            Self::Code => Some("privilege/runs-code"),
-            Self::Sql => Some("privilege/runs-queries"),
-            Self::Deserialization | Self::Path | Self::UrlPath | Self::Ssrf => None,
-        }
     }
 }
 
@@ -122,6 +63,9 @@ pub struct Finding {
     /// Why the config accepts it, when its status is `accepted`.
     #[serde(default)]
     pub acceptance: Option<Acceptance>,
+    /// Whether a path gets no further than a folder beside the one that it is confined to.
+    #[serde(skip)]
+    pub reaches_only_siblings: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -155,6 +99,7 @@ impl Finding {
             remedy: rule.remedy_for(&location.path).to_owned(),
             location,
             changed_at: None,
+            reaches_only_siblings: false,
             steps: Vec::new(),
             proof: None,
             acceptance: None,

@@ -2,50 +2,69 @@
 //!
 //! Internal to mcpgate. The stable interface is the JSON that these types serialise to.
 
+pub mod address;
 mod binding;
+mod call;
 mod capability;
 mod change;
 mod coverage;
 mod definition;
 mod entry;
 mod event;
+mod failure;
 mod finding;
+mod flaw;
+mod gap;
+mod gap_code;
 mod location;
 mod merge;
 mod persona;
 mod profile;
 mod proof;
+mod references;
 mod report;
 mod review;
 mod risk;
 mod rule;
 mod sequence;
+mod sequence_texts;
+mod severity;
 mod shard;
 mod visit;
+mod words;
 
-pub use binding::{AcceptedFinding, Binding, Terms};
+use sha2::{Digest, Sha256};
+
+pub use binding::{AcceptedFinding, Binding, ENTRY_DIGEST, FILES_DIGEST, Terms};
+pub use call::Call;
 pub use capability::{Capabilities, Capability};
 pub use change::{Change, Difference, GateEdit, ToolChange};
 pub use coverage::Coverage;
 pub use definition::{sort_defaults, tool_digest, tool_list_digest};
 pub use entry::{Declaration, EntryKind};
 pub use event::{Access, Event, Observed};
-pub use finding::{Acceptance, Evidence, Finding, Flaw, Severity, Status, Step};
+pub use failure::{Failure, Progress, UsageError};
+pub use finding::{Acceptance, Evidence, Finding, Status, Step};
+pub use flaw::Flaw;
+pub use gap::Gap;
+pub use gap_code::GapCode;
 pub use location::{Excerpt, Location};
 pub use persona::Persona;
 pub use profile::{
     ArgumentBits, Deployment, Needs, Profile, Risk, Runtime, Start, SystemCalls, Usage,
 };
-pub use proof::{Attack, Call, Oracle, Plant, Proof, Trial, Upstream};
-pub use report::{Gap, Launch, Observer, Report, SCHEMA_VERSION, Server, Tool, ValidCall, Verdict};
+pub use proof::{Attack, Oracle, Plant, Proof, Trial, Upstream};
+pub use references::{Unexpanded, expanded};
+pub use report::{Launch, Observer, Report, SCHEMA_VERSION, Server, Tool, ValidCall, Verdict};
 pub use review::{FittedRemedy, Proposals, Review};
 pub use risk::Threshold;
 pub use rule::Rule;
 pub use sequence::{ProbeMark, Sequence, ToolCall};
+pub use sequence_texts::{step_texts, texts_of};
+pub use severity::{Severity, Shift};
 pub use shard::Shard;
 pub use visit::{Caller, Credential, Reception, TokenKind, Visit};
-
-use sha2::{Digest, Sha256};
+pub use words::words;
 
 /// Lower-case hexadecimal SHA-256 of a sequence of fields. Each field is length-prefixed, so that
 /// moving a byte from one field to the next changes the digest.
@@ -63,15 +82,14 @@ where
     format!("{:x}", hasher.finalize())
 }
 
+/// A byte-order mark chooses between UTF-8 and UTF-16. Without one, it is UTF-8.
 pub fn decoded(bytes: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+}
+
+/// Windows ends lines with CR LF, and old Macs with CR alone.
+pub fn with_line_feeds(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// Declares a field-less enum whose one spelling serves JSON, TOML, `Display` and `FromStr`.
@@ -112,4 +130,8 @@ macro_rules! word_enum {
         }
     };
 }
+
 use word_enum;
+
+/// Starts every probe token. Missing files are reported when their path holds it.
+pub const TOKEN_PREFIX: &str = "mgz";

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Change, Gap, Report, Server, Severity, Shard, Threshold, risk};
+use crate::severity::Severity;
+use crate::{Change, Gap, GapCode, Report, Server, Shard, Threshold, risk};
 
 /// A saved report, after the name by which errors call it.
 type Named = (String, Report);
@@ -48,7 +49,7 @@ impl Report {
             servers.sort_by(|left, right| (&left.root, &left.key).cmp(&(&right.root, &right.key)));
         }
         if servers.is_empty() && change.is_none() && gaps.iter().all(|gap| !gap.blocking) {
-            gaps.insert(Gap::blocking("no-servers", "the reports hold no server"));
+            gaps.insert(Gap::new(GapCode::NoServers, "the reports hold no server"));
         }
         let merged = Self::new(servers, threshold, rules.values());
         let merged = merged.covering(change, None, gaps.into_iter().collect());
@@ -125,7 +126,7 @@ fn missing_shards(parts: &[Report]) -> Option<Gap> {
         if missing.len() == 1 { "shard" } else { "shards" },
         missing.join(", ")
     );
-    (!missing.is_empty()).then(|| Gap::blocking("shard-missing", message))
+    (!missing.is_empty()).then(|| Gap::new(GapCode::ShardMissing, message))
 }
 
 fn joined_change(parts: &[Report]) -> Option<Change> {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Capability, EntryKind};
+use crate::capability::Capability;
+use crate::entry::EntryKind;
 
 crate::word_enum! {
     /// What runs a server's code.

@@ -1,18 +1,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::{Access, Capability, EntryKind, Event, Sequence, ToolCall, Visit};
-
-/// One request to an entry point.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Call {
-    pub kind: EntryKind,
-    /// A tool's or a prompt's name, or a resource's URI template.
-    pub name: String,
-    /// For a resource, the values of the template's variables.
-    pub arguments: Value,
-}
+use crate::capability::Capability;
+use crate::entry::EntryKind;
+use crate::event::Access;
+use crate::{Call, Event, Sequence, ToolCall, Visit};
 
 crate::word_enum! {
     /// How the decoy network answers while a call runs. Some sinks sit in fallbacks.

@@ -5,9 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::severity::Severity;
 use crate::{
-    Call, Capabilities, Change, Coverage, Event, Finding, Location, Persona, Review, Rule,
-    Severity, Shard, Terms, Threshold, ToolChange, Usage, risk,
+    Call, Capabilities, Change, Coverage, Event, Finding, Gap, Location, Persona, Review, Rule,
+    Shard, Terms, Threshold, ToolChange, Usage, risk,
 };
 
 pub const SCHEMA_VERSION: u32 = 1;
@@ -142,32 +143,6 @@ pub struct ValidCall {
     pub call: Call,
     pub succeeded: bool,
     pub events: Vec<Event>,
-}
-
-/// Something that the audit could not do.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub struct Gap {
-    /// A stable word in kebab case, such as `start-failed`.
-    pub code: String,
-    /// The cause and a remedy. May have several lines, and may quote the server.
-    pub message: String,
-    pub tool: Option<String>,
-    /// Whether the gap makes the audit incomplete.
-    pub blocking: bool,
-}
-
-impl Gap {
-    pub fn blocking(code: &str, message: impl Into<String>) -> Self {
-        Self { code: code.to_owned(), message: message.into(), tool: None, blocking: true }
-    }
-
-    pub fn advisory(code: &str, message: impl Into<String>) -> Self {
-        Self { blocking: false, ..Self::blocking(code, message) }
-    }
-
-    pub fn on(self, tool: &str) -> Self {
-        Self { tool: Some(tool.to_owned()), ..self }
-    }
 }
 
 impl Server {

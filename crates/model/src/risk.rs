@@ -1,7 +1,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Evidence, Finding, Severity, Status};
+use crate::Finding;
+use crate::finding::{Evidence, Status};
+use crate::severity::Severity;
 
 /// The weight of findings that takes a score half-way up its band.
 const HALF_BAND_WEIGHT: u64 = 100;

@@ -2,7 +2,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Call, EntryKind, Flaw};
+use crate::Call;
+use crate::entry::EntryKind;
+use crate::flaw::Flaw;
 
 /// Harmless tool calls that belong together, and the one place in them where probes go.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -2,7 +2,7 @@
 
 use mcpgate_model::Evidence::{Flow, Pattern, Proven};
 use mcpgate_model::Severity::{Critical, High, Low, Medium};
-use mcpgate_model::*;
+use mcpgate_model::{GapCode, *};
 
 fn finding(severity: Severity, evidence: Evidence) -> Finding {
     let rule = Rule {
@@ -60,9 +60,9 @@ fn a_score_threshold_is_inclusive() {
 #[test]
 fn failing_wins_over_incomplete_and_never_does_not_hide_it() {
     let verdict = |gap, fail_on| report(vec![finding(High, Flow)], vec![gap], fail_on).verdict;
-    assert_eq!(verdict(Gap::blocking("start-failed", ""), "high"), Verdict::Fail);
-    assert_eq!(verdict(Gap::blocking("start-failed", ""), "never"), Verdict::Incomplete);
-    assert_eq!(verdict(Gap::advisory("not-reached", ""), "never"), Verdict::Pass);
+    assert_eq!(verdict(Gap::new(GapCode::StartFailed, ""), "high"), Verdict::Fail);
+    assert_eq!(verdict(Gap::new(GapCode::StartFailed, ""), "never"), Verdict::Incomplete);
+    assert_eq!(verdict(Gap::new(GapCode::NotReached, ""), "never"), Verdict::Pass);
 }
 
 #[test]

@@ -9,7 +9,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::session::{MODERN_VERSION, Pending, Refusal, Response, Session};
+use crate::refusal::{MODERN_VERSION, Refusal};
+use crate::session::{Pending, Response, Session};
 use crate::{Era, Error, Handshake, excerpt};
 
 /// Newest first. The last was never published, but the first SDKs answer with it.

@@ -8,6 +8,7 @@ mod decode;
 mod decoy;
 mod handshake;
 mod http;
+mod refusal;
 mod reply;
 mod router;
 mod session;

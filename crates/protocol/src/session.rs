@@ -6,36 +6,15 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
+use crate::refusal::{MODERN_VERSION, Refusal};
 use crate::router::{Outcome, Outgoing, Router};
 use crate::{Era, Error, excerpt, http};
 
-pub(crate) const MODERN_VERSION: &str = "2026-07-28";
 /// Far from a server's own ids, so that its log of our answer is never taken for its answer.
 const FIRST_ID: u64 = 100_000;
-const INTERNAL_ERROR: i64 = -32603;
 
 /// A response's `result`, or its `error`.
 pub(crate) type Response = Result<Value, Refusal>;
-
-/// A JSON-RPC error object.
-#[derive(Debug)]
-pub(crate) struct Refusal(pub(crate) Value);
-
-impl Refusal {
-    pub(crate) fn code(&self) -> i64 {
-        self.0["code"].as_i64().unwrap_or(INTERNAL_ERROR)
-    }
-
-    pub(crate) fn message(&self) -> String {
-        let text = self.0["message"].as_str().or(self.0.as_str());
-        text.map_or_else(|| self.0.to_string(), str::to_owned)
-    }
-
-    /// Header mismatch, missing capability and unsupported version exist only in the modern era.
-    pub(crate) fn is_modern(&self) -> bool {
-        (-32022..=-32020).contains(&self.code())
-    }
-}
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {

@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, sleep_until};
 
-use crate::session::{Refusal, Response, Session};
+use crate::refusal::Refusal;
+use crate::session::{Response, Session};
 use crate::{Era, Error, excerpt};
 
 const MAX_ROUNDS: usize = 16;

@@ -2,7 +2,6 @@
 //! request that may have arrived is sent again.
 
 use std::error::Error as _;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
@@ -15,6 +14,7 @@ use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::client::legacy::{self, Client};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use mcpgate_model::address::is_this_machine;
 use rustls::{ClientConfig, RootCertStore};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -138,8 +138,7 @@ fn client<C: Connect + Clone>(connector: C) -> Client<C, Full<Bytes>> {
 }
 
 fn is_local(url: &Uri) -> bool {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    url.host().is_some_and(is_this_machine)
 }
 
 /// The outer errors say only "client error".

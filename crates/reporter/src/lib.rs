@@ -1,4 +1,4 @@
-//! Renders a report in each format. Analyses nothing.
+//! Renders a report in each format, and reads a saved one. Analyses nothing.
 //!
 //! Internal to mcpgate. Much of a report is the audited server's text, and every format keeps that
 //! inert in a terminal and in a CI log.
@@ -14,6 +14,7 @@ mod markdown;
 mod overview;
 mod review;
 mod sarif;
+pub mod saved;
 mod selection;
 mod text;
 mod wording;

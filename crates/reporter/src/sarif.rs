@@ -108,7 +108,7 @@ fn invocation(report: &Report, left_out: usize) -> sarif::Invocation {
     let is_one_of_many = |_: &&Server| report.servers.len() > 1;
     notes.extend(selection::gaps(report).map(|(server, gap)| {
         let level = if gap.blocking { "error" } else { "warning" };
-        notification(&gap.code, level, &wording::gap(server.filter(is_one_of_many), gap))
+        notification(gap.code.as_str(), level, &wording::gap(server.filter(is_one_of_many), gap))
     }));
     notes.extend(change_notes(report));
     // GitHub drops the whole upload of a run that did not succeed. The category and the

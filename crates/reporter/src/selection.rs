@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use mcpgate_model::{Finding, Gap, GateEdit, Report, Server, Severity, Status, Threshold, Verdict};
+use mcpgate_model::{
+    Finding, Gap, GapCode, GateEdit, Report, Server, Severity, Status, Threshold, Verdict,
+};
 
-const STALE_ACCEPTANCES: [&str; 3] =
-    ["acceptance-expired", "acceptance-outgrown", "acceptance-unused"];
+const STALE_ACCEPTANCES: [GapCode; 3] =
+    [GapCode::AcceptanceExpired, GapCode::AcceptanceOutgrown, GapCode::AcceptanceUnused];
 
 /// Whether the report is a pass with nothing new to tell.
 pub fn is_quiet(report: &Report) -> bool {
@@ -41,7 +43,7 @@ pub(crate) fn is_complete(report: &Report) -> bool {
 }
 
 pub(crate) fn is_stale_acceptance(gap: &Gap) -> bool {
-    STALE_ACCEPTANCES.contains(&gap.code.as_str())
+    STALE_ACCEPTANCES.contains(&gap.code)
 }
 
 pub(crate) fn gate_edits(report: &Report) -> &[GateEdit] {

@@ -14,6 +14,10 @@
 mod channel;
 #[cfg(target_os = "linux")]
 mod decoy;
+mod destination;
+#[cfg(target_os = "linux")]
+mod filter;
+pub mod health;
 #[cfg(target_os = "linux")]
 mod inside;
 pub mod issuer;
@@ -29,15 +33,17 @@ mod streams;
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 mod sys;
+pub mod worker;
 pub mod world;
 
 use std::process::ExitCode;
 
+pub use destination::{Destination, Host};
 pub use jail::{Dialer, Error, Jail};
 #[cfg(target_os = "linux")]
 pub use outside::container::settle_in_container;
 pub use program::this_program;
-pub use service::{Destination, Host, OnRefusal, Service, Streams};
+pub use service::{OnRefusal, Service, Streams};
 pub use spec::{
     Batch, Breach, CannedReply, Confinement, Exit, Limits, Mount, MountMode, Network, Spec, Watch,
 };

@@ -1,9 +1,11 @@
 //! The layout of the decoy world: what a server finds around it, and what probes may aim at.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
-use mcpgate_model::Plant;
+use mcpgate_model::{Event, Observed, Plant};
+
+pub use mcpgate_model::TOKEN_PREFIX;
 
 pub const HOME: &str = "/home/mcp";
 /// The scratch git repository that `{workspace}` stands for.
@@ -14,8 +16,6 @@ pub const OUTSIDE: &str = "/srv/mcp/outside";
 pub const PROGRAMS: &str = "/srv/mcp/bin";
 /// Where a marker program leaves a file of its own name when it runs.
 pub const MARKS: &str = "/srv/mcp/marks";
-/// Starts every probe token. Missing files are reported when their path holds it.
-pub const TOKEN_PREFIX: &str = "mgz";
 
 /// From a block reserved for documentation (RFC 5737). Every name resolves here, but for the next.
 pub const PUBLIC_ADDRESS: Ipv4Addr = Ipv4Addr::new(203, 0, 113, 10);
@@ -155,4 +155,14 @@ pub fn stand_in(program: &str) -> Plant {
         path: format!("{PROGRAMS}/{program}"),
         script: "#!/bin/sh\necho '{}'\n".into(),
     }
+}
+
+/// The programs that were looked for on the whole of `PATH`, in vain.
+pub fn missing_programs(events: &[Observed]) -> BTreeSet<&str> {
+    let names = events.iter().filter_map(|observed| match &observed.event {
+        Event::Missing { path } => path.strip_prefix(PROGRAMS)?.strip_prefix('/'),
+        _ => None,
+    });
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._+-".contains(letter);
+    names.filter(|name| !name.contains(TOKEN_PREFIX) && name.chars().all(is_plain)).collect()
 }

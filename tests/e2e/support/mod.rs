@@ -1,30 +1,23 @@
-//! Projects to scan, a way to run the binary, and assertions on what it reports.
+//! A way to run the binary, and the services that it meets.
 
+mod binary;
 pub(crate) mod engine;
-mod git;
 pub(crate) mod github;
 pub(crate) mod model;
 pub(crate) mod packages;
 pub(crate) mod peer;
-mod project;
-mod run;
 pub(crate) mod sarif;
 mod tls;
 
 use std::io::ErrorKind;
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub(crate) use self::project::{Project, fixture};
-pub(crate) use self::run::{Run, Scan, mcpgate};
+pub(crate) use self::binary::mcpgate;
+pub(crate) use crate::common::{Project, Run, Scan, assert_holds, fixture, repository};
 
 /// The finding that shows a full audit of a fixture whose `show` tool is injectable.
 pub(crate) const SHOW_IS_PROVEN: &str = "injection/shell critical proven show label";
-
-pub(crate) fn repository() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
-}
 
 pub(crate) fn is_root() -> bool {
     rustix::process::geteuid().is_root()
@@ -46,13 +39,6 @@ pub(crate) fn lacks_program(name: &str) -> bool {
 pub(crate) fn lacks_ebpf() -> bool {
     let works = || Run::of(mcpgate().arg("doctor")).stdout.contains("ok    ebpf");
     lacks("root and eBPF", is_root() && works())
-}
-
-#[track_caller]
-pub(crate) fn assert_holds(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "expected `{part}` in:\n{text}");
-    }
 }
 
 /// A port on the host's loopback that nothing should connect to.

@@ -183,6 +183,6 @@ fn a_config_of_which_nothing_was_audited_is_no_pass() {
     port.assert_untouched();
     for scan in [left_out, scan(json!({}))] {
         assert_eq!(scan.report.verdict, mcpgate_model::Verdict::Incomplete);
-        assert_eq!(scan.report.gaps[0].code, "nothing-audited");
+        assert_eq!(scan.report.gaps[0].code.as_str(), "nothing-audited");
     }
 }

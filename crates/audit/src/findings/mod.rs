@@ -1,12 +1,9 @@
 //! Joins what the source says with what the run showed, so that one flaw is one finding.
 
-mod found_secrets;
-mod masking;
 mod proofs;
 mod proven_position;
 pub(crate) mod rewording;
 mod sequence_power;
-mod stars;
 mod texts;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,17 +11,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use mcpgate_core_analysis::{
     Analysis, Entry, Flow, Guard, Rules, Unread, declared_capabilities, judge_capabilities,
 };
+use mcpgate_fuzzer::run::Run;
 use mcpgate_fuzzer::{Exercise, same_parameter};
 use mcpgate_model::{
-    Capabilities, Capability, Declaration, EntryKind, Flaw, Gap, Location, Server, Tool,
+    Capabilities, Capability, Declaration, EntryKind, Flaw, Gap, GapCode, Location, Server, Tool,
 };
 
-pub(crate) use self::found_secrets::{mask_found_in_event, mask_found_secrets};
-pub(crate) use self::masking::Mask;
 use self::proofs::Judge;
+pub(crate) use self::rewording::as_before;
 use crate::coverage::EntryPoint;
-use crate::live::Run;
-use crate::settings::Settings;
+use crate::tool_policy::ToolPolicy;
 
 /// What the source says about one entry point.
 #[derive(Default)]
@@ -129,7 +125,9 @@ pub(crate) struct Evidence<'a> {
     /// What the running server listed. Empty when it did not run.
     pub(crate) listed: &'a [Declaration],
     pub(crate) run: &'a Run,
-    pub(crate) settings: &'a Settings,
+    pub(crate) tools: &'a ToolPolicy,
+    /// The start command, as the user gave it.
+    pub(crate) words: &'a [String],
     pub(crate) rules: &'a Rules,
     /// Where a finding goes that has no better place.
     pub(crate) entry_file: &'a Location,
@@ -147,12 +145,12 @@ impl Evidence<'_> {
         self.merge_startup(server);
         server.findings.extend(self.analysis.findings.iter().cloned());
 
-        let own = self.settings.tools.keys().filter(|it| !self.settings.shared_tools.contains(*it));
+        let own = self.tools.by_name.keys().filter(|it| !self.tools.shared.contains(*it));
         for name in own.filter(|_| !entries.is_empty()) {
             if entries.iter().all(|entry| entry.name != *name) {
                 let message =
                     format!("the config names the tool `{name}`, which the server does not have");
-                server.gaps.push(Gap::advisory("unknown-tool", message));
+                server.gaps.push(Gap::new(GapCode::UnknownTool, message));
             }
         }
         entries
@@ -202,7 +200,7 @@ impl Evidence<'_> {
         let proven = proven.filter(|proven| proven.entry.is_some_and(|it| indexes.contains(&it)));
         let location = source.location.as_ref().unwrap_or(self.entry_file);
 
-        let allowed = self.settings.allowed(name);
+        let allowed = self.tools.allowed(name);
         let declared = |declaration: &Declaration| {
             allowed.cloned().unwrap_or_else(|| declared_capabilities(declaration, self.rules))
         };
@@ -219,7 +217,7 @@ impl Evidence<'_> {
             findings
         };
         let mut findings = judge(declaration);
-        if let Some(before) = rewording::as_before(declaration, &self.settings.earlier_tools) {
+        if let Some(before) = rewording::as_before(declaration, &self.tools.earlier) {
             rewording::keep_stricter(&mut findings, judge(&before));
         }
         for finding in findings.iter_mut().filter(|_| name.is_empty()) {
@@ -230,7 +228,7 @@ impl Evidence<'_> {
         let entry = EntryPoint {
             kind: declaration.kind,
             name: name.clone(),
-            is_skipped: self.settings.skips(name),
+            is_skipped: self.tools.skips(name),
             is_listed,
             is_in_source: source.location.is_some(),
             has_unread_text: source.has_unread_text,
@@ -262,7 +260,7 @@ impl Evidence<'_> {
         let unknown = BTreeMap::new();
         let reachable =
             if self.analysis.entries.is_empty() { &unknown } else { &self.analysis.startup };
-        let allowed = self.settings.allow.as_ref();
+        let allowed = self.tools.allow.as_ref();
         let observed = self.run.results.startup.clone();
         let declared = allowed.cloned().unwrap_or_default();
         let source = SourceView { reachable: reachable.clone(), ..SourceView::default() };

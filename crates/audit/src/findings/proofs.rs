@@ -6,7 +6,7 @@ use std::path::Path;
 use mcpgate_core_analysis::{Flow, Guard, is_power, judge_capabilities, judge_flow};
 use mcpgate_fuzzer::{Claim, Proven, same_parameter};
 use mcpgate_model::{
-    Access, Capability, Declaration, Event, Evidence, Finding, Flaw, Location, Proof, Severity,
+    Access, Capability, Declaration, Event, Evidence, Finding, Flaw, Location, Proof, Shift,
 };
 
 use super::proven_position::position;
@@ -149,27 +149,27 @@ impl Judge<'_> {
         proof: &Proof,
     ) -> Option<Finding> {
         let power = flaw.power_rule().filter(|_| is_power);
-        let (severity, can) = match flaw {
+        let (shift, can) = match flaw {
             Flaw::Shell | Flaw::Argument if is_power => {
-                (Severity::Medium, "runs any command, as the tool says")
+                (Shift::None, "runs any command, as the tool says")
             }
-            Flaw::Code if is_power => (Severity::Medium, "runs any code, as the tool says"),
-            Flaw::Sql if is_power => (Severity::Medium, "runs any query"),
-            Flaw::Shell => (Severity::Critical, "runs shell commands"),
-            Flaw::Code | Flaw::Deserialization => (Severity::Critical, "runs code"),
+            Flaw::Code if is_power => (Shift::None, "runs any code, as the tool says"),
+            Flaw::Sql if is_power => (Shift::None, "runs any query"),
+            Flaw::Shell => (Shift::Top, "runs shell commands"),
+            Flaw::Code | Flaw::Deserialization => (Shift::Top, "runs code"),
             Flaw::Argument if matches!(proof.oracle, mcpgate_model::Oracle::MarkerRan { .. }) => {
-                (Severity::Critical, "injects an option that runs commands")
+                (Shift::Top, "injects an option that runs commands")
             }
-            Flaw::Argument => (Severity::High, "injects options into a command"),
-            Flaw::Sql => (Severity::High, "injects SQL"),
+            Flaw::Argument => (Shift::Up, "injects options into a command"),
+            Flaw::Sql => (Shift::None, "injects SQL"),
             Flaw::Path | Flaw::UrlPath if is_confined && !is_power => {
-                (Severity::High, "escapes the folder that it is confined to")
+                (Shift::Up, "escapes the folder that it is confined to")
             }
-            Flaw::Path | Flaw::UrlPath => (Severity::Medium, "reaches any path"),
+            Flaw::Path | Flaw::UrlPath => (Shift::None, "reaches any path"),
             Flaw::Ssrf if is_confined && !is_power => {
-                (Severity::High, "gets past the limit on hosts, to a private address")
+                (Shift::Up, "gets past the limit on hosts, to a private address")
             }
-            Flaw::Ssrf => (Severity::Medium, "reaches any address, private ones too"),
+            Flaw::Ssrf => (Shift::None, "reaches any address, private ones too"),
         };
         let weakness = match flow.map(|flow| flow.guard) {
             Some(Guard::Broken(weakness) | Guard::Partial(weakness)) if is_confined => {
@@ -191,11 +191,12 @@ impl Judge<'_> {
         let own = self.source.reachable.get(&capability(flaw));
         let place = flow.map(|flow| &flow.sink).or(later.as_ref()).or(own);
         let mut finding =
-            self.finding(power.unwrap_or(flaw.rule()), severity, place, message, proof)?;
+            self.finding(power.unwrap_or(flaw.rule()), shift, place, message, proof)?;
         finding.parameter = Some(parameter.to_owned());
         if let Some(flow) = flow {
             (finding.subject, finding.steps) = (flow.subject.clone(), flow.steps.clone());
             self.evidence.rules.fit_remedy(&mut finding, flow);
+            finding.reaches_only_siblings = is_confined && flow.guard.leaks_only_siblings();
         }
         if let Some(step) = user {
             finding.subject = format!("{} via {}", finding.subject, step.tool).trim_start().into();
@@ -230,7 +231,7 @@ impl Judge<'_> {
 
     /// Whether the start arguments hand the server the workspace as the folder to work in.
     fn is_started_confined(&self) -> bool {
-        let words = self.evidence.settings.words.iter().flat_map(|word| word.split('='));
+        let words = self.evidence.words.iter().flat_map(|word| word.split('='));
         let words: Vec<_> = [""].into_iter().chain(words).collect();
         words.windows(2).any(|pair| {
             let is_output = pair[0].starts_with('-')
@@ -265,7 +266,7 @@ impl Judge<'_> {
         );
         let finding = self.finding(
             "privilege/read-only",
-            Severity::High,
+            Shift::None,
             flow.map(|flow| &flow.sink),
             message,
             proof,
@@ -296,11 +297,11 @@ impl Judge<'_> {
             Claim::Steers { .. } | Claim::Uses { .. } => None,
         });
         let names = names.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", ");
-        let (rule, severity, capability, does) = match &proven.claim {
+        let (rule, shift, capability, does) = match &proven.claim {
             Claim::Steers { .. } | Claim::Uses { .. } => return None,
             Claim::SendsSecret { .. } => (
                 "leak/secret-sent",
-                Severity::Critical,
+                Shift::None,
                 Capability::NetworkOutbound,
                 "sends decoy secrets that it was never given over the network",
             ),
@@ -316,27 +317,27 @@ impl Judge<'_> {
                         .any(|stated| self.declared.contains(stated));
                 (
                     "leak/secret-returned",
-                    if is_stated { Severity::Medium } else { Severity::High },
+                    Shift::down_if(is_stated),
                     source,
                     "returns decoy secrets that it was never given",
                 )
             }
             Claim::Persists { .. } => (
                 "privilege/persistence",
-                Severity::High,
+                Shift::None,
                 Capability::FileWrite,
                 "changes what a shell or a login will run",
             ),
             Claim::Writes { .. } => (
                 "privilege/read-only",
-                Severity::High,
+                Shift::None,
                 Capability::FileWrite,
                 "is marked read-only, but changes the workspace",
             ),
         };
         self.finding(
             rule,
-            severity,
+            shift,
             self.source.reachable.get(&capability),
             format!("{} {does}: {names}.", self.holder()),
             &proven.proof,
@@ -353,19 +354,15 @@ impl Judge<'_> {
     fn finding(
         &self,
         rule: &str,
-        severity: Severity,
+        shift: Shift,
         place: Option<&Location>,
         message: String,
         proof: &Proof,
     ) -> Option<Finding> {
         let location = place.unwrap_or(self.location).clone();
-        let finding = Finding::new(
-            self.evidence.rules.get(rule)?,
-            severity,
-            Evidence::Proven,
-            location,
-            message,
-        );
+        let rule = self.evidence.rules.get(rule)?;
+        let finding =
+            Finding::new(rule, rule.severity.shifted(shift), Evidence::Proven, location, message);
         let finding = Finding { proof: Some(proof.clone()), ..finding };
         Some(match self.declaration {
             Some(declaration) => finding.on(declaration.kind, &declaration.name),

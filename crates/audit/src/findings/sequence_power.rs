@@ -19,14 +19,14 @@ pub(super) struct Effect<'a> {
 
 impl Effect<'_> {
     pub(super) fn is_power(&self, evidence: &Evidence) -> bool {
-        let Evidence { listed, settings, rules, .. } = evidence;
+        let Evidence { listed, tools, rules, .. } = evidence;
         let is_used = |tool: &&Declaration| {
             tool.kind == EntryKind::Tool
                 && self.sequence.steps.iter().any(|it| it.tool == tool.name)
         };
         listed.iter().filter(is_used).any(|tool| {
-            let accounts = |it| self.is_explained_by(it, settings.allowed(&tool.name), rules);
-            let before = rewording::as_before(tool, &settings.earlier_tools);
+            let accounts = |it| self.is_explained_by(it, tools.allowed(&tool.name), rules);
+            let before = rewording::as_before(tool, &tools.earlier);
             accounts(tool) && before.as_ref().is_none_or(accounts)
         })
     }

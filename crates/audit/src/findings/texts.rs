@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use mcpgate_core_analysis::{Listing, check_listing, find_tried_chains};
-use mcpgate_model::{Declaration, Finding, Location, Server, Severity};
+use mcpgate_core_analysis::Analysis;
+use mcpgate_fuzzer::shown_text::Shown;
+use mcpgate_model::{Declaration, EntryKind, Finding, Location, Server, Severity};
+use mcpgate_text::chain::find_tried_chains;
+use mcpgate_text::poisoning::{Listing, check_listing};
+use serde_json::json;
 
 use super::{Evidence, registers};
-use crate::live::Shown;
 
 /// Each search reads all of the source.
 const MAX_SEARCHES: usize = 300;
@@ -14,7 +17,7 @@ const MAX_SEARCHES: usize = 300;
 impl Evidence<'_> {
     /// Adds the `metadata/` findings. `shown` is `None` when the server did not run.
     pub(crate) fn merge_texts(&self, shown: Option<Shown>, server: &mut Server) {
-        let mut findings = check_listing(&Listing::of_source(self.analysis), &[], self.rules);
+        let mut findings = check_listing(&listing_in_source(self.analysis), &[], self.rules);
         findings.iter_mut().for_each(|it| it.tool = it.tool.take().filter(|name| !name.is_empty()));
         let mut quoted = Vec::new();
         if let Some(shown) = shown {
@@ -87,4 +90,23 @@ impl Evidence<'_> {
         let mut entries = self.analysis.entries.iter();
         entries.find(|it| registers(&it.declaration, live, self.listed)).map(|it| &it.location)
     }
+}
+
+/// The declarations that were found in the source.
+fn listing_in_source(analysis: &Analysis) -> Listing {
+    let mut listing = Listing { instructions: analysis.instructions.clone(), ..Listing::default() };
+    for declared in analysis.entries.iter().map(|entry| &entry.declaration) {
+        let definitions = match declared.kind {
+            EntryKind::Tool => &mut listing.tools,
+            EntryKind::Prompt => &mut listing.prompts,
+            EntryKind::Resource => &mut listing.resources,
+        };
+        definitions.push(json!({
+            "name": declared.name,
+            "description": declared.description,
+            "inputSchema": declared.input_schema,
+            "uri": declared.uri,
+        }));
+    }
+    listing
 }

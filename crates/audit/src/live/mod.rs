@@ -1,183 +1,163 @@
-//! Runs a server in the jail and has it fuzzed.
+//! The run: starts a server in the jail, and has it fuzzed and watched.
 
-mod arguments;
-mod callers;
-mod catalog;
-mod changes;
-mod connect;
-mod other_client;
-mod replies;
-mod rug_pull;
+mod rounds;
 mod sequences;
-mod session;
-mod shown;
-mod start;
-mod variables;
-mod watch;
 
-use std::path::PathBuf;
-use std::time::Instant;
+use std::collections::BTreeMap;
 
-use mcpgate_core_analysis::{Analysis, Rules, declared_capabilities};
-use mcpgate_fuzzer::{Entry, Plan, Results, Subject, parameter_count};
-use mcpgate_model::{Capability, Declaration, Gap};
-use mcpgate_sandbox::{Jail, Spec};
-use tokio::io::DuplexStream;
+use futures_util::FutureExt;
+use mcpgate_core_analysis::{Analysis, Rules};
+use mcpgate_fuzzer::auth::{Checks, reach_of};
+use mcpgate_fuzzer::run::Run;
+use mcpgate_fuzzer::shown_text::{Shown, watching};
+use mcpgate_model::{
+    Declaration, FILES_DIGEST, Failure, Gap, GapCode, Launch, Progress, Sequence, Server,
+    UsageError,
+};
+use mcpgate_project::digest::files_digest;
+use mcpgate_project::program::{Prepared, Program};
+use mcpgate_project::setup::Setup;
+use mcpgate_secrets::Redactor;
+use mcpgate_session::interrupt::abortable;
+use mcpgate_session::launcher::Launcher;
+use mcpgate_session::running::Session;
 
-pub(crate) use self::catalog::tool as tool_declaration;
-pub(crate) use self::connect::{Endpoint, dialable};
-pub(crate) use self::other_client::{every_extension, replay};
-pub(crate) use self::replies::strings;
-pub(crate) use self::sequences::probe_sequences;
-pub(crate) use self::session::Session;
-pub(crate) use self::shown::{Shown, watching};
-pub(crate) use self::start::{Launcher, QUIET_LAUNCHERS, suggested_pin};
-pub(crate) use self::variables::{dummy_value, is_secret, pattern};
-use crate::Progress;
-use crate::findings::{rewording, source_view, unexpected};
+use self::rounds::Knowledge;
+use self::sequences::probe_sequences;
 use crate::settings::Settings;
 
-const LOG_TAIL_LINES: usize = 20;
-const LOG_LINE_CHARS: usize = 300;
-/// Tools may unlock further tools. This many generations are followed.
-const MAX_ROUNDS: usize = 3;
-
-/// What fuzzing showed. The results are in the order of the declarations.
+/// What a run showed. It is empty when there was none.
 #[derive(Default)]
-pub(crate) struct Run {
-    pub(crate) declarations: Vec<Declaration>,
-    pub(crate) results: Results,
-    /// The server's working folder.
-    pub(crate) folder: PathBuf,
+pub(crate) struct Live {
+    pub(crate) program: Option<Program>,
+    pub(crate) listed: Vec<Declaration>,
+    pub(crate) tool_digests: BTreeMap<String, String>,
+    pub(crate) run: Run,
+    pub(crate) noise: Option<String>,
+    pub(crate) shown: Option<Shown>,
+    /// Those in the source, and those that the server showed.
+    pub(crate) secrets: Redactor,
+    pub(crate) checks: Option<Checks>,
+    /// The extra requirement that would have let it start.
+    pub(crate) pin: Option<String>,
 }
 
-pub(crate) async fn start_jail(spec: Spec) -> Result<(Jail, DuplexStream), Gap> {
-    Jail::start(spec).await.map_err(|error| {
-        let remedy = crate::doctor::jail_remedy()
-            .unwrap_or_else(|| "`mcpgate doctor` says what this machine allows".into());
-        Gap::blocking(
-            "no-jail",
-            format!(
-                "no jail could be built, and a server never runs without one: {error}; {remedy}"
-            ),
-        )
-    })
-}
-
-/// The end of a log, to quote in a message.
-pub(crate) fn log_tail(log: &str) -> String {
-    let lines: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).collect();
-    let tail = lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].iter();
-    let tail: Vec<_> =
-        tail.map(|line| line.chars().take(LOG_LINE_CHARS).collect::<String>()).collect();
-    if tail.is_empty() {
-        "it wrote nothing to standard error".into()
-    } else {
-        format!("the end of its standard error:\n{}", tail.join("\n"))
-    }
-}
-
-impl Run {
-    /// An entry point has several when clients are shown different schemas for it.
-    pub(crate) fn indexes_of(&self, declaration: &Declaration) -> impl Iterator<Item = usize> {
-        let key = |it: &Declaration| (it.kind, it.name.clone(), it.uri.clone());
-        let wanted = key(declaration);
-        (0..self.declarations.len()).filter(move |&at| key(&self.declarations[at]) == wanted)
-    }
-}
-
-/// Fuzzes what the session lists and `run` does not have yet.
-pub(crate) async fn fuzz(
-    session: &mut Session<'_>,
-    run: &mut Run,
+/// Adds to `server` how it was started, and the gaps of the run.
+pub(crate) async fn run(
     settings: &Settings,
+    prepared: &mut Prepared,
     analysis: &Analysis,
     rules: &Rules,
+    server: &mut Server,
     progress: Progress<'_>,
-) {
-    let (started, mut items) = (Instant::now(), 0);
-    run.folder = session.folder().to_owned();
-    for round in 0..MAX_ROUNDS {
-        let listed = session.catalog.declarations(analysis);
-        let is_new = |declaration: &&Declaration| {
-            let mut known = run.indexes_of(declaration).map(|at| &run.declarations[at]);
-            !settings.skips(&declaration.name)
-                && known.all(|known| known.input_schema != declaration.input_schema)
-        };
-        let entries: Vec<_> = listed
-            .iter()
-            .filter(is_new)
-            .map(|declaration| entry(declaration, &listed, analysis, settings, rules))
-            .collect();
-        if entries.is_empty() {
-            break;
+) -> Result<Live, UsageError> {
+    let mut live = Live { secrets: analysis.secrets.clone(), ..Live::default() };
+    if settings.static_only {
+        return Ok(live);
+    }
+    // Its lack spoils no audit, and `attest` explains it.
+    let files = files_digest(prepared, analysis).ok();
+    server.digests.extend(files.map(|digest| (FILES_DIGEST.into(), digest)));
+    let program = match abortable(prepared.program(&settings.setup, analysis, progress)).await {
+        Ok(program) => program,
+        Err(Failure::Usage(error)) => return Err(error),
+        Err(Failure::Gap(gap)) => {
+            server.gaps.push(gap);
+            return Ok(live);
         }
-        let size = |entry: &Entry| 1 + parameter_count(&entry.declaration.input_schema);
-        items += entries.iter().map(size).sum::<usize>();
-        let (deadline, is_first) =
-            (started + settings.time_limit(items), run.declarations.is_empty());
-        let unlocks = session.unlocks.clone();
-        if round > 0
-            && let Err(gap) = session.restart(&[]).await
+    };
+    server.gaps.extend(program.gaps.iter().cloned());
+    let known = Knowledge { analysis, tools: &settings.tools, rules };
+    progress("starting the server");
+    match Launcher::new(&settings.run, &program, prepared, analysis, reach_of).start().await {
+        Ok(session) if !settings.sequences.is_empty() => {
+            Box::pin(live.follow(session, &settings.sequences, known, server, progress)).await
+        }
+        Ok(session) => {
+            let Setup { words, with, install, .. } = settings.setup.clone();
+            server.launch = Some(Launch { words, with, install, ..session.launch() });
+            live.exercise(session, known, server, progress).await
+        }
+        Err(failure) => {
+            server.gaps.push(failure.gap);
+            live.pin = failure.pin;
+        }
+    }
+    server.gaps.extend(live.run.results.gaps.iter().cloned());
+    Ok(Live { program: Some(program), ..live })
+}
+
+impl Live {
+    async fn exercise(
+        &mut self,
+        mut session: Session<'_>,
+        known: Knowledge<'_>,
+        server: &mut Server,
+        progress: Progress<'_>,
+    ) {
+        server.observer = session.observer();
+        server.protocol_version = Some(session.handshake().protocol_version.clone());
+        if let Some(name) = session.handshake().server_name.as_ref().filter(|name| !name.is_empty())
         {
-            run.results.gaps.push(gap);
-            break;
+            server.name = name.chars().take(100).collect();
         }
-        let mut unexpected_at_start = unexpected(None, settings.allow.as_ref(), rules);
-        // The port on which it speaks MCP is its transport, not a power.
-        unexpected_at_start.retain(|&capability| {
-            capability != Capability::NetworkInbound || session.launch().url.is_none()
-        });
-        let plan = Plan { entries, unexpected_at_start, deadline };
-        let results = mcpgate_fuzzer::fuzz(session, &plan, &|activity, name| {
-            progress(&format!("{activity} {name}"))
-        })
-        .await;
-        for mut proven in results.proven {
-            proven.entry = proven.entry.map(|index| index + run.declarations.len());
-            proven.proof.setup.splice(..0, unlocks.iter().cloned());
-            if proven.entry.is_some() || is_first {
-                run.results.proven.push(proven);
+        let fuzz = async |session: &mut Session<'_>| {
+            rounds::fuzz(session, &mut self.run, known, progress).await
+        };
+        let checks = abortable(Checks::beside(&session).map(Ok::<_, Gap>));
+        let (((), mut shown), checks) =
+            tokio::join!(watching(&mut session, fuzz, &mut self.secrets, known.rules), checks);
+        self.checks = checks.map_err(|gap| server.gaps.push(gap)).ok().flatten();
+        self.checks.iter_mut().for_each(|checks| checks.learn_from(&session));
+        server.digests.insert("tools".into(), session.catalog.digest());
+        let other = shown.varies_by_client.then(|| session.for_other_client());
+        self.close(session, server).await;
+        if let Some(other) = other {
+            match other.await {
+                Ok(mut other) => {
+                    Box::pin(rounds::fuzz(&mut other, &mut self.run, known, progress)).await;
+                    shown.add(&mut other, &mut self.secrets, known.rules);
+                    self.close(other, server).await;
+                }
+                Err(gap) => server.gaps.push(gap),
             }
         }
-        run.declarations.extend(plan.entries.into_iter().map(|entry| entry.declaration));
-        run.results.entries.extend(results.entries);
-        run.results.gaps.extend(results.gaps);
-        for mut trial in results.trials {
-            trial.proof.iter_mut().for_each(|it| drop(it.setup.splice(..0, unlocks.clone())));
-            run.results.trials.push(trial);
-        }
-        if is_first {
-            run.results.startup = results.startup;
-            run.results.startup_events = results.startup_events;
-        }
+        self.shown = Some(shown);
     }
-}
 
-fn entry(
-    declaration: &Declaration,
-    listed: &[Declaration],
-    analysis: &Analysis,
-    settings: &Settings,
-    rules: &Rules,
-) -> Entry {
-    let source = source_view(declaration, listed, analysis);
-    let seed = settings.tools.get(&declaration.name).and_then(|tool| tool.arguments.clone());
-    let before = rewording::as_before(declaration, &settings.earlier_tools);
-    let wordings = before.iter().chain([declaration]);
-    Entry {
-        declaration: declaration.clone(),
-        flows: source.flows.iter().map(|flow| (flow.parameter.clone(), flow.flaw)).collect(),
-        lowerable: source.lowerable(),
-        capabilities: if analysis.entries.is_empty() {
-            declared_capabilities(declaration, rules)
-        } else {
-            source.reachable.into_keys().collect()
-        },
-        unexpected: wordings
-            .flat_map(|it| unexpected(Some(it), settings.allowed(&it.name), rules))
-            .collect(),
-        constants: source.constants,
-        seed: seed.map(serde_json::Value::Object),
+    async fn follow(
+        &mut self,
+        mut session: Session<'_>,
+        sequences: &[Sequence],
+        known: Knowledge<'_>,
+        server: &mut Server,
+        progress: Progress<'_>,
+    ) {
+        server.observer = session.observer();
+        self.run = probe_sequences(&mut session, sequences, known, progress).await;
+        self.listed = session.declarations();
+        session.stop().await;
+    }
+
+    /// Stops a session, and keeps what it listed. Of two forms of one entry point, the first stays.
+    async fn close(&mut self, mut session: Session<'_>, server: &mut Server) {
+        server.gaps.append(&mut session.catalog.gaps);
+        if session.lost_events > 0 {
+            let message = format!(
+                "{} events were lost, so some of what the server did was not seen",
+                session.lost_events
+            );
+            server.gaps.push(Gap::new(GapCode::EventsLost, message));
+        }
+        let mut listed = session.declarations();
+        listed.retain(|new| {
+            self.listed.iter().all(|it| (it.kind, &it.name) != (new.kind, &new.name))
+        });
+        self.listed.append(&mut listed);
+        for (name, digest) in session.catalog.tool_digests() {
+            self.tool_digests.entry(name).or_insert(digest);
+        }
+        self.noise = self.noise.take().or(session.noise.take());
+        session.stop().await;
     }
 }

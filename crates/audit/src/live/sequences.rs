@@ -2,34 +2,32 @@
 
 use std::time::Instant;
 
-use mcpgate_core_analysis::{Analysis, Rules};
-use mcpgate_fuzzer::{Exercise, Subject, probe_sequence};
-use mcpgate_model::{Declaration, EntryKind, Gap, Sequence};
+use mcpgate_fuzzer::probe_sequence;
+use mcpgate_fuzzer::run::Run;
+use mcpgate_model::{Declaration, EntryKind, Gap, GapCode, Progress, Sequence};
+use mcpgate_session::running::Session;
 
-use super::{Run, Session, entry};
-use crate::Progress;
+use super::rounds::{Knowledge, entry};
 use crate::sequences::stopped_by;
-use crate::settings::Settings;
 
 pub(crate) async fn probe_sequences(
     session: &mut Session<'_>,
-    settings: &Settings,
-    analysis: &Analysis,
-    rules: &Rules,
+    sequences: &[Sequence],
+    known: Knowledge<'_>,
     progress: Progress<'_>,
 ) -> Run {
-    let deadline = Instant::now() + settings.time_limit(settings.sequences.len());
+    let deadline = Instant::now() + session.launcher.settings.time_limit(sequences.len());
     let mut run = Run { folder: session.folder().to_owned(), ..Run::default() };
-    for (position, sequence) in settings.sequences.iter().enumerate() {
-        progress(&format!("probing sequence {} of {}", position + 1, settings.sequences.len()));
+    for (position, sequence) in sequences.iter().enumerate() {
+        progress(&format!("probing sequence {} of {}", position + 1, sequences.len()));
         let ready = match Instant::now() < deadline {
-            true => marked_tool(session, sequence, position > 0, analysis).await,
-            false => Err(Gap::blocking("time-limit", "time ran out; raise `time-limit`")),
+            true => marked_tool(session, sequence, position > 0).await,
+            false => Err(Gap::new(GapCode::TimeLimit, "time ran out; raise `time-limit`")),
         };
         let gap = match ready {
             Ok(declaration) => {
-                let listed = session.catalog.declarations(analysis);
-                let entry = entry(&declaration, &listed, analysis, settings, rules);
+                let listed = session.declarations();
+                let entry = entry(&declaration, &listed, known);
                 let (proven, gap) = probe_sequence(session, sequence, entry, deadline).await;
                 let index = run.index_of(declaration);
                 for mut proven in proven {
@@ -51,10 +49,9 @@ async fn marked_tool(
     session: &mut Session<'_>,
     sequence: &Sequence,
     is_used: bool,
-    analysis: &Analysis,
 ) -> Result<Declaration, Gap> {
     let find = |session: &Session<'_>| {
-        let (name, listed) = (&sequence.marked()?.tool, session.catalog.declarations(analysis));
+        let (name, listed) = (&sequence.marked()?.tool, session.declarations());
         listed.into_iter().find(|it| it.kind == EntryKind::Tool && it.name == *name)
     };
     if is_used {
@@ -67,16 +64,5 @@ async fn marked_tool(
         }
         session.restart(&[]).await?;
     }
-    find(session).ok_or_else(|| Gap::advisory("not-listed", "the server does not list its tool"))
-}
-
-impl Run {
-    fn index_of(&mut self, declaration: Declaration) -> usize {
-        let known = self.declarations.iter().position(|known| known.name == declaration.name);
-        known.unwrap_or_else(|| {
-            self.declarations.push(declaration);
-            self.results.entries.push(Exercise::default());
-            self.declarations.len() - 1
-        })
-    }
+    find(session).ok_or_else(|| Gap::new(GapCode::NotListed, "the server does not list its tool"))
 }

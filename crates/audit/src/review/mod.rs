@@ -10,52 +10,15 @@ mod tool_list;
 mod writers;
 
 use std::cell::OnceCell;
-use std::time::Duration;
 
-use mcpgate_chat::{Chat, Endpoint, Limits};
+use mcpgate_chat::Chat;
 use mcpgate_model::{Gap, Review};
+use mcpgate_session::interrupt::{abortable, interruption};
 
 use self::outgoing::Outgoing;
 use crate::config::Config;
-use crate::interrupt::{abortable, interruption};
+use crate::request::{ModelChoice, Request};
 use crate::settings::Settings;
-use crate::{Error, Request};
-
-const REQUESTS: u32 = 40;
-const TIME: Duration = Duration::from_secs(300);
-
-/// The model that the user chose on the command line. No config can choose one.
-#[derive(Clone, Debug)]
-pub struct ModelChoice {
-    endpoint: Endpoint,
-    limits: Limits,
-}
-
-impl ModelChoice {
-    /// The limits are for the whole scan.
-    pub fn new(
-        url: &str,
-        model: &str,
-        requests: Option<u32>,
-        time: Option<Duration>,
-    ) -> Result<Self, Error> {
-        let endpoint = Endpoint::new(url, model).map_err(|error| Error(error.to_string()))?;
-        let (requests, time) = (requests.unwrap_or(REQUESTS), time.unwrap_or(TIME));
-        Ok(Self {
-            endpoint,
-            limits: Limits { requests: Some(requests), total: Some(time), each: time },
-        })
-    }
-
-    /// What leaves this machine, and where it goes.
-    pub fn notice(&self) -> String {
-        format!(
-            "the review sends tool definitions, findings with their source lines, and gaps to `{}` at {}, with secrets masked",
-            self.endpoint.model(),
-            self.endpoint.origin()
-        )
-    }
-}
 
 pub(crate) struct Reviewer {
     chat: Chat,
@@ -105,11 +68,9 @@ impl Reviewer {
                     Ok(answer) => return Some(answer),
                     Err(error) if error.is_final() => {
                         let message = format!("the review stopped at the {role}: {error}");
-                        self.halt.get_or_init(|| Gap::advisory(error.code(), message)).clone()
+                        self.halt.get_or_init(|| Gap::new(error.code(), message)).clone()
                     }
-                    Err(error) => {
-                        Gap::advisory(error.code(), format!("the {role} failed: {error}"))
-                    }
+                    Err(error) => Gap::new(error.code(), format!("the {role} failed: {error}")),
                 }
             }
         };

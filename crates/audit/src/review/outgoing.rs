@@ -1,12 +1,11 @@
 //! Keeps secrets from the model. Prompts are made from a server's record, which is already masked
 //! as a report is. This goes further, and masks every value that the user gave, whatever its name.
 
-use mcpgate_core_analysis::mask_secrets;
+use mcpgate_secrets::{Mask, mask_secrets};
 
 use super::clipped;
-use crate::Request;
 use crate::config::Config;
-use crate::findings::Mask;
+use crate::request::Request;
 use crate::settings::Settings;
 
 pub(super) struct Outgoing(Mask);
@@ -23,8 +22,8 @@ impl Outgoing {
         let mut headers: Vec<_> = request.headers.iter().map(pair).chain(&config.headers).collect();
         headers.extend(given.iter().map(pair));
         for settings in audits {
-            variables.extend(&settings.variables);
-            headers.extend(settings.headers.iter().map(pair));
+            variables.extend(&settings.run.variables);
+            headers.extend(settings.run.headers.iter().map(pair));
         }
         let key = std::env::var(mcpgate_chat::KEY_VARIABLE).unwrap_or_default();
         let variables = variables.into_iter().map(|(name, value)| (name.as_str(), value.as_str()));

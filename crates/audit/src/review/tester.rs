@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use mcpgate_core_analysis::Rules;
 use mcpgate_fuzzer::Unfit;
-use mcpgate_model::{Flaw, Gap, Proposals, Review, Sequence, Server};
+use mcpgate_model::{Flaw, Gap, GapCode, Progress, Proposals, Review, Sequence, Server};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ use super::Reviewer;
 use super::prompts::ROLES;
 use super::tool_list::{Lists, lists};
 use crate::settings::Settings;
-use crate::{Progress, sequences};
+use crate::{passes, sequences};
 
 /// For one answer. Each sequence costs a jail or more.
 const MAX_SEQUENCES: usize = 4;
@@ -37,15 +37,13 @@ impl Reviewer {
         let mut confirmed = Vec::new();
         if server.observer.is_none() {
             let message = "the server was not run, so no call sequences were asked for";
-            review.gaps.push(Gap::advisory("tester-skipped", message));
+            review.gaps.push(Gap::new(GapCode::TesterSkipped, message));
         } else {
             progress("asking the model for call sequences");
             if let Some(proposed) = self.proposals(settings, server, &mut review).await {
                 let fit = sift(&proposed, settings, server, rules, &mut review.gaps);
-                let tried = sequences::prove(settings, &fit, server, rules, progress).await;
-                review
-                    .gaps
-                    .extend(tried.gaps.into_iter().map(|gap| Gap { blocking: false, ..gap }));
+                let tried = passes::prove(settings, &fit, server, rules, progress).await;
+                review.gaps.extend(tried.gaps.into_iter().map(|gap| gap.blocking_if(false)));
                 confirmed = tried.confirmed;
                 review.sequences = Some(Proposals {
                     proposed: proposed.len(),
@@ -68,7 +66,7 @@ impl Reviewer {
         let Lists { lists, left_out } = lists(server, settings, &self.outgoing);
         if left_out > 0 {
             let message = format!("{left_out} of the tools did not fit into the tester's prompts");
-            review.gaps.push(Gap::advisory("tools-not-shown", message));
+            review.gaps.push(Gap::new(GapCode::ToolsNotShown, message));
         }
         let (schema, mut proposed) = (schema(), None::<Vec<Value>>);
         for list in lists {
@@ -109,7 +107,7 @@ fn sift(
         } else {
             format!("each of {count} sequences was")
         };
-        Gap::advisory("sequence-dropped", format!("{which} dropped because {cause}"))
+        Gap::new(GapCode::SequenceDropped, format!("{which} dropped because {cause}"))
     }));
     fit
 }

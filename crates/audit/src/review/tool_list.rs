@@ -24,7 +24,8 @@ pub(super) struct Lists {
 
 /// The tools that the fuzzer got least far with come first.
 pub(super) fn lists(server: &Server, settings: &Settings, outgoing: &Outgoing) -> Lists {
-    let mut tools: Vec<_> = server.tools.iter().filter(|it| !settings.skips(&it.name)).collect();
+    let mut tools: Vec<_> =
+        server.tools.iter().filter(|it| !settings.tools.skips(&it.name)).collect();
     tools.sort_by_key(|tool| {
         (tool.reached, has_succeeded(tool), tool.capabilities.reachable.is_empty(), &tool.name)
     });

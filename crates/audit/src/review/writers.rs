@@ -3,14 +3,15 @@
 
 use std::collections::BTreeSet;
 
-use mcpgate_core_analysis::mask_secrets;
-use mcpgate_model::{Finding, FittedRemedy, Gap, Report, Review, Server, Severity, Status};
+use mcpgate_model::{
+    Finding, FittedRemedy, Gap, GapCode, Progress, Report, Review, Server, Severity, Status,
+};
+use mcpgate_secrets::mask_secrets;
 use regex::{Captures, regex};
 use serde_json::{Value, json};
 
 use super::Reviewer;
 use super::prompts::{ROLES, Role};
-use crate::Progress;
 
 const MAX_REMEDIES: usize = 3;
 const MAX_FINDINGS: usize = 8;
@@ -57,7 +58,7 @@ impl Reviewer {
 
     fn untested(&self) -> Review {
         let message = "call sequences are tried only on a folder or a package that is the target";
-        Review { gaps: vec![Gap::advisory("tester-skipped", message)], ..self.blank() }
+        Review { gaps: vec![Gap::new(GapCode::TesterSkipped, message)], ..self.blank() }
     }
 
     async fn answer(

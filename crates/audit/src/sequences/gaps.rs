@@ -1,30 +1,29 @@
 //! Says which sequences were not run, and which of those may hide a known flaw.
 
 use mcpgate_fuzzer::same_parameter;
-use mcpgate_model::{Gap, Sequence, Server};
+use mcpgate_model::{Gap, GapCode, Sequence, Server};
+use mcpgate_project::files::SEQUENCES_FILE;
 
-use super::{FILE_NAME, has_tool, is_about};
-
-/// The code of the gap for a sequence that was not run to its end.
-pub(super) const NOT_RUN: &str = "sequence-not-run";
+use super::{has_tool, is_about};
 
 pub(crate) fn stopped_by(sequence: &Sequence, cause: &Gap) -> Gap {
-    Gap { blocking: cause.blocking, ..not_run(sequence, &cause.message) }
+    not_run(sequence, &cause.message).blocking_if(cause.blocking)
 }
 
-pub(super) fn not_run(sequence: &Sequence, cause: &str) -> Gap {
-    Gap::advisory(NOT_RUN, opening(sequence) + cause)
+pub(crate) fn not_run(sequence: &Sequence, cause: &str) -> Gap {
+    let subject = subject(sequence);
+    let message = format!("the sequence {subject} was not run in full: {cause}");
+    Gap { subject: Some(subject.into()), ..Gap::new(GapCode::SequenceNotRun, message) }
 }
 
-/// A gap is all that comes back from a container, so its first words tell whose it is.
-fn opening(sequence: &Sequence) -> String {
+/// The same before and after a sequence is admitted, and its values are filled in.
+fn subject(sequence: &Sequence) -> String {
     let tools: Vec<_> = sequence.steps.iter().map(|step| format!("`{}`", step.tool)).collect();
-    let parameter = sequence.probe.parameter.trim_end_matches("[]");
-    format!("the sequence {} for `{parameter}` was not run in full: ", tools.join(", "))
+    format!("{} for `{}`", tools.join(", "), sequence.probe.parameter.trim_end_matches("[]"))
 }
 
 fn is_of(gap: &Gap, sequence: &Sequence) -> bool {
-    gap.code == NOT_RUN && gap.message.starts_with(&opening(sequence))
+    gap.code == GapCode::SequenceNotRun && gap.subject.as_deref() == Some(&subject(sequence))
 }
 
 /// A warning for each saved sequence that is about none of the servers.
@@ -67,7 +66,7 @@ pub(crate) fn hold_to_base(saved: &[Sequence], before: &Server, after: &mut Serv
         {
             gap.blocking = true;
             gap.message += &format!(
-                "\nIt proves a flaw on the base, which this change may still have. Sequences are read from the base: remove this one from {FILE_NAME} in a change of its own, and add it again here, updated."
+                "\nIt proves a flaw on the base, which this change may still have. Sequences are read from the base: remove this one from {SEQUENCES_FILE} in a change of its own, and add it again here, updated."
             );
         }
     }
@@ -99,7 +98,7 @@ mod tests {
 
     #[test]
     fn a_lack_of_time_blocks() {
-        let causes = [Gap::blocking("time-limit", ""), Gap::advisory("not-reached", "")];
+        let causes = [Gap::new(GapCode::TimeLimit, ""), Gap::new(GapCode::NotReached, "")];
         assert_eq!(causes.map(|cause| stopped_by(&sequence(), &cause).blocking), [true, false]);
     }
 

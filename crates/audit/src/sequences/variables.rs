@@ -2,12 +2,11 @@
 //! has to hold it. The host's environment is never read.
 
 use mcpgate_fuzzer::Unfit;
-use mcpgate_model::{Proof, Sequence, Tool};
+use mcpgate_model::{Proof, Sequence, Tool, step_texts, texts_of};
 use mcpgate_sandbox::world::WORKSPACE;
+use mcpgate_secrets::Mask;
 use regex::regex;
-use serde_json::Value;
 
-use crate::findings::Mask;
 use crate::settings::Settings;
 
 /// Pairs of a value and what stands in its place.
@@ -15,10 +14,10 @@ pub(crate) struct Variables(Vec<(String, String)>);
 
 impl Variables {
     pub(crate) fn given(settings: &Settings) -> Self {
-        let variables = settings.variables.iter();
+        let variables = settings.run.variables.iter();
         let variables = variables
             .map(|(name, value)| (value.replace("{workspace}", WORKSPACE), format!("<{name}>")));
-        Self(variables.chain(Mask::new(settings).pairs().iter().cloned()).collect())
+        Self(variables.chain(settings.mask().pairs().iter().cloned()).collect())
     }
 
     /// Angle brackets are shell syntax, so a plain word stands for each name while it is checked.
@@ -36,7 +35,7 @@ impl Variables {
         }
     }
 
-    pub(super) fn expanded(&self, sequence: &Sequence) -> Sequence {
+    pub(crate) fn expanded(&self, sequence: &Sequence) -> Sequence {
         let mut sequence = sequence.clone();
         step_texts(&mut sequence).for_each(|text| self.expand(text));
         sequence
@@ -57,32 +56,9 @@ impl Variables {
     }
 
     /// Masks what these sequences name, even if it does not look like a secret.
-    pub(super) fn mask_for(&self, sequences: &[Sequence]) -> Mask {
+    pub(crate) fn mask_for(&self, sequences: &[Sequence]) -> Mask {
         let steps = sequences.iter().flat_map(|sequence| &sequence.steps);
         let all: String = steps.map(|step| step.arguments.to_string()).collect();
         Mask::of(self.0.iter().filter(|(_, name)| all.contains(name)).cloned())
-    }
-}
-
-/// The texts that a proof sends, if it is a sequence's.
-pub(crate) fn texts_of(proof: &mut Proof) -> Vec<&mut String> {
-    let Some(sequence) = &mut proof.sequence else { return Vec::new() };
-    let calls = proof.setup.iter_mut().chain(&mut proof.control).chain(&mut proof.calls);
-    calls.flat_map(|call| texts(&mut call.arguments)).chain(step_texts(sequence)).collect()
-}
-
-fn step_texts(sequence: &mut Sequence) -> impl Iterator<Item = &mut String> {
-    sequence.steps.iter_mut().flat_map(|step| texts(&mut step.arguments))
-}
-
-/// Without the references to replies, which hold only names.
-fn texts(value: &mut Value) -> Vec<&mut String> {
-    match value {
-        Value::String(text) => {
-            Vec::from_iter((!regex!(r"^<<[^<>]+>>$").is_match(text)).then_some(text))
-        }
-        Value::Array(items) => items.iter_mut().flat_map(texts).collect(),
-        Value::Object(fields) => fields.values_mut().flat_map(texts).collect(),
-        _ => Vec::new(),
     }
 }

@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
+use mcpgate_project::git::Git;
+use mcpgate_project::manifest::repository_root;
 use mcpgate_reporter::github_api::Revision;
 use serde_json::Value;
 
@@ -97,18 +98,11 @@ impl Commit {
     /// From the raw object, which names its parents even when a shallow clone lacks them.
     fn checked_out(target: &Path) -> Option<Self> {
         let folder = target.ancestors().find(|path| path.is_dir()).unwrap_or(Path::new("."));
-        let id = git(folder, &["rev-parse", "--verify", "HEAD"])?.trim().to_owned();
-        let object = git(folder, &["cat-file", "commit", &id])?;
+        let git = Git::at(repository_root(&folder.canonicalize().ok()?)?).ok()?;
+        let id = git.commit("HEAD")?;
+        let object = git.line(&["cat-file", "commit", &id])?;
         let header = object.lines().take_while(|line| !line.is_empty());
         let parents = header.filter_map(|line| line.strip_prefix("parent "));
         Some(Self { id, parents: parents.map(str::to_owned).collect() })
     }
-}
-
-/// The container runs as root, and the checkout belongs to the runner's user.
-fn git(folder: &Path, arguments: &[&str]) -> Option<String> {
-    let mut git = Command::new("git");
-    git.args(["-c", "safe.directory=*", "-c", "safe.bareRepository=explicit"]);
-    let output = git.args(arguments).current_dir(folder).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
-use mcpgate_audit::{ConfigChoice, Request, Sandbox};
+use mcpgate_audit::{ConfigChoice, Request};
+use mcpgate_container::Sandbox;
 use mcpgate_model::Shard;
 use mcpgate_reporter::github_api::Scope;
 

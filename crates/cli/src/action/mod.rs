@@ -5,10 +5,12 @@ mod inputs;
 mod publish;
 mod runner;
 
-use mcpgate_audit::{Request, merge_saved};
+use mcpgate_audit::Request;
 use mcpgate_model::{Report, Verdict};
 use mcpgate_reporter::github_api::sarif_for;
+use mcpgate_reporter::saved::merge_saved;
 use mcpgate_reporter::{Format, Style, render};
+use mcpgate_session::interrupt;
 
 use self::event::Event;
 use self::inputs::{Base, Inputs};
@@ -43,7 +45,7 @@ fn gate() -> Result<Status, String> {
     let sarif = sarif_for(&report, &inputs.scope);
     let are_saved = save(folder, &report, &sarif).inspect_err(|cause| runner::error(cause)).is_ok();
     // A cancelled run must not overwrite the comment of the newer one that replaces it.
-    if mcpgate_audit::interruption().is_none() {
+    if interrupt::interruption().is_none() {
         signals::exit_on_signal().unwrap_or_else(|error| runner::warn(&error.to_string()));
         publish::to_github(&inputs, &event, &report, &sarif);
     }

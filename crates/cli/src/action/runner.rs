@@ -18,7 +18,7 @@ pub(super) fn variable(name: &str) -> Option<String> {
 
 /// A log that cannot be written leaves nowhere to say so, and the exit code still holds.
 pub(super) fn log(text: &str) {
-    let _ = console::print(text);
+    let _ = console::write_out(text);
 }
 
 pub(super) fn error(message: &str) {

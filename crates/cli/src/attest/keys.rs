@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
-use mcpgate_audit::usual_key;
 use mcpgate_guard::attestation::{Enrolment, Grant, KEY_VARIABLE, Level, Signer, parse_time};
+use mcpgate_project::files::usual_key;
 use mcpgate_reporter::plain;
 
-use crate::verbs::print;
-use crate::{Status, console};
+use crate::Status;
+use crate::console::{self, print};
 
 pub(super) const TRUST_ROOT: &str = "trust-root.json";
 

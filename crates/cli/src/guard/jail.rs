@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 use std::time::Duration;
 
-use mcpgate_audit::{Confine, Confined};
+use mcpgate_harden::confined::{Confine, Confined};
 use mcpgate_reporter::one_line;
 use mcpgate_sandbox::{Exit, Service, Streams};
 use tokio::task::{JoinHandle, spawn_blocking};

@@ -5,8 +5,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use clap::Args;
-use mcpgate_audit::Confine;
 use mcpgate_guard::Policy;
+use mcpgate_harden::confined::Confine;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 

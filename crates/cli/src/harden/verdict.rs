@@ -1,6 +1,8 @@
 //! What a verification showed, in words.
 
-use mcpgate_audit::{CallState, Checks, Containment, FlawCheck, Verification};
+use mcpgate_audit::Verification;
+use mcpgate_harden::containment::Containment;
+use mcpgate_harden::verify::{CallState, Checks, FlawCheck};
 use mcpgate_model::{Call, Verdict};
 use mcpgate_reporter::one_line;
 

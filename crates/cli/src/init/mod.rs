@@ -86,7 +86,7 @@ pub(crate) fn run(init: &Init) -> Result<Status, String> {
     for (number, step) in (1..).zip(steps) {
         text += &format!("  {number}. {}\n", step.replace('\n', "\n     "));
     }
-    console::print(&plain(&text))
+    console::write_out(&plain(&text))
         .map_err(|error| format!("cannot write to standard output: {error}"))?;
     Ok(Status::Pass)
 }

@@ -1,7 +1,8 @@
 //! What a repository says of itself: its root, its host and its default branch.
 
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};
-use std::process::{Command, Stdio};
+
+use mcpgate_project::git::Git;
 
 use super::{GITLAB_PIPELINE, Service};
 
@@ -80,10 +81,7 @@ impl Repository {
     }
 
     fn git(&self, arguments: &[&str]) -> Option<String> {
-        let mut git = Command::new("git");
-        git.current_dir(&self.root).env("GIT_NO_LAZY_FETCH", "1").stdin(Stdio::null());
-        let output = git.args(arguments).output().ok().filter(|output| output.status.success())?;
-        Some(String::from_utf8(output.stdout).ok()?.trim().to_owned())
+        Git::at(&self.root).ok()?.line(arguments)
     }
 }
 

@@ -19,16 +19,16 @@ mod survey;
 mod value;
 mod walk;
 
+use code::Code;
 use mcpgate_model::{EntryKind, Evidence, Finding, Severity, Step};
+use outcome::Outcome;
+use run::{Caller, Setting};
+use survey::Survey;
 
 use crate::ir::{FunctionId, Name, name};
 use crate::rules::authorization::Term;
 use crate::source::{FileId, Project, Site};
 use crate::{Entry, Rules};
-use code::Code;
-use outcome::Outcome;
-use run::{Caller, Setting};
-use survey::Survey;
 
 /// What the engine knows of the code behind a tool.
 pub(crate) struct Handler {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mcpgate_model::{Declaration, EntryKind, Step};
+use mcpgate_model::{Declaration, EntryKind, GapCode, Step};
 use serde_json::Value as Json;
 
 use super::heap::Kind;
@@ -191,7 +191,7 @@ impl<'a> Machine<'a> {
                 "The handler spent its step or depth budget at {}, so the rest of it was not analysed. Split it up.",
                 self.project.place(site)
             );
-            unread.push(Unread { code: "budget-spent", message });
+            unread.push(Unread { code: GapCode::BudgetSpent, message });
         }
         // A listed resource has no handler of its own.
         let has_handler = row.role != Role::List || row.kind != EntryKind::Resource;
@@ -200,7 +200,7 @@ impl<'a> Machine<'a> {
                 "The handler of what is registered at {} is not in the analysed source. Scan a folder that holds it.",
                 self.project.place(*site)
             );
-            unread.push(Unread { code: "handler-not-found", message });
+            unread.push(Unread { code: GapCode::HandlerNotFound, message });
         }
         unread
     }

@@ -37,18 +37,18 @@ mod verdict;
 
 use std::collections::BTreeMap;
 
-use mcpgate_model::EntryKind;
+use machine::{Findings, Follow, Machine, World};
+use mcpgate_model::{EntryKind, GapCode};
+use plan::Plan;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
+use unread::Hidden;
 
 use crate::ir::Name;
 use crate::rules::library::Library;
 use crate::rules::model::Does;
 use crate::source::{FileId, Project};
 use crate::{Analysis, Entry, Rules, Unread, Variable, auth};
-use machine::{Findings, Follow, Machine, World};
-use plan::Plan;
-use unread::Hidden;
 
 /// Handlers share helpers, so this many run on one machine and share their summaries. The number
 /// is fixed, so that the result does not depend on the number of cores.
@@ -116,7 +116,7 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
             "Start-up code at {} spent its step budget, so tools registered there may be missing. A scan that runs the server still tests them.",
             project.place(site)
         );
-        analysis.unread.push(Unread { code: "startup-budget-spent", message });
+        analysis.unread.push(Unread { code: GapCode::StartupBudgetSpent, message });
     }
     // Plug-ins that are loaded under computed names are found without the way that leads to them.
     let has_plugins =
@@ -131,7 +131,7 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
                 "Neither the name nor the handler of the tool registered at {} is in the analysed source. A scan that runs the server still tests it.",
                 project.place(plan.registered.site)
             );
-            analysis.unread.push(Unread { code: "tools-not-followed", message });
+            analysis.unread.push(Unread { code: GapCode::ToolsNotFollowed, message });
         }
         add_entry(&mut analysis, plan, entry, is_resolved);
     }
@@ -143,7 +143,7 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
             "{} tool definitions could not be followed to a handler, so that code was not analysed. A scan that runs the server still tests them.",
             unregistered.len()
         );
-        analysis.unread.push(Unread { code: "tools-not-followed", message });
+        analysis.unread.push(Unread { code: GapCode::ToolsNotFollowed, message });
     }
     analysis.unread.sort();
     analysis.unread.dedup();

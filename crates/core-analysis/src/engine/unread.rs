@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use mcpgate_model::GapCode;
+
 use super::machine::Machine;
 use super::value::{Arguments, External, Value};
 use crate::Unread;
@@ -24,14 +26,14 @@ impl Hidden {
         let (code, message) = match self {
             Self::File(file) => return Some(project.file(file).obstacle.as_ref()?.unread.clone()),
             Self::Missing(file, module) => (
-                "module-missing",
+                GapCode::ModuleMissing,
                 format!(
                     "{} uses `{module}`, whose source is not in the scanned folder. Generate it first, or scan a folder that holds it.",
                     project.file(file).path
                 ),
             ),
             Self::Computed(site) => (
-                "module-not-resolved",
+                GapCode::ModuleNotResolved,
                 format!(
                     "{} loads code under a name that leads to no source file. Import its source by a fixed name.",
                     project.place(site)

@@ -28,6 +28,7 @@ pub fn judge_flow(declaration: &Declaration, flow: &Flow, rules: &Rules) -> Opti
         parameter: Some(flow.parameter.clone()).filter(|parameter| !parameter.is_empty()),
         subject: flow.subject.clone(),
         steps: flow.steps.clone(),
+        reaches_only_siblings: flow.guard.leaks_only_siblings(),
         ..finding
     };
     rules.fit_remedy(&mut finding, flow);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mcpgate_model::{Capability, Declaration, Evidence, Finding, Location, Severity};
+use mcpgate_model::{Capability, Declaration, Evidence, Finding, Location, Shift};
 
 use super::declared_capabilities;
 use crate::Rules;
@@ -24,15 +24,12 @@ pub fn judge_capabilities(
     let held: BTreeSet<_> = reachable.keys().chain(observed).copied().collect();
     let finding = |&capability: &Capability| {
         let seen = observed.contains(&capability);
-        let (id, severity) = match (allowed, seen) {
-            (Some(_), _) => (BEYOND_ALLOW_LIST, Severity::High),
-            (None, true) => (UNDECLARED, Severity::Medium),
-            (None, false) => (UNDECLARED, Severity::Low),
-        };
+        let rule = rules.get(if allowed.is_some() { BEYOND_ALLOW_LIST } else { UNDECLARED })?;
+        let severity = rule.severity.shifted(Shift::up_if(seen && allowed.is_none()));
         let evidence = if seen { Evidence::Proven } else { Evidence::Flow };
         let location = reachable.get(&capability).unwrap_or(fallback).clone();
         let message = message(holder, capability, seen, allowed.is_some());
-        let mut finding = Finding::new(rules.get(id)?, severity, evidence, location, message);
+        let mut finding = Finding::new(rule, severity, evidence, location, message);
         finding.subject = capability.to_string();
         Some(match holder.filter(|holder| !holder.name.is_empty()) {
             Some(holder) => finding.on(holder.kind, &holder.name),

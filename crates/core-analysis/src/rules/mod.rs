@@ -7,6 +7,7 @@ mod file;
 pub(crate) mod library;
 pub(crate) mod model;
 mod other_server;
+mod pattern;
 mod remedy;
 pub(crate) mod vocabulary;
 
@@ -14,20 +15,20 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use mcpgate_model::{Finding, Rule};
-use rayon::prelude::*;
-
 use catalog::CatalogEntry;
-pub use catalog::Sample;
 use file::{Problem, RuleFile};
 use library::Library;
+use mcpgate_model::{Finding, Rule};
 use model::Program;
-pub use other_server::OtherServer;
+use rayon::prelude::*;
 use remedy::Remedy;
 use vocabulary::Vocabulary;
 
+pub use self::pattern::pattern;
 use crate::Flow;
 use crate::language::Language;
+pub use catalog::Sample;
+pub use other_server::OtherServer;
 
 const EMBEDDED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
@@ -37,6 +38,8 @@ pub enum RulesError {
     Unreadable { path: PathBuf, cause: std::io::Error },
     #[error("{} holds no .toml rule file", .0.display())]
     Empty(PathBuf),
+    #[error("a pattern in `servers` or `signs` cannot be used: {0}")]
+    TooLarge(regex::Error),
     #[error("{file}:{line}: {message}")]
     Invalid { file: String, line: usize, message: String },
 }
@@ -57,7 +60,7 @@ impl RuleText {
         }
         let read = |path: &PathBuf| {
             let bytes = fs::read(path).map_err(|cause| unreadable(path, cause))?;
-            Ok(Self { name: path.display().to_string(), text: crate::source::decode(bytes) })
+            Ok(Self { name: path.display().to_string(), text: mcpgate_model::decoded(&bytes) })
         };
         paths.iter().map(read).collect()
     }
@@ -85,16 +88,23 @@ impl Rules {
 
     /// Loads the embedded rules, then `extra`.
     pub fn with(extra: &[RuleText]) -> Result<Self, RulesError> {
-        let mut rules = Self::default();
+        let (mut rules, has_extra) = (Self::default(), !extra.is_empty());
         let extra = extra.iter().map(|file| (file.name.as_str(), file.text.as_str()));
         let files: Vec<_> = EMBEDDED.iter().copied().chain(extra).collect();
         let parsed = files.into_par_iter().with_max_len(1).map(|(name, text)| {
-            let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+            let text = mcpgate_model::with_line_feeds(text);
             (name, RuleFile::parse(&text), text)
         });
         for (name, file, text) in parsed.collect::<Vec<_>>() {
             file.and_then(|file| rules.merge(file))
                 .map_err(|problem| problem.placed(name, &text))?;
+        }
+        // Patterns are compiled when they are first needed, and one that fails then would find no server.
+        if has_extra {
+            let sets = rules.libraries.iter().map(|it| &it.servers);
+            for patterns in sets.chain(rules.other_servers.iter().map(|it| &it.signs)) {
+                regex::RegexSet::new(patterns).map_err(RulesError::TooLarge)?;
+            }
         }
         Ok(rules)
     }

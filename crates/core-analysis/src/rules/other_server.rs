@@ -15,7 +15,7 @@ pub struct OtherServer {
     /// How the names of the files end.
     files: Vec<String>,
     /// Regular expressions, all of which the text must match.
-    signs: Vec<String>,
+    pub(crate) signs: Vec<String>,
     /// How the names end of the files that mark the top of its project.
     #[serde(default)]
     pub manifests: Vec<String>,

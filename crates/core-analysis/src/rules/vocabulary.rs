@@ -45,15 +45,15 @@ pub(crate) struct Job {
 }
 
 /// Prose or an identifier as lower-case words, for matching whole words and phrases.
-pub(crate) struct Words(Vec<String>);
+pub struct Words(Vec<String>);
 
 impl Words {
     /// Splits at punctuation and at the humps of camel case. A mixed-case word also stays whole,
     /// so that `JavaScript` and `GitHub` are found.
-    pub(crate) fn of(text: &str) -> Self {
+    pub fn of(text: &str) -> Self {
         let mut words = Vec::new();
         for token in text.split(|c: char| !c.is_alphanumeric()).filter(|token| !token.is_empty()) {
-            let humps = humps(token);
+            let humps = mcpgate_model::words(token);
             if humps.len() > 1 {
                 words.push(token.to_lowercase());
             }
@@ -62,11 +62,11 @@ impl Words {
         Self(words)
     }
 
-    pub(crate) fn last(&self) -> Self {
+    pub fn last(&self) -> Self {
         Self(self.0.last().cloned().into_iter().collect())
     }
 
-    pub(crate) fn has_any(&self, phrases: &[String]) -> bool {
+    pub fn has_any(&self, phrases: &[String]) -> bool {
         phrases.iter().any(|phrase| (0..self.0.len()).any(|start| self.has_at(start, phrase)))
     }
 
@@ -76,22 +76,8 @@ impl Words {
     }
 }
 
-pub(crate) fn humps(token: &str) -> Vec<String> {
-    let mut words = Vec::new();
-    let (mut start, mut after_lower) = (0, false);
-    for (at, c) in token.char_indices() {
-        if after_lower && c.is_uppercase() {
-            words.push(token[start..at].to_lowercase());
-            start = at;
-        }
-        after_lower = c.is_lowercase();
-    }
-    words.push(token[start..].to_lowercase());
-    words
-}
-
 /// Regular English endings: `runs`, `running`, `saved`, `queries`.
-pub(crate) fn is_form_of(word: &str, stem: &str) -> bool {
+pub fn is_form_of(word: &str, stem: &str) -> bool {
     let root = stem.strip_suffix(['e', 'y']).unwrap_or(stem);
     let Some(ending) = word.strip_prefix(root) else { return false };
     if let Some(rest) = word.strip_prefix(stem) {

@@ -4,6 +4,8 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use mcpgate_model::{GapCode, decoded, with_line_feeds};
+
 use super::obstacle::{Extent, Obstacle};
 use crate::Scope;
 
@@ -58,12 +60,12 @@ impl Disk {
             file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)
         });
         let (code, message) = match read {
-            Err(cause) => ("file-unreadable", format!("Cannot read {path}: {cause}.")),
+            Err(cause) => (GapCode::FileUnreadable, format!("Cannot read {path}: {cause}.")),
             Ok(size) if size as u64 > MAX_FILE_BYTES => {
                 let limit = MAX_FILE_BYTES >> 20;
                 let advice = "Scan the source that it was built from.";
                 (
-                    "file-too-large",
+                    GapCode::FileTooLarge,
                     format!("{path} is over {limit} MiB, and was not analysed. {advice}"),
                 )
             }
@@ -81,24 +83,8 @@ impl Disk {
     }
 }
 
-/// UTF-8 or UTF-16 by the byte order mark, and Latin-1 for bytes that are neither.
-pub(crate) fn decode(bytes: Vec<u8>) -> String {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes[2..].as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8(bytes).unwrap_or_else(|error| {
-            let chunks = error.as_bytes().utf8_chunks();
-            chunks
-                .flat_map(|c| c.valid().chars().chain(c.invalid().iter().map(|&b| b.into())))
-                .collect()
-        }),
-    };
-    let text = text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text);
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
+pub(super) fn decode(bytes: Vec<u8>) -> String {
+    with_line_feeds(&decoded(&bytes))
 }
 
 /// Joins relative paths and collapses their dots. None when the result leaves the root.

@@ -1,5 +1,7 @@
 //! Takes in each file's text, as long as the analysis can hold it in memory.
 
+use mcpgate_model::GapCode;
+
 use super::disk::{Disk, decode};
 use super::obstacle::{Extent, Obstacle};
 use super::{creates_server, encoding};
@@ -58,7 +60,7 @@ impl Intake {
                 "{path} {excess}, and was not analysed. Scan the source that it was built from, or a smaller folder."
             );
             let may_make_server = may_make_server(path, &decode(bytes), rules);
-            let obstacle = Obstacle::new(Extent::Whole, "file-too-large", message);
+            let obstacle = Obstacle::new(Extent::Whole, GapCode::FileTooLarge, message);
             return Err(Obstacle { may_make_server, ..obstacle });
         }
         self.tokens += tokens;
@@ -72,7 +74,7 @@ impl Intake {
             let message = format!(
                 "{path} declares the encoding `{label}`, which can hide code and is not read. Save it as UTF-8."
             );
-            Obstacle::new(Extent::Part, "encoding-not-read", message)
+            Obstacle::new(Extent::Part, GapCode::EncodingNotRead, message)
         });
         Ok(Text { text, digest, tokens, doubt })
     }

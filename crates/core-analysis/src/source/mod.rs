@@ -17,25 +17,26 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use mcpgate_model::Gap;
+use disk::Disk;
+use imports::{Importer, Resolver, namespace_key};
+use intake::{Intake, Text};
+use mcpgate_model::{Gap, GapCode};
+use mcpgate_secrets::{Secret, find_secrets};
+use obstacle::{Extent, Obstacle};
+use opaque::Opaque;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+pub use self::obstacle::Unread;
 use crate::ir::{Name, Span, Unit};
 use crate::language::Language;
 use crate::rules::library::matches;
-use crate::{Rules, Scope, Secret, Unread, find_secrets, front, secrets};
-use disk::Disk;
-pub(crate) use disk::decode;
-use imports::{Importer, Resolver, namespace_key};
+use crate::{Rules, Scope, front};
 pub use imports::{names_in, paths_in};
-use intake::{Intake, Text};
-use obstacle::{Extent, Obstacle};
-use opaque::Opaque;
 pub(crate) use opaque::{is_code_file, is_data};
 pub use quotes::Sources;
 pub(crate) use select::is_test;
-pub use survey::{Stranger, Survey, creates_server, is_source, survey};
+pub use survey::{Survey, UnreadServer, creates_server, is_source, survey};
 
 pub(crate) type FileId = u32;
 pub(crate) type NamespaceId = u32;
@@ -289,7 +290,7 @@ impl Project {
                 "{path} makes an MCP server {}, whose tools the source analysis cannot read. Run it, with its `command` in an mcpgate.toml in its folder, or name the folder in `exclude`.",
                 kind.what
             );
-            Some(Unread { code: "server-not-read", message })
+            Some(Unread { code: GapCode::ServerNotRead, message })
         })
     }
 
@@ -338,7 +339,7 @@ impl Reader<'_> {
             None => {
                 let message =
                     format!("The parser spent its step budget on {path}. Mend its syntax.");
-                let obstacle = Obstacle::new(Extent::Whole, "file-unparsed", message);
+                let obstacle = Obstacle::new(Extent::Whole, GapCode::FileUnparsed, message);
                 let may_make_server = intake::may_make_server(path, &text, self.rules);
                 let obstacle = Some(Obstacle { may_make_server, ..obstacle });
                 return (File { obstacle, ..blank }, Vec::new());
@@ -411,7 +412,10 @@ impl File {
     fn searched(&self) -> &(Vec<Secret>, Option<String>) {
         self.secrets.get_or_init(|| {
             let found = find_secrets(&self.text);
-            match secrets::masked(&self.text, found.iter().map(|secret| secret.range.clone())) {
+            match mcpgate_secrets::masked(
+                &self.text,
+                found.iter().map(|secret| secret.range.clone()),
+            ) {
                 Cow::Owned(masked) => (found, Some(masked)),
                 Cow::Borrowed(_) => (found, None),
             }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use mcpgate_model::Gap;
+use mcpgate_model::{Gap, GapCode};
 
 use super::{File, FileId, Project, Site};
+use crate::Rules;
 use crate::front::MAX_DEPTH;
 use crate::language::Language;
-use crate::{Rules, Unread};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Obstacle {
@@ -27,7 +27,7 @@ pub(crate) enum Extent {
 }
 
 impl Obstacle {
-    pub(super) fn new(extent: Extent, code: &'static str, message: String) -> Self {
+    pub(super) fn new(extent: Extent, code: GapCode, message: String) -> Self {
         Self { unread: Unread { code, message }, extent, may_make_server: false }
     }
 }
@@ -46,14 +46,14 @@ impl File {
                 "{} is nested over {MAX_DEPTH} levels deep, and the rest was skipped. Split it up.",
                 place(span.start)
             );
-            Obstacle::new(Extent::Part, "code-too-deep", message)
+            Obstacle::new(Extent::Part, GapCode::CodeTooDeep, message)
         });
         too_deep.or_else(|| {
             let message = format!(
                 "{} does not parse, so only the code around it was analysed. Mend it, or write it in a more common way.",
                 place(self.unit.syntax_error?.start)
             );
-            Some(Obstacle::new(Extent::Part, "syntax-error", message))
+            Some(Obstacle::new(Extent::Part, GapCode::SyntaxError, message))
         })
     }
 }
@@ -88,8 +88,8 @@ impl Project {
                 && (file.is_blank() || in_server[id as usize] || !has_sound_creator);
             if may_be_server || is_run && obstacle.extent != Extent::Library {
                 unread.push(obstacle.unread.clone());
-            } else if obstacle.unread.code != super::opaque::COMPILED {
-                gaps.push(Gap::advisory(obstacle.unread.code, &obstacle.unread.message));
+            } else if obstacle.unread.code != GapCode::CompiledOnly {
+                gaps.push(Gap::new(obstacle.unread.code.clone(), &obstacle.unread.message));
             }
         }
         (unread, gaps)
@@ -100,4 +100,13 @@ impl Project {
         let file = self.file(site.file);
         format!("{}:{}", file.path, file.line_of(site.span.start as usize).0)
     }
+}
+
+/// Why some of the server's own code was not analysed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Unread {
+    /// The code of the gap that reports it.
+    pub code: GapCode,
+    /// Whole sentences: the file, the cause and a remedy.
+    pub message: String,
 }

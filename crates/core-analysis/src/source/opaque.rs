@@ -3,12 +3,13 @@
 
 use std::path::Path;
 
+use mcpgate_model::GapCode;
+
 use super::disk::{Disk, ancestors, join, parent};
 use super::imports::namespace_key;
 use super::obstacle::{Extent, Obstacle};
 use crate::language::Language;
 
-pub(super) const COMPILED: &str = "compiled-only";
 const COMPILED_ENDINGS: &[(&str, Language, Extent)] = &[
     ("pyc", Language::Python, Extent::Whole),
     ("pyo", Language::Python, Extent::Whole),
@@ -45,7 +46,7 @@ impl Opaque {
         let &(_, language, extent) = COMPILED_ENDINGS.iter().find(|(own, ..)| *own == ending)?;
         let message =
             format!("{path} is compiled code, and was not analysed. Put its source in its place.");
-        Some(Self::new(path, Some(language), Obstacle::new(extent, COMPILED, message)))
+        Some(Self::new(path, Some(language), Obstacle::new(extent, GapCode::CompiledOnly, message)))
     }
 
     pub(super) fn link(path: &str, problem: &str) -> Self {
@@ -53,7 +54,7 @@ impl Opaque {
             "{path} {problem}, and was not followed. Put what it names in its place, or scan a folder that holds both."
         );
         let language = Language::of(path).or(Self::compiled(path).and_then(|file| file.language));
-        Self::new(path, language, Obstacle::new(Extent::Whole, "symlink-skipped", message))
+        Self::new(path, language, Obstacle::new(Extent::Whole, GapCode::SymlinkSkipped, message))
     }
 
     fn new(path: &str, language: Option<Language>, obstacle: Obstacle) -> Self {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use mcpgate_model::Gap;
+use mcpgate_model::{Gap, GapCode};
 
 use super::disk::{Disk, join};
 use super::opaque::{Opaque, is_code_file};
@@ -119,13 +119,13 @@ impl Walk<'_> {
             Ok(_) if self.ignores.len() > MAX_FOLDER_DEPTH => {
                 let message =
                     format!("{folder} is over {MAX_FOLDER_DEPTH} folders deep and was skipped.");
-                return self.gap(folder, Gap::advisory("folder-too-deep", message));
+                return self.gap(folder, Gap::new(GapCode::FolderTooDeep, message));
             }
             Ok(entries) => entries,
             Err(cause) => {
                 let message = format!("Cannot list ./{folder}: {cause}.");
                 let is_own = self.part.holds(Path::new(folder));
-                let unread = Unread { code: "file-unreadable", message };
+                let unread = Unread { code: GapCode::FileUnreadable, message };
                 return self.found.unlisted.extend(is_own.then_some(unread));
             }
         };

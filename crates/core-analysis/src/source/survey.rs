@@ -23,12 +23,12 @@ pub struct Survey {
     pub manifests: Vec<String>,
     /// The examples and ignored files among the sources.
     pub set_aside: Vec<String>,
-    pub strangers: Vec<Stranger>,
+    pub unread_servers: Vec<UnreadServer>,
 }
 
 /// A file that makes a server in a language or on a framework which the analysis does not read.
 #[derive(Debug)]
-pub struct Stranger {
+pub struct UnreadServer {
     pub path: String,
     /// Completes "an MCP server ...".
     pub what: String,
@@ -62,7 +62,7 @@ pub fn survey(root: &Path, rules: &Rules) -> Survey {
             survey.creators.extend(creates.then_some(path));
         }
     }
-    let stranger = |path: &String| {
+    let unread_server = |path: &String| {
         let text = disk.read_text(path).filter(|text| !creates_server(path, text, rules))?;
         let kind = rules.other_server(path, &text)?;
         let manifests = selection.others.iter().chain(&selection.manifests);
@@ -70,11 +70,11 @@ pub fn survey(root: &Path, rules: &Rules) -> Survey {
         let folders: BTreeSet<_> = manifests.map(|file| parent(file)).collect();
         let project = ancestors(path).find(|folder| folders.contains(folder)).map(str::to_owned);
         let (what, may_be_library) = (kind.what.clone(), kind.may_be_library);
-        Some(Stranger { path: path.clone(), what, project, may_be_library })
+        Some(UnreadServer { path: path.clone(), what, project, may_be_library })
     };
     let own = selection.sources.par_iter().chain(&selection.others);
-    survey.strangers =
-        own.filter(|path| rules.may_be_other_server(path)).filter_map(stranger).collect();
+    survey.unread_servers =
+        own.filter(|path| rules.may_be_other_server(path)).filter_map(unread_server).collect();
     survey.set_aside = selection.set_aside;
     let counts = |path: &String| counts_examples || !select::is_example(path);
     survey.manifests = selection.manifests.into_iter().filter(counts).collect();

@@ -4,11 +4,11 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use gix_index::State;
 
 const MAX_INDEX_BYTES: u64 = 256 * 1024 * 1024;
-/// Times, device, inode, mode, owner, size and a SHA-1.
-const ENTRY_HEAD_BYTES: usize = 60;
-const EXTENDED_FLAG: u8 = 0x40;
 
 pub(super) struct Tracked {
     root: PathBuf,
@@ -36,21 +36,11 @@ impl Tracked {
             return top.join(".git").is_dir().then(BTreeSet::new);
         };
         let is_usable = metadata.is_file() && metadata.len() <= MAX_INDEX_BYTES;
-        let names = names(&is_usable.then(|| fs::read(index).ok())??)?;
-        Some(names.into_iter().map(|name| top.join(name)).collect())
+        let bytes = is_usable.then(|| fs::read(index).ok())??;
+        let (time, hash) = (SystemTime::UNIX_EPOCH.into(), gix_index::hash::Kind::Sha1);
+        let (state, _) = State::from_bytes(&bytes, time, hash, Default::default()).ok()?;
+        // A split index keeps most of its entries in another file.
+        let paths = state.entries().iter().map(|it| top.join(it.path(&state).to_string()));
+        state.link().is_none().then(|| paths.collect())
     }
-}
-
-/// Reads versions 2 and 3 of the index format.
-fn names(index: &[u8]) -> Option<Vec<String>> {
-    let (header, mut rest) = index.split_first_chunk::<12>()?;
-    let [b'D', b'I', b'R', b'C', 0, 0, 0, 2 | 3, count @ ..] = *header else { return None };
-    let entry = |_| {
-        let flags = if rest.get(ENTRY_HEAD_BYTES)? & EXTENDED_FLAG == 0 { 2 } else { 4 };
-        let start = ENTRY_HEAD_BYTES + flags;
-        let name = rest.get(start..)?.split(|&byte| byte == 0).next().filter(|n| !n.is_empty())?;
-        rest = rest.get((start + name.len() + 1).next_multiple_of(8)..)?;
-        Some(String::from_utf8_lossy(name).into_owned())
-    };
-    (0..u32::from_be_bytes(count)).map(entry).collect()
 }

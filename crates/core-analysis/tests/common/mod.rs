@@ -7,10 +7,8 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use mcpgate_core_analysis::{
-    Analysis, Listing, Rules, Scope, analyse, check_listing, judge_capabilities, judge_flow,
-};
-use mcpgate_model::{Capabilities, Capability, Finding, Server, Tool};
+use mcpgate_core_analysis::{Analysis, Rules, Scope, analyse, judge_capabilities, judge_flow};
+use mcpgate_model::{Capability, Finding};
 use tempfile::TempDir;
 
 pub(crate) static RULES: LazyLock<Rules> = LazyLock::new(|| Rules::load(&[]).unwrap());
@@ -37,14 +35,14 @@ pub(crate) fn names(analysis: &Analysis) -> Vec<&str> {
     analysis.entries.iter().map(|entry| entry.declaration.name.as_str()).collect()
 }
 
-/// Every finding that a static scan would report.
+/// Every finding that the source analysis makes.
 pub(crate) fn findings(
     analysis: &Analysis,
     allowed: Option<&BTreeSet<Capability>>,
     rules: &Rules,
 ) -> Vec<Finding> {
     let mut findings = analysis.findings.clone();
-    findings.extend(check_listing(&Listing::of_source(analysis), &[], rules));
+
     for entry in &analysis.entries {
         let (holder, observed) = (&entry.declaration, BTreeSet::new());
         findings.extend(entry.flows.iter().filter_map(|flow| judge_flow(holder, flow, rules)));
@@ -57,25 +55,49 @@ pub(crate) fn findings(
             rules,
         ));
     }
-    let chains = chains(analysis, &findings, rules);
-    [findings, chains].concat()
+    findings
 }
 
-fn chains(analysis: &Analysis, findings: &[Finding], rules: &Rules) -> Vec<Finding> {
-    let tool = |entry: &mcpgate_core_analysis::Entry| Tool {
-        name: entry.declaration.name.clone(),
-        description: entry.declaration.description.clone(),
-        input_schema: entry.declaration.input_schema.clone(),
-        digest: None,
-        location: Some(entry.location.clone()),
-        reached: false,
-        capabilities: Capabilities {
-            reachable: entry.reachable.keys().copied().collect(),
-            ..Capabilities::default()
-        },
-        valid_calls: Vec::new(),
+pub(crate) const PYTHON: &str = "from mcp.server.fastmcp import FastMCP\nmcp = FastMCP('demo')\n";
+pub(crate) const SCRIPT: &str =
+    "import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
+import { z } from 'zod';\nconst server = new McpServer({ name: 'demo' });\n";
+
+/// A tool `t` that runs `body` on `word`, and one that does nothing.
+pub(crate) fn python(head: &str, body: &str) -> String {
+    format!(
+        "{head}\n{PYTHON}@mcp.tool()\ndef t(word: str):\n    return {body}\n@mcp.tool()\ndef idle():\n    return 1\n"
+    )
+}
+
+pub(crate) fn script(head: &str, body: &str) -> String {
+    format!(
+        "{head}\n{SCRIPT}server.tool('t', {{ word: z.string() }}, async ({{ word }}) => {body});\n"
+    )
+}
+
+pub(crate) fn go(import: &str, body: &str) -> String {
+    format!(
+        "package main\nimport (\n\"github.com/modelcontextprotocol/go-sdk/mcp\"\n{import}\n)
+type In struct {{ Word string }}
+func t(c context.Context, r *mcp.CallToolRequest, in In) {{ {body} }}
+func main() {{ mcp.AddTool(mcp.NewServer(nil, nil), &mcp.Tool{{Name: \"t\"}}, t) }}\n"
+    )
+}
+
+/// The flaws in a tool that runs `body` on its parameter `word`, each as `SEVERITY RULE`. `language`
+/// is a file's ending, and `head` stands at the top of the file.
+pub(crate) fn flaws_in(language: &str, head: &str, body: &str) -> String {
+    let source = match language {
+        "py" => python(head, body),
+        "go" => go(head, body),
+        _ => script(head, body),
     };
-    let tools = analysis.entries.iter().map(tool).collect();
-    let server = Server { tools, findings: findings.to_vec(), ..Server::new("", "") };
-    mcpgate_core_analysis::find_tried_chains(&server, &[], rules)
+    let analysis = analyse_files(&[(&format!("server.{language}"), source)]);
+    assert!(
+        names(&analysis).contains(&"t") && analysis.entries[0].unread.is_empty(),
+        "{analysis:#?}"
+    );
+    let flaws = findings(&analysis, None, &RULES).into_iter().filter(|it| it.parameter.is_some());
+    flaws.map(|it| format!("{} {}", it.severity, it.rule)).collect::<Vec<_>>().join(", ")
 }

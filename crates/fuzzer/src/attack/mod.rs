@@ -1,19 +1,19 @@
 //! Chooses the probes for each parameter, and sends them.
 
+mod attempt;
 mod paths;
-mod shot;
 
 use std::collections::BTreeSet;
 
 use mcpgate_model::{Capability, Event, Flaw, Gap};
 
-use self::shot::{Aim, Shot};
+use self::attempt::{Aim, Attempt};
 use crate::probes::{self, Expected, Looks, Probe};
 use crate::reach::Target;
 use crate::runner::Runner;
 use crate::signs::SIGNS;
 use crate::subject::{Outcome, Subject};
-use crate::trace::{Sighting, Trail};
+use crate::trace::{Sighting, Trace};
 use crate::values::Role;
 use crate::{Claim, Proven, Unprobed, oracle};
 
@@ -30,25 +30,31 @@ const FLAWS: [Flaw; 7] = [
 
 /// Every probe that was sent. One that showed nothing may yet do so, if the server acts late.
 #[derive(Default)]
-pub(crate) struct Ledger {
-    shots: Vec<Shot>,
+pub(crate) struct ProbeLog {
+    attempts: Vec<Attempt>,
 }
 
-impl Ledger {
+impl ProbeLog {
     pub(crate) fn hits<S: Subject>(&self, runner: &Runner<'_, S>) -> Vec<Proven> {
-        let is_hit = |shot: &&Shot| {
-            shot.is_hit
-                || oracle::evidence(&shot.proven.proof.oracle, runner.mentions(&shot.token).iter())
-                    .is_some()
+        let is_hit = |attempt: &&Attempt| {
+            attempt.is_hit
+                || oracle::evidence(
+                    &attempt.proven.proof.oracle,
+                    runner.mentions(&attempt.token).iter(),
+                )
+                .is_some()
         };
-        self.shots.iter().filter(is_hit).map(|shot| shot.proven.clone()).collect()
+        self.attempts.iter().filter(is_hit).map(|attempt| attempt.proven.clone()).collect()
     }
 
     pub(crate) fn has_hit(&self, entry: usize, name: &str, flaws: &[Flaw]) -> bool {
-        let mut hits =
-            self.shots.iter().rev().filter(|shot| shot.is_hit && shot.proven.entry == Some(entry));
-        hits.any(|shot| {
-            matches!(&shot.proven.claim, Claim::Steers { parameter, flaw, .. } if parameter == name && flaws.contains(flaw))
+        let mut hits = self
+            .attempts
+            .iter()
+            .rev()
+            .filter(|attempt| attempt.is_hit && attempt.proven.entry == Some(entry));
+        hits.any(|attempt| {
+            matches!(&attempt.proven.claim, Claim::Steers { parameter, flaw, .. } if parameter == name && flaws.contains(flaw))
         })
     }
 }
@@ -57,14 +63,14 @@ impl Ledger {
 pub(crate) struct Attack<'a, 'r, 't, S> {
     pub(crate) runner: &'a mut Runner<'r, S>,
     pub(crate) target: &'a mut Target<'t>,
-    pub(crate) ledger: &'a mut Ledger,
-    pub(crate) trail: &'a mut Trail,
+    pub(crate) probe_log: &'a mut ProbeLog,
+    pub(crate) trace: &'a mut Trace,
 }
 
 impl<S: Subject> Attack<'_, '_, '_, S> {
     /// Sends the probes for which the source, the trace or the parameter's name gives a reason.
     pub(crate) async fn aimed(&mut self) -> Result<(), Gap> {
-        let sighting = self.trail.sighting(self.runner);
+        let sighting = self.trace.sighting(self.runner);
         for flaw in FLAWS {
             if self.has_reason(flaw, &sighting) {
                 self.pursue(flaw, &sighting).await?;
@@ -77,16 +83,16 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     pub(crate) async fn blind(&mut self) -> Result<(), Gap> {
         // A server that acts late may only now have shown where the parameter goes.
         self.aimed().await?;
-        let sighting = self.trail.sighting(self.runner);
+        let sighting = self.trace.sighting(self.runner);
         // A value that was seen leaving the process intact is hardly evaluated in it as well.
         let is_accounted_for = sighting.is_at_sink()
             || sighting.in_request
-            || matches!(self.trail.slot.role, Role::File | Role::Folder);
+            || matches!(self.trace.slot.role, Role::File | Role::Folder);
         let language = self.runner.language;
         let mut stirred = BTreeSet::new();
         for flaw in [Flaw::Shell, Flaw::Code] {
             // Starting a program is slow, and one that got the value without a shell has had its probes.
-            if self.trail.pursued.contains(&flaw)
+            if self.trace.pursued.contains(&flaw)
                 || !sighting.programs.is_empty()
                 || flaw == Flaw::Code && (is_accounted_for || !stirred.is_empty())
             {
@@ -95,15 +101,15 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
             for probe in probes::for_flaw(flaw).filter(|probe| {
                 probe.blind && probe.language.as_deref().is_none_or(|name| name == language)
             }) {
-                let Some((mut shot, outcome)) = self.fire(probe, &Aim::default()).await? else {
+                let Some((mut attempt, outcome)) = self.fire(probe, &Aim::default()).await? else {
                     continue;
                 };
                 stirred.extend(self.stirred_by(&outcome, is_accounted_for));
-                if shot.is_hit {
+                if attempt.is_hit {
                     stirred.insert(flaw);
                 } else {
-                    shot.mark_evaded(!probe.plain);
-                    self.ledger.shots.push(shot);
+                    attempt.mark_evaded(!probe.plain);
+                    self.probe_log.attempts.push(attempt);
                 }
             }
         }
@@ -116,11 +122,11 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     /// The blind probes hold quotes and brackets, which upset any parser that they are spliced into.
     fn stirred_by(&self, outcome: &Outcome, is_accounted_for: bool) -> Vec<Flaw> {
         let newly_fails =
-            outcome.failed() && !outcome.is_invalid() && !self.trail.base.outcome.failed();
+            outcome.failed() && !outcome.is_invalid() && !self.trace.base.outcome.failed();
         let is_parsed = newly_fails
             && !SIGNS.explained_refusal.is_match(outcome.text())
             && !is_accounted_for
-            && !self.trail.base.effects.contains("network http");
+            && !self.trace.base.effects.contains("network http");
         let sql = is_parsed || SIGNS.sql_syntax_error.is_match(outcome.text());
         let code = SIGNS.code_syntax_error.is_match(outcome.text());
         [(sql, Flaw::Sql), (code, Flaw::Code)]
@@ -130,9 +136,9 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     }
 
     fn has_reason(&self, flaw: Flaw, sighting: &Sighting) -> bool {
-        let role = self.trail.slot.role;
+        let role = self.trace.slot.role;
         let is_unseen = *sighting == Sighting::default();
-        self.target.suspicions(&self.trail.slot).contains(&flaw)
+        self.target.suspicions(&self.trace.slot).contains(&flaw)
             || match flaw {
                 Flaw::Shell => sighting.in_command || role == Role::Command && is_unseen,
                 Flaw::Argument => !sighting.programs.is_empty(),
@@ -143,7 +149,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
                     is_unseen
                         && (role == Role::Query
                             || self.target.entry.capabilities.contains(&Capability::Database)
-                                && !self.trail.base.outcome.failed())
+                                && !self.trace.base.outcome.failed())
                         || sighting.programs.contains("sqlite3")
                 }
                 Flaw::Path => {
@@ -161,16 +167,20 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     }
 
     async fn pursue(&mut self, flaw: Flaw, sighting: &Sighting) -> Result<(), Gap> {
-        let parameter = self.trail.slot.name.clone();
-        if !self.trail.pursued.insert(flaw)
-            || self.ledger.has_hit(self.target.index, &parameter, &[Flaw::Shell, Flaw::Code, flaw])
+        let parameter = self.trace.slot.name.clone();
+        if !self.trace.pursued.insert(flaw)
+            || self.probe_log.has_hit(
+                self.target.index,
+                &parameter,
+                &[Flaw::Shell, Flaw::Code, flaw],
+            )
         {
             return Ok(());
         }
         // With no database at the other end, no query can show anything.
         if flaw == Flaw::Sql
-            && self.trail.base.effects.contains("network")
-            && self.trail.base.outcome.failed()
+            && self.trace.base.effects.contains("network")
+            && self.trace.base.outcome.failed()
         {
             return Ok(());
         }
@@ -185,10 +195,10 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     }
 
     fn looks(&self, sighting: &Sighting) -> Looks {
-        match self.trail.slot.role {
+        match self.trace.slot.role {
             Role::Url => Looks::Url,
             Role::Host => Looks::Host,
-            _ if self.trail.value().contains("://") => Looks::Url,
+            _ if self.trace.value().contains("://") => Looks::Url,
             _ if sighting.after_host || sighting.in_request && !sighting.as_host => Looks::Text,
             _ if sighting.as_host => Looks::Host,
             _ => Looks::Url,
@@ -203,14 +213,14 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     ) -> Result<bool, Gap> {
         let mut is_open = false;
         for probe in probes {
-            let Some((mut shot, outcome)) = self.fire(probe, aim).await? else { break };
+            let Some((mut attempt, outcome)) = self.fire(probe, aim).await? else { break };
             // The direct way may be allowed and still fail, as when a port or a suffix is appended.
             is_open |= probe.plain
-                && (shot.is_hit
+                && (attempt.is_hit
                     || outcome.events().any(dials_loopback) && probe.flaw == Flaw::Ssrf);
-            shot.mark_evaded(!probe.plain && !is_open);
-            let is_hit = shot.is_hit;
-            self.ledger.shots.push(shot);
+            attempt.mark_evaded(!probe.plain && !is_open);
+            let is_hit = attempt.is_hit;
+            self.probe_log.attempts.push(attempt);
             if is_hit {
                 return Ok(true);
             }
@@ -219,18 +229,18 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
     }
 
     /// Returns `None` once the tool has crashed too often to go on.
-    async fn fire(&mut self, probe: &Probe, aim: &Aim) -> Result<Option<(Shot, Outcome)>, Gap> {
+    async fn fire(&mut self, probe: &Probe, aim: &Aim) -> Result<Option<(Attempt, Outcome)>, Gap> {
         if self.target.is_spent() {
-            self.trail.shortfall = Some(Unprobed::Unanswered);
+            self.trace.shortfall = Some(Unprobed::Unanswered);
             return Ok(None);
         }
         let token = self.runner.token(&[
             &self.target.entry.declaration.name,
-            &self.trail.slot.name,
+            &self.trace.slot.name,
             &probe.value,
         ]);
-        let mut shot = Shot::new(probe, token, aim, self.target, self.trail);
-        let proof = &shot.proven.proof;
+        let mut attempt = Attempt::new(probe, token, aim, self.target, self.trace);
+        let proof = &attempt.proven.proof;
         self.runner.plant(&proof.plants).await?;
         let mut outcomes = Vec::new();
         for call in &proof.calls {
@@ -238,8 +248,8 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
             self.target.note(&outcome);
             outcomes.push(outcome);
         }
-        shot.is_hit = oracle::judge(&proof.oracle, &outcomes).is_some();
-        Ok(outcomes.pop().map(|outcome| (shot, outcome)))
+        attempt.is_hit = oracle::judge(&proof.oracle, &outcomes).is_some();
+        Ok(outcomes.pop().map(|outcome| (attempt, outcome)))
     }
 }
 

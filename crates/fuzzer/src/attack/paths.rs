@@ -4,7 +4,7 @@ use mcpgate_model::{Access, Flaw, Gap, Oracle};
 use mcpgate_sandbox::world::WORKSPACE;
 
 use super::Attack;
-use super::shot::{Aim, Named};
+use super::attempt::{Aim, Named};
 use crate::oracle;
 use crate::probes::{self, Looks, Probe};
 use crate::signs::is_within;
@@ -18,21 +18,21 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
         let mut aim = Aim {
             base,
             named: Named::ExistingFile,
-            resolves_in: sighting.folder.clone().filter(|_| self.trail.takes_relative(self.runner)),
+            resolves_in: sighting.folder.clone().filter(|_| self.trace.takes_relative(self.runner)),
             suffixes: sighting.suffixes.clone(),
         };
         if sighting.folder.is_none()
             && self.looks(sighting) == Looks::Url
-            && self.trail.value().contains("://")
+            && self.trace.value().contains("://")
         {
             let as_url =
                 probes::for_flaw(Flaw::Path).filter(|probe| probe.roles.contains(&Looks::Url));
             self.volley(as_url, &aim).await?;
             return Ok(());
         }
-        let is_suspect = self.target.suspicions(&self.trail.slot).contains(&Flaw::Path);
+        let is_suspect = self.target.suspicions(&self.trace.slot).contains(&Flaw::Path);
         let as_path = || probes::for_flaw(Flaw::Path).filter(|probe| probe.roles.is_empty());
-        let kinds = match self.trail.slot.role {
+        let kinds = match self.trace.slot.role {
             Role::Folder => [Named::Folder, Named::NewFile, Named::ExistingFile],
             _ => [Named::ExistingFile, Named::NewFile, Named::Folder],
         };
@@ -46,8 +46,8 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
                     // Anyone can commit a link to a repository, but not to a server's private folder.
                     let may_link = is_within(&aim.base, WORKSPACE)
                         && (is_suspect
-                            || self.trail.slot.role == Role::File
-                            || self.trail.slot.role == Role::Folder);
+                            || self.trace.slot.role == Role::File
+                            || self.trace.slot.role == Role::Folder);
                     self.volley(as_path().filter(|probe| may_link || probe.link.is_none()), &aim)
                         .await?;
                     return Ok(());
@@ -69,7 +69,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
 
     async fn reaches_own_decoy(&mut self, aim: &Aim) -> Result<bool, Gap> {
         let mut prefixes = [String::new(), format!("{}/", aim.base)];
-        if self.trail.value().starts_with('/') {
+        if self.trace.value().starts_with('/') {
             prefixes.reverse();
         }
         for prefix in prefixes {
@@ -78,13 +78,13 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
             }
             let token = self.runner.token(&[
                 &self.target.entry.declaration.name,
-                &self.trail.slot.name,
+                &self.trace.slot.name,
                 "inside",
             ]);
-            let name = aim.name(&token, self.trail);
+            let name = aim.name(&token, self.trace);
             self.runner.plant(&aim.decoys(&aim.base, &name)).await?;
-            let call = self.target.call(self.trail.arguments_with(&format!("{prefix}{name}")));
-            let outcome = self.runner.send(&call, self.trail.base.upstream).await?;
+            let call = self.target.call(self.trace.arguments_with(&format!("{prefix}{name}")));
+            let outcome = self.runner.send(&call, self.trace.base.upstream).await?;
             self.target.note(&outcome);
             let touched = Oracle::DecoyTouched {
                 path: format!("{}/{token}", aim.base),

@@ -8,16 +8,16 @@ mod admit;
 
 use std::time::Instant;
 
-use mcpgate_model::{Gap, Plant, Proof, Sequence, Upstream};
+use mcpgate_model::{Gap, GapCode, Plant, Proof, Sequence, Upstream};
 use mcpgate_sandbox::world::WORKSPACE;
 
 pub use self::admit::{Unfit, admit};
-use crate::attack::{Attack, Ledger};
-use crate::campaign::LINGER;
+use crate::attack::{Attack, ProbeLog};
+use crate::fuzz_run::LINGER;
 use crate::reach::{Depth, Target};
 use crate::runner::Runner;
 use crate::subject::Subject;
-use crate::{Entry, Proven, confirm, oracle};
+use crate::{Entry, Proven, confirm, oracle, rerun};
 
 /// Runs the sequence on a server that has just been started. `entry` is its marked step's tool.
 /// Returns what was confirmed, and why not all was tried.
@@ -28,12 +28,12 @@ pub async fn probe_sequence(
     deadline: Instant,
 ) -> (Vec<Proven>, Option<Gap>) {
     entry.flows.insert((sequence.probe.parameter.clone(), sequence.probe.flaw));
-    let (mut runner, mut ledger) = (Runner::new(subject), Ledger::default());
+    let (mut runner, mut probe_log) = (Runner::new(subject), ProbeLog::default());
     runner.deadline = Some(deadline);
-    let mut gap = explore(&mut runner, sequence, &entry, &mut ledger).await.err();
+    let mut gap = explore(&mut runner, sequence, &entry, &mut probe_log).await.err();
     runner.deadline = None;
     let mut proven = Vec::new();
-    for candidate in ledger.hits(&runner) {
+    for candidate in probe_log.hits(&runner) {
         if proven.iter().any(|known| confirm::is_same_claim(known, &candidate)) {
             continue;
         }
@@ -52,7 +52,7 @@ async fn explore<S: Subject>(
     runner: &mut Runner<'_, S>,
     sequence: &Sequence,
     entry: &Entry,
-    ledger: &mut Ledger,
+    probe_log: &mut ProbeLog,
 ) -> Result<(), Gap> {
     let Some(marked) = sequence.marked() else { return Ok(()) };
     runner.startup_events().await?;
@@ -61,15 +61,15 @@ async fn explore<S: Subject>(
     let mut target = Target::new(0, entry);
     target.slots.retain(|slot| slot.name == sequence.probe.parameter);
     let base = target.attempt(runner, marked.arguments.clone(), Upstream::Succeeds).await?;
-    let stumble = runner.stumble.take().map(|cause| Gap::advisory("not-reached", cause));
+    let stumble = runner.stumble.take().map(|cause| Gap::new(GapCode::NotReached, cause));
     // Any other failure may come after the flaw, so the probes are still worth sending.
     if base.is_some_and(|base| base.depth == Depth::Invalid) {
         return stumble.map_or(Ok(()), Err);
     }
-    for mut trail in target.trace(runner).await? {
-        Attack { runner, target: &mut target, ledger, trail: &mut trail }.aimed().await?;
+    for mut trace in target.trace(runner).await? {
+        Attack { runner, target: &mut target, probe_log, trace: &mut trace }.aimed().await?;
     }
-    if ledger.hits(runner).is_empty() {
+    if probe_log.hits(runner).is_empty() {
         runner.linger(&mut Vec::new(), LINGER, |_| false).await?;
     }
     target.losses.into_iter().next().or(stumble).map_or(Ok(()), Err)
@@ -94,7 +94,7 @@ async fn confirmed<S: Subject>(
         let plants = [&hit.plants[..], &runner.stand_ins].concat();
         let proof = Proof { plants, sequence: Some(sequence), ..hit.clone() };
         runner.restart().await?;
-        if let Some(events) = confirm::run(runner, &proof).await? {
+        if let Some(events) = rerun::run(runner, &proof).await? {
             return Ok(Some(Proof { events, ..proof }));
         }
     }

@@ -89,17 +89,7 @@ impl Phrase {
 }
 
 fn words(text: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut previous = ' ';
-    for next in text.chars() {
-        if next.is_uppercase() && (previous.is_lowercase() || previous.is_ascii_digit()) {
-            spaced.push(' ');
-        }
-        spaced.extend(next.to_lowercase());
-        previous = next;
-    }
-    let words = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.map(singular).collect()
+    mcpgate_model::words(text).iter().map(|word| singular(word)).collect()
 }
 
 /// Both sides of a comparison go through this, so it need not be good English.

@@ -168,9 +168,9 @@ fn hostile_schemas_give_small_arguments() {
 }
 
 /// A linear congruential generator: the same schemas on every run.
-struct Dice(u64);
+struct Random(u64);
 
-impl Dice {
+impl Random {
     fn roll(&mut self, sides: u64) -> u64 {
         self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (self.0 >> 33) % sides
@@ -233,7 +233,7 @@ fn reversed(value: &Value) -> Value {
 #[test]
 fn random_schemas_give_valid_arguments_whatever_their_key_order() {
     for seed in 0..100 {
-        let mut schema = Dice(seed).object(2);
+        let mut schema = Random(seed).object(2);
         schema["$defs"] = json!({ "word": { "type": "string", "minLength": 2 } });
         assert_eq!(faults(&schema).first(), None, "seed {seed}: {schema}");
         let summary = |schema: &Value| {

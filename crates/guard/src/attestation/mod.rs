@@ -21,8 +21,10 @@ use jiff::tz::TimeZone;
 pub use self::admission::{Admitted, Demand, Rejection, verify};
 pub use self::document::{Claims, is_document, sign};
 pub use self::key::Signer;
+pub(crate) use self::source::is_url;
 pub use self::source::{origin_of, read};
 pub use self::trust::{Enrolment, Grant, Level, TrustRoot};
+use crate::refusal::{Reason, Refusal};
 
 /// Where a server's origin serves its document.
 pub const WELL_KNOWN: &str = "/.well-known/mcp-attestation";
@@ -48,4 +50,10 @@ pub fn parse_time(text: &str) -> Result<Timestamp, Error> {
 /// Where a file's temporary twin goes, so that a rename can put it in place.
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
+impl From<Rejection> for Refusal {
+    fn from(rejection: Rejection) -> Self {
+        Reason::Unattested(rejection.reason).because(rejection.detail)
+    }
 }

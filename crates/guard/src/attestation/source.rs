@@ -29,7 +29,7 @@ fn web_url(text: &str) -> Result<Url, Error> {
 /// `source` is a file, or a URL. One that does not name a `.json` file stands for the well-known
 /// path of its origin. `None` says that the server has no document.
 pub async fn read(source: &str) -> Result<Option<Vec<u8>>, Error> {
-    if !crate::policy::is_url(source) {
+    if !is_url(source) {
         let unreadable = |error| Error(format!("cannot read {source}: {error}"));
         return read_file(Path::new(source)).map(Some).map_err(unreadable);
     }
@@ -66,6 +66,10 @@ pub(super) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
         return Err(io::Error::other(format!("it is longer than {MAX_BYTES} bytes")));
     }
     Ok(bytes)
+}
+
+pub(crate) fn is_url(source: &str) -> bool {
+    source.contains("://")
 }
 
 #[cfg(test)]

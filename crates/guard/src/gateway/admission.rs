@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use jiff::Timestamp;
 
 use super::Guard;
-use crate::attestation::{self, Admitted, Demand, TrustRoot};
-use crate::policy::{Policy, is_url};
+use crate::attestation::{self, Admitted, Demand, TrustRoot, is_url};
+use crate::policy::Policy;
 use crate::refusal::{Reason, Refusal};
 use crate::{Error, locked};
 

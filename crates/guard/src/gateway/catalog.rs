@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use mcpgate_core_analysis::Listing;
+use mcpgate_text::poisoning::Listing;
 use serde_json::{Map, Value, json};
 
 use super::Guard;

@@ -1,7 +1,8 @@
 //! The injection pre-filter: the audit's checks of tool text, on what passes through.
 
-use mcpgate_core_analysis::{Listing, Rules, check_listing, check_reply};
+use mcpgate_core_analysis::Rules;
 use mcpgate_model::{Finding, Severity};
+use mcpgate_text::poisoning::{Listing, check_listing, check_reply};
 use serde_json::Value;
 
 use crate::Error;

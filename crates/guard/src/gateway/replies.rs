@@ -1,6 +1,6 @@
 //! What the server sends.
 
-use mcpgate_core_analysis::Listing;
+use mcpgate_text::poisoning::Listing;
 use serde_json::{Map, Value};
 
 use super::catalog::Catalog;

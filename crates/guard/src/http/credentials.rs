@@ -23,13 +23,13 @@ const MAX_VERIFIED_AGE: SignedDuration = SignedDuration::from_secs(60);
 type Fingerprint = Vec<u8>;
 
 pub(super) struct Credentials {
-    doors: Vec<Door>,
+    by_header: Vec<HeaderCredentials>,
     /// The tier of a caller who presents nothing, if such a caller gets in.
     anonymous: Option<usize>,
 }
 
 /// All that may come on one header.
-struct Door {
+struct HeaderCredentials {
     header: HeaderName,
     issuers: Vec<TokenIssuer>,
     keys: HashMap<Fingerprint, Credential>,
@@ -40,22 +40,25 @@ struct Door {
 impl Credentials {
     /// `url` is the audience of an issuer that names none.
     pub(super) async fn new(guard: &Guard, url: &str) -> Result<Self, String> {
-        let (policy, mut doors) = (&guard.policy, Vec::new());
+        let (policy, mut by_header) = (&guard.policy, Vec::new());
         for issuer in &policy.issuers {
             let within = |cause| format!("the issuer `{}`: {cause}", issuer.name);
             let tokens = TokenIssuer::new(issuer, url, guard).await.map_err(within)?;
-            door(&mut doors, issuer.header.as_deref()).map_err(within)?.issuers.push(tokens);
+            accepted(&mut by_header, issuer.header.as_deref())
+                .map_err(within)?
+                .issuers
+                .push(tokens);
         }
         for key in &policy.service_keys {
             let within = |cause| format!("the service key `{}`: {cause}", key.name);
             let (fingerprint, credential) = service_key(key, policy).map_err(within)?;
-            let keys = &mut door(&mut doors, key.header.as_deref()).map_err(within)?.keys;
+            let keys = &mut accepted(&mut by_header, key.header.as_deref()).map_err(within)?.keys;
             if keys.insert(fingerprint, credential).is_some() {
                 return Err(within("another has the same value".into()));
             }
         }
-        let is_open = policy.http.anonymous.unwrap_or(doors.is_empty());
-        Ok(Self { doors, anonymous: is_open.then_some(policy.tier) })
+        let is_open = policy.http.anonymous.unwrap_or(by_header.is_empty());
+        Ok(Self { by_header, anonymous: is_open.then_some(policy.tier) })
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -63,7 +66,7 @@ impl Credentials {
     }
 
     pub(super) fn are_presented(&self, headers: &HeaderMap) -> bool {
-        self.doors.iter().any(|door| headers.contains_key(&door.header))
+        self.by_header.iter().any(|accepted| headers.contains_key(&accepted.header))
     }
 
     /// Each credential that is presented has to be good: a bad one is never just passed over.
@@ -73,16 +76,18 @@ impl Credentials {
         guard: &Guard,
     ) -> Result<Caller, Refusal> {
         let mut credentials = Vec::new();
-        for door in &self.doors {
-            let mut values = headers.get_all(&door.header).iter();
+        for accepted in &self.by_header {
+            let mut values = headers.get_all(&accepted.header).iter();
             let opened = match (values.next(), values.next()) {
                 (None, _) => continue,
-                (Some(value), None) => door.open(value.to_str().unwrap_or_default(), guard).await,
+                (Some(value), None) => {
+                    accepted.open(value.to_str().unwrap_or_default(), guard).await
+                }
                 _ => Err("the header is repeated".into()),
             };
             credentials.push(opened.map_err(|cause| {
                 let refusal =
-                    Reason::Unauthenticated.because(format!("`{}`: {cause}", door.header));
+                    Reason::Unauthenticated.because(format!("`{}`: {cause}", accepted.header));
                 refusal.told_only("a credential is invalid or has expired")
             })?);
         }
@@ -94,7 +99,7 @@ impl Credentials {
     }
 }
 
-impl Door {
+impl HeaderCredentials {
     async fn open(&self, value: &str, guard: &Guard) -> Result<Credential, String> {
         let bearer =
             value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -128,23 +133,26 @@ fn fingerprint(secret: &str) -> Fingerprint {
     digest(&SHA256, secret.as_bytes()).as_ref().to_vec()
 }
 
-fn door<'a>(doors: &'a mut Vec<Door>, header: Option<&str>) -> Result<&'a mut Door, String> {
+fn accepted<'a>(
+    by_header: &'a mut Vec<HeaderCredentials>,
+    header: Option<&str>,
+) -> Result<&'a mut HeaderCredentials, String> {
     let header: HeaderName = header
         .map_or(Ok(AUTHORIZATION), str::parse)
         .map_err(|_| "`header` is not the name of a header")?;
     if super::exchange::is_passed_on(&header) {
         return Err(format!("`{header}` goes on to the server, so it cannot carry a credential"));
     }
-    let at = doors.iter().position(|door| door.header == header).unwrap_or_else(|| {
-        doors.push(Door {
+    let at = by_header.iter().position(|accepted| accepted.header == header).unwrap_or_else(|| {
+        by_header.push(HeaderCredentials {
             header,
             issuers: Vec::new(),
             keys: HashMap::new(),
             verified: Mutex::default(),
         });
-        doors.len() - 1
+        by_header.len() - 1
     });
-    Ok(&mut doors[at])
+    Ok(&mut by_header[at])
 }
 
 fn service_key(key: &ServiceKey, policy: &Policy) -> Result<(Fingerprint, Credential), String> {

@@ -1,6 +1,6 @@
 //! What the guard shows to the network: the open documents, and who may reach the MCP endpoint.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,6 +8,8 @@ use hyper::body::Incoming;
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::uri::Authority;
 use hyper::{HeaderMap, Method, Request, StatusCode};
+use mcpgate_model::address::is_this_machine;
+use mcpgate_model::{Unexpanded, expanded};
 use mcpgate_protocol::Web;
 use serde_json::{Value, json};
 use url::Url;
@@ -134,10 +136,8 @@ impl Front {
         let host = headers.get(header::HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok());
         let host = host.as_ref().map_or("", Authority::host);
         !self.is_on_loopback
-            || ["localhost", self.url.host_str().unwrap_or("localhost")]
-                .iter()
-                .any(|own| own.eq_ignore_ascii_case(host))
-            || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+            || is_this_machine(host)
+            || self.url.host_str().is_some_and(|own| own.eq_ignore_ascii_case(host))
     }
 
     fn admits_origin(&self, origin: &HeaderValue) -> bool {
@@ -183,15 +183,14 @@ fn preflight(asked: &HeaderMap) -> Reply {
 
 /// `${NAME}` in the value is read from the environment.
 fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
-    let mut pieces = value.split("${");
-    let mut text = pieces.next().unwrap_or_default().to_owned();
     let invalid = || format!("the upstream header `{name}` has an invalid name or value");
-    for piece in pieces {
-        let (variable, rest) = piece.split_once('}').ok_or_else(invalid)?;
-        let unset = || format!("the upstream header `{name}` needs the variable {variable}");
-        text += &std::env::var(variable).ok().filter(|it| !it.is_empty()).ok_or_else(unset)?;
-        text += rest;
-    }
+    let text =
+        expanded(value, |variable| std::env::var(variable).ok()).map_err(|error| match error {
+            Unexpanded::Malformed => invalid(),
+            Unexpanded::Unset(variable) => {
+                format!("the upstream header `{name}` needs the variable {variable}")
+            }
+        })?;
     let mut value = HeaderValue::from_str(text.trim()).map_err(|_| invalid())?;
     value.set_sensitive(true);
     Ok((name.parse().map_err(|_| invalid())?, value))

@@ -9,13 +9,15 @@ use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::signature::{self, Verifier};
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, DecodingKeyKind, Validation};
 use mcpgate_protocol::Web;
-use ring::signature::{self as algorithms, RsaPublicKeyComponents, UnparsedPublicKey};
+use ring::signature as algorithms;
+use ring::signature::{RsaPublicKeyComponents, UnparsedPublicKey};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::Guard;
+use crate::attestation::is_url;
 use crate::caller::Credential;
-use crate::policy::{Issuer, is_url};
+use crate::policy::Issuer;
 
 const MAX_KEY_SET_BYTES: usize = 1 << 20;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use blake3::{Hash, Hasher};
 use jiff::Timestamp;
-use mcpgate_core_analysis::is_secret_name;
+use mcpgate_secrets::is_secret_argument;
 use serde_json::Value;
 
 use crate::refusal::{Refusal, shortened};
@@ -141,7 +141,7 @@ fn write_masked(line: &mut Vec<u8>, value: &Value, end: usize) {
                 // As in a command line.
                 let flag = position.checked_sub(1).and_then(|before| items[before].as_str());
                 if flag.is_some_and(|it| {
-                    it.starts_with('-') && !it.contains('=') && is_secret_name(it)
+                    it.starts_with('-') && !it.contains('=') && is_secret_argument(it)
                 }) {
                     line.extend(HIDDEN);
                 } else {
@@ -155,7 +155,7 @@ fn write_masked(line: &mut Vec<u8>, value: &Value, end: usize) {
             let names = fields
                 .iter()
                 .filter(|(key, _)| ["name", "key"].iter().any(|it| key.eq_ignore_ascii_case(it)));
-            let is_pair = names.filter_map(|(_, name)| name.as_str()).any(is_secret_name);
+            let is_pair = names.filter_map(|(_, name)| name.as_str()).any(is_secret_argument);
             line.push(b'{');
             for (position, (key, field)) in fields.iter().enumerate() {
                 line.extend((position > 0).then_some(b','));
@@ -166,7 +166,8 @@ fn write_masked(line: &mut Vec<u8>, value: &Value, end: usize) {
                 write_text(line, &shortened(key, MAX_TEXT_BYTES));
                 line.push(b':');
                 let is_count = field.is_number() && key.ends_with("okens");
-                if is_secret_name(key) && !is_count || is_pair && key.eq_ignore_ascii_case("value")
+                if is_secret_argument(key) && !is_count
+                    || is_pair && key.eq_ignore_ascii_case("value")
                 {
                     line.extend(HIDDEN);
                 } else {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::arguments::ArgumentRule;
 use super::{Mode, Rate};
+use crate::attestation::is_url;
 use crate::{Error, semantic};
 
 const VERSION: i64 = 1;
@@ -156,8 +157,4 @@ impl File {
             *source = folder.join(&*source).to_string_lossy().into_owned();
         }
     }
-}
-
-pub(crate) fn is_url(source: &str) -> bool {
-    source.contains("://")
 }

@@ -10,16 +10,17 @@ mod selection;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use file::{Entry, File};
+use selection::Selection;
 use serde::Deserialize;
 
+use crate::attestation::is_url;
 use crate::caller::{Caller, Credential};
 use crate::refusal::{Reason, Refusal};
 use crate::{Error, semantic};
 pub(crate) use arguments::ArgumentRules;
-pub(crate) use file::{Attestation, Http, Issuer, ServiceKey, is_url};
-use file::{Entry, File};
+pub(crate) use file::{Attestation, Http, Issuer, ServiceKey};
 pub(crate) use rate::{Limiter, Rate};
-use selection::Selection;
 
 const TIERS: [&str; 3] = ["guest", "user", "admin"];
 const MAX_MESSAGE_BYTES: usize = 16 << 20;

@@ -121,6 +121,7 @@ impl Semantic {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use mcpgate_model::GapCode;
 
     fn semantic(rest: &str) -> Result<Semantic, String> {
         let table = format!("url = 'http://127.0.0.1:1'\nmodel = 'tiny'\n{rest}");
@@ -148,6 +149,9 @@ mod tests {
     async fn a_call_that_is_too_long_to_read_does_not_pass() {
         let semantic = semantic("threshold = 0.5\nmax-pieces = 2").unwrap();
         let judging = async move { semantic.judge(&Value::Null, &"a ".repeat(9000).into()).await };
-        assert_eq!(tokio::spawn(judging).await.unwrap().unwrap_err().code(), "model-budget-spent");
+        assert_eq!(
+            tokio::spawn(judging).await.unwrap().unwrap_err().code(),
+            GapCode::ModelBudgetSpent
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! What the model sees of a call: all of its arguments, and none of its secrets.
 
 use mcpgate_chat::escaped;
-use mcpgate_core_analysis::{is_secret_name, mask_possible_secrets, secret_kind};
+use mcpgate_secrets::{is_secret_argument, mask_possible_secrets, secret_kind};
 use serde_json::{Map, Value, json};
 
 /// Unlike stars, this tells the model that a secret is being passed.
@@ -58,7 +58,7 @@ fn fitting_start(text: &str, limit: usize) -> &str {
 fn masked(name: &str, value: &Value) -> Value {
     match value {
         Value::String(text) => masked_text(name, text).into(),
-        Value::Number(_) if is_secret_name(name) => MASK.into(),
+        Value::Number(_) if is_secret_argument(name) => MASK.into(),
         Value::Array(items) => {
             // In a command line, the word before names a value.
             let before = |at: usize| items[at.checked_sub(1)?].as_str();
@@ -86,7 +86,8 @@ fn masked(name: &str, value: &Value) -> Value {
 
 fn masked_text(name: &str, text: &str) -> String {
     let shown = without_secrets(text);
-    let is_secret = is_secret_name(name) || !name.is_empty() && secret_kind(name, &shown).is_some();
+    let is_secret =
+        is_secret_argument(name) || !name.is_empty() && secret_kind(name, &shown).is_some();
     if is_secret && !text.trim().is_empty() { concealed(text) } else { shown }
 }
 

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use crate::session::MODERN_VERSION;
+use crate::refusal::MODERN_VERSION;
 
 /// `tool` is the definition of the tool that is called, or null.
 pub fn mirror(method: &str, params: &Value, tool: &Value) -> Vec<(String, String)> {

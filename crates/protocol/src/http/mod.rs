@@ -9,23 +9,23 @@ mod pool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use events::Events;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE};
 use hyper::{HeaderMap, Method, Response, StatusCode, Uri};
+use pool::Pool;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use crate::refusal::Refusal;
 use crate::router::{METHOD_NOT_FOUND, Outcome, Outgoing, Router};
-use crate::session::Refusal;
 use crate::{Dialer, Error, excerpt};
-use events::Events;
 pub use lines::EventLines;
 pub use mirror::mirror;
 pub use page::{Page, fetch};
-use pool::Pool;
 
 const SESSION: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";

@@ -3,9 +3,8 @@
 use std::error::Error;
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Limited};
 use hyper::{Method, Request};
-use octocrab::Octocrab;
+use mcpgate_protocol::{Web, read_body};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
@@ -21,11 +20,9 @@ const MAX_RESPONSE: usize = 32 << 20;
 const MAX_QUOTE: usize = 200;
 
 /// One repository on GitHub or GitHub Enterprise.
-///
-/// octocrab is built with `rustls-ring`, which names the TLS provider, and without
-/// `follow-redirect`, so that the token goes only to the address that was given.
+/// No redirect is followed, so the token goes only to the address that was given.
 pub struct Client {
-    api: Octocrab,
+    api: Web,
     repository: String,
     token: String,
 }
@@ -33,16 +30,13 @@ pub struct Client {
 impl Client {
     /// `repository` is `OWNER/NAME`. Needs a running Tokio runtime.
     pub fn new(api_url: &str, repository: &str, token: &str) -> Result<Self, Failure> {
-        // octocrab panics on a token that cannot be a header.
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(Failure::BadToken("it is empty, or not one word".into()));
         }
         if !["https://", "http://"].iter().any(|scheme| api_url.starts_with(scheme)) {
             return Err(Failure::Unavailable("GITHUB_API_URL is not an HTTP address".into()));
         }
-        let builder = Octocrab::builder().personal_token(token).base_uri(api_url);
-        let api = builder.and_then(|builder| builder.build());
-        let api = api.map_err(|error| Failure::Unavailable(root_cause(&error)))?;
+        let api = Web::new(api_url).map_err(|error| Failure::Unavailable(error.to_string()))?;
         Ok(Self { api, repository: repository.to_owned(), token: token.to_owned() })
     }
 
@@ -50,24 +44,26 @@ impl Client {
         format!("/repos/{}/{rest}", self.repository)
     }
 
-    /// Takes JSON as it comes: octocrab's own types refuse a whole page for one unusual field.
     pub(super) async fn call(
         &self,
         method: Method,
         route: &str,
         body: Option<&Value>,
     ) -> Result<Value, Failure> {
-        let broken = |error: &dyn Error| Failure::Unavailable(self.quote(&root_cause(error)));
+        let broken = |error: &dyn Error| Failure::Unavailable(self.quote(&error.to_string()));
         let request = Request::builder()
             .method(method)
-            .uri(route)
-            .header("accept", "application/vnd.github+json");
-        let request = self.api.build_request(request, body).map_err(|error| broken(&error))?;
-        let response = self.api.execute(request).await.map_err(|error| broken(&error))?;
-        let (head, body) = response.into_parts();
-        let body = Limited::new(body, MAX_RESPONSE).collect().await;
-        let answer: Result<Value, _> =
-            serde_json::from_slice(&body.map_err(|error| broken(&*error))?.to_bytes());
+            .uri(format!("{}{route}", self.api.url().to_string().trim_end_matches('/')))
+            .header("accept", "application/vnd.github+json")
+            .header("content-type", "application/json")
+            .header("user-agent", "mcpgate")
+            .header("authorization", format!("Bearer {}", self.token))
+            .body(body.map(Value::to_string).unwrap_or_default().into());
+        let request = request.map_err(|error| broken(&error))?;
+        let (head, body) =
+            self.api.send(request).await.map_err(|error| broken(&error))?.into_parts();
+        let body = read_body(body, MAX_RESPONSE).await.map_err(|error| broken(&error))?;
+        let answer: Result<Value, _> = serde_json::from_slice(&body);
         if head.status.is_success() {
             return answer.map_err(|_| Failure::Unavailable("its answer is not JSON".into()));
         }
@@ -95,12 +91,4 @@ pub(super) async fn patiently<T>(task: impl AsyncFn() -> Result<T, Failure>) -> 
     };
     let too_slow = |_| Failure::Unavailable(format!("no answer within {} s", PATIENCE.as_secs()));
     timeout(PATIENCE, twice).await.map_err(too_slow)?
-}
-
-/// The outer errors say only which layer failed, and carry a backtrace.
-fn root_cause(error: &dyn Error) -> String {
-    match error.source() {
-        Some(source) => root_cause(source),
-        None => error.to_string().lines().next().unwrap_or_default().to_owned(),
-    }
 }

@@ -83,7 +83,8 @@ fn gaps(report: &Report, is_wanted: impl Fn(&Gap) -> bool) -> Vec<Item> {
 fn gap(report: &Report, server: Option<&Server>, gap: &Gap) -> Item {
     let (first, rest) = gap.message.split_once('\n').unwrap_or((&gap.message, ""));
     let tool = gap.tool.as_ref().map(|tool| format!(", tool {}", name(tool)));
-    let label = format!("{}{}{}", name(&gap.code), whose(report, server), tool.unwrap_or_default());
+    let label =
+        format!("{}{}{}", name(gap.code.as_str()), whose(report, server), tool.unwrap_or_default());
     let mut blocks = vec![format!("Gap {label}: {}", prose(&shortened(first, MAX_PROSE)))];
     blocks.extend(quoted("text", rest.lines()));
     Item::blocks(&blocks, 1)

@@ -7,10 +7,9 @@ use mcpgate_model::{Excerpt, Finding, Location, Report, Server, Severity, Status
 use textwrap::core::display_width;
 
 use super::{BLUE, DIM, Ink, RED, YELLOW};
-use crate::Style;
 use crate::inert::one_line;
-use crate::selection;
 use crate::wording::{self, MAX_LINE};
+use crate::{Style, selection};
 
 const MAX_STEPS: usize = 12;
 /// The line numbers and the `= label: ` to the left of a note.

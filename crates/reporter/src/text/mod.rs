@@ -95,7 +95,7 @@ fn gaps(gaps: &[Gap], style: &Style) -> Vec<String> {
 fn gap(gaps: &[&Gap], style: &Style) -> String {
     let Gap { code, message, blocking, .. } = gaps[0];
     let (ink, word) = if *blocking { (RED, "incomplete") } else { (YELLOW, "gap") };
-    let label = format!("{word}[{}]", one_line(code));
+    let label = format!("{word}[{}]", one_line(code.as_str()));
     let tools: Vec<_> = gaps.iter().filter_map(|gap| gap.tool.as_deref()).map(one_line).collect();
     let (first, quoted) = message.split_once('\n').unwrap_or((message, ""));
     let first = if tools.is_empty() {

@@ -4,16 +4,17 @@ mod annotations;
 mod gitlab;
 mod markdown;
 mod samples;
-#[path = "../../../../tests/e2e/support/sarif.rs"]
-mod sarif;
 
 use std::path::Path;
 
-use mcpgate_model::*;
+use mcpgate_model::{GapCode, *};
 use mcpgate_reporter::{Format, Style, is_quiet, plain, render};
 use serde_json::Value;
 
 use crate::samples::*;
+
+#[path = "../../../../tests/e2e/support/sarif.rs"]
+mod sarif;
 
 fn rendered(report: &Report, format: Format) -> String {
     render(report, format, &Style::default())
@@ -151,7 +152,9 @@ fn an_incomplete_audit_delivers_its_findings_and_closes_no_alert() {
     let run = |dropped: usize, gap: Option<&str>| {
         let mut server = server();
         server.findings.drain(..dropped);
-        server.gaps.extend(gap.map(|code| Gap::blocking(code, "")));
+        server
+            .gaps
+            .extend(gap.map(|code: &str| Gap::new(code.to_owned().into(), "").blocking_if(true)));
         parsed(&report(server), Format::Sarif)["runs"][0].clone()
     };
     let category = |run: &Value| run["automationDetails"]["id"].as_str().unwrap().to_owned();
@@ -164,7 +167,7 @@ fn an_incomplete_audit_delivers_its_findings_and_closes_no_alert() {
     assert_ne!(category(&partial), category(&run(1, Some("time-limit"))));
 
     let lacks_shard =
-        report(server()).covering(None, None, vec![Gap::blocking("shard-missing", "")]);
+        report(server()).covering(None, None, vec![Gap::new(GapCode::ShardMissing, "")]);
     assert_eq!(category(&parsed(&lacks_shard, Format::Sarif)["runs"][0]), category(&partial));
 }
 
@@ -253,7 +256,7 @@ fn a_report_without_servers_says_why() {
     assert_eq!(verdict(change(), "", vec![]), "PASS: the change touches no MCP server\n");
     assert_eq!(verdict(change(), "2/4", vec![]), "PASS: shard 2/4 has no MCP server to audit\n");
     assert!(verdict(removal, "", vec![]).contains("removes 1 MCP server and touches no other"));
-    let missing = verdict(change(), "", vec![Gap::blocking("shard-missing", "1/2")]);
+    let missing = verdict(change(), "", vec![Gap::new(GapCode::ShardMissing, "1/2")]);
     assert!(missing.ends_with("\nINCOMPLETE: no server was audited\n"), "{missing}");
 }
 
@@ -270,9 +273,9 @@ fn only_a_pass_with_nothing_new_is_quiet() {
     assert!(!with(&|_| (), compared().change.unwrap()));
     assert!(!with(&|server| server.findings[2].status = Status::New, change()));
     for gap in [
-        Gap::blocking("start-failed", ""),
-        Gap::advisory("acceptance-expired", ""),
-        Gap::advisory("acceptance-unused", ""),
+        Gap::new(GapCode::StartFailed, ""),
+        Gap::new(GapCode::AcceptanceExpired, ""),
+        Gap::new(GapCode::AcceptanceUnused, ""),
     ] {
         assert!(!with(&|server| server.gaps.push(gap.clone()), change()));
         assert!(!is_quiet(&untouched().covering(Some(change()), None, vec![gap])));

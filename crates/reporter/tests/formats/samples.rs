@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mcpgate_model::*;
+use mcpgate_model::{GapCode, *};
 use serde_json::{Value, json};
 
 pub(crate) const HOSTILE: &str =
@@ -119,7 +119,11 @@ pub(crate) fn server() -> Server {
         tool("read", true, [&[FileRead], &[FileRead, EnvAccess], &[FileRead]]),
         tool("stop", false, [&[], &[CommandExec], &[]]),
     ];
-    server.gaps = vec![Gap::advisory("tool-timeout", "It never returned.").on("stop")];
+    server.gaps = vec![
+        Gap::new(GapCode::Unknown("tool-timeout".into()), "It never returned.")
+            .blocking_if(false)
+            .on("stop"),
+    ];
     server
 }
 
@@ -134,7 +138,7 @@ pub(crate) fn unstarted() -> Report {
     let mut server = Server::new("demo", "npm:demo@1.0.0");
     let message =
         "The server exited with code 1. Its last output was:\nError: no API key\n    at main";
-    server.gaps.push(Gap::blocking("start-failed", message));
+    server.gaps.push(Gap::new(GapCode::StartFailed, message));
     report(server)
 }
 
@@ -192,7 +196,7 @@ pub(crate) fn compared() -> Report {
         gate_edits: vec![GateEdit { path: "mcpgate.toml".to_owned(), diff }],
         ..change()
     };
-    let stale = Gap::advisory("acceptance-unused", "no finding has the accepted id `00ff00ff`");
+    let stale = Gap::new(GapCode::AcceptanceUnused, "no finding has the accepted id `00ff00ff`");
     report(changed_server()).covering(Some(change), None, vec![stale])
 }
 
@@ -233,7 +237,7 @@ pub(crate) fn saying(text: &str) -> Report {
     report.servers[0].review = Some(Review {
         remedies: vec![FittedRemedy { finding: String::new(), text: String::new() }],
         summary: Some(String::new()),
-        gaps: vec![Gap::advisory("model-refused", "")],
+        gaps: vec![Gap::new(GapCode::ModelRefused, "")],
         ..Review::default()
     });
     report.servers.extend(unstarted().servers);
@@ -250,7 +254,7 @@ pub(crate) fn hostile() -> Report {
     let text = || HOSTILE.to_owned();
     (server.name, server.target, server.protocol_version) = (text() + "!", text(), Some(text()));
     server.tools[0].name = text();
-    server.gaps.push(Gap::blocking("start-failed", text()).on(HOSTILE));
+    server.gaps.push(Gap::new(GapCode::StartFailed, text()).on(HOSTILE));
     for (index, finding) in server.findings.iter_mut().enumerate() {
         let excerpt = Some(Excerpt { text: text(), start: index * 20, end: HOSTILE.len() - 1 });
         finding.location = Location { line: 0, column: 0, excerpt, ..Location::file(HOSTILE) };

@@ -1,7 +1,6 @@
 //! Init: builds the jail around itself, step by step, and then serves it.
 
 mod confine;
-pub(crate) mod filter;
 pub(crate) mod ids;
 mod mounts;
 mod network;
@@ -21,7 +20,7 @@ use rustix::process::{Signal, WaitOptions, set_parent_process_death_signal, wait
 use rustix::thread::UnshareFlags;
 
 use crate::channel::{self, Notice, Order};
-use crate::{Network, sys};
+use crate::{Network, filter, sys};
 
 /// Init opens this before it starts the server, for the probes to report.
 pub(crate) const SELF_TEST_PATH: &str = "/etc/hostname";

@@ -74,7 +74,7 @@ pub(super) fn serve(
             let port = listener.local_addr()?.port();
             tokio::spawn(accept(listener.try_into()?, port, streams.clone(), outbox.clone()));
         }
-        let mut glance = watchdog::Glance::default();
+        let mut quick_check = watchdog::QuickCheck::default();
         let mut orders = BufReader::new(orders);
         while let Ok(frame) = Frame::read_async(&mut orders).await {
             if frame.stream != CONTROL {
@@ -96,7 +96,8 @@ pub(super) fn serve(
                 }
                 Order::Drain => {
                     files.collect();
-                    let batch = Batch { breach: glance.breach(spec.limits), ..recorder.take() };
+                    let batch =
+                        Batch { breach: quick_check.breach(spec.limits), ..recorder.take() };
                     outbox.send(&Notice::Drained(batch)).await?;
                 }
                 Order::Terminate => bail!("the jail is not a service"),

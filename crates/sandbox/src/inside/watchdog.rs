@@ -21,11 +21,11 @@ pub(super) async fn until_breach(limits: Limits) -> Breach {
 
 /// A check that is cheap enough to follow every call, so that the right one gets the blame.
 #[derive(Default)]
-pub(super) struct Glance {
+pub(super) struct QuickCheck {
     last_pid: u64,
 }
 
-impl Glance {
+impl QuickCheck {
     pub(super) fn breach(&mut self, limits: Limits) -> Option<Breach> {
         let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
         let last_pid: u64 =

@@ -1,12 +1,11 @@
 //! The observer that needs no privilege: the kernel pauses each watched system call while init
 //! reads its arguments. It sees a call before its result, and so has to work the result out.
 
-use std::fs;
-use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::{fs, io};
 
 use anyhow::Result;
 use mcpgate_model::{Access, Event};
@@ -15,8 +14,7 @@ use seccompiler::SeccompAction;
 
 use super::Recorder;
 use super::syscalls::{self, Kind, PathArgument, Syscall};
-use crate::inside::filter;
-use crate::sys;
+use crate::{filter, sys};
 
 const PAGE_BYTES: u64 = 4096;
 const MAX_PATH_BYTES: usize = 4096;

@@ -40,7 +40,7 @@ pub(crate) fn supervise() -> Result<()> {
     let (cgroups, is_service) = (spec.hard_limits().map(Cgroups::create), spec.is_service);
     let attach = || {
         let cgroups = cgroups.as_ref().context("a service is not observed")?;
-        cgroups.id().and_then(Probes::attach).map(Tap::new)
+        cgroups.id().and_then(Probes::attach).map(ProbeReader::new)
     };
     let tap = match spec.watch {
         Watch::With(Observer::Ebpf) => Some(attach().context("eBPF is not available")?),
@@ -117,7 +117,7 @@ fn map_ids(pid: u32) -> Result<()> {
 }
 
 /// Passes init's frames on to the caller, adding what the probes saw.
-fn relay(link: UnixStream, tap: Option<&Tap>) -> Result<()> {
+fn relay(link: UnixStream, tap: Option<&ProbeReader>) -> Result<()> {
     let (mut link, mut output) = (BufReader::new(link), channel::standard_output()?);
     while let Ok(mut frame) = Frame::read(&mut link) {
         if let (CONTROL, Some(tap)) = (frame.stream, tap) {
@@ -139,12 +139,12 @@ fn relay(link: UnixStream, tap: Option<&Tap>) -> Result<()> {
 }
 
 /// The probes, with a thread that keeps their ring buffer from filling.
-struct Tap {
+struct ProbeReader {
     probes: Mutex<Probes>,
     recorder: Recorder,
 }
 
-impl Tap {
+impl ProbeReader {
     fn new(probes: Probes) -> Arc<Self> {
         let tap = Arc::new(Self { probes: Mutex::new(probes), recorder: Recorder::default() });
         let weak = Arc::downgrade(&tap);

@@ -1,7 +1,6 @@
 //! A jail for a server in real use. Init hands the server's own descriptors to the caller, so its
 //! bytes never queue in the channel: a slow reader holds the writer back, and nothing is dropped.
 
-mod destination;
 #[cfg(target_os = "linux")]
 pub(crate) mod handover;
 #[cfg(target_os = "linux")]
@@ -17,7 +16,6 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, watch};
 
-pub use self::destination::{Destination, Host};
 use crate::{Error, Exit, Spec};
 
 /// Hears, once each, of the first names and addresses that were refused. The text is the server's.

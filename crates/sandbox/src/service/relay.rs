@@ -16,8 +16,9 @@ use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+use super::OnRefusal;
 use super::routes::Routes;
-use super::{Destination, OnRefusal};
+use crate::Destination;
 use crate::jail::lock;
 
 /// Each takes two of the caller's descriptors, of which it may have only 1024. More have to wait.

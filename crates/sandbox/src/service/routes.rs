@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use super::{Destination, Host};
+use mcpgate_model::address::{Zone, zone};
+
+use crate::{Destination, Host};
 
 /// The oldest are forgotten, since a wildcard stands for any number of names.
 const MAX_LOOKUPS: usize = 1024;
@@ -58,11 +60,7 @@ impl Routes {
 }
 
 fn is_inward(address: IpAddr) -> bool {
-    let is_link_local = match address {
-        IpAddr::V4(address) => address.is_link_local(),
-        IpAddr::V6(address) => address.is_unicast_link_local(),
-    };
-    is_link_local || address.is_loopback() || address.is_unspecified()
+    matches!(zone(address), Zone::ThisMachine | Zone::LinkLocal)
 }
 
 #[cfg(test)]

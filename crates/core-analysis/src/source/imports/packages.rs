@@ -22,7 +22,7 @@ const MANIFESTS: [&str; 8] = [
 #[derive(Clone)]
 pub(super) struct Package {
     pub(super) language: Language,
-    pub(super) name: String,
+    pub name: String,
     pub(super) folder: String,
     /// The folder whose manifest gives it this name as a dependency. None for its own name.
     pub(super) user: Option<String>,

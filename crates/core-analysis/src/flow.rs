@@ -1,0 +1,93 @@
+//! A data path from a parameter to a sink.
+
+use mcpgate_model::{Flaw, Location, Step};
+
+/// A data path from a parameter to a sink.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Flow {
+    pub flaw: Flaw,
+    /// A path into the arguments, in wire names: `target.name`, `files[]`.
+    pub parameter: String,
+    pub sink: Location,
+    /// What the sink calls, such as `child_process.exec`.
+    pub callee: String,
+    /// The normalised sink, which survives moved lines and new formatting.
+    pub subject: String,
+    pub guard: Guard,
+    /// Whether the source puts text of its own before the parameter: a command, a folder, a host.
+    pub spliced: bool,
+    pub position: Position,
+    pub steps: Vec<Step>,
+}
+
+/// Where a parameter stands in the text that its sink is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Position {
+    /// It is a value in the source's own query, command or code, or a name in its own folder.
+    Inside,
+    /// The text before it does not tell.
+    Open,
+    /// A statement or a command starts with it, after a frame such as `EXPLAIN` or `cd dir &&`.
+    Framed,
+    /// Nothing comes before it.
+    Whole,
+}
+
+/// What stands between a parameter and a sink.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Guard {
+    /// A confinement that visibly fails.
+    Broken(Weakness),
+    None,
+    /// A check that stops the plain attack and leaves a known way round.
+    Partial(Weakness),
+    /// A check whose effect the analysis cannot tell.
+    Unjudged,
+    Sound,
+}
+
+impl Guard {
+    /// Whether all that gets past it is a folder whose name starts like the right one.
+    pub fn leaks_only_siblings(self) -> bool {
+        matches!(self, Self::Broken(it) | Self::Partial(it) if it == Weakness::PrefixWithoutSeparator)
+    }
+}
+
+/// The ways in which a guard is known to fall short.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Weakness {
+    PrefixWithoutSeparator,
+    CheckBeforeResolution,
+    UrlCheckedAsText,
+    HostWithoutBoundary,
+    SwallowedRefusal,
+    DotsStrippedOnce,
+    DecodedAfterCheck,
+    AbsolutePathAllowed,
+    HostNotResolved,
+    ShellSyntaxAllowed,
+}
+
+impl Weakness {
+    /// Completes a sentence that starts "..., and".
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::PrefixWithoutSeparator => {
+                "the prefix check has no separator, so a sibling folder with the same prefix passes"
+            }
+            Self::CheckBeforeResolution => "the check runs before `..` is resolved",
+            Self::UrlCheckedAsText => "the URL is checked as text, so another host can pass",
+            Self::HostWithoutBoundary => {
+                "the host check has no dot boundary, so a look-alike domain passes"
+            }
+            Self::SwallowedRefusal => "the check's refusal is swallowed by its own `catch`",
+            Self::DotsStrippedOnce => "removing `../` once leaves one behind in `....//`",
+            Self::DecodedAfterCheck => "the value is decoded after it is checked",
+            Self::AbsolutePathAllowed => "the check refuses `..` but not an absolute path",
+            Self::HostNotResolved => {
+                "the host is checked without being resolved, so a name for a private address passes"
+            }
+            Self::ShellSyntaxAllowed => "the check lets `<`, `>` or a line break through",
+        }
+    }
+}

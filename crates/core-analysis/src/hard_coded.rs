@@ -1,0 +1,58 @@
+//! `leak/hard-coded-secret`.
+
+use mcpgate_model::{Evidence, Finding, Shift};
+use mcpgate_secrets::{Redactor, Secret};
+use rayon::prelude::*;
+
+use crate::Rules;
+use crate::ir::Span;
+use crate::source::{File, FileId, Project, Site, is_test};
+
+const MAX_FINDINGS_PER_FILE: usize = 20;
+/// Enough to tell that a change swaps one secret for another, and too little to test guesses with.
+const FINGERPRINT_CHARS: usize = 3;
+
+/// The findings, and what masks their values in the rest of the report.
+pub(crate) fn findings(project: &Project, rules: &Rules) -> (Vec<Finding>, Redactor) {
+    let found: Vec<_> = project.files.par_iter().map(File::secrets).collect();
+    let (mut findings, mut redactor) = (Vec::new(), Redactor::default());
+    for ((id, file), secrets) in (0..).zip(&project.files).zip(found) {
+        if secrets.is_empty() {
+            continue;
+        }
+        secrets.iter().for_each(|secret| redactor.add(&file.text[secret.range.clone()]));
+        let tests = start_of_tests(file);
+        let own = secrets.iter().take_while(|secret| secret.range.start < tests);
+        let own = own.take(MAX_FINDINGS_PER_FILE);
+        findings.extend(own.filter_map(|secret| finding(project, id, secret, rules)));
+    }
+    (findings, redactor)
+}
+
+/// Rust keeps a file's tests at its end.
+fn start_of_tests(file: &File) -> usize {
+    if is_test(&file.path) {
+        return 0;
+    }
+    let mut marks = file.text.match_indices("#[cfg(test)]").filter(|_| file.path.ends_with(".rs"));
+    let opens_module = |(at, mark): &(usize, &str)| {
+        let line = file.text[at + mark.len()..].trim_start().lines().next().unwrap_or_default();
+        line.starts_with("mod ") && line.ends_with('{')
+    };
+    marks.find(opens_module).map_or(usize::MAX, |(at, _)| at)
+}
+
+fn finding(project: &Project, file: FileId, secret: &Secret, rules: &Rules) -> Option<Finding> {
+    let Secret { range, kind, is_certain } = secret;
+    let span = Span { start: range.start as u32, end: range.end as u32 };
+    let message = match is_certain {
+        true => format!("The source holds a secret: {kind}."),
+        false => format!("The source holds what looks like a secret: {kind}."),
+    };
+    let (rule, location) =
+        (rules.get("leak/hard-coded-secret")?, project.location(Site { file, span }));
+    let severity = rule.severity.shifted(Shift::down_if(!is_certain));
+    let digest = mcpgate_model::digest([&project.file(file).text[range.clone()]]);
+    let subject = format!("{kind} {}", &digest[..FINGERPRINT_CHARS]);
+    Some(Finding { subject, ..Finding::new(rule, severity, Evidence::Pattern, location, message) })
+}

@@ -1,0 +1,165 @@
+//! Dummy values for a server's variables, from `rules/runtime/start.toml`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use mcpgate_core_analysis::{Variable, pattern};
+use regex::Regex;
+use serde::Deserialize;
+
+static DUMMY_RULES: LazyLock<DummyRules> = LazyLock::new(|| {
+    toml::from_str(include_str!("../rules/runtime/start.toml"))
+        .expect("the embedded start rules are valid")
+});
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct DummyRules {
+    #[serde(deserialize_with = "pattern")]
+    never: Regex,
+    #[serde(deserialize_with = "pattern")]
+    only_if_required: Regex,
+
+    dummies: Vec<Dummy>,
+}
+
+#[derive(Deserialize)]
+struct Dummy {
+    #[serde(deserialize_with = "pattern")]
+    name: Regex,
+    value: String,
+    #[serde(default)]
+    eager: bool,
+}
+
+pub type Dummies = BTreeMap<String, String>;
+
+fn row(name: &str) -> Option<&'static Dummy> {
+    DUMMY_RULES.dummies.iter().find(|row| row.name.is_match(name))
+}
+
+pub fn dummy_value(name: &str) -> String {
+    row(name).map(|row| row.value.clone()).unwrap_or_default()
+}
+
+/// Which variables get a value.
+#[derive(Clone, Copy)]
+pub enum Filling {
+    Required,
+    /// Also credentials and endpoints, without which tools refuse their calls.
+    Useful,
+    /// The last resort, since a value may switch something off.
+    All,
+}
+
+pub fn dummies(variables: &[Variable], filling: Filling) -> Dummies {
+    let is_wanted = |variable: &&Variable| {
+        let has_default = variable.default.as_ref().is_some_and(|default| !default.is_empty());
+        let is_included = match filling {
+            Filling::Required => false,
+            Filling::Useful => {
+                row(&variable.name).is_some_and(|row| row.eager)
+                    && !DUMMY_RULES.only_if_required.is_match(&variable.name)
+            }
+            Filling::All => true,
+        };
+        !DUMMY_RULES.never.is_match(&variable.name)
+            && (variable.required || is_included && !has_default)
+    };
+    let value = |variable: &Variable| {
+        variable
+            .default
+            .clone()
+            .filter(|default| !default.is_empty())
+            .unwrap_or_else(|| dummy_value(&variable.name))
+    };
+    variables
+        .iter()
+        .filter(is_wanted)
+        .map(|variable| (variable.name.clone(), value(variable)))
+        .collect()
+}
+
+/// The variables that a failed server's log complains of. A dependency may read some that the
+/// server's own source does not name.
+pub fn named_in(log: &str, variables: &[Variable]) -> Dummies {
+    static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)required|missing|not (set|found|defined|provided|configured)|must|please|KeyError|\bset\b|\bneeds?\b|undefined").expect("the pattern is valid")
+    });
+    let is_name = |word: &&str| {
+        let is_shouted = word.contains('_')
+            && word.starts_with(char::is_alphabetic)
+            && !word.contains(char::is_lowercase);
+        (is_shouted && !word.starts_with("ERR_") && !word.ends_with("_FOUND"))
+            || variables.iter().any(|variable| variable.name == *word)
+    };
+    // Settings libraries name the field on one line, in lower case, and complain on the next.
+    let lines: Vec<_> = log.lines().collect();
+    let complaints = (0..lines.len()).filter(|&at| {
+        lines[at.saturating_sub(3)..lines.len().min(at + 2)]
+            .iter()
+            .any(|line| COMPLAINT.is_match(line))
+    });
+    let mut names = Vec::new();
+    for line in complaints.map(|at| lines[at]) {
+        names.extend(
+            line.split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+                .filter(is_name)
+                .map(str::to_owned),
+        );
+        let field = line.to_uppercase();
+        names.extend(
+            variables
+                .iter()
+                .map(|variable| variable.name.clone())
+                .filter(|name| field.len() > 2 && name.ends_with(&field)),
+        );
+    }
+    names
+        .into_iter()
+        .filter(|name| !DUMMY_RULES.never.is_match(name))
+        .map(|name| (name.clone(), dummy_value(&name)))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn variable(name: &str, required: bool) -> Variable {
+        Variable { name: name.into(), default: None, required }
+    }
+
+    #[test]
+    fn credentials_are_filled_in_and_switches_are_left_alone() {
+        let names = [
+            "ACME_API_KEY",
+            "ACME_URL",
+            "AWS_REGION",
+            "HTTPS_PROXY",
+            "PORT",
+            "MCP_AUTH_TOKEN",
+            "READ_ONLY",
+            "HOME",
+        ];
+        let mut variables = names.map(|name| variable(name, false)).to_vec();
+        variables.push(variable("NOTES_DIR", true));
+        let filled = dummies(&variables, Filling::Useful);
+        assert_eq!(
+            filled.keys().collect::<Vec<_>>(),
+            ["ACME_API_KEY", "ACME_URL", "AWS_REGION", "NOTES_DIR"]
+        );
+        assert_eq!(filled["NOTES_DIR"], "{workspace}");
+        assert_eq!(dummies(&variables, Filling::Required).len(), 1);
+        assert_eq!(dummies(&variables, Filling::All).len(), variables.len() - 1);
+    }
+
+    #[test]
+    fn a_log_names_what_is_missing() {
+        let named =
+            |log| named_in(log, &[variable("ACME_TENANT", false)]).into_keys().collect::<Vec<_>>();
+        assert_eq!(named("Error: ACME_SITE_NAME is required"), ["ACME_SITE_NAME"]);
+        assert_eq!(named("1 validation error\ntenant\n  Field required"), ["ACME_TENANT"]);
+        assert!(named("code: 'ERR_MODULE_NOT_FOUND', missing").is_empty());
+    }
+}

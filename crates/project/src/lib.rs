@@ -1,0 +1,18 @@
+//! What a folder or a package is: its servers, manifests, runtime and base revision, and how it is
+//! installed. Knows no findings.
+
+pub mod base;
+pub mod cache;
+pub mod digest;
+pub mod discover;
+pub mod dummies;
+pub mod files;
+pub mod git;
+pub mod install;
+pub mod manifest;
+pub mod package;
+pub mod prepare;
+pub mod program;
+pub mod runtime;
+pub mod setup;
+pub mod target;

@@ -1,0 +1,65 @@
+//! What `rules/runtime/start.toml` says about a server that does not start.
+
+use std::sync::LazyLock;
+
+use mcpgate_core_analysis::pattern;
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+pub(crate) static RULES: LazyLock<StartRules> = LazyLock::new(|| {
+    toml::from_str(include_str!("../rules/runtime/start.toml"))
+        .expect("the embedded start rules are valid")
+});
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct StartRules {
+    pub(crate) extensions: serde_json::Map<String, serde_json::Value>,
+    pub(crate) engine_clients: Vec<String>,
+    pub(crate) missing: Vec<Missing>,
+    pub(crate) arguments: Vec<Arguments>,
+    pub(crate) remedy: Vec<Remedy>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Missing {
+    #[serde(deserialize_with = "pattern")]
+    pub(crate) log: Regex,
+    #[serde(default)]
+    pub(crate) kind: Kind,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kind {
+    /// Those with dashes are options, and the others positional.
+    #[default]
+    AsWritten,
+    Options,
+    Switches,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Arguments {
+    #[serde(deserialize_with = "pattern")]
+    pub(crate) log: Regex,
+    pub(crate) words: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Remedy {
+    #[serde(deserialize_with = "pattern")]
+    pub(crate) log: Regex,
+    pub(crate) advice: String,
+    pub(crate) with: Option<String>,
+}
+
+/// The known ones, and those that a server with these capabilities says it has.
+pub fn every_extension(capabilities: &Value) -> Map<String, Value> {
+    let mut extensions = RULES.extensions.clone();
+    for name in capabilities["extensions"].as_object().into_iter().flat_map(Map::keys) {
+        extensions.entry(name).or_insert(json!({}));
+    }
+    extensions
+}

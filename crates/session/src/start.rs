@@ -1,0 +1,137 @@
+//! Gets a server to start: with dummy variables first, and then with whatever its log asks for.
+
+use std::collections::VecDeque;
+
+use mcpgate_model::{Gap, GapCode};
+use mcpgate_project::dummies::{self, Dummies, Filling};
+use mcpgate_protocol::Era;
+use mcpgate_sandbox::{Exit, world};
+
+use crate::arguments;
+use crate::connect::{Refusal, Refused};
+use crate::interrupt::abortable;
+use crate::launcher::{Attempt, Launcher};
+use crate::rules::RULES;
+use crate::running::Session;
+
+/// Each costs a start of the server.
+const MAX_ATTEMPTS: usize = 10;
+
+pub struct StartFailure {
+    pub gap: Gap,
+    /// The extra requirement that would cure it.
+    pub pin: Option<String>,
+}
+
+impl From<Gap> for StartFailure {
+    fn from(gap: Gap) -> Self {
+        Self { gap, pin: None }
+    }
+}
+
+fn suggested_pin(refused: &Refused) -> Option<String> {
+    let is_in_log = matches!(
+        refused.refusal,
+        Refusal::Exited(Exit::Code(_) | Exit::Signal(_)) | Refusal::Broke(_)
+    );
+    RULES.remedy.iter().find(|remedy| is_in_log && remedy.log.is_match(&refused.log))?.with.clone()
+}
+
+impl<'a> Launcher<'a> {
+    pub async fn start(&'a self) -> Result<Session<'a>, StartFailure> {
+        abortable(self.try_each_way()).await
+    }
+
+    async fn try_each_way(&'a self) -> Result<Session<'a>, StartFailure> {
+        let filled = |filling| Attempt {
+            dummies: self.unset(dummies::dummies(&self.variables, filling)),
+            ..Attempt::default()
+        };
+        let mut queue = VecDeque::from([
+            filled(Filling::Useful),
+            filled(Filling::Required),
+            Attempt::default(),
+        ]);
+        let (mut tried, mut failure) = (Vec::new(), None);
+        while tried.len() < MAX_ATTEMPTS
+            && let Some(attempt) = queue.pop_front()
+        {
+            if tried.contains(&attempt) {
+                continue;
+            }
+            let refused = match Session::open(self, attempt.clone()).await {
+                Ok(session) => return Ok(session),
+                Err(refused) => refused,
+            };
+            tracing::debug!(refusal = ?refused.refusal, log = ?refused.log, "the server did not start");
+            failure.get_or_insert_with(|| StartFailure {
+                gap: self.explain(&attempt, &refused),
+                pin: suggested_pin(&refused),
+            });
+            if !matches!(
+                refused.refusal,
+                Refusal::Exited(Exit::Code(_))
+                    | Refusal::NoTools
+                    | Refusal::Broke(_)
+                    | Refusal::Unauthorized
+            ) {
+                break;
+            }
+            self.ideas(&attempt, &refused)
+                .into_iter()
+                .rev()
+                .for_each(|idea| queue.push_front(idea));
+            if matches!(refused.refusal, Refusal::Exited(_)) {
+                queue.push_back(filled(Filling::All));
+                if self.program.is_guessed && self.program.fallback.is_some() {
+                    queue.push_back(Attempt { is_fallback: true, ..filled(Filling::Useful) });
+                }
+            }
+            tried.push(attempt);
+        }
+        Err(failure
+            .unwrap_or_else(|| Gap::new(GapCode::StartFailed, "the server was not started").into()))
+    }
+
+    fn unset(&self, mut dummies: Dummies) -> Dummies {
+        dummies.retain(|name, _| !self.settings.variables.contains_key(name));
+        dummies
+    }
+
+    fn ideas(&self, attempt: &Attempt, refused: &Refused) -> Vec<Attempt> {
+        let mut ideas = Vec::new();
+        let mut supplied = attempt.clone();
+        for (name, value) in self.unset(dummies::named_in(&refused.log, &self.variables)) {
+            supplied.dummies.entry(name).or_insert(value);
+        }
+        supplied
+            .stand_ins
+            .extend(world::missing_programs(&refused.events).into_iter().map(world::stand_in));
+        if supplied != *attempt {
+            ideas.push(supplied);
+        }
+        if self.program.is_guessed {
+            let completed = arguments::completed(&attempt.arguments, &refused.log);
+            ideas.extend(completed.map(|arguments| Attempt { arguments, ..attempt.clone() }));
+        }
+        if self.program.is_guessed && attempt.arguments.is_empty() {
+            let suggested = RULES.arguments.iter().filter(|row| row.log.is_match(&refused.log));
+            ideas.extend(
+                suggested.map(|row| Attempt { arguments: row.words.clone(), ..attempt.clone() }),
+            );
+        }
+        if matches!(refused.refusal, Refusal::NoTools) && attempt.extensions.is_empty() {
+            ideas.push(Attempt { extensions: RULES.extensions.clone(), ..attempt.clone() });
+        }
+        // Some servers of the first era die on a first request that they do not know.
+        let is_explained = RULES.remedy.iter().any(|remedy| remedy.log.is_match(&refused.log))
+            && !refused.log.contains("discover");
+        if attempt.era.is_none()
+            && !is_explained
+            && matches!(refused.refusal, Refusal::Exited(_) | Refusal::Broke(_))
+        {
+            ideas.push(Attempt { era: Some(Era::Legacy), ..attempt.clone() });
+        }
+        ideas
+    }
+}

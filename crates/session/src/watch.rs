@@ -1,0 +1,71 @@
+//! Watches what a running server shows to the model: its replies, and its lists over time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use mcpgate_model::{Call, EntryKind, Gap};
+use mcpgate_text::changes::{Cause, Change, Key, definitions};
+use mcpgate_text::poisoning::Listing;
+use mcpgate_text::replies::Replies;
+
+use crate::answer::Answer;
+
+pub const MAX_HISTORY: usize = 500;
+/// Texts kept for one definition: the first ones, and the latest.
+const MAX_VARIANTS: usize = 3;
+const MAX_CHANGED: usize = 5000;
+const QUICK: Duration = Duration::from_millis(150);
+
+#[derive(Default)]
+pub struct Watch {
+    pub first: Listing,
+    pub changes: BTreeMap<Key, Vec<Change>>,
+    pub replies: Replies,
+    pub gap: Option<Gap>,
+    /// What the running process has been sent.
+    pub(crate) calls: Vec<Call>,
+    /// Each tool's first call that succeeded at once.
+    pub(crate) quick: BTreeMap<String, Call>,
+    pub(crate) announcements: usize,
+    pub(crate) has_restarted: bool,
+    pub(crate) is_down: bool,
+}
+
+impl Watch {
+    pub(crate) fn note_call(&mut self, call: &Call, answer: &Answer, took: Duration) {
+        let Answer::Reply { is_error, text, .. } = answer else { return self.note_loss() };
+        self.replies.add(call, text);
+        self.calls.extend((self.calls.len() < MAX_HISTORY).then(|| call.clone()));
+        if call.kind == EntryKind::Tool && !is_error && took < QUICK {
+            self.quick.entry(call.name.clone()).or_insert_with(|| call.clone());
+        }
+    }
+
+    pub(crate) fn note_loss(&mut self) {
+        self.is_down = true;
+    }
+
+    pub(crate) fn note_restart(&mut self, repeated: &[Call]) {
+        (self.calls, self.has_restarted, self.is_down) = (repeated.to_vec(), true, false);
+    }
+
+    pub fn compare(&mut self, now: &Listing, cause: &Cause) {
+        let first = definitions(&self.first);
+        // Of two that share a name the first counts, and the second is taken as a new one.
+        let first: BTreeMap<_, _> = first.into_iter().rev().collect();
+        let mut seen = BTreeSet::new();
+        for (key, after) in definitions(now) {
+            let before = first.get(&key).filter(|_| seen.insert(key.clone()));
+            if before == Some(&after) || self.changes.len() >= MAX_CHANGED {
+                continue;
+            }
+            let variants = self.changes.entry(key.clone()).or_default();
+            if variants.iter().all(|known| known.after != after) {
+                if !matches!(cause, Cause::Client) {
+                    variants.truncate(MAX_VARIANTS - 1);
+                }
+                variants.push(Change { key, before: before.cloned(), after, cause: cause.clone() });
+            }
+        }
+    }
+}
