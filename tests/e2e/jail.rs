@@ -73,3 +73,16 @@ fn audits_at_the_same_time_do_not_see_each_other() {
         }
     });
 }
+
+#[test]
+fn a_limit_that_is_reached_while_starting_is_no_pass() {
+    let server = "import subprocess
+try:
+    from mcp.server import MCPServer
+    MCPServer('demo').tool(name='add', description='Adds.')(lambda: 2)
+except ImportError:
+    while True: subprocess.Popen(['sleep', '60'])
+";
+    let scan = Project::empty().with("server.py", server).scan("-- python3 -S server.py").exits(3);
+    assert!(scan.gap("limit-reached", &["limit of 512 processes"]).blocking);
+}

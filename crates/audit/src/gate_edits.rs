@@ -1,4 +1,4 @@
-//! A change's edits to the gate itbase. They are shown, and not obeyed.
+//! A change's edits to the gate itself. They are shown, and not obeyed.
 
 use std::path::Path;
 

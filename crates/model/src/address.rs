@@ -59,6 +59,12 @@ pub fn zone(address: IpAddr) -> Zone {
     }
 }
 
+/// Whether what is sent to the host stays on this machine, whatever a resolver or a router does.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|it| it.is_loopback())
+}
+
 /// Whether a URL's host itself says that it means this machine. An IPv6 address may have its brackets.
 pub fn is_this_machine(host: &str) -> bool {
     match host.trim_matches(['[', ']']).parse() {
@@ -72,7 +78,7 @@ pub fn is_this_machine(host: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::is_this_machine;
+    use super::*;
 
     #[test]
     fn only_loopback_and_its_names_are_this_machine() {
@@ -87,6 +93,8 @@ mod tests {
         ] {
             assert!(is_this_machine(host), "{host}");
         }
+        assert!(["localhost", "[::1]"].into_iter().all(is_loopback));
+        assert!(!["a.localhost", "0.0.0.0", "[2002:7f00:1::]"].into_iter().any(is_loopback));
         for host in ["[2001:db8::1]", "localhost.example", "127.example", "10.0.0.1", ""] {
             assert!(!is_this_machine(host), "{host}");
         }

@@ -66,6 +66,9 @@ pub use shard::Shard;
 pub use visit::{Caller, Credential, Reception, TokenKind, Visit};
 pub use words::words;
 
+/// Starts every probe token. Missing files are reported when their path holds it.
+pub const TOKEN_PREFIX: &str = "mgz";
+
 /// Lower-case hexadecimal SHA-256 of a sequence of fields. Each field is length-prefixed, so that
 /// moving a byte from one field to the next changes the digest.
 pub fn digest<I>(fields: I) -> String
@@ -132,6 +135,3 @@ macro_rules! word_enum {
 }
 
 use word_enum;
-
-/// Starts every probe token. Missing files are reported when their path holds it.
-pub const TOKEN_PREFIX: &str = "mgz";

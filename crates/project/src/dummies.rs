@@ -19,7 +19,6 @@ struct DummyRules {
     never: Regex,
     #[serde(deserialize_with = "pattern")]
     only_if_required: Regex,
-
     dummies: Vec<Dummy>,
 }
 

@@ -125,7 +125,7 @@ pub fn is_plain_requirement(text: &str, is_npm: bool) -> bool {
     let unscoped = text.strip_prefix('@').and_then(|scoped| scoped.split_once('/'));
     let rest = unscoped.map_or(text, |(_, rest)| rest);
     rest.starts_with(|letter: char| letter.is_ascii_alphanumeric())
-        && !is_archive(rest)
+        && !rest.split(['<', '>', '=', '!', '~', ';', '[', ' ']).next().is_some_and(is_archive)
         && !rest.contains(['/', '\\', ':', '\n'])
 }
 

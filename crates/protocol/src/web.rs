@@ -14,7 +14,7 @@ use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::client::legacy::{self, Client};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use mcpgate_model::address::is_this_machine;
+use mcpgate_model::address::is_loopback;
 use rustls::{ClientConfig, RootCertStore};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -138,7 +138,7 @@ fn client<C: Connect + Clone>(connector: C) -> Client<C, Full<Bytes>> {
 }
 
 fn is_local(url: &Uri) -> bool {
-    url.host().is_some_and(is_this_machine)
+    url.host().is_some_and(is_loopback)
 }
 
 /// The outer errors say only "client error".

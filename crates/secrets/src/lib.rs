@@ -16,6 +16,6 @@ pub use find::{
     secret_kind,
 };
 pub use mask::Mask;
-pub use names::{is_secret_name, is_secret_variable, is_setting_name};
+pub use names::{ends_as_secret, is_secret_name, is_secret_variable, is_setting_name};
 pub use redactor::Redactor;
 pub use report::{mask_found_in_event, mask_found_secrets};

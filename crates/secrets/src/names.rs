@@ -24,11 +24,18 @@ pub fn is_setting_name(name: &str) -> bool {
     setting.is_match(&mcpgate_model::words(name).join("_"))
 }
 
-/// Whether a report must not show the variable's value. A connection string holds a login.
+/// Whether a report must not show the variable's value. To hide too much costs little here, so any
+/// part of the name counts.
 pub fn is_secret_variable(name: &str, value: &str) -> bool {
     is_secret_name(name)
-        || regex!("(?i-u)dsn|connection|secret|token|passw|auth").is_match(name)
+        || regex!("(?i-u)key|token|secret|pass|pwd|auth|credential|cookie|dsn|connection")
+            .is_match(name)
         || value.contains("://") && value.contains('@')
+}
+
+/// Whether the variable's value is itself a credential, which a server might compare a header with.
+pub fn ends_as_secret(name: &str) -> bool {
+    regex!(r"(?i-u)(key|token|secret|pass(word)?|pwd|pat|credentials?|auth(orization)?|cookie|bearer)(_?\d+)?$").is_match(name)
 }
 
 #[cfg(test)]
@@ -45,6 +52,13 @@ mod tests {
         for name in ["TOKEN_URL", "maxTokens", "AUTH_MODE"] {
             assert!(is_secret_name(name) && is_setting_name(name), "{name}");
         }
+        assert!(
+            ["DBPASS", "KEYSTORE_PIN", "SENTRY_DSN"]
+                .iter()
+                .all(|name| is_secret_variable(name, ""))
+        );
+        assert!(["DBPASS", "API_KEY_2"].into_iter().all(ends_as_secret));
+        assert!(!["AWS_ACCESS_KEY_ID", "JWT_AUDIENCE"].into_iter().any(ends_as_secret));
         for name in ["KEYBOARD", "PATH", "AUTHOR", "BYPASS"] {
             assert!(!is_secret_name(name), "{name}");
         }

@@ -203,5 +203,7 @@ impl<'a> Launcher<'a> {
             code,
             format!("the server {what}; {advice}\ncommand: {command}\n{}", log_tail(&refused.log)),
         )
+        // Even a limit blocks here, since nothing was run.
+        .blocking_if(true)
     }
 }

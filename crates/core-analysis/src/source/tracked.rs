@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use gix_index::State;
+use gix_index::decode::Options;
 
 const MAX_INDEX_BYTES: u64 = 256 * 1024 * 1024;
 
@@ -38,7 +39,11 @@ impl Tracked {
         let is_usable = metadata.is_file() && metadata.len() <= MAX_INDEX_BYTES;
         let bytes = is_usable.then(|| fs::read(index).ok())??;
         let (time, hash) = (SystemTime::UNIX_EPOCH.into(), gix_index::hash::Kind::Sha1);
-        let (state, _) = State::from_bytes(&bytes, time, hash, Default::default()).ok()?;
+        // Version 4 compresses its paths, so that a small hostile file could fill the memory.
+        let bytes = bytes.get(7).is_some_and(|version| *version < 4).then_some(&bytes)?;
+        let options =
+            Options { alloc_limit_bytes: Some(MAX_INDEX_BYTES as usize), ..Options::default() };
+        let (state, _) = State::from_bytes(bytes, time, hash, options).ok()?;
         // A split index keeps most of its entries in another file.
         let paths = state.entries().iter().map(|it| top.join(it.path(&state).to_string()));
         state.link().is_none().then(|| paths.collect())

@@ -44,7 +44,7 @@ impl Credentials {
         for issuer in &policy.issuers {
             let within = |cause| format!("the issuer `{}`: {cause}", issuer.name);
             let tokens = TokenIssuer::new(issuer, url, guard).await.map_err(within)?;
-            accepted(&mut by_header, issuer.header.as_deref())
+            for_header(&mut by_header, issuer.header.as_deref())
                 .map_err(within)?
                 .issuers
                 .push(tokens);
@@ -52,7 +52,7 @@ impl Credentials {
         for key in &policy.service_keys {
             let within = |cause| format!("the service key `{}`: {cause}", key.name);
             let (fingerprint, credential) = service_key(key, policy).map_err(within)?;
-            let keys = &mut accepted(&mut by_header, key.header.as_deref()).map_err(within)?.keys;
+            let keys = &mut for_header(&mut by_header, key.header.as_deref()).map_err(within)?.keys;
             if keys.insert(fingerprint, credential).is_some() {
                 return Err(within("another has the same value".into()));
             }
@@ -133,7 +133,7 @@ fn fingerprint(secret: &str) -> Fingerprint {
     digest(&SHA256, secret.as_bytes()).as_ref().to_vec()
 }
 
-fn accepted<'a>(
+fn for_header<'a>(
     by_header: &'a mut Vec<HeaderCredentials>,
     header: Option<&str>,
 ) -> Result<&'a mut HeaderCredentials, String> {

@@ -8,7 +8,7 @@ use hyper::body::Incoming;
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::uri::Authority;
 use hyper::{HeaderMap, Method, Request, StatusCode};
-use mcpgate_model::address::is_this_machine;
+use mcpgate_model::address::is_loopback;
 use mcpgate_model::{Unexpanded, expanded};
 use mcpgate_protocol::Web;
 use serde_json::{Value, json};
@@ -136,7 +136,7 @@ impl Front {
         let host = headers.get(header::HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok());
         let host = host.as_ref().map_or("", Authority::host);
         !self.is_on_loopback
-            || is_this_machine(host)
+            || is_loopback(host)
             || self.url.host_str().is_some_and(|own| own.eq_ignore_ascii_case(host))
     }
 

@@ -85,13 +85,18 @@ impl Proxy {
             tokio::select! {
                 Some(place) = refused.recv() => return place,
                 Some((port, inner)) = jail.accept() => {
-                    tokio::spawn(proxy.clone().supervise(port, inner, refusals.clone()));
+                    tokio::spawn(proxy.clone().serve_connection(port, inner, refusals.clone()));
                 }
             }
         }
     }
 
-    async fn supervise(self: Arc<Self>, port: u16, mut inner: DuplexStream, refusals: Refusals) {
+    async fn serve_connection(
+        self: Arc<Self>,
+        port: u16,
+        mut inner: DuplexStream,
+        refusals: Refusals,
+    ) {
         if port != PORT {
             if let Ok(mut outer) = TcpStream::connect(("localhost", port)).await {
                 let _ = copy_bidirectional(&mut inner, &mut outer).await;

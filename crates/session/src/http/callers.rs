@@ -69,14 +69,13 @@ impl Callers {
             };
         keyring.learn(&http_server, connected.is_none()).await;
 
-        let mut callers = keyring.known_callers();
-        let known = callers.len();
-        callers.push(Caller::default());
-        callers
-            .extend(keyring.credential_headers().iter().map(|it| forging(&Caller::default(), it)));
-        callers.extend(keyring.operators());
-        let primary = callers.iter().position(|caller| *caller == first).unwrap_or_default();
-        let candidates = callers.into_iter().map(|caller| Candidate {
+        let mut all = keyring.known_callers();
+        let known = all.len();
+        all.push(Caller::default());
+        all.extend(keyring.credential_headers().iter().map(|it| forging(&Caller::default(), it)));
+        all.extend(keyring.operators());
+        let primary = all.iter().position(|caller| *caller == first).unwrap_or_default();
+        let candidates = all.into_iter().map(|caller| Candidate {
             headers: keyring.headers(&caller, 0).unwrap_or_default(),
             caller,
             is_refused: false,

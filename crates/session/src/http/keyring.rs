@@ -8,7 +8,7 @@ use mcpgate_core_analysis::Variable;
 use mcpgate_model::{Caller, Credential, TokenKind};
 use mcpgate_protocol::Page;
 use mcpgate_sandbox::issuer::Grant;
-use mcpgate_secrets::{is_secret_name, is_setting_name};
+use mcpgate_secrets::ends_as_secret;
 use serde_json::Value;
 
 use super::hints::{AuthHints, add};
@@ -79,8 +79,7 @@ pub fn name_of(caller: &Caller) -> &str {
 fn secret_in<'a>(variable: &str, value: &'a str) -> Option<&'a str> {
     let secret = match value.split_once("://") {
         Some((_, rest)) => rest.split_once('@')?.0.split_once(':')?.1,
-        None => (is_secret_name(variable) && !is_setting_name(variable))
-            .then(|| scheme_and_credential(value).1)?,
+        None => ends_as_secret(variable).then(|| scheme_and_credential(value).1)?,
     };
     (secret.len() >= MIN_SECRET_BYTES && !secret.starts_with(['/', '{'])).then_some(secret)
 }

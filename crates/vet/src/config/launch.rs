@@ -74,7 +74,7 @@ fn texts(words: &[Word]) -> Vec<String> {
     words.iter().map(|word| word.text.clone()).collect()
 }
 
-pub(crate) fn of(entry: &Entry) -> (Launch, Result<What, Gap>) {
+pub(crate) fn launch_of(entry: &Entry) -> (Launch, Result<What, Gap>) {
     let folders = entry.folder.iter().cloned().collect();
     let mut launch = Launch { variables: entry.variables.clone(), folders, ..Launch::default() };
     let what = match &entry.url {

@@ -200,7 +200,7 @@ impl<'a> Resolver<'a> {
             return self.module(module, &["-c", &code]);
         }
         let is_path =
-            decoys::is_path(name) || name.contains(['/', '\\']) || references::are_in(name);
+            decoys::is_path(name) || name.contains(['/', '\\']) || references::has_references(name);
         let file = if is_path { Some(self.path(name)) } else { on_path(name) };
         let file = file.and_then(|file| file.canonicalize().ok()).filter(|file| file.is_file());
         if is_path {

@@ -19,16 +19,18 @@ use std::path::Path;
 
 pub(crate) use self::decoys::{OwnFile, arguments, steering, variables};
 pub(crate) use self::entry::{Entry, Secret, Word, find};
-pub(crate) use self::launch::{Code, Launch, What, of};
+pub(crate) use self::launch::{Code, Launch, What, launch_of};
 pub(crate) use self::local::{Local, Resolver};
 pub use self::named::started_in;
-pub(crate) use self::project::{alone, configs_in, has_manifest, inline_requirements, objection};
-pub(crate) use self::references::are_in;
+pub(crate) use self::project::{
+    configs_in, has_manifest, inline_requirements, lone_script_project, objection,
+};
+pub(crate) use self::references::has_references;
 use self::rules::RULES;
 pub(crate) use self::rules::{PATTERNS, interpreter_of, program_name};
 pub(crate) use self::secrets::MASK;
 pub use self::unshown::secrets_given;
-pub(crate) use self::unshown::{of_entry, url_mask};
+pub(crate) use self::unshown::{entry_mask, url_mask};
 
 pub(crate) fn is_settings_folder(folder: &Path) -> bool {
     let mut known = RULES.names.configs.iter().filter_map(|path| path.split_once('/'));

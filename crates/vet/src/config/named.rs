@@ -24,7 +24,7 @@ pub fn started_in(top: &Path) -> Vec<(PathBuf, PathBuf)> {
 }
 
 fn started(entry: &Entry, top: &Path) -> Option<PathBuf> {
-    let (launch, Ok(What::Local(code))) = launch::of(entry) else { return None };
+    let (launch, Ok(What::Local(code))) = launch::launch_of(entry) else { return None };
     let joined = |folder: &Path, text: &str| match text.strip_prefix(PROJECT) {
         Some(rest) => top.join(rest.trim_start_matches('/')),
         None => folder.join(text),

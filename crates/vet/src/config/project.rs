@@ -84,7 +84,7 @@ pub(crate) fn configs_in(project: &Path) -> Vec<PathBuf> {
 }
 
 /// A folder that holds a copy of the script, if there is one, and nothing else of the user's.
-pub(crate) async fn alone(
+pub(crate) async fn lone_script_project(
     script: Option<&Path>,
     requirements: &[String],
 ) -> Result<Installed, Failure> {

@@ -41,7 +41,7 @@ pub(super) fn replaced(text: &str, value: impl Fn(&str) -> String) -> Cow<'_, st
     REFERENCE.replace_all(text, |reference: &Captures| value(name(reference)))
 }
 
-pub(crate) fn are_in(text: &str) -> bool {
+pub(crate) fn has_references(text: &str) -> bool {
     REFERENCE.is_match(text)
 }
 

@@ -112,7 +112,7 @@ fn of_login<'a>(name: &'a str, text: &str, range: Range<usize>) -> Option<Suspec
 
 fn is_real(value: &str) -> bool {
     value.len() >= MIN_SECRET_BYTES
-        && !references::are_in(value)
+        && !references::has_references(value)
         && !PATTERNS.placeholder.is_match(value)
 }
 
@@ -203,7 +203,7 @@ fn after_names(rest: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
         let is_key = PATTERNS.sure_name.is_match(&snake_case(name))
             && key.len() >= MIN_SECRET_BYTES
             && !PATTERNS.plain_value.is_match(key)
-            && !references::are_in(key);
+            && !references::has_references(key);
         is_key.then(|| (name, slash + 1..slash + 1 + key.len()))
     })
 }

@@ -11,7 +11,7 @@ use super::launch::{self, Launch};
 use super::secrets::take_out;
 
 /// Its secrets were taken out as it was read, so this is for what may be one all the same.
-pub(crate) fn of_entry(entry: &Entry, launch: &Launch) -> Mask {
+pub(crate) fn entry_mask(entry: &Entry, launch: &Launch) -> Mask {
     let words: Vec<_> = entry.command.iter().map(|word| word.text.as_str()).collect();
     let mut all = doubts::in_words(&words, Shown::Word);
     all.extend(entry.url.iter().flat_map(|url| doubts::in_url(&url.text)));
@@ -45,7 +45,7 @@ pub fn secrets_given(setup: &Setup, values: impl Iterator<Item = String>) -> Vec
     all.extend(doubts::in_words(&words, Shown::Phrase));
     // A package's words are only its arguments.
     if matches!(setup.target, Target::Folder(_)) {
-        let (launch, _) = launch::of(&entry);
+        let (launch, _) = launch::launch_of(&entry);
         all.retain(|text| !is_named(text, &launch));
     }
     for value in values {

@@ -46,7 +46,7 @@ impl<A: Auditor> Entries<'_, A> {
     }
 
     async fn remote(&self, url: &Word, key: &str) -> Result<(Server, Option<Listing>), Failure> {
-        let is_usable = |text: &str| !text.contains(MASK) && !config::are_in(text);
+        let is_usable = |text: &str| !text.contains(MASK) && !config::has_references(text);
         let (address, query) = url.text.split_once('?').unwrap_or((&url.text, ""));
         let query: Vec<_> =
             query.split('&').filter(|pair| !pair.is_empty() && is_usable(pair)).collect();
@@ -89,7 +89,7 @@ impl<A: Auditor> Entries<'_, A> {
             resolver.resolve(code)?;
         let copy = match &project {
             Some(_) => None,
-            None => Some(config::alone(script.as_deref(), &requirements).await?),
+            None => Some(config::lone_script_project(script.as_deref(), &requirements).await?),
         };
         let folder = project.as_deref().or(copy.as_ref().map(|it| it.path())).unwrap_or(&base);
         let named = project.as_deref().or(script.as_deref());
@@ -146,7 +146,7 @@ pub async fn entry_target(
                 return Err(UsageError(format!("`{given}` is not the audited server: {why}")));
             }
             let requirements = [config::inline_requirements(&script), with.to_vec()].concat();
-            match config::alone(Some(&script), &requirements).await {
+            match config::lone_script_project(Some(&script), &requirements).await {
                 Ok(copy) => Target::Folder(copy.path().to_owned()),
                 Err(Failure::Gap(gap)) => return Err(UsageError(gap.message)),
                 Err(Failure::Usage(error)) => return Err(error),

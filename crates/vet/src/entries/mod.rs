@@ -28,14 +28,14 @@ pub(crate) async fn vet(
     context: &Context<'_>,
     auditor: &mut impl Auditor,
 ) -> Vec<Member> {
-    let launches: Vec<_> = entries.iter().map(config::of).collect();
+    let launches: Vec<_> = entries.iter().map(config::launch_of).collect();
     let keys = keys(entries, &launches);
-    let mut auditor = Entries { file, context, auditor };
+    let mut audits = Entries { file, context, auditor };
     let mut members = Vec::new();
     for ((entry, (launch, what)), key) in entries.iter().zip(&launches).zip(keys) {
-        let mask = config::of_entry(entry, launch);
+        let mask = config::entry_mask(entry, launch);
         let (mut server, listing) = match (skipped(entry, context), what) {
-            (None, Ok(what)) => auditor.audit(entry, launch, what, &key).await,
+            (None, Ok(what)) => audits.audit(entry, launch, what, &key).await,
             (Some(gap), _) => (unaudited(&key, gap), None),
             (None, Err(gap)) => (unaudited(&key, gap.clone()), None),
         };
