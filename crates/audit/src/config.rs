@@ -25,6 +25,7 @@ pub(crate) struct Config {
     #[serde(deserialize_with = "command")]
     pub(crate) command: Vec<String>,
     pub(crate) install: bool,
+    pub(crate) build: Option<String>,
     pub(crate) with: Vec<String>,
     pub(crate) url: Option<String>,
     #[serde(deserialize_with = "variables")]
@@ -90,6 +91,7 @@ impl Config {
         Self {
             fail_on: self.fail_on.or(shared.fail_on),
             install: self.install || shared.install,
+            build: self.build.or(shared.build),
             with: [shared.with, self.with].concat(),
             url: self.url.or(shared.url),
             env: shared.env.into_iter().chain(self.env).collect(),
@@ -114,6 +116,7 @@ impl Config {
     pub(crate) fn started_as(self, added: Self) -> Self {
         Self {
             command: if self.command.is_empty() { added.command } else { self.command },
+            build: self.build.or(added.build),
             url: self.url.or(added.url),
             env: added.env.into_iter().chain(self.env).collect(),
             headers: added.headers.into_iter().chain(self.headers).collect(),

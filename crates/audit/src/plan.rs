@@ -7,8 +7,9 @@ use mcpgate_model::{Change, Gap, UsageError};
 use mcpgate_project::base::{Base, Candidate, Imports, reaches_outside};
 use mcpgate_project::discover::{self, Search};
 use mcpgate_project::files;
-use mcpgate_project::manifest::{Manifest, not_a_server, project_root, repository_root};
+use mcpgate_project::manifest::{Manifest, not_a_server, repository_root};
 use mcpgate_project::target::{Place, Target};
+use mcpgate_project::workspace::project_root;
 
 use crate::config::Config;
 use crate::gate_edits::gate_edits;

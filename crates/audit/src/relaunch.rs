@@ -13,6 +13,7 @@ use mcpgate_model::{
 };
 use mcpgate_project::dummies::dummy_value;
 use mcpgate_project::files;
+use mcpgate_project::install::is_time;
 use mcpgate_project::manifest::repository_root;
 use mcpgate_project::prepare::prepare;
 use mcpgate_project::target::{Place, Target};
@@ -64,6 +65,8 @@ impl Relaunch {
             (settings.setup.words, settings.setup.words_are_trusted) = (launch.words, false);
         }
         settings.setup.install |= launch.install;
+        settings.setup.build = settings.setup.build.or(launch.build);
+        settings.setup.as_of = launch.as_of.filter(|time| is_time(time));
         let guessed_variables: Vec<_> = launch
             .variables
             .into_iter()
@@ -91,7 +94,7 @@ impl Relaunch {
             let replayed = if let (Some(url), [_, ..]) = (&self.url, proof.visits()) {
                 replay_visits(&launcher, proof, Endpoint::parse(url)?).await
             } else {
-                let mut session = launcher.start().await.map_err(|failure| failure.gap)?;
+                let mut session = launcher.start().await?;
                 let proof = Variables::given(&self.settings).in_proof(proof);
                 let replayed = replay_for_any_client(&mut session, &proof).await;
                 session.stop().await;
@@ -135,7 +138,7 @@ impl Relaunch {
         let is_folder = matches!(settings.setup.target, Target::Folder(_));
         let rules = Rules::load(&[]).map_err(|error| UsageError(error.to_string()))?;
         let run = async {
-            let mut prepared = prepare(&settings.setup, progress).await?;
+            let prepared = prepare(&settings.setup, progress).await?;
             let analysis = analyse(&prepared.scope, &rules);
             // Otherwise a forged report could have any folder of the user's shown in the jail.
             let is_nearby =

@@ -7,8 +7,9 @@ use mcpgate_harden::usage::{Audited, record};
 use mcpgate_model::{
     Capability, Failure, Finding, Gap, GapCode, Location, Progress, Server, UsageError,
 };
+use mcpgate_project::install::earlier_time;
 use mcpgate_project::manifest::not_a_server;
-use mcpgate_project::package::Registry;
+use mcpgate_project::package::Package;
 use mcpgate_project::prepare::prepare;
 use mcpgate_project::program::Prepared;
 use mcpgate_project::setup::Setup;
@@ -26,38 +27,62 @@ pub(crate) async fn audit(
     rules: &Rules,
     progress: Progress<'_>,
 ) -> Result<Server, UsageError> {
-    let (mut server, pin) = stages(settings, rules, progress).await?;
-    let pin = pin.filter(|pin| !settings.setup.with.contains(pin));
-    if let (Some(pin), Target::Package(package)) = (pin, &settings.setup.target)
-        && package.registry == Registry::Pypi
+    let (mut server, release) = stages(settings, rules, progress).await?;
+    if let Some(cause) = dependency_trouble(&server).filter(|_| !settings.static_only)
+        && let Ok(Some(time)) =
+            abortable(earlier_time(&settings.setup, release.as_ref(), progress).map(Ok::<_, Gap>))
+                .await
     {
+        let day = time.split('T').next().unwrap_or_default().to_owned();
         let mut settings = settings.clone();
-        settings.setup.with.push(pin.clone());
-        if let Ok((mut pinned, _)) = stages(&settings, rules, progress).await
-            && pinned.observer.is_some()
+        settings.setup.as_of = Some(time);
+        // An earlier time must not also choose an earlier release.
+        settings.setup.target = release.map_or(settings.setup.target, Target::Package);
+        let as_of = |activity: &str| progress(&format!("as of {day}: {activity}"));
+        if let Ok((mut earlier, _)) = Box::pin(stages(&settings, rules, &as_of)).await
+            && got_further(&earlier, cause)
         {
             let message = format!(
-                "the server does not start with the newest versions that it allows, so it was audited with `{pin}`"
+                "the server fails with the newest dependencies that it allows, so they were chosen as of {day}, a day after it was published; with the newest, the last line was: {}",
+                last_line(cause)
             );
-            pinned.gaps.push(Gap::new(GapCode::Pinned, message));
-            server = pinned;
+            earlier.gaps.push(Gap::new(GapCode::Pinned, message));
+            server = earlier;
         }
     }
     settings.mask().server(&mut server);
     Ok(server)
 }
 
-/// Also gives the extra requirement that would have let the server start.
+/// Why the server did not run, if a dependency that has changed could be behind it.
+fn dependency_trouble(server: &Server) -> Option<&Gap> {
+    let is_cause = |gap: &&Gap| {
+        gap.blocking && [GapCode::StartFailed, GapCode::InstallFailed].contains(&gap.code)
+    };
+    server.gaps.iter().find(is_cause).filter(|_| server.observer.is_none())
+}
+
+/// Whether it ran, or failed for another reason, which is then the one to tell of.
+fn got_further(server: &Server, cause: &Gap) -> bool {
+    let is_new = |gap: &Gap| gap.code == GapCode::StartFailed && last_line(gap) != last_line(cause);
+    server.observer.is_some() || dependency_trouble(server).is_some_and(is_new)
+}
+
+fn last_line(gap: &Gap) -> &str {
+    gap.message.lines().last().unwrap_or_default()
+}
+
+/// Also gives the release that was installed.
 async fn stages(
     settings: &Settings,
     rules: &Rules,
     progress: Progress<'_>,
-) -> Result<(Server, Option<String>), UsageError> {
+) -> Result<(Server, Option<Package>), UsageError> {
     let Settings { setup, tools, .. } = settings;
     let mut server = setup.place.server();
 
     // The project.
-    let mut prepared = match abortable(prepare(setup, progress)).await {
+    let prepared = match abortable(prepare(setup, progress)).await {
         Ok(prepared) => prepared,
         Err(Failure::Usage(error)) => return Err(error),
         Err(Failure::Gap(gap)) => return Ok((Server { gaps: vec![gap], ..server }, None)),
@@ -70,8 +95,7 @@ async fn stages(
 
     // The run.
     let mut live =
-        Box::pin(live::run(settings, &mut prepared, analysis, rules, &mut server, progress))
-            .await?;
+        Box::pin(live::run(settings, &prepared, analysis, rules, &mut server, progress)).await?;
 
     // The findings of both.
     let (listed, run) = (&live.listed, &live.run);
@@ -95,7 +119,7 @@ async fn stages(
     server.gaps.extend(account.gaps());
     server.coverage = Some(account.coverage());
     mask_found_secrets(&mut server, live.secrets);
-    Ok((server, live.pin))
+    Ok((server, prepared.release))
 }
 
 fn read_source(

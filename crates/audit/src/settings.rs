@@ -138,7 +138,9 @@ impl Settings {
             words_are_trusted: config.is_trusted || !request.words.is_empty(),
             search_folders,
             with,
-            install: request.install || config.install,
+            install: request.install || config.install || config.build.is_some(),
+            build: config.build,
+            as_of: None,
             linked_folders: Vec::new(),
             withheld: Vec::new(),
         };

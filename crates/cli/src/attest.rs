@@ -11,7 +11,8 @@ use mcpgate_guard::signing::Signable;
 use mcpgate_reporter::one_line;
 
 use self::keys::{KeyChoice, TRUST_ROOT};
-use crate::console::{self, print, with_progress};
+use crate::console::{self, print};
+use crate::progress::with_progress;
 use crate::{Status, outputs};
 
 const EXIT_CODES: &str = "Exit codes:

@@ -8,7 +8,8 @@ use mcpgate_audit::parse_duration;
 use mcpgate_guard::{Calibration, Calibrator, Examples};
 
 use crate::Status;
-use crate::console::{self, print, with_progress};
+use crate::console::{self, print};
+use crate::progress::with_progress;
 
 pub(crate) const EXIT_CODES: &str = "Exit codes:
   0  the check is better than chance

@@ -1,10 +1,7 @@
 //! Standard output and standard error. Results go to the first, and everything else to the second.
 
 use std::io::{self, IsTerminal, Write};
-use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
-use mcpgate_model::Progress;
 use mcpgate_reporter::{Style, plain};
 use tracing_subscriber::filter::LevelFilter;
 
@@ -63,41 +60,6 @@ impl Write for InertLog {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-/// A one-line spinner, shown only when standard error is a terminal, and cleared when dropped.
-pub(crate) struct Spinner(ProgressBar);
-
-impl Spinner {
-    pub(crate) fn new() -> Self {
-        let bar = ProgressBar::new_spinner();
-        if !bar.is_hidden() {
-            bar.set_style(
-                ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")
-                    .unwrap_or(bar.style()),
-            );
-            bar.enable_steady_tick(Duration::from_millis(100));
-        }
-        Self(bar)
-    }
-
-    pub(crate) fn show(&self, activity: &str) {
-        self.0.set_message(plain(activity).replace('\n', " "));
-    }
-}
-
-impl Drop for Spinner {
-    fn drop(&mut self) {
-        self.0.finish_and_clear();
-    }
-}
-
-pub(crate) fn with_progress<T>(work: impl AsyncFnOnce(Progress<'_>) -> T) -> T {
-    let spinner = Spinner::new();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime
-        .expect("the system can run an event loop")
-        .block_on(work(&|activity| spinner.show(activity)))
 }
 
 pub(crate) fn print(text: &str) -> Result<(), String> {

@@ -12,7 +12,8 @@ use mcpgate_reporter::{hardening_files, one_line, plain, saved};
 use self::folder::File;
 use crate::Status;
 use crate::arguments::Launch;
-use crate::console::{print, with_progress};
+use crate::console::print;
+use crate::progress::with_progress;
 
 const EXIT_CODES: &str = "Exit codes:
   0  the files were written, and with --verify the valid calls work as before

@@ -10,6 +10,7 @@ mod guard;
 mod harden;
 mod init;
 mod outputs;
+mod progress;
 mod report;
 mod review;
 mod signals;

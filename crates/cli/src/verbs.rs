@@ -8,7 +8,8 @@ use mcpgate_model::{Gap, GapCode, Report, Server};
 use mcpgate_reporter::plain;
 
 use crate::arguments::{Explain, Replay, Scan};
-use crate::console::{print, with_progress};
+use crate::console::print;
+use crate::progress::with_progress;
 use crate::{Status, outputs, review, signals};
 
 type Outcome = Result<Status, String>;

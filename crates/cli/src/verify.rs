@@ -10,7 +10,8 @@ use mcpgate_project::digest;
 use mcpgate_reporter::one_line;
 
 use crate::Status;
-use crate::console::{self, print, with_progress};
+use crate::console::{self, print};
+use crate::progress::with_progress;
 
 const EXIT_CODES: &str = "Exit codes:
   0  admitted, or the log is intact

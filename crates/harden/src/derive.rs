@@ -6,6 +6,7 @@ use mcpgate_model::{
     Capability, Deployment, EntryKind, Needs, Profile, Runtime, Server, SystemCalls, Tool, Usage,
     UsageError,
 };
+use mcpgate_project::install::is_time;
 use mcpgate_project::package::{Package, Registry, is_plain_requirement};
 use mcpgate_sandbox::world::WORKSPACE;
 
@@ -56,6 +57,7 @@ pub(crate) fn deployment(
         runtime,
         base_image: image.map(|row| row.image.clone()).unwrap_or_default(),
         requirements: requirements(package.as_deref(), runtime, server)?,
+        as_of: server.launch.as_ref().and_then(|it| it.as_of.clone()).filter(|it| is_time(it)),
         is_package: package.is_some(),
         system_packages: packages.collect(),
         advice: used.filter_map(|it| Some((*it, RULES.advice.get(it)?.clone()))).collect(),

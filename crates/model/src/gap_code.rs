@@ -93,7 +93,10 @@ gap_codes! {
     AcceptanceOutgrown = "acceptance-outgrown", ADVISES, "Fix the finding, or accept what it has become.";
     AcceptanceUnused = "acceptance-unused", ADVISES, "Remove the stale `[[accept]]`.";
     ThresholdOverruled = "threshold-overruled", ADVISES, "Scan the server's folder alone to use its own threshold.";
-    Pinned = "pinned", ADVISES, "Limit that dependency's version in the package.";
+    Pinned = "pinned", ADVISES, "Limit the version of the dependency that changed, or commit a lock file.";
+    LockNotFollowed = "lock-not-followed", ADVISES, "Update the lock file, or install the project yourself and scan that folder.";
+    RuntimeMismatch = "runtime-mismatch", ADVISES, "Install the version that the gap names.";
+    ScriptFailed = "script-failed", ADVISES, "If the server needs what the script downloads or builds, install the project yourself and scan that folder.";
     DependencySkipped = "dependency-skipped", ADVISES, "Install the project yourself, and scan without `--install`.";
     NotInstalled = "not-installed", ADVISES, "Mend the install, whose failure the gap quotes.";
     EnvironmentUnused = "environment-unused", ADVISES, "Use `--install` to install the packages in the container.";

@@ -55,7 +55,9 @@ pub use profile::{
 };
 pub use proof::{Attack, Oracle, Plant, Proof, Trial, Upstream};
 pub use references::{Unexpanded, expanded};
-pub use report::{Launch, Observer, Report, SCHEMA_VERSION, Server, Tool, ValidCall, Verdict};
+pub use report::{
+    Installation, Launch, Observer, Report, SCHEMA_VERSION, Server, Tool, ValidCall, Verdict,
+};
 pub use review::{FittedRemedy, Proposals, Review};
 pub use risk::Threshold;
 pub use rule::Rule;

@@ -151,6 +151,8 @@ pub struct Deployment {
     pub base_image: String,
     /// For a package, it and its pins, as the installer takes them. For a folder, only the pins.
     pub requirements: Vec<String>,
+    /// The time as of which the audit chose the dependencies.
+    pub as_of: Option<String>,
     pub is_package: bool,
     /// The system's package for each program that has a known one.
     pub system_packages: BTreeMap<String, String>,

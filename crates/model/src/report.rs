@@ -111,12 +111,32 @@ pub struct Launch {
     pub with: Vec<String>,
     /// Whether a folder's dependencies were installed.
     pub install: bool,
+    /// The config's `build`.
+    #[serde(default)]
+    pub build: Option<String>,
+    /// The time as of which dependencies were chosen, when the server did not start with the newest.
+    #[serde(default)]
+    pub as_of: Option<String>,
+    /// What was installed for it, for each language.
+    #[serde(default)]
+    pub installations: Vec<Installation>,
     /// Names of the variables that the user set. Their values never reach a report.
     pub variables: Vec<String>,
     /// Variables that were filled in with dummy values.
     pub dummies: BTreeMap<String, String>,
     /// Where an HTTP server listened.
     pub url: Option<String>,
+}
+
+/// How mcpgate installed a server's dependencies.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Installation {
+    /// The package manager, such as `pnpm 10.34.10`.
+    pub manager: String,
+    /// The lock file's path in the project. Null when the newest allowed versions were taken.
+    pub lock: Option<String>,
+    /// Such as `Python 3.12.1`.
+    pub runtime: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -73,7 +73,7 @@ pub async fn code_digest(
             let height = attested.split_once('+').and_then(|(_, height)| height.parse().ok());
             of_folder(&folder, height.unwrap_or(0))
         }
-        Target::Package(package) => match install::package(&package, &[], &[], progress).await {
+        Target::Package(package) => match install::package(&package, &[], None, progress).await {
             Ok(prepared) => of_package(&prepared),
             Err(Failure::Usage(error)) => return Err(error),
             Err(Failure::Gap(gap)) => return Err(UsageError(gap.message)),

@@ -34,13 +34,18 @@ const PRIVATE: &[&str] = &[
 ];
 const ENV_TEMPLATES: &[&str] = &[".example", ".sample", ".template", ".dist"];
 
-/// The text of `root/name`, if that is a regular file which really lies beneath `root`.
-pub fn read_beneath(root: &Path, name: impl AsRef<Path>) -> io::Result<String> {
+/// Where `root/name` really is, if that is beneath `root`.
+pub(crate) fn beneath(root: &Path, name: impl AsRef<Path>) -> io::Result<PathBuf> {
     let path = root.join(name).canonicalize()?;
     if !path.starts_with(root) {
         return Err(io::Error::other("it is a link that leaves the target"));
     }
-    read_text(&path)
+    Ok(path)
+}
+
+/// The text of `root/name`, if that is a regular file which really lies beneath `root`.
+pub fn read_beneath(root: &Path, name: impl AsRef<Path>) -> io::Result<String> {
+    read_text(&beneath(root, name)?)
 }
 
 /// Reads UTF-8, or the UTF-16 that Windows tools write, with or without a byte-order mark.
@@ -93,6 +98,17 @@ pub fn make_executable(path: &Path) -> io::Result<()> {
 #[cfg(windows)]
 pub(crate) fn make_executable(_: &Path) -> io::Result<()> {
     Ok(())
+}
+
+/// Whether anyone can put files in it, as in /tmp.
+#[cfg(unix)]
+pub(crate) fn is_shared(folder: &Path) -> bool {
+    folder.metadata().is_ok_and(|it| std::os::unix::fs::MetadataExt::mode(&it) & 0o1002 == 0o1002)
+}
+
+#[cfg(windows)]
+pub(crate) fn is_shared(_: &Path) -> bool {
+    false
 }
 
 pub fn holds_home(folder: &Path) -> bool {
@@ -164,6 +180,29 @@ pub(crate) fn copy(
         }
     }
     Ok(())
+}
+
+/// Copies all of a folder into an empty one. It may have 100,000 files, so each processor takes a share.
+pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    let mut files = Vec::new();
+    for entry in WalkDir::new(from).min_depth(1) {
+        let entry = entry?;
+        let copy = to.join(entry.path().strip_prefix(from).map_err(io::Error::other)?);
+        match entry.file_type() {
+            kind if kind.is_dir() => fs::create_dir(&copy)?,
+            kind if kind.is_symlink() => symlink(fs::read_link(entry.path())?, &copy)?,
+            kind if kind.is_file() => files.push((entry.into_path(), copy)),
+            _ => {}
+        }
+    }
+    let shares = files.chunks(files.len() / std::thread::available_parallelism()? + 1);
+    std::thread::scope(|scope| {
+        let copy = |share: &[(PathBuf, PathBuf)]| {
+            share.iter().try_for_each(|(from, to)| fs::copy(from, to).map(drop))
+        };
+        let threads: Vec<_> = shares.map(|share| scope.spawn(move || copy(share))).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().expect("copying does not panic"))
+    })
 }
 
 /// The signing key. It is outside every project, so that it is neither committed nor shown to an audited server.

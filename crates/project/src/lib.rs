@@ -14,5 +14,9 @@ pub mod package;
 pub mod prepare;
 pub mod program;
 pub mod runtime;
+#[cfg(test)]
+mod samples;
 pub mod setup;
 pub mod target;
+pub mod workspace;
+mod yaml;

@@ -29,6 +29,8 @@ pub(crate) fn parse(folder: &Path, name: &str) -> Result<Value, String> {
     };
     if name.ends_with(".json") {
         serde_json::from_str(&text).map_err(|error| error.to_string())
+    } else if name.ends_with(".yaml") || name.ends_with(".yml") {
+        crate::yaml::parse(&text)
     } else {
         toml::from_str(&text).map_err(|error| error.to_string())
     }
@@ -305,23 +307,14 @@ pub fn repository_root(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|ancestor| ancestor.join(".git").exists())
 }
 
-/// The workspace of which the folder is a member, or else the folder. Its siblings are its dependencies.
-pub fn project_root(folder: &Path) -> PathBuf {
-    let repository = repository_root(folder).unwrap_or(folder);
-    let is_workspace = |root: &&Path| {
-        let has = |own: &str, pointer: &str| {
-            folder.join(own).exists()
-                && parse(root, own).is_ok_and(|file| file.pointer(pointer).is_some())
-        };
-        has("package.json", "/workspaces")
-            || has("pyproject.toml", "/tool/uv/workspace")
-            || has("Cargo.toml", "/workspace")
-            || folder.join("package.json").exists() && root.join("pnpm-workspace.yaml").exists()
-    };
-    let mut inside = folder
-        .ancestors()
-        .take_while(|ancestor| ancestor.starts_with(repository) && !files::holds_home(ancestor));
-    inside.find(is_workspace).unwrap_or(folder).to_owned()
+/// What a Python script says of itself in a `# /// script` block. Null when it has none.
+pub fn inline_metadata(script: &Path) -> Value {
+    let text = files::read_text(script).unwrap_or_default();
+    let block = text.lines().skip_while(|line| line.trim_end() != "# /// script").skip(1);
+    let block =
+        block.take_while(|line| line.trim_end() != "# ///").map_while(|it| it.strip_prefix('#'));
+    let block = block.collect::<Vec<_>>().join("\n");
+    toml::from_str(&block).ok().filter(|_| !block.is_empty()).unwrap_or_default()
 }
 
 pub fn not_a_server(target: &str, manifest: &Manifest) -> UsageError {

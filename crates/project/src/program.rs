@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use mcpgate_core_analysis::{Analysis, Scope, Variable};
-use mcpgate_model::{Gap, Location};
+use mcpgate_model::{Gap, Installation, Location};
 use mcpgate_sandbox::Mount;
 
 use crate::cache::Installed;
@@ -17,7 +18,7 @@ use crate::runtime::Runtimes;
 pub const BUILT: &str = ".mcpgate-build";
 
 /// How to run a server, short of its variables.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Program {
     pub command: Vec<String>,
     /// Whether its arguments are ours to guess at, should it refuse to start.
@@ -29,8 +30,9 @@ pub struct Program {
     pub mounts: Vec<Mount>,
     pub hidden: Vec<PathBuf>,
     pub environment: BTreeMap<String, String>,
-    /// Keeps what was installed for this run from being deleted before its end.
-    pub installs: Vec<Installed>,
+    /// Whether it is a package, or `--install` was given.
+    pub is_installed: bool,
+    pub installations: Vec<Installation>,
     pub gaps: Vec<Gap>,
 }
 
@@ -40,22 +42,17 @@ pub struct Prepared {
     pub manifest: Manifest,
     /// For a package, the release that was installed.
     pub release: Option<Package>,
-    /// For a package, how to run it. Its command is empty when it has no executable.
-    pub(crate) program: Option<Program>,
+    pub(crate) fetched: Option<Fetched>,
+}
+
+/// A package's files.
+pub(crate) enum Fetched {
+    /// Its install scripts have not run.
+    Npm(Arc<Installed>),
+    Ready(Box<Program>),
 }
 
 impl Prepared {
-    pub(crate) fn of_package(
-        release: Package,
-        scope: Scope,
-        manifest: Manifest,
-        mut program: Program,
-        installed: Installed,
-    ) -> Self {
-        program.installs.push(installed);
-        Self { scope, manifest, release: Some(release), program: Some(program) }
-    }
-
     /// Where a finding goes that has no better place.
     pub fn entry_file(&self, analysis: &Analysis) -> Location {
         let scope = &self.scope;

@@ -6,9 +6,9 @@ use mcpgate_core_analysis::{Analysis, Part};
 use serde::{Deserialize, Serialize};
 
 use crate::files;
-use crate::manifest::project_root;
 use crate::program::Prepared;
 use crate::target::{Place, Target};
+use crate::workspace::project_root;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Setup {
@@ -22,6 +22,10 @@ pub struct Setup {
     pub search_folders: Vec<PathBuf>,
     pub with: Vec<String>,
     pub install: bool,
+    /// A shell line that takes the place of the build that would be detected.
+    pub build: Option<String>,
+    /// The time as of which dependencies are chosen, if not now.
+    pub as_of: Option<String>,
     /// For the base's files, the work tree, to whose dependencies they have links.
     pub linked_folders: Vec<PathBuf>,
     /// Files of the project that the server must not see: a client's config, with its secrets.

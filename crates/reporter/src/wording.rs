@@ -11,6 +11,14 @@ pub(crate) const MAX_LINE: usize = 600;
 const MAX_CALLS: usize = 12;
 const MAX_EVENTS: usize = 6;
 
+/// A sentence for each language that was installed for.
+pub(crate) fn installed(server: &Server) -> impl Iterator<Item = String> {
+    server.launch.iter().flat_map(|launch| &launch.installations).map(|it| {
+        let source = it.lock.as_ref().map_or("with no lock file".into(), |it| format!("from {it}"));
+        format!("Installed {source}, by {} on {}.", it.manager, it.runtime)
+    })
+}
+
 /// The path from the repository's root. Shared code lies outside the server's folder.
 pub(crate) fn path(server: &Server, location: &Location) -> String {
     let mut parts = Vec::new();

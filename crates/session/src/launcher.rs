@@ -14,6 +14,7 @@ use mcpgate_sandbox::{Exit, Spec};
 
 use crate::connect::{Refusal, Refused};
 use crate::http::{Keyring, Reach, SourceHints};
+use crate::remedy;
 use crate::rules::RULES;
 use crate::settings::RunSettings;
 
@@ -167,10 +168,9 @@ impl<'a> Launcher<'a> {
     }
 
     pub(crate) fn explain(&self, attempt: &Attempt, refused: &Refused) -> Gap {
-        let from_log = || {
-            let remedy = RULES.remedy.iter().find(|remedy| remedy.log.is_match(&refused.log));
-            remedy.map_or("check that this command starts the server; give another after `--`, and variables with `--env`", |remedy| &remedy.advice).to_owned()
-        };
+        let cause = remedy::for_start(refused, self.program.is_installed);
+        let usual = "check that this command starts the server; give another after `--`, and variables with `--env`";
+        let from_log = || cause.clone().unwrap_or(usual.to_owned());
         let (code, what, advice) = match &refused.refusal {
             Refusal::NoJail(gap) => return gap.clone(),
             Refusal::Exited(exit @ Exit::NotStarted(_)) => (GapCode::StartFailed, exit.to_string(), "install that program, or give another command after `--`".into()),
@@ -181,6 +181,7 @@ impl<'a> Launcher<'a> {
                 GapCode::StartTimeout,
                 format!("did not answer within {} s", self.settings.start_timeout.as_secs_f32()),
                 match listens {
+                    None if let Some(need) = remedy::outside_need(refused) => need,
                     Some(address) => format!("it listens on {address}; if it speaks MCP there, give the path with `--url`, and if it is slow, raise `start-timeout`"),
                     None => "if it is only slow, raise `start-timeout` in mcpgate.toml or with `--start-timeout`".into(),
                 },
@@ -193,7 +194,7 @@ impl<'a> Launcher<'a> {
             Refusal::NoTools => {
                 let names: Vec<_> = self.variables.iter().map(|variable| variable.name.as_str()).take(40).collect();
                 let known = if names.is_empty() { String::new() } else { format!("; its source reads {}", names.join(", ")) };
-                (GapCode::NoTools, "started, but lists no tools".into(), format!("it may need configuring with `--env NAME=VALUE`{known}"))
+                (GapCode::NoTools, "started, but lists no tools".into(), remedy::outside_need(refused).unwrap_or(format!("it may need configuring with `--env NAME=VALUE`{known}")))
             }
         };
         let command = self.command(attempt);

@@ -9,6 +9,7 @@ pub mod endpoint;
 pub mod http;
 pub mod interrupt;
 pub mod launcher;
+mod remedy;
 pub mod rules;
 pub mod running;
 pub mod settings;

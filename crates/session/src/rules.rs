@@ -48,11 +48,14 @@ pub(crate) struct Arguments {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) struct Remedy {
     #[serde(deserialize_with = "pattern")]
     pub(crate) log: Regex,
     pub(crate) advice: String,
-    pub(crate) with: Option<String>,
+    pub(crate) installed: Option<String>,
+    #[serde(default)]
+    pub(crate) is_certain: bool,
 }
 
 /// The known ones, and those that a server with these capabilities says it has.

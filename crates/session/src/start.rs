@@ -17,32 +17,12 @@ use crate::running::Session;
 /// Each costs a start of the server.
 const MAX_ATTEMPTS: usize = 10;
 
-pub struct StartFailure {
-    pub gap: Gap,
-    /// The extra requirement that would cure it.
-    pub pin: Option<String>,
-}
-
-impl From<Gap> for StartFailure {
-    fn from(gap: Gap) -> Self {
-        Self { gap, pin: None }
-    }
-}
-
-fn suggested_pin(refused: &Refused) -> Option<String> {
-    let is_in_log = matches!(
-        refused.refusal,
-        Refusal::Exited(Exit::Code(_) | Exit::Signal(_)) | Refusal::Broke(_)
-    );
-    RULES.remedy.iter().find(|remedy| is_in_log && remedy.log.is_match(&refused.log))?.with.clone()
-}
-
 impl<'a> Launcher<'a> {
-    pub async fn start(&'a self) -> Result<Session<'a>, StartFailure> {
+    pub async fn start(&'a self) -> Result<Session<'a>, Gap> {
         abortable(self.try_each_way()).await
     }
 
-    async fn try_each_way(&'a self) -> Result<Session<'a>, StartFailure> {
+    async fn try_each_way(&'a self) -> Result<Session<'a>, Gap> {
         let filled = |filling| Attempt {
             dummies: self.unset(dummies::dummies(&self.variables, filling)),
             ..Attempt::default()
@@ -64,10 +44,7 @@ impl<'a> Launcher<'a> {
                 Err(refused) => refused,
             };
             tracing::debug!(refusal = ?refused.refusal, log = ?refused.log, "the server did not start");
-            failure.get_or_insert_with(|| StartFailure {
-                gap: self.explain(&attempt, &refused),
-                pin: suggested_pin(&refused),
-            });
+            failure.get_or_insert_with(|| self.explain(&attempt, &refused));
             if !matches!(
                 refused.refusal,
                 Refusal::Exited(Exit::Code(_))
@@ -89,8 +66,7 @@ impl<'a> Launcher<'a> {
             }
             tried.push(attempt);
         }
-        Err(failure
-            .unwrap_or_else(|| Gap::new(GapCode::StartFailed, "the server was not started").into()))
+        Err(failure.unwrap_or_else(|| Gap::new(GapCode::StartFailed, "the server was not started")))
     }
 
     fn unset(&self, mut dummies: Dummies) -> Dummies {

@@ -38,14 +38,12 @@ pub(crate) struct Live {
     /// Those in the source, and those that the server showed.
     pub(crate) secrets: Redactor,
     pub(crate) checks: Option<Checks>,
-    /// The extra requirement that would have let it start.
-    pub(crate) pin: Option<String>,
 }
 
 /// Adds to `server` how it was started, and the gaps of the run.
 pub(crate) async fn run(
     settings: &Settings,
-    prepared: &mut Prepared,
+    prepared: &Prepared,
     analysis: &Analysis,
     rules: &Rules,
     server: &mut Server,
@@ -74,14 +72,13 @@ pub(crate) async fn run(
             Box::pin(live.follow(session, &settings.sequences, known, server, progress)).await
         }
         Ok(session) => {
-            let Setup { words, with, install, .. } = settings.setup.clone();
-            server.launch = Some(Launch { words, with, install, ..session.launch() });
+            let Setup { words, with, install, build, as_of, .. } = settings.setup.clone();
+            let (installations, rest) = (program.installations.clone(), session.launch());
+            server.launch =
+                Some(Launch { words, with, install, build, as_of, installations, ..rest });
             live.exercise(session, known, server, progress).await
         }
-        Err(failure) => {
-            server.gaps.push(failure.gap);
-            live.pin = failure.pin;
-        }
+        Err(gap) => server.gaps.push(gap),
     }
     server.gaps.extend(live.run.results.gaps.iter().cloned());
     Ok(Live { program: Some(program), ..live })

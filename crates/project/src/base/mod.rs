@@ -21,8 +21,9 @@ pub use self::select::Candidate;
 use self::submodules::Submodule;
 use crate::files;
 use crate::git::{Git, Kind, Object, Tree};
-use crate::manifest::{project_root, repository_root};
+use crate::manifest::repository_root;
 use crate::target::Target;
+use crate::workspace::project_root;
 
 const MAX_LINKS: usize = 8;
 const MAX_DISTANT_BYTES: u64 = 4 << 20;

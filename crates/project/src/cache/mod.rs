@@ -9,12 +9,13 @@ use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use mcpgate_model::{Failure, Gap, GapCode};
+use mcpgate_model::{Gap, GapCode};
 
 use self::eviction::SCRATCH_PREFIX;
 
 /// Changes when entries are laid out differently.
 const LAYOUT: &str = "v1";
+const GAPS_FILE: &str = "gaps.json";
 const LIMIT_VARIABLE: &str = "MCPGATE_CACHE_MIB";
 const DEFAULT_MEBIBYTES: u32 = 2048;
 
@@ -28,6 +29,17 @@ pub struct Installed {
 impl Installed {
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Those of a [`noted_entry`].
+    pub(crate) fn files(&self) -> PathBuf {
+        self.path.join("files")
+    }
+
+    /// Those with which a [`noted_entry`] was made.
+    pub(crate) fn gaps(&self) -> Result<Vec<Gap>, Gap> {
+        let read = |bytes: Vec<u8>| Ok(serde_json::from_slice(&bytes)?);
+        fs::read(self.path.join(GAPS_FILE)).and_then(read).map_err(unusable)
     }
 }
 
@@ -75,11 +87,25 @@ pub(crate) fn scratch() -> Result<Installed, Gap> {
 }
 
 /// The entry for `key`, which `fill` makes if need be. With no key it is made afresh and not kept.
-pub async fn entry(
+pub async fn entry<E: From<Gap>>(
     key: Option<Vec<String>>,
-    fill: impl AsyncFnOnce(&Path) -> Result<(), Failure>,
-) -> Result<Installed, Failure> {
+    fill: impl AsyncFnOnce(&Path) -> Result<(), E>,
+) -> Result<Installed, E> {
     Cache::open()?.entry(key, fill).await
+}
+
+/// An entry that keeps the gaps that `fill` gives, so that a later audit reports them too.
+pub(crate) async fn noted_entry<E: From<Gap>>(
+    key: Option<Vec<String>>,
+    fill: impl AsyncFnOnce(&Path) -> Result<Vec<Gap>, E>,
+) -> Result<Installed, E> {
+    entry(key, async |folder| {
+        let files = folder.join("files");
+        fs::create_dir(&files).map_err(unusable)?;
+        let gaps = serde_json::json!(fill(&files).await?);
+        Ok(fs::write(folder.join(GAPS_FILE), gaps.to_string()).map_err(unusable)?)
+    })
+    .await
 }
 
 impl Cache {
@@ -104,11 +130,11 @@ impl Cache {
         Ok(Installed { locks: vec![in_use(&folder)?, in_use(&path)?], path, cache: self.clone() })
     }
 
-    async fn entry(
+    async fn entry<E: From<Gap>>(
         &self,
         key: Option<Vec<String>>,
-        fill: impl AsyncFnOnce(&Path) -> Result<(), Failure>,
-    ) -> Result<Installed, Failure> {
+        fill: impl AsyncFnOnce(&Path) -> Result<(), E>,
+    ) -> Result<Installed, E> {
         let kept =
             key.map(|key| self.root.join(&mcpgate_model::digest(key)[..eviction::NAME_DIGITS]));
         if let Some(found) = kept.as_deref().and_then(|path| self.find(path).ok()) {
@@ -163,7 +189,7 @@ mod tests {
         let entry = cache.entry(Some(vec![key.into()]), async |folder| {
             is_new = true;
             fs::write(folder.join("data"), vec![1; bytes]).unwrap();
-            Ok(())
+            Ok::<_, Gap>(())
         });
         let Some(Ok(installed)) = entry.now_or_never() else { panic!("{key}") };
         (installed, is_new)
@@ -196,7 +222,7 @@ mod tests {
         fs::create_dir_all(root.path().join("scratch-killed/files")).unwrap();
         let unfinished = cache.entry(Some(vec!["a".into()]), async |folder| {
             fs::write(folder.join("half"), "").unwrap();
-            std::future::pending().await
+            std::future::pending::<Result<(), Gap>>().await
         });
         assert!(unfinished.now_or_never().is_none());
         assert_eq!(root.path().read_dir().unwrap().count(), 0);

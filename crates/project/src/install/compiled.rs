@@ -3,16 +3,19 @@
 use std::path::Path;
 use std::process::Command;
 
-use mcpgate_model::Failure;
+use mcpgate_model::{Gap, Installation};
+use mcpgate_sandbox::MountMode;
 use mcpgate_sandbox::worker::is_worker;
+use mcpgate_sandbox::world::HOME;
 
-use super::not_installed;
-use super::step::{BuildFolders, Step};
+use super::job::{Job, not_installed, stale};
+use super::rules::RULES;
+use super::step::{Failed, Step};
 use super::user::{CARGO, GO};
-use crate::program::BUILT;
+use crate::program::{BUILT, Program};
 use crate::runtime::{self, Runtimes, root_of};
 
-fn toolchain(program: &str, asking_for_root: &[&str]) -> Result<Runtimes, Failure> {
+fn toolchain(program: &str, asking_for_root: &[&str]) -> Result<Runtimes, Gap> {
     let root = runtime::on_path(program).and_then(|file| {
         if is_worker() {
             return root_of(&file);
@@ -27,46 +30,62 @@ fn toolchain(program: &str, asking_for_root: &[&str]) -> Result<Runtimes, Failur
     Ok(runtimes)
 }
 
-/// Runs from the root, since Cargo takes its settings from the folder that it is started in.
-pub(super) async fn rust(folders: &BuildFolders<'_>) -> Result<(), Failure> {
-    let runtimes = toolchain("rustc", &["--print", "sysroot"])?;
-    let text = |path: &Path| path.to_string_lossy().into_owned();
-    let (built, manifest) = (folders.folder.join(BUILT), text(&folders.folder.join("Cargo.toml")));
-    // Vendoring leaves the sources in the copy, and Cargo's home, with the user's settings, behind.
-    let vendor = text(&built.join("vendor"));
-    let command = [
-        "cargo",
-        "vendor",
-        "--quiet",
-        "--respect-source-config",
-        "--manifest-path",
-        &manifest,
-        &vendor,
-    ];
-    let mut fetch = Step::fetch(&command, folders.copy, folders.project, &runtimes, CARGO);
-    fetch.spec.folder = "/".into();
-    fetch.run("fetching the crates").await?;
-
-    let source = format!("source.vendored.directory={vendor:?}");
-    let command = [
-        "cargo",
-        "install",
-        "--quiet",
-        "--offline",
-        "--locked",
-        "--debug",
-        "--path",
-        ".",
-        "--root",
-        BUILT,
-    ];
-    let settings = ["--config", "source.crates-io.replace-with='vendored'", "--config", &source];
-    Ok(folders.build(&[&command[..], &settings].concat(), &runtimes).run("`cargo install`").await?)
+/// `asking` is the command with which the compiler gives its version.
+async fn installation(
+    job: &Job<'_>,
+    manager: &str,
+    lock: &str,
+    asking: [&str; 2],
+    runtimes: &Runtimes,
+) -> Result<Installation, Failed> {
+    let said = Step::offline(&asking, runtimes).output("asking for a version").await?;
+    let version = regex::regex!(r"\d+\.[\d.]+").find(&said).map_or("", |it| it.as_str());
+    Ok(Installation {
+        manager: manager.to_owned(),
+        lock: job.root.join(lock).exists().then(|| job.name_of(lock)),
+        runtime: format!("{} {version}", asking[0]),
+    })
 }
 
-pub(super) async fn go(folders: &BuildFolders<'_>) -> Result<(), Failure> {
+pub(super) async fn rust(job: &Job<'_>, program: &mut Program) -> Result<(), Failed> {
+    let runtimes = toolchain("rustc", &["--print", "sysroot"])?;
+    let done = installation(job, "Cargo", "Cargo.lock", ["rustc", "--version"], &runtimes).await?;
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let (built, manifest) = (job.folder.join(BUILT), text(&job.folder.join("Cargo.toml")));
+    // Vendoring leaves the sources in the copy, and Cargo's home, with the user's settings, behind.
+    let vendor = text(&built.join("vendor"));
+    let fetch = async |is_frozen: bool| {
+        let mut command = vec!["cargo", "vendor", "--respect-source-config", "--manifest-path"];
+        command.extend([&*manifest, &vendor].into_iter().chain(is_frozen.then_some("--locked")));
+        (job.progress)("fetching the crates");
+        // From the root, so that it finds none of the project's settings.
+        let step = Step::fetch(&command, &runtimes, CARGO);
+        step.showing(job.copy, job.project, MountMode::Writable).output("fetching the crates").await
+    };
+    // It prints the settings that lead each registry and git repository to the vendored sources.
+    let settings = match (fetch(done.lock.is_some()).await, &done.lock) {
+        (Err(failed), Some(lock)) if RULES.stale_lock.is_match(&failed.log) => {
+            program.gaps.push(stale(lock, "Cargo"));
+            fetch(false).await?
+        }
+        (settings, _) => settings?,
+    };
+    program.installations.push(done);
+
+    let own = "cargo install --quiet --locked --debug --path . --root".split(' ').chain([BUILT]);
+    let step = job.build(&own.collect::<Vec<_>>(), &runtimes, program);
+    let step = step
+        .planting(&format!("{HOME}/.cargo/config.toml"), &settings)
+        .with(&[("CARGO_NET_OFFLINE", "true")]);
+    job.run_build(step, "`cargo install`").await
+}
+
+pub(super) async fn go(job: &Job<'_>, program: &mut Program) -> Result<(), Failed> {
     let runtimes = toolchain("go", &["env", "GOROOT"])?;
-    let built = folders.folder.join(BUILT);
+    program
+        .installations
+        .push(installation(job, "Go", "go.sum", ["go", "version"], &runtimes).await?);
+    let built = job.folder.join(BUILT);
     let (modules, programs) = (built.join("modules"), built.join("bin"));
     // The project may not choose another toolchain, nor have a version-control program run.
     let settings = [
@@ -77,12 +96,12 @@ pub(super) async fn go(folders: &BuildFolders<'_>) -> Result<(), Failure> {
         ("GOVCS", "*:off"),
         ("CGO_ENABLED", "0"),
     ];
-    if !folders.folder.join("vendor").is_dir() {
-        let mut fetch =
-            Step::fetch(&["go", "mod", "download"], folders.copy, folders.project, &runtimes, GO);
-        fetch.spec.folder = folders.folder.to_owned();
-        fetch.with(&settings).run("fetching the modules").await?;
+    if !job.folder.join("vendor").is_dir() {
+        (job.progress)("fetching the modules");
+        let fetch = Step::fetch(&["go", "mod", "download"], &runtimes, GO).with(&settings);
+        let fetch = fetch.showing(job.copy, job.project, MountMode::Writable).at(job.folder);
+        fetch.run("fetching the modules").await?;
     }
-    let build = folders.build(&["go", "install", "./..."], &runtimes);
-    Ok(build.with(&settings).with(&[("GOPROXY", "off")]).run("`go install`").await?)
+    let build = job.build(&["go", "install", "./..."], &runtimes, program);
+    job.run_build(build.with(&settings).with(&[("GOPROXY", "off")]), "`go install`").await
 }

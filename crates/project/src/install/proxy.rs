@@ -32,11 +32,15 @@ const PORT: u16 = 61_080;
 /// For one address, so that a dead IPv6 route leaves time for the next.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Each installer's own variable wins over its files. One that ignores them all gets nowhere.
-const PROXY_VARIABLES: [&str; 6] = [
+const PROXY_VARIABLES: [&str; 10] = [
     "http_proxy",
     "https_proxy",
     "npm_config_proxy",
     "npm_config_https_proxy",
+    "pnpm_config_proxy",
+    "pnpm_config_https_proxy",
+    "YARN_HTTP_PROXY",
+    "YARN_HTTPS_PROXY",
     "PIP_PROXY",
     "CARGO_HTTP_PROXY",
 ];

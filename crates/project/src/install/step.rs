@@ -1,50 +1,24 @@
 //! One jailed command of an install.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
-use mcpgate_model::{Failure, Gap, GapCode};
+use mcpgate_model::{Failure, Gap, GapCode, Plant, decoded};
 use mcpgate_sandbox::health::{log_tail, start_jail};
-use mcpgate_sandbox::world::{self, HOME};
+use mcpgate_sandbox::world::HOME;
 use mcpgate_sandbox::{Exit, Limits, Mount, MountMode, Spec};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::oneshot;
 
 use super::proxy::Proxy;
+use super::rules::RULES;
 use super::user::{HOSTS_VARIABLE, Installer, UserSettings};
-use crate::files;
+use crate::files::MAX_TEXT_BYTES;
 use crate::runtime::Runtimes;
 
 const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const LIMITS: Limits = Limits { memory_bytes: 8 << 30, tasks: 2048, disk_bytes: 8 << 30 };
-
-/// A project and its copy. The jail shows the copy at the project's path.
-pub(super) struct BuildFolders<'a> {
-    pub(super) project: &'a Path,
-    /// Where in the project the lock files are.
-    pub(super) workspace: &'a Path,
-    /// Where the server's manifest is, in the workspace.
-    pub(super) folder: &'a Path,
-    pub(super) copy: &'a Path,
-}
-
-impl BuildFolders<'_> {
-    pub(super) fn workspace_copy(&self) -> PathBuf {
-        let inner = self.workspace.strip_prefix(self.project).unwrap_or(Path::new(""));
-        files::joined(self.copy, inner)
-    }
-
-    /// A step that may run the project's code, and so has no network.
-    pub(super) fn build(&self, command: &[&str], runtimes: &Runtimes) -> Step {
-        let mut step = Step::new(command, self.copy, self.project, runtimes);
-        step.spec.folder = self.folder.to_owned();
-        step.spec
-            .environment
-            .extend(world::environment().into_iter().filter(|(name, _)| name == "LANG"));
-        step
-    }
-}
 
 pub(super) struct Step {
     pub(super) spec: Spec,
@@ -59,31 +33,21 @@ pub(super) struct Failed {
 }
 
 impl Step {
-    fn new(command: &[&str], on_host: &Path, in_jail: &Path, runtimes: &Runtimes) -> Self {
+    /// A step that may run the target's code.
+    pub(super) fn offline(command: &[&str], runtimes: &Runtimes) -> Self {
+        let variables = [("HOME", HOME), ("LANG", "C.UTF-8"), ("CI", "true"), ("NO_COLOR", "1")];
         let spec = Spec {
             command: command.iter().map(|&word| word.to_owned()).collect(),
-            folder: in_jail.to_owned(),
-            environment: BTreeMap::from([("HOME".into(), HOME.into())]),
-            mounts: vec![Mount {
-                source: on_host.into(),
-                target: in_jail.into(),
-                mode: MountMode::Writable,
-            }],
+            folder: "/".into(),
             limits: LIMITS,
             ..Spec::default()
         };
-        Self { spec, runtimes: runtimes.clone(), proxy: None }
+        Self { spec, runtimes: runtimes.clone(), proxy: None }.with(&variables)
     }
 
     /// A step with the user's settings for `installer`, and a way out through our proxy.
-    pub(super) fn fetch(
-        command: &[&str],
-        on_host: &Path,
-        in_jail: &Path,
-        runtimes: &Runtimes,
-        installer: Installer,
-    ) -> Self {
-        let mut step = Self::new(command, on_host, in_jail, runtimes);
+    pub(super) fn fetch(command: &[&str], runtimes: &Runtimes, installer: Installer) -> Self {
+        let mut step = Self::offline(command, runtimes);
         let user = UserSettings::of(&[installer]);
         let proxy = step.proxy.insert(Proxy::new(&user));
         step.spec.environment.extend(user.variables);
@@ -92,10 +56,19 @@ impl Step {
             step.runtimes.show(path);
         }
         for (name, source) in user.files {
-            let target = Path::new(HOME).join(name);
-            step.spec.mounts.push(Mount { source, target, mode: MountMode::ReadOnly });
+            step = step.showing(&source, Path::new(HOME).join(name), MountMode::ReadOnly);
         }
         step
+    }
+
+    pub(super) fn showing(mut self, source: &Path, at: impl AsRef<Path>, mode: MountMode) -> Self {
+        self.spec.mounts.push(Mount { source: source.into(), target: at.as_ref().into(), mode });
+        self
+    }
+
+    pub(super) fn at(mut self, folder: impl AsRef<Path>) -> Self {
+        self.spec.folder = folder.as_ref().to_owned();
+        self
     }
 
     pub(super) fn with(mut self, variables: &[(&str, &str)]) -> Self {
@@ -105,9 +78,20 @@ impl Step {
         self
     }
 
-    /// `doing` completes "... failed". When this is dropped midway, the installer is gone before
+    pub(super) fn planting(mut self, path: &str, content: &str) -> Self {
+        self.spec.plants.push(Plant::File { path: path.into(), content: content.into() });
+        self
+    }
+
+    /// As [`Self::run`], but returns all of its standard output.
+    pub(super) async fn output(mut self, doing: &str) -> Result<String, Failed> {
+        self.spec.speaks_on_stdio = true;
+        self.run(doing).await
+    }
+
+    /// Returns the end of its log. `doing` completes "... failed". When this is dropped midway, the installer is gone before
     /// the drop returns, so that it cannot write to a folder that is being deleted.
-    pub(super) async fn run(self, doing: &str) -> Result<(), Failed> {
+    pub(super) async fn run(self, doing: &str) -> Result<String, Failed> {
         let ((stop, stopped), (done, outcome)) = (oneshot::channel(), oneshot::channel());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| failed(doing, &error.to_string(), String::new()))?;
@@ -125,10 +109,20 @@ impl Step {
         mut self,
         doing: &str,
         stopped: oneshot::Receiver<()>,
-    ) -> Result<(), Failed> {
+    ) -> Result<String, Failed> {
         self.runtimes.add_to_jail(&mut self.spec);
-        let (jail, _input) =
-            start_jail(self.spec).await.map_err(|gap| Failed { gap, log: String::new() })?;
+        let keeps_output = self.spec.speaks_on_stdio;
+        let (jail, mut streams) = start_jail(self.spec).await?;
+        let ending = async {
+            // A program that asks a question gets no answer, rather than all the time there is.
+            let _ = streams.shutdown().await;
+            let mut output = Vec::new();
+            if keeps_output {
+                let _ = (&mut streams).take(MAX_TEXT_BYTES).read_to_end(&mut output).await;
+            }
+            let exit = jail.wait().await;
+            exit.map(|exit| (exit, if keeps_output { decoded(&output) } else { jail.log() }))
+        };
         let refusal = async {
             match self.proxy {
                 Some(proxy) => proxy.first_refusal(&jail).await,
@@ -137,9 +131,9 @@ impl Step {
         };
         let fail = |ending: &str| Err(failed(doing, ending, jail.log()));
         let outcome = tokio::select! {
-            ended = tokio::time::timeout(TIMEOUT, jail.wait()) => match ended {
-                Ok(Ok(Exit::Code(0))) => Ok(()),
-                Ok(Ok(exit)) => fail(&format!("it {exit}")),
+            ended = tokio::time::timeout(TIMEOUT, ending) => match ended {
+                Ok(Ok((Exit::Code(0), output))) => Ok(output),
+                Ok(Ok((exit, _))) => fail(&format!("it {exit}")),
                 Ok(Err(error)) => fail(&error.to_string()),
                 Err(_) => fail(&format!("it took more than {} minutes", TIMEOUT.as_secs() / 60)),
             },
@@ -164,7 +158,8 @@ impl Drop for StepThread {
 }
 
 fn failed(doing: &str, ending: &str, log: String) -> Failed {
-    let message = format!("{doing} failed: {ending}\n{}", log_tail(&log));
+    let advice = RULES.advice(&log).map(|advice| format!("; {advice}")).unwrap_or_default();
+    let message = format!("{doing} failed: {ending}{advice}\n{}", log_tail(&log));
     Failed { gap: Gap::new(GapCode::InstallFailed, message), log }
 }
 
@@ -178,5 +173,11 @@ fn refused(doing: &str, place: &str) -> Failed {
 impl From<Failed> for Failure {
     fn from(failed: Failed) -> Self {
         Self::Gap(failed.gap)
+    }
+}
+
+impl From<Gap> for Failed {
+    fn from(gap: Gap) -> Self {
+        Self { gap, log: String::new() }
     }
 }

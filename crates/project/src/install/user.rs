@@ -44,6 +44,10 @@ const NETWORK_VARIABLES: &[&str] = &[
     "PIP_DEFAULT_TIMEOUT",
     "PIP_RETRIES",
     "PIP_CONFIG_FILE",
+    "UV_DEFAULT_INDEX",
+    "UV_INDEX_URL",
+    "UV_PYTHON_INSTALL_MIRROR",
+    "GIT_SSL_CAINFO",
     "GOPROXY",
     "GOSUMDB",
     "GONOSUMDB",
@@ -60,7 +64,8 @@ pub(super) struct Installer {
     prefix: &'static str,
 }
 
-pub(super) const NPM: Installer = Installer { files: &[".npmrc"], prefix: "NPM_CONFIG_" };
+pub(super) const NPM: Installer =
+    Installer { files: &[".yarnrc.yml", ".bunfig.toml", ".npmrc"], prefix: "NPM_CONFIG_" };
 pub(super) const PIP: Installer = Installer {
     files: &["/etc/xdg/pip/pip.conf", "/etc/pip.conf", ".pip/pip.conf", ".config/pip/pip.conf"],
     prefix: "PIP_",
@@ -80,8 +85,8 @@ pub struct UserSettings {
     pub names_loopback: bool,
     /// The places that the user chose, and which may therefore be local.
     pub(super) registries: Vec<Url>,
-    /// The installer's own proxy settings, by their key in upper snake case.
-    proxies: BTreeMap<String, String>,
+    /// The installer's own proxies and main registry, by their key in upper snake case.
+    choices: BTreeMap<String, String>,
 }
 
 impl UserSettings {
@@ -110,8 +115,9 @@ impl UserSettings {
             }
             settings.note_variables(installer);
         }
+        settings.share_registries();
         let general = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].map(|it| settings.variable(it));
-        let own = ["PROXY", "HTTPS_PROXY"].map(|key| settings.proxy(key));
+        let own = ["PROXY", "HTTPS_PROXY"].map(|key| settings.choice(key));
         let proxies = general.into_iter().chain(own).flatten().filter_map(as_url);
         let mut places = proxies.chain(settings.registries.iter().cloned());
         let names_loopback = places.any(|url| url.host_str().is_some_and(is_this_machine));
@@ -119,10 +125,44 @@ impl UserSettings {
         Self { names_loopback, ..settings }
     }
 
+    /// What an install is kept under, since another registry may give other packages.
+    pub(super) fn key(installer: Installer) -> String {
+        let Self { registries, named_paths, .. } = Self::of(&[installer]);
+        format!("{:?} {named_paths:?}", Vec::from_iter(registries.iter().map(Url::as_str)))
+    }
+
+    pub(super) fn python_index() -> Option<String> {
+        Self::of(&[PIP]).variable("UV_DEFAULT_INDEX").map(str::to_owned)
+    }
+
+    /// People set their registry once, for npm or for pip, and other managers do not read that.
+    fn share_registries(&mut self) {
+        let mut shared = Vec::new();
+        if let Some(url) = self.choice("REGISTRY").and_then(as_url) {
+            shared.push(("pnpm_config_registry", url.to_string()));
+            if !self.choices.contains_key("NPMREGISTRYSERVER") {
+                shared
+                    .push(("YARN_NPM_REGISTRY_SERVER", url.as_str().trim_end_matches('/').into()));
+                shared.push(("YARN_UNSAFE_HTTP_WHITELIST", url.host_str().unwrap_or("").into()));
+            }
+        }
+        let of_uv =
+            ["UV_DEFAULT_INDEX", "UV_INDEX_URL"].into_iter().find_map(|it| self.variable(it));
+        if let Some(url) = self.choice("INDEX_URL").or(of_uv) {
+            shared.extend(["PIP_INDEX_URL", "UV_DEFAULT_INDEX"].map(|name| (name, url.to_owned())));
+        }
+        let places = [of_uv, self.variable("UV_PYTHON_INSTALL_MIRROR")].map(|it| as_url(it?));
+        self.registries.extend(places.into_iter().flatten());
+        self.variables.remove("UV_INDEX_URL");
+        for (name, value) in shared {
+            self.variables.entry(name.into()).or_insert(value);
+        }
+    }
+
     /// Which proxy of the user's a URL goes through. The installer's own setting wins.
     pub(super) fn proxy_matcher(&self) -> Matcher {
         let first = |keys: [&str; 2], variable: &str| {
-            let own = keys.into_iter().find_map(|key| self.proxy(key));
+            let own = keys.into_iter().find_map(|key| self.choice(key));
             own.or(self.variable(variable)).unwrap_or_default().to_owned()
         };
         Matcher::builder()
@@ -133,8 +173,8 @@ impl UserSettings {
             .build()
     }
 
-    fn proxy(&self, key: &str) -> Option<&str> {
-        let value = self.proxies.get(key).map(String::as_str);
+    fn choice(&self, key: &str) -> Option<&str> {
+        let value = self.choices.get(key).map(String::as_str);
         value.filter(|value| !["", "false", "null"].contains(value))
     }
 
@@ -186,11 +226,12 @@ impl UserSettings {
 
     fn note_setting(&mut self, key: &str, value: &str) {
         let key = key.trim_start_matches("http.").to_uppercase().replace('-', "_");
-        if ["PROXY", "HTTPS_PROXY", "NOPROXY"].contains(&key.as_str()) {
+        let is_proxy = ["PROXY", "HTTPS_PROXY", "NOPROXY"].contains(&key.as_str());
+        if is_proxy || ["REGISTRY", "NPMREGISTRYSERVER", "INDEX_URL"].contains(&key.as_str()) {
             let value = value.split(['"', '\'']).find(|part| !part.is_empty());
-            if let Some(value) = value {
-                self.proxies.insert(key, value.to_owned());
-            }
+            self.choices.extend(value.map(|value| (key, value.to_owned())));
+        }
+        if is_proxy {
             return;
         }
         let urls = regex!(r#"https?://[^\s"',|]+"#).find_iter(value);
@@ -237,6 +278,6 @@ mod tests {
         let mut settings = UserSettings { variables, ..UserSettings::default() };
         settings.note_variables(&GO);
         assert_eq!(settings.registries[0].as_str(), "http://127.0.0.1:81/");
-        assert!(settings.proxies.is_empty());
+        assert!(settings.choices.is_empty());
     }
 }

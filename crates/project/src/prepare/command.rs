@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use mcpgate_model::{Gap, GapCode};
-
 use crate::files;
 use crate::manifest::{self, Manifest};
 use crate::program::{BUILT, Program};
@@ -17,42 +15,45 @@ fn words<const N: usize>(words: [&str; N]) -> Option<Vec<String>> {
     Some(words.map(str::to_owned).to_vec())
 }
 
-/// `files` is where the folder's files are on the host, and `entry` the one that creates the server.
-pub(super) fn detect(
-    files: &Path,
-    manifest: &Manifest,
-    entry: &str,
-    program: &mut Program,
-) -> Result<Vec<String>, Gap> {
-    let found = match entry.rsplit('.').next().unwrap_or_default() {
-        "py" => python(files, manifest, entry, program),
-        "go" | "rs" => compiled(files, manifest),
-        "" => node(files, manifest, entry)
-            .or_else(|| python(files, manifest, entry, program))
-            .or_else(|| compiled(files, manifest)),
-        _ => node(files, manifest, entry),
-    };
-    let Some(mut command) = found else {
-        let advice = "add `--install` to build it in a copy, or give the command after `--` or as `command` in mcpgate.toml";
-        return Err(Gap::new(
-            GapCode::NoCommand,
-            format!("found no built program that starts the server; {advice}"),
-        ));
-    };
-    let main = manifest.other_node_program().filter(|file| files.join(file).is_file());
-    program.fallback = main.and_then(|file| words(["node", file]));
-    for command in program.fallback.iter_mut().chain([&mut command]) {
-        command.extend(manifest.registry_arguments());
-    }
-    Ok(command)
+/// What is known of a server's folder.
+pub(super) struct Found<'a> {
+    /// Where its files are on the host.
+    pub(super) files: &'a Path,
+    pub(super) manifest: &'a Manifest,
+    /// The file that creates the server.
+    pub(super) entry: &'a str,
+    /// The program that an install has for running TypeScript.
+    pub(super) typescript: Option<&'a str>,
 }
 
-fn node(files: &Path, manifest: &Manifest, entry: &str) -> Option<Vec<String>> {
+impl Found<'_> {
+    pub(super) fn command(&self, program: &mut Program) -> Option<Vec<String>> {
+        let Self { files, manifest, entry, .. } = *self;
+        let mut command = match entry.rsplit('.').next().unwrap_or_default() {
+            "py" => python(files, manifest, entry, program),
+            "go" | "rs" => compiled(files, manifest),
+            "" => node(self)
+                .or_else(|| python(files, manifest, entry, program))
+                .or_else(|| compiled(files, manifest)),
+            _ => node(self),
+        }?;
+        let main = manifest.other_node_program().filter(|file| files.join(file).is_file());
+        program.fallback = main.and_then(|file| words(["node", file]));
+        for command in program.fallback.iter_mut().chain([&mut command]) {
+            command.extend(manifest.registry_arguments());
+        }
+        Some(command)
+    }
+}
+
+fn node(&Found { files, manifest, entry, typescript }: &Found) -> Option<Vec<String>> {
     let is_typescript =
         |file: &str| [".ts", ".mts", ".tsx"].iter().any(|ending| file.ends_with(ending));
     let run = |file: &str| match () {
         () if !files.join(file).is_file() => None,
+        () if typescript.is_some() && is_for_bun(files, file) => words(["bun", file]),
         () if !is_typescript(file) => words(["node", file]),
+        () if let Some(runner) = typescript => words([runner, file]),
         () if files.ancestors().any(|folder| folder.join("node_modules/.bin/tsx").exists()) => {
             words(["tsx", file])
         }
@@ -71,6 +72,12 @@ fn node(files: &Path, manifest: &Manifest, entry: &str) -> Option<Vec<String>> {
     };
     let own = manifest.node_program().and_then(run).or_else(start);
     own.or_else(|| run(manifest.package["main"].as_str()?)).or_else(|| run(entry))
+}
+
+fn is_for_bun(files: &Path, file: &str) -> bool {
+    let text = files::read_beneath(files, file).unwrap_or_default();
+    text.starts_with("#!/usr/bin/env bun")
+        || text.lines().take(2).any(|line| line.starts_with("// @bun"))
 }
 
 fn python(

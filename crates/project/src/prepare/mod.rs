@@ -8,6 +8,7 @@ use mcpgate_core_analysis::{Analysis, Scope};
 use mcpgate_model::{Failure, Gap, GapCode, Progress};
 use mcpgate_sandbox::{Mount, MountMode};
 
+use self::command::Found;
 use crate::manifest::Manifest;
 use crate::program::{Prepared, Program};
 use crate::setup::Setup;
@@ -17,7 +18,7 @@ use crate::{files, install};
 pub async fn prepare(setup: &Setup, progress: Progress<'_>) -> Result<Prepared, Failure> {
     match &setup.target {
         Target::Package(package) => {
-            install::package(package, &setup.with, &setup.words, progress).await
+            install::package(package, &setup.with, setup.as_of.as_deref(), progress).await
         }
         Target::Folder(folder) => {
             let manifest = Manifest::read(folder);
@@ -32,31 +33,38 @@ pub async fn prepare(setup: &Setup, progress: Progress<'_>) -> Result<Prepared, 
                 part: setup.place.part.clone(),
                 ..Scope::default()
             };
-            Ok(Prepared { scope, manifest, release: None, program: None })
+            Ok(Prepared { scope, manifest, release: None, fetched: None })
         }
     }
 }
 
 impl Prepared {
-    fn package_program(&mut self) -> Option<Result<Program, Failure>> {
-        let program = self.program.take()?;
-        let message = "the package has no executable; install it in a folder of your own, and give the command after `--`";
-        Some(if program.command.is_empty() {
-            Err(Gap::new(GapCode::NoCommand, message).into())
-        } else {
-            Ok(program)
-        })
+    async fn package_program(
+        &self,
+        arguments: &[String],
+        progress: Progress<'_>,
+    ) -> Result<Option<Program>, Gap> {
+        let Some(mut program) = install::package_program(self, progress).await? else {
+            return Ok(None);
+        };
+        if program.command.is_empty() {
+            let message = "the package has no executable; install it in a folder of your own, and give the command after `--`";
+            return Err(Gap::new(GapCode::NoCommand, message));
+        }
+        (program.is_installed, program.is_guessed) = (true, arguments.is_empty());
+        program.command.extend_from_slice(arguments);
+        Ok(Some(program))
     }
 
     /// For a folder, this is where `--install` does its work.
     pub async fn program(
-        &mut self,
+        &self,
         setup: &Setup,
         analysis: &Analysis,
         progress: Progress<'_>,
     ) -> Result<Program, Failure> {
-        if let Some(program) = self.package_program() {
-            return program;
+        if let Some(program) = self.package_program(&setup.words, progress).await? {
+            return Ok(program);
         }
         let folder = &files::joined(&self.scope.root, &self.scope.part.folder);
         // A folder that holds only a registry entry stands for the package that it names.
@@ -66,42 +74,57 @@ impl Prepared {
             && let Some(package) = self.manifest.registry_package()
         {
             let arguments = self.manifest.registry_arguments();
-            if let Some(program) = install::package(&package, &setup.with, &arguments, progress)
-                .await?
-                .package_program()
-            {
-                return program;
+            let named =
+                install::package(&package, &setup.with, setup.as_of.as_deref(), progress).await?;
+            if let Some(program) = named.package_program(&arguments, progress).await? {
+                return Ok(program);
             }
         }
 
         let project = setup.project();
         let mut program = Program { folder: folder.clone(), ..Program::default() };
+        (program.is_installed, program.is_guessed) = (setup.install, setup.words.is_empty());
+        let entry = analysis.entry_file.as_deref().map(Path::new);
+        let own = entry.and_then(|file| file.strip_prefix(&self.scope.part.folder).ok());
+        let entry = &own.map(files::slashed).unwrap_or_default();
+        // With `--install`, what was built is in the copy, which the jail shows in the project's place.
+        let start = |source: &Path, typescript: Option<&str>, program: &mut Program| {
+            let on_host = source.join(folder.strip_prefix(&project).unwrap_or(Path::new("")));
+            let found = Found { files: &on_host, manifest: &self.manifest, entry, typescript };
+            program.command = match program.is_guessed {
+                true => found.command(program).ok_or_else(|| no_command(setup))?,
+                false => setup.words.clone(),
+            };
+            Ok(())
+        };
         let source = if setup.install {
-            install::folder(&project, setup, &mut program, progress).await?
+            Box::pin(install::folder((&project, entry), setup, &mut program, start, progress))
+                .await?
         } else {
             program.hidden = [files::private_paths(&project), setup.withheld.clone()].concat();
             program.gaps.extend(program.runtimes.add_project(folder, &project).err());
+            start(&project, None, &mut program)?;
             project.clone()
         };
-        // With `--install`, what was built is in the copy, which the jail shows in the project's place.
-        let on_host = source.join(folder.strip_prefix(&project).unwrap_or(Path::new("")));
         program.mounts.push(Mount { source, target: project, mode: MountMode::Overlay });
         for searched in
             setup.search_folders.iter().filter(|path| path.is_absolute() && path.is_dir())
         {
             program.runtimes.show(searched);
         }
-
-        program.is_guessed = setup.words.is_empty();
-        program.command = if program.is_guessed {
-            let entry = analysis.entry_file.as_deref().map(Path::new);
-            let own = entry.and_then(|file| file.strip_prefix(&self.scope.part.folder).ok());
-            let entry = own.map(files::slashed).unwrap_or_default();
-            command::detect(&on_host, &self.manifest, &entry, &mut program)?
-        } else {
-            setup.words.clone()
-        };
         program.runtimes.add_command(&mut program.command, folder, setup.words_are_trusted);
         Ok(program)
     }
+}
+
+fn no_command(setup: &Setup) -> Gap {
+    let building = match (setup.install, &setup.build) {
+        (false, _) => "add `--install` to build it in a copy, or ",
+        (true, None) => "say how it is built with `build` in mcpgate.toml, or ",
+        (true, Some(_)) => "",
+    };
+    let message = format!(
+        "found no built program that starts the server; {building}give the command after `--` or as `command` in mcpgate.toml"
+    );
+    Gap::new(GapCode::NoCommand, message)
 }

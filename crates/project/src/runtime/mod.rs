@@ -2,18 +2,23 @@
 //! nothing beside them. A target may hold links and a `pyvenv.cfg` of its own making, so a folder is
 //! shown only when it looks like a runtime.
 
+mod installed;
 mod toolchain;
 mod venv;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::{env, fs};
 
 use mcpgate_model::{Gap, Plant};
 use mcpgate_sandbox::world::PROGRAMS;
 use mcpgate_sandbox::{Mount, Spec, worker};
 
+pub(crate) use self::installed::TOOLS;
 pub(crate) use self::toolchain::root_of;
+use crate::cache::Installed;
 use crate::files::{self, lexical};
 
 const SYSTEM_PATH: [&str; 6] =
@@ -37,6 +42,10 @@ pub struct Runtimes {
     python_version: Option<String>,
     /// Whether a virtual environment already answers to `python3`.
     has_python: bool,
+    /// For the managers that a command may call. A jail's own value wins.
+    variables: BTreeMap<String, String>,
+    /// Keeps what was installed from being deleted while a jail may show it.
+    held: Vec<Arc<Installed>>,
 }
 
 /// The files by that name on the system's part of the jail's `PATH`.
@@ -66,6 +75,9 @@ impl Runtimes {
             .chain([PROGRAMS.into()])
             .collect();
         spec.environment.insert("PATH".into(), path.join(":"));
+        for (name, value) in &self.variables {
+            spec.environment.entry(name.clone()).or_insert(value.clone());
+        }
         if let Some(base) = &self.user_packages {
             spec.environment.insert("PYTHONUSERBASE".into(), base.to_string_lossy().into_owned());
         }
@@ -195,6 +207,7 @@ impl Runtimes {
 
     fn provides(&self, program: &str) -> bool {
         self.has_python && program.starts_with("python")
+            || self.has_link(program)
             || self.path.iter().any(|folder| folder.join(program).exists())
     }
 
@@ -300,7 +313,7 @@ impl Runtimes {
         }
     }
 
-    fn link(&mut self, path: &Path, target: &Path) {
+    pub(crate) fn link(&mut self, path: &Path, target: &Path) {
         let link = Plant::Link {
             path: path.to_string_lossy().into(),
             target: target.to_string_lossy().into(),

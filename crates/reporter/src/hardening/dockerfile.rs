@@ -26,7 +26,7 @@ pub(super) fn render(layout: &Layout) -> String {
     let pins = pins.join(" ");
     if deployment.is_package {
         text += &format!("FROM ${{BASE_IMAGE}}\n{}", programs(layout));
-        text += &run(&package(deployment.runtime, &pins));
+        text += &run(&[as_of(layout), package(deployment.runtime, &pins)].concat());
     } else {
         text += &folder(layout, &pins);
     }
@@ -69,6 +69,12 @@ fn programs(layout: &Layout) -> String {
     format!("{text}ARG EXTRA_PACKAGES=\"\"\n{}", run(&steps))
 }
 
+/// Has npm, and pip from its release 26, choose the dependencies that the audit ran with.
+fn as_of(layout: &Layout) -> Vec<String> {
+    let export = |time| format!("export npm_config_before={time} PIP_UPLOADED_PRIOR_TO={time}");
+    layout.deployment.as_of.iter().map(|time| export(word(time))).collect()
+}
+
 fn pip(environment: &str) -> String {
     format!("python3 -m pip --python {environment}/bin/python install {PIP_OPTIONS}")
 }
@@ -95,6 +101,7 @@ fn folder(layout: &Layout, pins: &str) -> String {
         format!(r#"cd {working}; until {test} || [ "$PWD" = {PROJECT} ]; do cd ..; done"#)
     };
     let mut steps = vec![format!("cd {PROJECT}"), LEAVE_BEHIND.into()];
+    steps.extend(as_of(layout));
     steps.extend(match runtime {
         Runtime::Python => {
             vec![

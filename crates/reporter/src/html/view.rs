@@ -101,6 +101,7 @@ fn server(report: &Report, server: &Server) -> Value {
         },
         "observer": server.observer,
         "protocol": server.protocol_version,
+        "installed": wording::installed(server).collect::<Vec<_>>(),
         "gaps": gaps(&server.gaps),
         "findings": findings.into_iter().map(|it| finding(report, server, it)).collect::<Vec<_>>(),
         "grid": grid(server),

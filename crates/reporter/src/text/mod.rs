@@ -63,7 +63,9 @@ fn heading(server: &Server, is_one_of_many: bool, style: &Style) -> String {
         facts.push(format!("{} with score {}", server.verdict, server.score));
     }
     let title = style.paint(BOLD, format!("Audit of {}", one_line(&server.target)));
-    if facts.is_empty() { title } else { format!("{title} ({})", facts.join(", ")) }
+    let title = if facts.is_empty() { title } else { format!("{title} ({})", facts.join(", ")) };
+    let installed = crate::wording::installed(server).map(|line| style.prose(&one_line(&line), 0));
+    [title].into_iter().chain(installed).collect::<Vec<_>>().join("\n")
 }
 
 /// The bar keeps a model's words from passing for a line of the report, such as its verdict.

@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 use mcpgate_model::{Failure, Gap, GapCode};
 use mcpgate_project::cache::{self, Installed};
 use mcpgate_project::files;
-use mcpgate_project::manifest::{Manifest, project_root};
+use mcpgate_project::manifest::{Manifest, inline_metadata};
+use mcpgate_project::workspace::project_root;
 use regex::bytes::Regex;
 
 use super::rules::{PATTERNS, RULES};
@@ -113,11 +114,7 @@ pub(crate) async fn lone_script_project(
 
 /// The dependencies that a Python script declares in its header, as PEP 723 has it.
 pub(crate) fn inline_requirements(script: &Path) -> Vec<String> {
-    let text = files::read_text(script).unwrap_or_default();
-    let block = text.lines().skip_while(|line| line.trim_end() != "# /// script").skip(1);
-    let block =
-        block.take_while(|line| line.trim_end() != "# ///").map_while(|it| it.strip_prefix('#'));
-    let table: toml::Table = block.collect::<Vec<_>>().join("\n").parse().unwrap_or_default();
-    let listed = table.get("dependencies").and_then(toml::Value::as_array).into_iter().flatten();
-    listed.filter_map(toml::Value::as_str).map(str::to_owned).collect()
+    let table = inline_metadata(script);
+    let listed = table["dependencies"].as_array().into_iter().flatten();
+    listed.filter_map(|line| line.as_str().map(str::to_owned)).collect()
 }

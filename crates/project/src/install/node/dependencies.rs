@@ -1,0 +1,107 @@
+//! Has a project's own manager install its dependencies into the cache.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use mcpgate_model::Gap;
+use mcpgate_sandbox::MountMode;
+
+use super::fetch;
+use super::manager::{Choice, Manager};
+use super::packages::Packages;
+use super::runtime::Node;
+use super::scripts::{self, Tree};
+use super::stage::stage;
+use super::tool::Tool;
+use crate::cache::{self, Installed};
+use crate::files;
+use crate::install::job::{Job, stale};
+use crate::install::rules::RULES;
+use crate::install::staged::{STAGED_FOLDER, Staged, copy_failed, staged_path};
+use crate::install::step::Failed;
+use crate::install::user::{NPM, UserSettings};
+use crate::runtime::Runtimes;
+
+const GUARD: &str = "/run/no_programs.cjs";
+
+pub(super) struct Dependencies<'a> {
+    pub(super) job: &'a Job<'a>,
+    pub(super) packages: &'a Packages,
+    pub(super) choice: &'a Choice,
+    pub(super) node: &'a Node,
+    pub(super) tool: &'a Tool,
+    pub(super) runtimes: &'a Runtimes,
+}
+
+impl Dependencies<'_> {
+    /// The entry has the project's shape, with what was installed and the settings that go with it.
+    pub(super) async fn install(&self) -> Result<(Installed, Vec<Gap>), Gap> {
+        let mut gaps = Vec::new();
+        let installed = match (self.entry(self.choice.lock.is_some()).await, self.choice.lock) {
+            (Err(failed), Some(lock)) if RULES.stale_lock.is_match(&failed.log) => {
+                gaps.push(stale(&self.job.name_of(lock), self.choice.manager.program()));
+                self.entry(false).await
+            }
+            (installed, _) => installed,
+        };
+        let installed = installed.map_err(|failed| failed.gap)?;
+        gaps.extend(installed.gaps()?);
+        Ok((installed, gaps))
+    }
+
+    /// The members to install for. A root may build any of them.
+    fn members(&self) -> Vec<PathBuf> {
+        let Job { root, folder, .. } = self.job;
+        let mut needed = self.packages.needed_by(folder);
+        needed.retain(|it| {
+            folder != root && it != root && self.packages.members.values().any(|own| own == it)
+        });
+        needed.iter().filter_map(|it| Some(it.strip_prefix(root).ok()?.to_owned())).collect()
+    }
+
+    async fn entry(&self, is_frozen: bool) -> Result<Installed, Failed> {
+        let Self { job, choice, node, tool, runtimes, .. } = *self;
+        let staged = stage((job.project, job.root), self.packages, choice, is_frozen)?;
+        let mut words = choice.manager.install(is_frozen, &self.members());
+        let as_of = job.setup.as_of.as_ref().filter(|_| choice.manager == Manager::Npm);
+        words.extend(as_of.map(|time| format!("--before={time}")));
+        let root = staged_path(&job.inner(job.root));
+        let key = [&tool.label, &scripts::key(node), &UserSettings::key(NPM), &staged.digest()];
+        let key = key.into_iter().cloned().chain([files::slashed(&root)]).chain(words.clone());
+        cache::noted_entry(Some(key.collect()), async |tree| {
+            let from = choice.lock.map(|lock| format!(" from {lock}")).unwrap_or_default();
+            let doing = format!("installing the dependencies{from} with {}", tool.label);
+            (job.progress)(&doing);
+            staged.write(tree)?;
+            let mut step = fetch::step(&[tool.command.clone(), words].concat(), runtimes);
+            if matches!(choice.manager, Manager::Yarn | Manager::YarnModern) {
+                step = step.planting(GUARD, include_str!("no_programs.cjs"));
+                step.spec.command.insert(1, format!("--require={GUARD}"));
+            }
+            step.showing(tree, STAGED_FOLDER, MountMode::Writable).at(&root).run(&doing).await?;
+            fetch::check(tree)?;
+            let installed =
+                Tree { on_host: tree, in_jail: Path::new(STAGED_FOLDER), node, runtimes };
+            let gaps = installed.run_all(&scripts::scripted(tree), job.progress).await?;
+            unstage(&staged, tree, choice.lock).map_err(copy_failed)?;
+            Ok(gaps)
+        })
+        .await
+    }
+}
+
+/// Takes out the project's files, so that the real ones can take their places. The lock file and
+/// the settings stay, since a manager that runs a script compares them with what is installed.
+fn unstage(staged: &Staged, tree: &Path, lock: Option<&str>) -> std::io::Result<()> {
+    let kept = [lock.unwrap_or(".npmrc"), ".npmrc", ".yarnrc.yml", "pnpm-workspace.yaml"];
+    for name in staged.names().filter(|name| !kept.iter().any(|it| name.ends_with(it))) {
+        // A script may have removed the file, or put a link on the way to it.
+        if let Ok(folder) = files::beneath(tree, name.with_file_name("")) {
+            let file = folder.join(name.file_name().unwrap_or_default());
+            if file.symlink_metadata().is_ok() {
+                fs::remove_file(file)?;
+            }
+        }
+    }
+    Ok(())
+}

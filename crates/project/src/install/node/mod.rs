@@ -1,0 +1,16 @@
+//! Installs with npm, pnpm, Yarn and Bun.
+
+mod dependencies;
+mod fetch;
+mod folder;
+mod manager;
+pub(super) mod package;
+mod packages;
+mod runtime;
+mod scripts;
+mod stage;
+mod tool;
+
+pub(super) use self::folder::Project;
+pub(super) use self::manager::LOCKS;
+pub(super) use self::runtime::is_in;

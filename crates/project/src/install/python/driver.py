@@ -1,0 +1,99 @@
+"""Runs pip or Poetry for mcpgate. While there is a network, nothing that was fetched may run.
+
+The first argument is a verb, and the rest are the program's own.
+"""
+
+import glob
+import importlib
+import importlib.util
+import os
+import runpy
+import shutil
+import sys
+import venv
+import zipfile
+from typing import Any
+
+WHEELS = "/srv/work/wheels"
+SOURCE = "/srv/work/source"
+STARTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
+
+
+def pip_location() -> str:
+    found = importlib.util.find_spec("pip")
+    if found and found.origin:
+        return os.path.dirname(os.path.dirname(found.origin))
+    bundled = os.path.join(os.path.dirname(os.__file__), "ensurepip", "_bundled", "pip-*.whl")
+    for wheel in glob.glob(bundled) + glob.glob("/usr/share/python-wheels/pip-*.whl"):
+        return wheel
+    sys.exit(f"{sys.executable} has no pip; install it (on Debian and Ubuntu: python3-pip)")
+
+
+def pip(arguments: list[str]) -> int:
+    sys.path.insert(0, os.environ.get("MCPGATE_PIP") or pip_location())
+    importlib.import_module("pip")
+    sys.path.pop(0)
+    return int(importlib.import_module("pip._internal.cli.main").main(arguments))
+
+
+def refuse_programs(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in STARTS and not (event == "subprocess.Popen" and arguments[0] == "git"):
+        raise PermissionError("mcpgate starts no program while it fetches")
+
+
+def keep_source(event: str, arguments: tuple[Any, ...]) -> None:
+    """pip has unpacked a source package, and is about to run its build. That is done offline."""
+    if event == "subprocess.Popen" and arguments[0] == sys.executable and arguments[2]:
+        shutil.copytree(arguments[2], SOURCE, symlinks=True)
+        os._exit(0)
+
+
+def download(arguments: list[str]) -> int:
+    sys.addaudithook(keep_source)
+    sys.addaudithook(refuse_programs)
+    return pip(["download", "--dest", WHEELS, "--no-build-isolation", *arguments])
+
+
+def describe(arguments: list[str]) -> int:
+    """Leaves a wheel's metadata where a source package has its own."""
+    status = download(arguments)
+    for wheel in glob.glob(f"{WHEELS}/*.whl"):
+        with zipfile.ZipFile(wheel) as archive:
+            names = [name for name in archive.namelist() if name.endswith(".dist-info/METADATA")]
+            os.mkdir(SOURCE)
+            with open(f"{SOURCE}/PKG-INFO", "wb") as file:
+                file.write(archive.open(min(names, key=len)).read(1 << 20))
+    return status
+
+
+def release_time(arguments: list[str]) -> int:
+    """Only for the pip that mcpgate pins, since these names are pip's private ones."""
+    name, version = arguments
+    command = importlib.import_module("pip._internal.commands").create_command("download")
+    options = command.parse_args(["--disable-pip-version-check"])[0]
+    with command.main_context():
+        session = command.get_default_session(options)
+        finder = command._build_package_finder(options, session, ignore_requires_python=True)
+        files = [it.link for it in finder.find_all_candidates(name) if str(it.version) == version]
+    print(min(file.upload_time for file in files if file.upload_time).isoformat())
+    return 0
+
+
+def poetry(arguments: list[str]) -> int:
+    sys.addaudithook(refuse_programs)
+    sys.argv[1:] = arguments
+    runpy.run_module("poetry", run_name="__main__")
+    return 0
+
+
+def in_environment(arguments: list[str]) -> int:
+    """Runs pip under the Python of the environment in the first argument, made if need be."""
+    python = os.path.join(arguments[0], "bin", "python")
+    if not os.path.exists(python):
+        venv.create(arguments[0], symlinks=True)
+    os.environ["MCPGATE_PIP"] = pip_location()
+    os.execv(python, [python, "-I", __file__, "pip", *arguments[1:]])
+
+
+VERBS = [pip, download, describe, release_time, poetry, in_environment]
+sys.exit({verb.__name__: verb for verb in VERBS}[sys.argv[1]](sys.argv[2:]))

@@ -1,0 +1,123 @@
+//! Has uv say what a project needs.
+
+use mcpgate_model::{Gap, GapCode};
+use pep508_rs::pep440_rs::{Version, VersionSpecifiers};
+use serde_json::Value;
+
+use super::export::{self, Export};
+use super::pip::Pip;
+use super::stage::{has_dynamic_dependencies, server_extras, stage, without_settings};
+use crate::install::interpreter::{dotted, version_of};
+use crate::install::job::{Job, not_installed, stale};
+use crate::install::rules::RULES;
+use crate::install::step::{Failed, Step};
+use crate::install::user::PIP;
+use crate::manifest::parse;
+use crate::runtime::Runtimes;
+
+pub(super) const LOCK: &str = "uv.lock";
+/// The oldest that has the options used here.
+const OLDEST: [u64; 3] = [0, 8, 0];
+
+pub(super) struct Uv {
+    pub(super) program: String,
+    label: String,
+}
+
+/// The releases that the project accepts.
+pub(super) fn required(job: &Job) -> String {
+    let root = parse(job.root, "pyproject.toml").unwrap_or_default();
+    let text = root["tool"]["uv"]["required-version"].as_str().unwrap_or_default();
+    if text.starts_with(char::is_numeric) { format!("=={text}") } else { text.to_owned() }
+}
+
+/// Puts uv on the `PATH` of `runtimes`: the machine's own, else one from the index.
+pub(super) async fn provide(
+    pip: Option<&Pip<'_>>,
+    required: &str,
+    runtimes: &mut Runtimes,
+) -> Result<Uv, Failed> {
+    let required = required.parse::<VersionSpecifiers>().unwrap_or_default();
+    let mut own = Runtimes::default();
+    if let Some(file) = own.add_program("uv")
+        && let Some(version) = version_of(&file, &own).await?
+        && version >= OLDEST
+        && required.contains(&Version::new(version))
+    {
+        runtimes.merge(own);
+        return Ok(Uv {
+            program: file.to_string_lossy().into(),
+            label: format!("uv {}", dotted(version)),
+        });
+    }
+    let usual = &RULES.releases["uv"];
+    let line = match usual.parse().is_ok_and(|usual| required.contains(&usual)) {
+        true => format!("uv=={usual}"),
+        false => format!("uv{required}"),
+    };
+    let pip = pip.ok_or_else(|| not_installed("python3"))?;
+    let file = pip.tool("uv", vec![line], runtimes).await?.join("uv");
+    runtimes.add_link("uv", &file);
+    let version = version_of(&file, runtimes).await?.map(dotted).unwrap_or_default();
+    Ok(Uv { program: file.to_string_lossy().into(), label: format!("uv {version}") })
+}
+
+pub(super) async fn export(job: &Job<'_>, pyproject: &Value, pip: &Pip<'_>) -> Result<Export, Gap> {
+    let as_written = stage(job, LOCK, |manifest| manifest)?;
+    let terms = format!("uv {} {} {:?}", RULES.releases["uv"], pip.python.key(), pip.as_of);
+    export::cached(job, &as_written, terms, async || {
+        let mut runtimes = pip.python.runtimes.clone();
+        let uv = provide(Some(pip), &required(job), &mut runtimes).await?;
+        let mut words = vec![&*uv.program, "export", "--no-header", "--no-annotate", "--no-dev"];
+        words.extend([
+            "--no-default-groups",
+            "--no-python-downloads",
+            "--python",
+            pip.python.program(),
+        ]);
+        words.extend(server_extras(pyproject).into_iter().flat_map(|extra| ["--extra", extra]));
+        let offline = async |mode: &str| {
+            let step = Step::offline(&[&words[..], &["--offline", mode]].concat(), &runtimes);
+            export::output(job, &as_written, [step], &format!("reading {LOCK} with uv")).await
+        };
+        let resolve = async || {
+            let as_of = pip.as_of.map(|time| format!("--exclude-newer={time}"));
+            let words: Vec<_> =
+                words.iter().copied().chain(["--no-build"]).chain(as_of.as_deref()).collect();
+            let (step, files) =
+                (Step::fetch(&words, &runtimes, PIP), stage(job, LOCK, without_settings)?);
+            export::output(job, &files, [step], "choosing the dependencies with uv").await
+        };
+        let done = |list, gap: Option<Gap>| {
+            Ok(Export { manager: uv.label.clone(), list, gaps: Vec::from_iter(gap) })
+        };
+
+        if !job.root.join(LOCK).exists() {
+            return done(resolve().await?, None);
+        }
+        let locked = offline("--frozen").await?;
+        if has_dynamic_dependencies(job.folder, pyproject) || offline("--locked").await.is_ok() {
+            return done(locked, None);
+        }
+        // With no network, uv cannot tell a stale lock file from one that it has to look up.
+        let name = job.name_of(LOCK);
+        match resolve().await {
+            Ok(list) if packages(&list) == packages(&locked) => done(locked, None),
+            Ok(list) => done(list, Some(stale(&name, "uv"))),
+            Err(failed) => {
+                let message = format!(
+                    "{name} was installed as it is, though it may not match the manifests: {}",
+                    failed.gap.message
+                );
+                done(locked, Some(Gap::new(GapCode::LockNotFollowed, message)))
+            }
+        }
+    })
+    .await
+}
+
+/// Each with its version, and not its hashes or markers, or the project itself.
+fn packages(list: &str) -> Vec<&str> {
+    let lines = list.lines().filter(|line| line.starts_with(char::is_alphanumeric));
+    lines.filter_map(|line| line.split([';', '\\']).next()).map(str::trim).collect()
+}
