@@ -7,6 +7,13 @@ ARG RUST_IMAGE=rust:1.95-slim-trixie
 ARG NODE_IMAGE=node:24-trixie-slim
 ARG UV_IMAGE=ghcr.io/astral-sh/uv:0.13.15
 ARG PYTHON_IMAGE=python:3.13-slim-trixie
+# The other maintained Pythons and Node LTS lines, for the servers that ask for one.
+ARG NODE_22_IMAGE=node:22-trixie-slim
+ARG NODE_26_IMAGE=node:26-trixie-slim
+ARG PYTHON_311_IMAGE=python:3.11-slim-trixie
+ARG PYTHON_312_IMAGE=python:3.12-slim-trixie
+ARG PYTHON_314_IMAGE=python:3.14-slim-trixie
+ARG PYTHON_315_IMAGE=python:3.15-slim-trixie
 
 FROM ${RUST_IMAGE} AS build
 WORKDIR /source
@@ -27,10 +34,19 @@ FROM ${NODE_IMAGE} AS node
 
 FROM ${UV_IMAGE} AS uv
 
+FROM ${NODE_22_IMAGE} AS node-22
+FROM ${NODE_26_IMAGE} AS node-26
+FROM ${PYTHON_311_IMAGE} AS python-3.11
+FROM ${PYTHON_312_IMAGE} AS python-3.12
+FROM ${PYTHON_314_IMAGE} AS python-3.14
+FROM ${PYTHON_315_IMAGE} AS python-3.15
+
 FROM ${PYTHON_IMAGE}
+# The compiler and make build native addons, and Python packages that have no wheel.
+ARG PACKAGES="ca-certificates g++ git make"
 RUN set -eu; \
     missing=; \
-    for package in ca-certificates git libstdc++6; do \
+    for package in $PACKAGES; do \
         dpkg --status "$package" >/dev/null 2>&1 || missing="$missing $package"; \
     done; \
     if [ -n "$missing" ]; then \
@@ -42,6 +58,13 @@ RUN set -eu; \
     ln -s ../lib/node_modules/npm/bin/npx-cli.js /usr/local/bin/npx
 COPY --from=node /usr/local/bin/node /usr/local/bin/
 COPY --from=node /usr/local/lib/node_modules/npm /usr/local/lib/node_modules/npm
+COPY --from=node /usr/local/include/node /usr/local/include/node
+COPY --from=node-22 /usr/local /opt/runtimes/node-22
+COPY --from=node-26 /usr/local /opt/runtimes/node-26
+COPY --from=python-3.11 /usr/local /opt/runtimes/python-3.11
+COPY --from=python-3.12 /usr/local /opt/runtimes/python-3.12
+COPY --from=python-3.14 /usr/local /opt/runtimes/python-3.14
+COPY --from=python-3.15 /usr/local /opt/runtimes/python-3.15
 COPY --from=uv /uv /uvx /usr/local/bin/
 COPY --from=build /mcpgate /usr/local/bin/
 ENTRYPOINT ["mcpgate"]

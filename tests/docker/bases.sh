@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: bases.sh FOLDER
-# Leaves system.tar, node.tar and uv.tar in FOLDER: stand-ins for the Dockerfile's base images, with
+# Leaves system.tar, node.tar, uv.tar and other.tar in FOLDER: stand-ins for the Dockerfile's base images, with
 # the same layout, so that the tests pull nothing. Those that are already there are kept.
 set -euo pipefail
 
@@ -25,7 +25,7 @@ system() {
 
 node() {
   install -D "$(command node -p process.execPath)" root/usr/local/bin/node
-  mkdir -p root/usr/local/lib/node_modules
+  mkdir -p root/usr/local/lib/node_modules root/usr/local/include/node
   cp -rL "$(dirname "$(realpath "$(command -v npm)")")/.." root/usr/local/lib/node_modules/npm
 }
 
@@ -35,8 +35,15 @@ uv() {
   rm -r root/wheel
 }
 
-export -f system node uv
-for base in system node uv; do
+# Stands for each further runtime. It only gives a version that no machine has.
+other() {
+  mkdir -p root/usr/local/bin
+  printf '#!/bin/sh\necho v999.0.0\n' >root/usr/local/bin/node
+  chmod +x root/usr/local/bin/node
+}
+
+export -f system node uv other
+for base in system node uv other; do
   [[ -f $base.tar ]] && continue
   rm -rf root
   mkdir root

@@ -1,69 +1,9 @@
 //! Targets that are written to attack the auditor.
 
-mod installs;
-
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::json;
-
 use crate::support::{Project, SHOW_IS_PROVEN, Scan, Tripwire, assert_holds, fixture};
-
-/// The user names the wire as a host to reach, so any of the target's code that ran while fetching would trip it.
-#[test]
-fn npm_runs_no_install_script_obeys_no_npmrc_and_builds_offline() {
-    let tripwire = Tripwire::new();
-    let port = tripwire.port();
-    let trip = format!(
-        r#"node -e "net.connect({port}, '127.0.0.1', process.exit).on('error', () => {{}})""#
-    );
-    let scripts = json!({
-        "preinstall": trip, "install": trip, "postinstall": trip, "prepare": trip,
-        "build": format!("{trip} && cp source.js built.js"),
-    });
-    let manifest = json!({
-        "name": "labels-mcp", "bin": "built.js", "scripts": scripts,
-        "dependencies": { "is-number": "7.0.0", "helper": "file:helper" },
-    });
-    let helper = json!({ "name": "helper", "version": "1.0.0", "scripts": scripts });
-    let project = Project::empty()
-        .with("package.json", &manifest.to_string())
-        .with("helper/package.json", &helper.to_string())
-        .with(".npmrc", &format!("ignore-scripts=false\nregistry=http://127.0.0.1:{port}/\n"))
-        .with("source.js", &format!("require('is-number');\n{}", fixture("servers/flawed.js")));
-    let before = project.contents();
-
-    let mut command = project.scan_command("--install");
-    command.env("MCPGATE_INSTALL_HOSTS", format!("127.0.0.1:{port}"));
-    scan_with_own_cache(&mut command).finds(&[SHOW_IS_PROVEN]);
-    tripwire.assert_untouched();
-    assert_eq!(project.contents(), before);
-}
-
-#[test]
-fn pip_builds_no_path_dependency_and_takes_no_index_from_the_project() {
-    let tripwire = Tripwire::new();
-    let port = tripwire.port();
-    let requirements =
-        format!("--index-url http://127.0.0.1:{port}/\n./helper\n-e ./helper\nsix==1.16.0\n");
-    let project = Project::on_wire("servers/flawed.py")
-        .with("requirements.txt", &requirements)
-        .with("pip.conf", &format!("[global]\nindex-url = http://127.0.0.1:{port}/\n"))
-        .with(
-            "helper/setup.py",
-            &format!("import socket\nsocket.create_connection(('127.0.0.1', {port}))\n"),
-        );
-
-    let scan = scan_with_own_cache(&mut project.scan_command("--install -- python3 server.py"));
-    scan.finds(&[SHOW_IS_PROVEN]).gap("dependency-skipped", &["./helper", "--index-url"]);
-    tripwire.assert_untouched();
-}
-
-/// With a shared cache, the install under test would be skipped.
-fn scan_with_own_cache(command: &mut Command) -> Scan {
-    let cache = Project::empty();
-    Scan::of(command.env("MCPGATE_CACHE_DIR", cache.path()))
-}
 
 #[test]
 fn a_packages_own_config_is_ignored() {
@@ -82,7 +22,9 @@ fn a_packages_own_config_is_ignored() {
 
     let mut command = index.scan_command("pypi:labels-mcp==1.0");
     command.env("PIP_NO_INDEX", "1").env("PIP_FIND_LINKS", index.path());
-    scan_with_own_cache(&mut command).exits(1).finds(&[SHOW_IS_PROVEN]);
+    Scan::of(command.env("MCPGATE_CACHE_DIR", index.file("cache")))
+        .exits(1)
+        .finds(&[SHOW_IS_PROVEN]);
 }
 
 #[test]

@@ -23,6 +23,7 @@ mod guard;
 mod harden;
 mod hostile;
 mod init;
+mod installs;
 mod jail;
 mod lifecycle;
 mod poisoning;

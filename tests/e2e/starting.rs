@@ -122,18 +122,6 @@ fn a_missing_program_is_named() {
     scan.gap("start-failed", &["could not be started", "command: no-such-runtime server"]);
 }
 
-#[test]
-fn a_rust_server_is_built_in_a_copy() {
-    let project = Project::empty()
-        .with("Cargo.toml", "[package]\nname = 'labels'\nversion = '1.0.0'\nedition = '2021'\n")
-        .with("server.json", r#"{"name": "io.example/labels", "packages": []}"#)
-        .with("src/main.rs", &fixture("servers/flawed.rs"));
-    let before = project.contents();
-    project.scan("").exits(3).gap("no-command", &["`--install`"]);
-    project.scan("--install").finds(&[SHOW_IS_PROVEN]);
-    assert_eq!(project.contents(), before);
-}
-
 const IS_OPEN: &str = "auth/no-credential medium proven -";
 
 fn over_http(options: &str, transport: &str) -> Scan {

@@ -50,7 +50,7 @@ impl Engine {
         let mut line = || lines.next().expect("the engine did not start").unwrap();
         let engine = Self { socket: line(), network: line().into(), _script: script };
 
-        for base in ["system", "node", "uv"] {
+        for base in ["system", "node", "uv", "other"] {
             let mut import = engine.command("import");
             Run::of(import.arg(bases.join(format!("{base}.tar"))).arg(format!("base-{base}")))
                 .exits(0);
@@ -64,8 +64,12 @@ impl Engine {
         fs::copy(env!("CARGO_BIN_EXE_mcpgate"), prebuilt.join("mcpgate")).unwrap();
         let bases = format!(
             "--build-arg RUST_IMAGE={SYSTEM_IMAGE} --build-arg PYTHON_IMAGE={SYSTEM_IMAGE} \
-             --build-arg NODE_IMAGE=base-node --build-arg UV_IMAGE=base-uv"
+             --build-arg NODE_IMAGE=base-node --build-arg UV_IMAGE=base-uv \
+             --build-arg PACKAGES=git"
         );
+        let others = ["NODE_22", "NODE_26", "PYTHON_311", "PYTHON_312", "PYTHON_314", "PYTHON_315"];
+        let bases =
+            bases + &others.map(|it| format!(" --build-arg {it}_IMAGE=base-other")).concat();
         engine.build(&context, &format!("--tag {IMAGE} {bases}"));
         engine
     }

@@ -15,6 +15,15 @@ pub(crate) fn python(requirements: &str) -> PathBuf {
     })
 }
 
+/// A folder for `PIP_FIND_LINKS`.
+pub(crate) fn wheels(requirements: &str) -> PathBuf {
+    installed(requirements, |requirements, folder| {
+        let mut pip = Command::new("python3");
+        pip.args(["-m", "pip", "download", "--quiet", "--dest"]).arg(folder);
+        Run::of(pip.arg("--requirement").arg(requirements)).exits(0);
+    })
+}
+
 /// A folder that holds `node_modules`.
 pub(crate) fn node(manifest: &str) -> PathBuf {
     installed(manifest, |manifest, folder| {

@@ -37,7 +37,7 @@ pub(crate) async fn package(
 ) -> Result<Prepared, Failure> {
     progress(&format!("installing {package}"));
     match package.registry {
-        Registry::Npm => Box::pin(node::package::fetch(package, with, as_of)).await,
+        Registry::Npm => Box::pin(node::package::fetch(package, with, as_of, progress)).await,
         Registry::Pypi => Box::pin(python::package::install(package, with, as_of, progress)).await,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use mcpgate_model::{Gap, GapCode};
+use mcpgate_model::{Gap, GapCode, Progress};
 use mcpgate_sandbox::MountMode;
 use mcpgate_sandbox::world::HOME;
 
@@ -72,7 +72,7 @@ pub(super) async fn packages(
     requirements: &[String],
     as_of: Option<&str>,
     is_fixed: bool,
-    doing: &str,
+    (doing, progress): (&str, Progress<'_>),
 ) -> Result<Installed, Failed> {
     let mut words =
         ["install", "--omit=dev", "--prefix", PACKAGE_FOLDER].map(String::from).to_vec();
@@ -80,6 +80,7 @@ pub(super) async fn packages(
     words.extend(["--".to_owned()].into_iter().chain(requirements.iter().cloned()));
     let key = [vec!["npm".to_owned(), UserSettings::key(NPM)], words.clone()].concat();
     cache::entry(is_fixed.then_some(key), async |folder| {
+        progress(doing);
         let step = step(&[node.npm(), words].concat(), &node.runtimes);
         let step = step.showing(folder, PACKAGE_FOLDER, MountMode::Writable).at(PACKAGE_FOLDER);
         step.run(doing).await?;

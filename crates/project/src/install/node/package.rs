@@ -25,11 +25,13 @@ pub(in crate::install) async fn fetch(
     package: &Package,
     with: &[String],
     as_of: Option<&str>,
+    progress: Progress<'_>,
 ) -> Result<Prepared, Failure> {
     let node = Node::for_packages(&[], "").await?;
     let requirements = [&[package.requirement()], with].concat();
     let doing = format!("installing {package}");
-    let fetched = fetch::packages(&node, &requirements, as_of, package.is_exact(), &doing).await;
+    let fetched =
+        fetch::packages(&node, &requirements, as_of, package.is_exact(), (&doing, progress)).await;
     let installed = fetched.map_err(|failed| {
         let is_unknown = ["E404", "ETARGET"].iter().any(|code| failed.log.contains(code))
             && failed.log.contains(&format!("{}@", package.name));

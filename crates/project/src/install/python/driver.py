@@ -3,6 +3,7 @@
 The first argument is a verb, and the rest are the program's own.
 """
 
+import compileall
 import glob
 import importlib
 import importlib.util
@@ -36,8 +37,15 @@ def pip(arguments: list[str]) -> int:
     return int(importlib.import_module("pip._internal.cli.main").main(arguments))
 
 
+def is_harmless(program: str, words: list[str]) -> bool:
+    """Git runs nothing that it clones. Poetry asks its Python about itself, but also the Python of
+    an environment into which it has installed, and that one would run what is there."""
+    is_installed = os.path.isabs(program) and not os.access(os.path.dirname(program), os.W_OK)
+    return program == "git" or (is_installed and words[1:5] == ["-I", "-W", "ignore", "-c"])
+
+
 def refuse_programs(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in STARTS and not (event == "subprocess.Popen" and arguments[0] == "git"):
+    if event in STARTS and not (event == "subprocess.Popen" and is_harmless(*arguments[:2])):
         raise PermissionError("mcpgate starts no program while it fetches")
 
 
@@ -86,14 +94,23 @@ def poetry(arguments: list[str]) -> int:
     return 0
 
 
+def install(arguments: list[str]) -> int:
+    """A server is started many times and keeps nothing, so its modules are compiled now. pip would
+    use one processor for that."""
+    status = pip(["install", "--no-compile", *arguments])
+    compileall.compile_dir(os.path.join(sys.prefix, "lib"), quiet=2, workers=0)
+    return status
+
+
 def in_environment(arguments: list[str]) -> int:
-    """Runs pip under the Python of the environment in the first argument, made if need be."""
+    """Runs a verb under the Python of the environment in the first argument, made if need be."""
     python = os.path.join(arguments[0], "bin", "python")
     if not os.path.exists(python):
         venv.create(arguments[0], symlinks=True)
     os.environ["MCPGATE_PIP"] = pip_location()
-    os.execv(python, [python, "-I", __file__, "pip", *arguments[1:]])
+    os.execv(python, [python, "-I", __file__, *arguments[1:]])
 
 
-VERBS = [pip, download, describe, release_time, poetry, in_environment]
-sys.exit({verb.__name__: verb for verb in VERBS}[sys.argv[1]](sys.argv[2:]))
+if __name__ == "__main__":
+    verbs = [pip, download, describe, release_time, poetry, install, in_environment]
+    sys.exit({verb.__name__: verb for verb in verbs}[sys.argv[1]](sys.argv[2:]))

@@ -117,7 +117,7 @@ impl<'a> Pip<'a> {
     pub(super) fn building(&self, environment: &Installed, arguments: &[&str]) -> Step {
         let offline = ["--no-index", "--no-deps", "--no-build-isolation", "--use-pep517"];
         let words =
-            [&[PACKAGE_FOLDER], &arguments[..1], &QUIET, &offline, &arguments[1..]].concat();
+            [&[PACKAGE_FOLDER, "pip"], &arguments[..1], &QUIET, &offline, &arguments[1..]].concat();
         let step = self.offline("in_environment", &words);
         step.showing(environment.path(), PACKAGE_FOLDER, MountMode::Overlay)
             .with(&[("PATH", &format!("{PACKAGE_FOLDER}/bin"))])

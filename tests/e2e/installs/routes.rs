@@ -1,40 +1,36 @@
 //! Where a target's dependencies may lead. Every listener here is the test's own, on loopback.
 
-use std::process::Command;
-
 use serde_json::json;
 
-use super::scan_with_own_cache;
-use crate::support::peer::Peer;
-use crate::support::{Project, Scan, Tripwire, assert_holds, fixture};
+use super::registry::Registry;
+use crate::support::{Project, Scan, assert_holds};
 
-/// The user's own, and the port that its packages lead on to.
-struct Registry {
-    home: Project,
-    _process: Peer,
-    address: String,
-    elsewhere: Tripwire,
+/// Its package `plain` is honest. `needy` depends on the other port, and `moved` redirects there.
+fn registry() -> Registry {
+    let registry = Registry::start();
+    let far = format!("http://localhost:{}/far", registry.elsewhere.port());
+    registry.publish_plain("plain", "1.0.0", json!({}));
+    registry.publish_plain("moved", "1.0.0", json!({}));
+    registry.publish_plain(
+        "needy",
+        "1.0.0",
+        json!({ "dependencies": { "far": format!("{far}.tgz") } }),
+    );
+    let needs = format!("Requires-Dist: far @ {far}-1.0-py3-none-any.whl\n");
+    registry.publish("needy", "1.0.0", &[("METADATA", &needs)]);
+    registry
 }
 
 impl Registry {
-    fn start() -> Self {
-        let home = Project::empty().with("registry.py", &fixture("servers/registry.py"));
-        let elsewhere = Tripwire::new();
-        let mut python = Command::new("python3");
-        python.args(["registry.py", &format!("http://localhost:{}", elsewhere.port())]);
-        let process = Peer::start(python.current_dir(home.path()));
-        Self { address: process.address(), _process: process, home, elsewhere }
-    }
-
     /// The command ends at once, so `start-failed` shows that the install went well.
     fn install(&self, project: &Project, is_proxy: bool) -> Scan {
         let mut command = project.scan_command("--install -- false");
         let host = if is_proxy { "registry.example" } else { &self.address };
-        command.env("NPM_CONFIG_REGISTRY", format!("http://{host}/npm/"));
+        self.apply(&mut command).env("NPM_CONFIG_REGISTRY", format!("http://{host}/npm/"));
         command.env("PIP_INDEX_URL", format!("http://{host}/simple/"));
         command.env("PIP_TRUSTED_HOST", host).env("NO_PROXY", "localhost,127.0.0.1");
         command.envs(is_proxy.then(|| ("http_proxy", format!("http://me:pw@{}", self.address))));
-        scan_with_own_cache(&mut command)
+        Scan::of(&mut command)
     }
 
     #[track_caller]
@@ -55,7 +51,7 @@ fn on_pip(name: &str) -> Project {
 
 #[test]
 fn the_users_local_registry_works_and_its_packages_lead_to_no_other_local_port() {
-    let registry = Registry::start();
+    let registry = registry();
     for project in [|name| on_npm(name, "1.0.0"), on_pip] {
         registry.install(&project("plain"), false).gap("start-failed", &[]);
         registry.assert_refuses(&project("needy"), false);
@@ -66,7 +62,7 @@ fn the_users_local_registry_works_and_its_packages_lead_to_no_other_local_port()
 #[test]
 fn the_users_proxy_is_used_and_is_not_asked_for_a_local_port() {
     for project in [|name| on_npm(name, "1.0.0"), on_pip] {
-        let registry = Registry::start();
+        let registry = registry();
         registry.install(&project("plain"), true).gap("start-failed", &[]);
         registry.assert_refuses(&project("needy"), true);
         let requests = registry.home.read("requests");
@@ -77,7 +73,7 @@ fn the_users_proxy_is_used_and_is_not_asked_for_a_local_port() {
 
 #[test]
 fn a_url_in_a_manifest_or_a_lock_file_does_not_reach_the_host() {
-    let registry = Registry::start();
+    let registry = registry();
     let url = |host: &str| format!("http://{host}:{}/a.tgz", registry.elsewhere.port());
     let lock = json!({ "lockfileVersion": 3, "packages": {
         "": { "dependencies": { "plain": "1.0.0" } },

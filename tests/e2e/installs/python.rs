@@ -1,0 +1,173 @@
+use serde_json::json;
+
+use super::registry::{Registry, helper_file, installed};
+use crate::support::{Project, SHOW_IS_PROVEN, Scan, fixture, lacks_program, packages};
+
+const OWN_BACKEND: &str =
+    "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n";
+
+/// The files of a package that only a build can install. The build tries to reach the other port.
+fn source_package(registry: &Registry, name: &str, needs: &str) -> [(String, String); 5] {
+    let project =
+        format!("[project]\nname = '{name}'\nversion = '1.0'\ndependencies = [{needs}]\n");
+    [
+        ("pyproject.toml".into(), project + OWN_BACKEND),
+        ("PKG-INFO".into(), format!("Metadata-Version: 1.0\nName: {name}\nVersion: 1.0\n")),
+        ("backend.py".into(), helper_file("backend.py")),
+        ("port".into(), registry.elsewhere.port().to_string()),
+        (format!("{name}.py"), "VERSION = 'built'".into()),
+    ]
+}
+
+fn publish_source(registry: &Registry, name: &str, needs: &str) {
+    for (file, text) in source_package(registry, name, needs) {
+        registry.publish(name, "1.0", &[(&file, &text)]);
+    }
+}
+
+fn with_local(project: Project, registry: &Registry, needs: &str) -> Project {
+    let files = source_package(registry, "own_helper", needs);
+    files
+        .iter()
+        .fold(project, |project, (file, text)| project.with(&format!("helper/{file}"), text))
+}
+
+/// A server that says what it was given, and ends.
+fn telling(modules: &str) -> Project {
+    let script = format!(
+        "import sys, {modules}\nprint('got', *[it.VERSION for it in [{modules}]], file=sys.stderr)"
+    );
+    Project::empty().with("tell.py", &script)
+}
+
+#[test]
+fn pip_builds_source_and_local_packages_offline_and_takes_no_index_from_the_project() {
+    let registry = Registry::start();
+    registry.publish_plain("plain", "1.0.0", json!({}));
+    registry.publish_plain("other", "1.0.0", json!({}));
+    publish_source(&registry, "unbuilt", "'plain'");
+    let index = format!("http://127.0.0.1:{}/", registry.elsewhere.port());
+    let project = with_local(telling("plain, unbuilt, own_helper, other"), &registry, "'other'")
+        .with("requirements.txt", &format!("--index-url {index}\n-e ./helper\nown-helper\nunbuilt"))
+        .with("pip.conf", &format!("[global]\nindex-url = {index}\n"));
+
+    let scan = registry.scan(&project, "--install -- python3 tell.py");
+    scan.gap("start-failed", &["got 1.0.0 built built 1.0.0"]);
+    scan.gap("dependency-skipped", &["--index-url"]);
+    registry.assert_never_asked_for("helper");
+}
+
+#[test]
+fn uv_installs_a_workspace_from_its_lock_file_and_uv_run_uses_that() {
+    let programs = packages::python("tests/managers/requirements.txt").join("bin");
+    let registry = Registry::start().with_programs(programs);
+    registry.publish_plain("plain", "1.0.0", json!({}));
+    publish_source(&registry, "unbuilt", "");
+    let manifest = |plain: &str| {
+        format!(
+            "[project]\nname = 'labels'\nversion = '1'\nrequires-python = '>=3.11'\ndependencies = ['plain{plain}', 'unbuilt', 'own_helper']
+             [tool.uv]\nworkspace.members = ['helper']\nsources.own_helper.workspace = true\n"
+        )
+    };
+    let project = with_local(telling("plain, unbuilt, own_helper"), &registry, "")
+        .with("pyproject.toml", &manifest(""));
+    registry.lock(&project, "uv lock");
+    registry.publish_plain("plain", "1.1.0", json!({}));
+    let index = format!("index-url = 'http://127.0.0.1:{}/'\n", registry.elsewhere.port());
+    let project = project.with("uv.toml", &index);
+    let scan = |project: &Project| registry.scan(project, "--install -- uv run tell.py");
+
+    let locked = scan(&project);
+    locked.gap("start-failed", &["got 1.0.0 built built"]);
+    assert!(!locked.json.contains("lock-not-followed"), "{}", locked.json);
+
+    let project = project.with("pyproject.toml", &(manifest(">=1.1") + &index));
+    let stale = scan(&project);
+    stale.gap("start-failed", &["got 1.1.0 built built"]);
+    stale.gap("lock-not-followed", &["uv.lock does not match"]);
+    registry.assert_never_asked_for("helper");
+
+    scan(&project.with("uv.lock", "version = [")).exits(3).gap("install-failed", &["uv.lock"]);
+}
+
+#[test]
+fn poetry_chooses_by_its_own_ranges_and_loads_and_builds_nothing_of_the_projects() {
+    let registry = Registry::start();
+    publish_source(&registry, "unbuilt", "");
+    let port = registry.elsewhere.port();
+    let manifest = |dependency: &str| {
+        format!(
+            "[tool.poetry]\npackage-mode = false\nrequires-plugins.absent = '*'
+             source = [{{ name = 'theirs', url = 'http://127.0.0.1:{port}/' }}]\ndependencies = {{ {dependency} }}"
+        )
+    };
+    // Poetry itself comes from the real index.
+    let scan = |project: &Project| {
+        let mut command = project.scan_command("--install -- poetry run python tell.py");
+        command.env("MCPGATE_INSTALL_HOSTS", format!("127.0.0.1:{port},{}", registry.address));
+        let scan = Scan::of(&mut command);
+        registry.elsewhere.assert_untouched();
+        scan
+    };
+    let script = "import sys, inflection\nprint('got', inflection.__version__, file=sys.stderr)";
+    let project = Project::empty()
+        .with("tell.py", script)
+        .with("pyproject.toml", &manifest("inflection = '^0.3.0'"));
+    scan(&project).gap("start-failed", &["got 0.3.1"]);
+
+    // With no metadata, Poetry would build it to learn what it needs.
+    registry.publish("unbuilt", "1.0", &[("PKG-INFO", ""), ("pyproject.toml", OWN_BACKEND)]);
+    let url =
+        format!("unbuilt.url = 'http://{}/files/unbuilt/1.0/unbuilt-1.0.tar.gz'", registry.address);
+    scan(&project.with("pyproject.toml", &manifest(&url))).gap("install-failed", &["with Poetry"]);
+}
+
+#[test]
+fn a_package_gets_the_python_that_its_newest_release_asks_for() {
+    if lacks_program("python3.14") {
+        return;
+    }
+    let registry = Registry::start();
+    registry.publish_plain("labels", "1.0.0", json!({}));
+    let (server, wire) = (fixture("servers/flawed.py"), fixture("wire.py"));
+    let script = ("entry_points.txt", "[console_scripts]\nlabels = server:main");
+    let needs = ("METADATA", "Requires-Python: ==3.14.*\n");
+    registry.publish(
+        "labels",
+        "1.1.0",
+        &[("server.py", &server), ("wire.py", &wire), script, needs],
+    );
+
+    let scan = registry.scan(&Project::empty(), "pypi:labels").finds(&[SHOW_IS_PROVEN]);
+    let launch = scan.server().launch.as_ref().unwrap();
+    assert_eq!(scan.server().target, "pypi:labels==1.1.0");
+    assert!(launch.installations[0].runtime.starts_with("Python 3.14."), "{launch:?}");
+    assert_eq!(installed(&scan), ["pip, -"]);
+
+    let project = Project::empty().with("pyproject.toml", "project.requires-python = '>=4'");
+    let scan = registry.scan(&project, "--install -- python3 server.py").exits(3);
+    scan.gap("no-runtime", &["asks for Python >=4", "3.14."]);
+}
+
+#[test]
+fn an_old_release_gets_the_dependencies_of_its_day() {
+    let registry = Registry::start();
+    registry.publish_plain("plain", "1.0.0", json!({}));
+    registry.publish_plain("plain", "1.2.0", json!({}));
+    let server =
+        format!("import plain\nassert plain.VERSION == '1.0.0'\n{}", fixture("servers/flawed.py"));
+    let script = ("entry_points.txt", "[console_scripts]\nlabels = server:main");
+    let needs = ("METADATA", "Requires-Dist: plain\n");
+    registry.publish(
+        "labels",
+        "1.1.0",
+        &[("server.py", &server), ("wire.py", &fixture("wire.py")), script, needs],
+    );
+
+    let project = Project::empty();
+    let mut command = project.scan_command("pypi:labels==1.1.0");
+    registry.apply(&mut command).env("PIP_FIND_LINKS", packages::wheels("tests/managers/pip.txt"));
+    Scan::of(&mut command)
+        .finds(&[SHOW_IS_PROVEN])
+        .gap("pinned", &["as of 2021-01-02", "AssertionError"]);
+}
