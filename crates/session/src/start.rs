@@ -11,6 +11,7 @@ use crate::arguments;
 use crate::connect::{Refusal, Refused};
 use crate::interrupt::abortable;
 use crate::launcher::{Attempt, Launcher};
+use crate::remedy;
 use crate::rules::RULES;
 use crate::running::Session;
 
@@ -44,7 +45,11 @@ impl<'a> Launcher<'a> {
                 Err(refused) => refused,
             };
             tracing::debug!(refusal = ?refused.refusal, log = ?refused.log, "the server did not start");
-            failure.get_or_insert_with(|| self.explain(&attempt, &refused));
+            // The first try is the likeliest, but one that got as far as the network shows the cause.
+            let got_far = remedy::outside_need(&refused).is_some();
+            if failure.as_ref().is_none_or(|(_, earlier_did)| got_far && !earlier_did) {
+                failure = Some((self.explain(&attempt, &refused), got_far));
+            }
             if !matches!(
                 refused.refusal,
                 Refusal::Exited(Exit::Code(_))
@@ -66,7 +71,10 @@ impl<'a> Launcher<'a> {
             }
             tried.push(attempt);
         }
-        Err(failure.unwrap_or_else(|| Gap::new(GapCode::StartFailed, "the server was not started")))
+        Err(failure.map_or_else(
+            || Gap::new(GapCode::StartFailed, "the server was not started"),
+            |(gap, _)| gap,
+        ))
     }
 
     fn unset(&self, mut dummies: Dummies) -> Dummies {

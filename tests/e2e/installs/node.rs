@@ -3,11 +3,19 @@ use serde_json::{Value, json};
 use super::registry::{Registry, installed};
 use crate::support::{Project, Run, SHOW_IS_PROVEN, Scan, assert_holds, fixture, packages};
 
-/// With the manager in that folder of the tests' own `node_modules` as the machine's.
-fn registry_with(folder: &str) -> Registry {
-    let programs = packages::node("tests/managers/package.json").join("node_modules").join(folder);
-    Registry::start().with_programs(programs)
+/// With a file of the tests' own `node_modules` as the machine's manager.
+fn registry_with(manager: &str, file: &str) -> Registry {
+    let file = packages::node("tests/managers/package.json").join("node_modules").join(file);
+    // npm does this for only one of the two Yarns.
+    mcpgate_project::files::make_executable(&file).unwrap();
+    let registry = Registry::start();
+    std::os::unix::fs::symlink(file, registry.home.file(manager)).unwrap();
+    let folder = registry.home.path().to_owned();
+    registry.with_programs(folder)
 }
+
+const YARN_1: &str = "yarn/bin/yarn.js";
+const YARN_4: &str = "@yarnpkg/cli-dist/bin/yarn.js";
 
 fn trip(registry: &Registry) -> String {
     format!(
@@ -61,8 +69,7 @@ fn with_hooks(project: Project, registry: &Registry) -> Project {
 }
 
 /// A member is scanned by itself, in a workspace that is in no repository.
-fn installs_a_workspace(manager: &str, folder: &str, lock: &str, locking: &str) {
-    let registry = registry_with(folder);
+fn installs_a_workspace(registry: Registry, manager: &str, lock: &str, locking: &str) {
     let script =
         json!({ "scripts": { "postinstall": format!("node -e \"{}\"", trip(&registry)) } });
     registry.publish_plain("plain", "1.0.0", script);
@@ -93,31 +100,41 @@ fn installs_a_workspace(manager: &str, folder: &str, lock: &str, locking: &str) 
     stale.gap("lock-not-followed", &[lock, "does not match"]);
     registry.assert_never_asked_for("own-helper");
 
-    let broken = format!("{}\n\"{{: [\n", project.read(lock));
+    let broken = project.read(lock).replacen("plain", "\"{{: [\n", 2);
     assert!(scan(&project.with(lock, &broken)).exits(3).gap("install-failed", &[lock]).blocking);
 }
 
 #[test]
 fn npm_installs_from_its_lock_file_and_runs_no_hook() {
-    installs_a_workspace("npm", ".bin", "package-lock.json", "npm install --ignore-scripts");
+    installs_a_workspace(
+        Registry::start(),
+        "npm",
+        "package-lock.json",
+        "npm install --ignore-scripts",
+    );
 }
 
 #[test]
 fn pnpm_installs_from_its_lock_file_and_runs_no_hook() {
-    installs_a_workspace("pnpm", ".bin", "pnpm-lock.yaml", "pnpm install --lockfile-only");
+    installs_a_workspace(
+        registry_with("pnpm", "pnpm/bin/pnpm.cjs"),
+        "pnpm",
+        "pnpm-lock.yaml",
+        "pnpm install --lockfile-only",
+    );
 }
 
 #[test]
 fn yarn_1_installs_from_its_lock_file_and_runs_no_hook() {
     let locking = "yarn --ignore-scripts --registry $NPM_CONFIG_REGISTRY";
-    installs_a_workspace("yarn", "yarn/bin", "yarn.lock", locking);
+    installs_a_workspace(registry_with("yarn", YARN_1), "yarn", "yarn.lock", locking);
 }
 
 #[test]
 fn yarn_4_installs_from_its_lock_file_and_runs_no_hook() {
     installs_a_workspace(
+        registry_with("yarn", YARN_4),
         "yarn",
-        "@yarnpkg/cli-dist/bin",
         "yarn.lock",
         "yarn --mode=update-lockfile",
     );
@@ -126,13 +143,18 @@ fn yarn_4_installs_from_its_lock_file_and_runs_no_hook() {
 #[test]
 fn bun_installs_from_its_lock_file_and_runs_no_hook() {
     let processor = std::env::consts::ARCH.replace("x86_64", "x64");
-    let folder = format!("@oven/bun-linux-{processor}/bin");
-    installs_a_workspace("bun", &folder, "bun.lock", "bun install --lockfile-only");
+    let file = format!("@oven/bun-linux-{processor}/bin/bun");
+    installs_a_workspace(
+        registry_with("bun", &file),
+        "bun",
+        "bun.lock",
+        "bun install --lockfile-only",
+    );
 }
 
 #[test]
 fn yarn_runs_no_generator_and_copies_no_settings_into_the_install() {
-    let registry = registry_with("@yarnpkg/cli-dist/bin");
+    let registry = registry_with("yarn", YARN_4);
     let manifest = json!({
         "packageManager": "yarn@4.19.0",
         "dependencies": { "made": "exec:./a.patch" }, "dependenciesMeta": { "made": { "built": true } },
@@ -143,7 +165,7 @@ fn yarn_runs_no_generator_and_copies_no_settings_into_the_install() {
 
     let manifest = r#"{"packageManager": "yarn@1.22.22", "dependencies": {"a": "file:/home/mcp"}}"#;
     let project = Project::empty().with("package.json", manifest);
-    let scan = registry_with("yarn/bin").scan(&project, "--install -- false");
+    let scan = registry_with("yarn", YARN_1).scan(&project, "--install -- false");
     scan.gap("install-failed", &["thrown away", "node_modules/a"]);
 }
 
@@ -212,6 +234,13 @@ fn the_configs_build_takes_the_place_of_the_usual_one_and_a_node_that_is_missing
         .with("package.json", manifest)
         .with("source.txt", &fixture("servers/flawed.js"));
     project.scan("--install").exits(3).gap("install-failed", &["`npm run build` failed"]);
+
+    let checked = manifest.replace(
+        r#""build": "false""#,
+        r#""prebuild": "false", "build": "cp source.txt built.js""#,
+    );
+    let project = project.with("package.json", &checked);
+    assert!(!project.scan("--install -- false").gap("install-failed", &[]).blocking);
 
     let project = project.with("mcpgate.toml", "build = 'true'");
     let advice = project.scan("").exits(3).gap("no-command", &[]).message.clone();

@@ -63,14 +63,14 @@ fn uv_installs_a_workspace_from_its_lock_file_and_uv_run_uses_that() {
     let registry = Registry::start().with_programs(programs);
     registry.publish_plain("plain", "1.0.0", json!({}));
     publish_source(&registry, "unbuilt", "");
-    let manifest = |plain: &str| {
+    let manifest = |needs: &str| {
         format!(
-            "[project]\nname = 'labels'\nversion = '1'\nrequires-python = '>=3.11'\ndependencies = ['plain{plain}', 'unbuilt', 'own_helper']
+            "[project]\nname = 'labels'\nversion = '1'\nrequires-python = '>=3.11'\ndependencies = [{needs}, 'own_helper']
              [tool.uv]\nworkspace.members = ['helper']\nsources.own_helper.workspace = true\n"
         )
     };
     let project = with_local(telling("plain, unbuilt, own_helper"), &registry, "")
-        .with("pyproject.toml", &manifest(""));
+        .with("pyproject.toml", &manifest("'plain', 'unbuilt'"));
     registry.lock(&project, "uv lock");
     registry.publish_plain("plain", "1.1.0", json!({}));
     let index = format!("index-url = 'http://127.0.0.1:{}/'\n", registry.elsewhere.port());
@@ -81,9 +81,11 @@ fn uv_installs_a_workspace_from_its_lock_file_and_uv_run_uses_that() {
     locked.gap("start-failed", &["got 1.0.0 built built"]);
     assert!(!locked.json.contains("lock-not-followed"), "{}", locked.json);
 
-    let project = project.with("pyproject.toml", &(manifest(">=1.1") + &index));
+    let project = project
+        .with("pyproject.toml", &(manifest("'plain>=1.1'") + &index))
+        .with("unbuilt.py", "VERSION = 'own'");
     let stale = scan(&project);
-    stale.gap("start-failed", &["got 1.1.0 built built"]);
+    stale.gap("start-failed", &["got 1.1.0 own built"]);
     stale.gap("lock-not-followed", &["uv.lock does not match"]);
     registry.assert_never_asked_for("helper");
 
@@ -109,17 +111,18 @@ fn poetry_chooses_by_its_own_ranges_and_loads_and_builds_nothing_of_the_projects
         registry.elsewhere.assert_untouched();
         scan
     };
-    let script = "import sys, inflection\nprint('got', inflection.__version__, file=sys.stderr)";
+    let script = "import sys, tabulate\nprint('got', tabulate.__version__, file=sys.stderr)";
     let project = Project::empty()
         .with("tell.py", script)
-        .with("pyproject.toml", &manifest("inflection = '^0.3.0'"));
-    scan(&project).gap("start-failed", &["got 0.3.1"]);
+        .with("pyproject.toml", &manifest("tabulate = '^0.8.9'"));
+    scan(&project).gap("start-failed", &["got 0.8."]);
 
     // With no metadata, Poetry would build it to learn what it needs.
     registry.publish("unbuilt", "1.0", &[("PKG-INFO", ""), ("pyproject.toml", OWN_BACKEND)]);
     let url =
         format!("unbuilt.url = 'http://{}/files/unbuilt/1.0/unbuilt-1.0.tar.gz'", registry.address);
-    scan(&project.with("pyproject.toml", &manifest(&url))).gap("install-failed", &["with Poetry"]);
+    scan(&project.with("pyproject.toml", &manifest(&url)))
+        .gap("install-failed", &["with Poetry", "has no wheel"]);
 }
 
 #[test]

@@ -64,7 +64,7 @@ pub(super) async fn rust(job: &Job<'_>, program: &mut Program) -> Result<(), Fai
     };
     // It prints the settings that lead each registry and git repository to the vendored sources.
     let settings = match (fetch(done.lock.is_some()).await, &done.lock) {
-        (Err(failed), Some(lock)) if RULES.stale_lock.is_match(&failed.log) => {
+        (Err(failed), Some(lock)) if RULES.says_stale(&failed.log) => {
             program.gaps.push(stale(lock, "Cargo"));
             fetch(false).await?
         }

@@ -19,7 +19,9 @@ pub(super) struct InstallRules {
     pub(super) interpreter_folders: Vec<String>,
     pub(super) other_locks: Vec<String>,
     #[serde(deserialize_with = "pattern")]
-    pub(super) stale_lock: Regex,
+    stale_lock: Regex,
+    #[serde(deserialize_with = "pattern")]
+    broken_lock: Regex,
     causes: Vec<Cause>,
     pub(super) releases: BTreeMap<String, String>,
     lock_formats: Vec<LockFormat>,
@@ -71,6 +73,10 @@ impl Allowed {
 }
 
 impl InstallRules {
+    pub(super) fn says_stale(&self, log: &str) -> bool {
+        self.stale_lock.is_match(log) && !self.broken_lock.is_match(log)
+    }
+
     pub(super) fn advice(&self, log: &str) -> Option<&str> {
         Some(&self.causes.iter().find(|cause| cause.log.is_match(log))?.advice)
     }

@@ -3,6 +3,7 @@
 mod database;
 mod dns;
 mod files;
+mod graphql;
 mod plausible;
 mod repository;
 mod tls;

@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
-use super::{Responders, plausible};
+use super::{Responders, graphql, plausible};
 use crate::issuer;
 use crate::world::REDIRECT_HOST;
 
@@ -74,6 +74,7 @@ async fn respond(
     let headers =
         head.headers.iter().map(|(name, value)| format!("{name}: {}", text(value.as_bytes())));
     let (method, body) = (head.method.to_string(), text(&read_body(body).await));
+    let shaped = graphql::answer(head.uri.query().unwrap_or_default(), &body);
     let event = Event::Http { address, method, url: url.clone(), headers: headers.collect(), body };
     let issuers_answer = issuer::answer(&event);
     responders.recorder.record(None, event);
@@ -95,6 +96,9 @@ async fn respond(
             return redirect.body(Full::default()).map_err(io::Error::other);
         }
         (_, Some(reply)) => (reply.status, reply.content_type.as_str(), reply.body.clone().into()),
+        (_, None) if let Some(answer) = shaped => {
+            (200, "application/json", answer.to_string().into())
+        }
         (_, None) => {
             let (content_type, body) = plausible::content(head.uri.path(), &header(ACCEPT));
             (200, content_type, body.into())

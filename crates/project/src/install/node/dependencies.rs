@@ -1,9 +1,10 @@
 //! Has a project's own manager install its dependencies into the cache.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use mcpgate_model::Gap;
+use mcpgate_model::{Gap, GapCode};
 use mcpgate_sandbox::MountMode;
 
 use super::fetch;
@@ -38,7 +39,7 @@ impl Dependencies<'_> {
     pub(super) async fn install(&self) -> Result<(Installed, Vec<Gap>), Gap> {
         let mut gaps = Vec::new();
         let installed = match (self.entry(self.choice.lock.is_some()).await, self.choice.lock) {
-            (Err(failed), Some(lock)) if RULES.stale_lock.is_match(&failed.log) => {
+            (Err(failed), Some(lock)) if RULES.says_stale(&failed.log) => {
                 gaps.push(stale(&self.job.name_of(lock), self.choice.manager.program()));
                 self.entry(false).await
             }
@@ -80,6 +81,9 @@ impl Dependencies<'_> {
             }
             step.showing(tree, STAGED_FOLDER, MountMode::Writable).at(&root).run(&doing).await?;
             fetch::check(tree)?;
+            if is_frozen && choice.manager == Manager::Yarn {
+                check_yarn_lock(job.root, &files::joined(tree, &job.inner(job.root)))?;
+            }
             let installed =
                 Tree { on_host: tree, in_jail: Path::new(STAGED_FOLDER), node, runtimes };
             let gaps = installed.run_all(&scripts::scripted(tree), job.progress).await?;
@@ -88,6 +92,21 @@ impl Dependencies<'_> {
         })
         .await
     }
+}
+
+/// Fails as a frozen install does, when Yarn 1 had to add to its lock file.
+fn check_yarn_lock(own: &Path, installed: &Path) -> Result<(), Failed> {
+    let ranges = |folder| {
+        let text = files::read_beneath(folder, "yarn.lock").unwrap_or_default();
+        let headings = text.lines().filter(|line| !line.starts_with([' ', '#']));
+        let ranges = headings.flat_map(|line| line.split(", "));
+        BTreeSet::from_iter(ranges.map(|it| it.trim_matches(['"', ':', ' ']).to_owned()))
+    };
+    if ranges(installed).difference(&ranges(own)).all(String::is_empty) {
+        return Ok(());
+    }
+    let log = "the lockfile needs to be updated".to_owned();
+    Err(Failed { gap: Gap::new(GapCode::InstallFailed, &log), log })
 }
 
 /// Takes out the project's files, so that the real ones can take their places. The lock file and

@@ -25,6 +25,7 @@ const NO_SCRIPTS: &[(&str, &str)] = &[
     ("npm_config_loglevel", "error"),
     ("npm_config_engine_strict", "false"),
     ("npm_config_cache", "/tmp/npm"),
+    ("XDG_CACHE_HOME", "/tmp/cache"),
     ("YARN_ENABLE_SCRIPTS", "false"),
 ];
 /// Keeps each manager from looking for another release of itself, or installing before a script.

@@ -77,6 +77,7 @@ impl<'a> Project<'a> {
     /// Runs the project's own install scripts, and builds the server after the packages it needs.
     pub(in crate::install) async fn build(&self, program: &mut Program) -> Result<(), Gap> {
         let job = self.job;
+        self.leave_out_plugins().map_err(copy_failed)?;
         let needed = self.packages.needed_by(job.folder);
         let mut folders = needed.clone();
         folders.retain(|folder| folder != job.root);
@@ -93,24 +94,55 @@ impl<'a> Project<'a> {
             return Ok(());
         }
         for (folder, script) in self.builds(needed) {
-            let line = [self.manager.program(), "run", script];
-            let place = Some(files::slashed(&job.inner(&folder))).filter(|it| !it.is_empty());
-            let doing = format!(
-                "`{}`{}",
-                line.join(" "),
-                place.map(|it| format!(" in {it}")).unwrap_or_default()
-            );
-            (job.progress)(&format!("building with {doing}"));
-            // Otherwise npm refuses when `devEngines` names another Node.
-            let step =
-                tree.step(&line, &job.in_copy(&folder)).with(&[("npm_config_force", "true")]);
-            match step.run(&doing).await {
-                Err(failed) if folder == job.folder && script == "build" => return Err(failed.gap),
-                // The server may need none of it, and says so itself if it does.
-                built => program.gaps.extend(built.err().map(|it| it.gap.blocking_if(false))),
+            let Err(failure) =
+                self.run(&tree, &folder, [self.manager.program(), "run", script]).await
+            else {
+                continue;
+            };
+            // What failed may be a check that comes before the build, or one that stops no output.
+            if self.packages.manifest(&folder)["scripts"].get(format!("pre{script}")).is_some() {
+                let _ = self.run(&tree, &folder, ["npm", "run", "--ignore-scripts", script]).await;
             }
+            let is_new = |file: &PathBuf| {
+                job.in_copy(&folder).join(file).is_file() && !folder.join(file).exists()
+            };
+            let has_program = Manifest::read(&folder).entry_files().iter().any(is_new);
+            if folder == job.folder && script == "build" && !has_program {
+                return Err(failure);
+            }
+            // The server may need nothing more, and says so itself if it does.
+            program.gaps.push(failure.blocking_if(false));
         }
         Ok(())
+    }
+
+    async fn run<const N: usize>(
+        &self,
+        tree: &Tree<'_>,
+        folder: &Path,
+        line: [&str; N],
+    ) -> Result<(), Gap> {
+        let place = Some(files::slashed(&self.job.inner(folder))).filter(|it| !it.is_empty());
+        let place = place.map(|it| format!(" in {it}")).unwrap_or_default();
+        let doing = format!("`{}`{place}", line.join(" "));
+        (self.job.progress)(&format!("building with {doing}"));
+        // Otherwise npm refuses when `devEngines` names another Node.
+        let force = [("npm_config_force", "true")];
+        let step = tree.step(&line, &self.job.in_copy(folder));
+        let step = step.with(if line[0] == "npm" { &force } else { &[] });
+        step.run(&doing).await.map(drop).map_err(|failed| failed.gap)
+    }
+
+    /// Has pnpm, which would wait for the network to fetch them, see no plug-ins in the copy.
+    fn leave_out_plugins(&self) -> std::io::Result<()> {
+        let mut manifest = self.packages.manifest(self.job.root).clone();
+        let settings = manifest.get_mut("pnpm").and_then(|it| it.as_object_mut());
+        if settings.and_then(|it| it.remove("configDependencies")).is_none() {
+            return Ok(());
+        }
+        let file =
+            files::beneath(self.job.copy, self.job.inner(self.job.root).join("package.json"))?;
+        std::fs::write(file, format!("{manifest:#}"))
     }
 
     /// The text of the scripts that an install may run, with those that they name.

@@ -109,11 +109,11 @@ impl Manager {
             (Self::Npm, false) => "install --include=dev --include-workspace-root",
             (Self::Pnpm, true) => "install --frozen-lockfile",
             (Self::Pnpm, false) => "install --no-frozen-lockfile",
-            (Self::Yarn, true) => "install --frozen-lockfile",
             (Self::YarnModern, true) => "install --immutable",
             (Self::YarnModern, false) => "install --no-immutable",
             (Self::Bun, true) => "install --frozen-lockfile",
-            (Self::Yarn | Self::Bun, false) => "install",
+            // In a workspace, Yarn 1 does not keep to `--frozen-lockfile`, but only hides the change.
+            (Self::Yarn, _) | (Self::Bun, false) => "install",
         };
         let no_code = match self {
             Self::Npm | Self::Bun => "--ignore-scripts",

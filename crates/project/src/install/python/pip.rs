@@ -201,7 +201,9 @@ impl<'a> Pip<'a> {
             } else {
                 let name = address.as_ref().and_then(|line| line.split_once('@'));
                 let name = name.map(|(name, _)| name).filter(|name| !name.contains(':'));
-                wanted.lines.extend(name.map(str::to_owned).into_iter().chain([in_jail(&wheel)]));
+                wanted.lines.extend(name.map(str::to_owned));
+                // First, or pip would look the name up before it came to the file.
+                wanted.lines.insert(0, in_jail(&wheel));
             }
         }
         let message =

@@ -55,7 +55,7 @@ pub(super) async fn export(job: &Job<'_>, pyproject: &Value, pip: &Pip<'_>) -> R
         if job.root.join(LOCK).exists() {
             let doing = format!("reading {LOCK} with Poetry");
             match export::output(job, &as_written, [step(&exporting, false)], &doing).await {
-                Err(failed) if RULES.stale_lock.is_match(&failed.log) => {
+                Err(failed) if RULES.says_stale(&failed.log) => {
                     gaps.push(stale(&job.name_of(LOCK), "Poetry"))
                 }
                 list => return Ok(Export { manager: manager.clone(), list: list?, gaps }),
