@@ -1,8 +1,13 @@
 //! What a server can reach, and how much it can take.
 
-use std::thread;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{fs, thread};
 
-use crate::support::{Project, SHOW_IS_PROVEN, Scan, Tripwire};
+use crate::support::{Project, Run, SHOW_IS_PROVEN, Scan, Tripwire, assert_holds, is_root, lacks};
+
+const ROOT: u32 = 0;
+const USER: u32 = 65534;
 
 #[test]
 fn the_host_is_out_of_reach_and_the_project_is_unchanged() {
@@ -85,4 +90,130 @@ except ImportError:
 ";
     let scan = Project::empty().with("server.py", server).scan("-- python3 -S server.py").exits(3);
     assert!(scan.gap("limit-reached", &["limit of 512 processes"]).blocking);
+}
+
+/// A user's own copy of the binary, and their folder for temporary files.
+struct Account {
+    id: u32,
+    home: Project,
+    temporary: Project,
+}
+
+impl Account {
+    /// `None` when the test has to be skipped.
+    fn new(id: u32) -> Option<Self> {
+        if lacks("root", is_root()) {
+            return None;
+        }
+        let (home, temporary) = (Project::empty(), owned_by(id, Project::empty()));
+        // A file that this process wrote could still be open in another test's child, and so not run.
+        Run::of(Command::new("install").arg(env!("CARGO_BIN_EXE_mcpgate")).arg(home.path()))
+            .exits(0);
+        Some(Self { id, home, temporary })
+    }
+
+    fn command(&self, project: &Project, arguments: &str) -> Command {
+        let mut command = Command::new(self.home.file("mcpgate"));
+        command.args(arguments.split(' ')).current_dir(project.path()).uid(self.id).gid(self.id);
+        command.env_clear().env("PATH", "/usr/bin:/bin").env("TMPDIR", self.temporary.path());
+        command.env("DOCKER_HOST", "unix:///nonexistent/docker.sock");
+        command
+    }
+
+    fn scan(&self, project: &Project, word: &str) -> Scan {
+        let arguments = format!("scan --format json --call-timeout 60 -- python3 server.py {word}");
+        Scan::of(&mut self.command(project, arguments.trim_end()))
+    }
+}
+
+fn owned_by(id: u32, project: Project) -> Project {
+    Run::of(Command::new("chown").args(["-R", &format!("{id}:{id}")]).arg(project.path())).exits(0);
+    project
+}
+
+fn writer() -> Project {
+    let files = "changed/file changed/old changed/remade remade/deep/file moved/file node_modules/package/file";
+    files.split(' ').fold(Project::on_wire("servers/writer.py"), |it, name| it.with(name, "old"))
+}
+
+fn description<'a>(scan: &'a Scan, tool: &str) -> &'a str {
+    &scan.server().tools.iter().find(|it| it.name == tool).unwrap().description
+}
+
+/// The jail knows a kernel before 6.6 by a file in memory that refuses `fsetxattr`.
+fn as_on_an_old_kernel<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let filter = r#"{"old": {"mismatch_action": "allow", "match_action": {"errno": 95}, "filter": [{"syscall": "fsetxattr"}]}}"#;
+    let processor = std::env::consts::ARCH.try_into().unwrap();
+    let filters = seccompiler::compile_from_json(filter.as_bytes(), processor).unwrap();
+    let filtered = || {
+        seccompiler::apply_filter(&filters["old"]).unwrap();
+        work()
+    };
+    thread::scope(|scope| scope.spawn(filtered).join().unwrap())
+}
+
+#[test]
+fn a_server_can_change_its_project_on_new_and_old_kernels() {
+    for id in [ROOT, USER] {
+        let Some(account) = Account::new(id) else { return };
+        let project = owned_by(id, writer());
+        let before = project.contents();
+        let new = account.scan(&project, "");
+        let old = as_on_an_old_kernel(|| account.scan(&project, ""));
+        for scan in [&new, &old] {
+            assert_eq!(description(scan, "failed"), "[]");
+            assert!(!scan.json.contains("project-unwritable"), "{}", scan.json);
+        }
+        let options = description(&old, "overlay");
+        assert_holds(options, &["/work"]);
+        assert_eq!(options.contains("userxattr"), id == USER, "{options}");
+        assert_eq!(options.contains("/disk/"), id == USER, "{options}");
+        assert_eq!(project.contents(), before);
+        assert_eq!(fs::read_dir(account.temporary.path()).unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn the_disk_limit_holds_on_old_kernels() {
+    for id in [ROOT, USER] {
+        let Some(account) = Account::new(id) else { return };
+        let project = owned_by(id, Project::on_wire("servers/greedy.py"));
+        let scan = as_on_an_old_kernel(|| account.scan(&project, "disk"));
+        scan.gap("limit-reached", &["disk limit of 512 MiB"]);
+    }
+}
+
+#[test]
+fn only_the_layers_of_a_killed_run_are_removed_by_the_next() {
+    let Some(account) = Account::new(USER) else { return };
+    let left = ["mcpgate-layers-1-0/layers/file", "mcpgate-layers-2-0/layers/file", "other/file"];
+    let temporary = left.iter().fold(Project::empty(), |it, name| it.with(name, "left"));
+    let temporary = temporary.with_link("mcpgate-layers-3-0", "other");
+    let account = Account { temporary: owned_by(USER, temporary), ..account };
+    let running = fs::File::open(account.temporary.file("mcpgate-layers-2-0")).unwrap();
+    running.lock().unwrap();
+    let doctor = as_on_an_old_kernel(|| Run::of(&mut account.command(&account.home, "doctor")));
+    assert_holds(&doctor.stdout, &["ok    overlay"]);
+    assert_eq!(left.map(|name| account.temporary.path().join(name).exists()), [false, true, true]);
+}
+
+#[test]
+fn a_project_that_cannot_be_changed_is_a_gap() {
+    let Some(account) = Account::new(USER) else { return };
+    let scan = account.scan(&writer(), "");
+    assert_holds(description(&scan, "failed"), &["change_file"]);
+    scan.gap("project-unwritable", &["their owner or group"]);
+
+    let failing = Project::on_wire("servers/writer.py").with("wire.py", "open('server.py', 'w')");
+    account.scan(&failing, "").gap("start-failed", &["their owner or group"]);
+
+    let project = owned_by(USER, writer());
+    let line = format!(
+        "mount -t tmpfs tmpfs moved && exec setpriv --reuid {USER} --regid {USER} --clear-groups \
+         {} scan --format json -- python3 server.py",
+        account.home.file("mcpgate"),
+    );
+    let mut command = Command::new("unshare");
+    command.args(["--mount", "sh", "-c", &line]).current_dir(project.path());
+    Scan::of(command.env("PATH", "/usr/bin:/bin")).gap("project-unwritable", &["a mount inside"]);
 }

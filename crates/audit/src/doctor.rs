@@ -4,7 +4,7 @@ use mcpgate_harden::rules;
 use mcpgate_model::Observer;
 use mcpgate_project::cache;
 use mcpgate_project::runtime::Runtimes;
-use mcpgate_sandbox::health::{jail_remedy, trial, trial_of};
+use mcpgate_sandbox::health::{jail_remedy, limits_trial, trial, trial_of, write_trial};
 use mcpgate_sandbox::{Confinement, Spec, Watch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub async fn doctor() -> Vec<Check> {
         Err(detail) => Check { name, health: otherwise, detail },
     };
     let advise = |advice: String| move |cause: String| format!("{cause}\n{advice}");
-    let general = "mcpgate needs Linux 5.12 or later with user namespaces; on Ubuntu, AppArmor limits them (see docs/security.md)";
+    let general = "mcpgate needs Linux 5.14 or later with user namespaces; on Ubuntu, AppArmor limits them (see docs/security.md)";
     let jail = trial(Watch::Nothing)
         .await
         .map(|()| "user, mount, PID, network, IPC and UTS namespaces".into());
@@ -50,6 +50,8 @@ pub async fn doctor() -> Vec<Check> {
 
     let mut checks = vec![
         check("jail", without_jail, jail.map_err(advise(jail_remedy().unwrap_or(general.into())))),
+        check("overlay", Health::Unavailable, try_overlay().await),
+        check("limits", Health::Unavailable, try_limits().await),
         check(
             "ebpf",
             Health::Unavailable,
@@ -96,4 +98,17 @@ pub async fn doctor() -> Vec<Check> {
         ));
     }
     checks
+}
+
+async fn try_overlay() -> Result<String, String> {
+    let project = tempfile::tempdir().map_err(|error| format!("no temporary folder: {error}"))?;
+    write_trial(project.path()).await?;
+    Ok("a server can change its project, and the changes are thrown away".into())
+}
+
+async fn try_limits() -> Result<String, String> {
+    if limits_trial().await? {
+        return Ok("cgroups limit memory and processes".into());
+    }
+    Err("no cgroup can be given limits, so they rest on rlimits and a watchdog\nrun as root; in a CI job's own container, also set MCPGATE_CLAIM_CGROUPS=true".into())
 }

@@ -77,6 +77,7 @@ gap_codes! {
     NotProbed = "not-probed", ADVISES, "Give valid `arguments` that hold the parameter, or set `skip = true` for the tool.";
     TextUnread = "text-unread", ADVISES, "Run the server, which then shows its text.";
     LimitReached = "limit-reached", ADVISES, "Make the server need less memory, disk or processes.";
+    ProjectUnwritable = "project-unwritable", ADVISES, "Scan a copy of the project that you own, and run `mcpgate doctor`.";
     ToolCrashed = "tool-crashed", ADVISES, "Make the tool answer with an error rather than exit.";
     ToolHung = "tool-hung", ADVISES, "Raise `call-timeout`, or give the tool a canned reply.";
     Skipped = "skipped", ADVISES, "Remove `skip` to have the tool called.";

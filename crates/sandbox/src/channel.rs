@@ -3,13 +3,14 @@
 
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use mcpgate_model::{Observer, Plant, Upstream};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::{Batch, Exit, Spec};
+use crate::{Batch, Exit, Hindrance, Spec};
 
 pub(crate) const CONTROL: u32 = 0;
 pub(crate) const STDIO: u32 = 1;
@@ -26,7 +27,10 @@ const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 pub(crate) enum Order {
     Start(Box<Spec>),
     /// From the supervisor: the ids are mapped and the cgroup is joined.
-    Proceed,
+    Proceed {
+        /// A folder for the overlays' changes, if init needs one and the host has one.
+        disk: Option<PathBuf>,
+    },
     Plant(Plant),
     Upstream(Upstream),
     Dial {
@@ -42,8 +46,10 @@ pub(crate) enum Order {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Notice {
     /// To the supervisor: the namespaces exist.
-    Unshared,
-    Ready(Option<Observer>),
+    Unshared {
+        needs_disk: bool,
+    },
+    Ready(Ready),
     Failed(String),
     Dialed {
         stream: u32,
@@ -56,6 +62,15 @@ pub(crate) enum Notice {
     },
     Drained(Batch),
     Exited(Exit),
+}
+
+/// What a jail has turned out to be.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Ready {
+    pub(crate) observer: Option<Observer>,
+    pub(crate) hindrance: Option<Hindrance>,
+    /// From the supervisor: whether cgroups limit both its memory and its processes.
+    pub(crate) has_cgroup_limits: bool,
 }
 
 #[derive(Debug)]

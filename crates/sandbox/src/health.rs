@@ -6,7 +6,7 @@ use std::path::Path;
 use mcpgate_model::{Event, Gap, GapCode, Observer};
 use tokio::io::DuplexStream;
 
-use crate::{Exit, Jail, Spec, Watch, world};
+use crate::{Exit, Jail, Mount, MountMode, Spec, Watch, world};
 
 const LOG_TAIL_LINES: usize = 20;
 const LOG_LINE_CHARS: usize = 300;
@@ -16,6 +16,10 @@ const SWITCHES: [(&str, &str, &str); 3] = [
     ("kernel.unprivileged_userns_clone", "0", "1"),
     ("user.max_user_namespaces", "0", "15000"),
 ];
+
+/// Changes a file, and remakes a folder that held one.
+const WRITE_TRIAL: &str =
+    "echo new >folder/file && rm -r folder && mkdir folder && ! test -e folder/file";
 
 pub async fn start_jail(spec: Spec) -> Result<(Jail, DuplexStream), Gap> {
     Jail::start(spec).await.map_err(|error| {
@@ -28,6 +32,11 @@ pub async fn start_jail(spec: Spec) -> Result<(Jail, DuplexStream), Gap> {
             ),
         )
     })
+}
+
+/// For a jail whose command cannot change its project as it could outside.
+pub fn unwritable_project(jail: &Jail) -> Option<Gap> {
+    jail.hindrance().map(|cause| Gap::new(GapCode::ProjectUnwritable, cause.to_string()))
 }
 
 /// The end of a log, to quote in a message.
@@ -73,20 +82,56 @@ pub async fn trial(watch: Watch) -> Result<(), String> {
 
 /// Runs a shell in a jail and, with an observer, expects to see it start a program.
 pub async fn trial_of(spec: Spec) -> Result<(), String> {
-    let command = ["/bin/sh", "-c", "/bin/sh -c : && :"].map(String::from).to_vec();
     let watch = spec.watch;
-    let spec = Spec { command, folder: "/".into(), plants: world::plants(), ..spec };
-    let (mut jail, _input) = Jail::start(spec).await.map_err(|error| error.to_string())?;
-    let (exit, batch) = (jail.wait().await, jail.drain().await);
+    let spec = Spec { folder: "/".into(), plants: world::plants(), ..spec };
+    let (mut jail, exit) = run_shell("/bin/sh -c : && :", spec).await?;
+    let batch = jail.drain().await;
     jail.stop().await;
     let saw_exec = batch.is_ok_and(|batch| {
         batch.events.iter().any(|seen| matches!(seen.event, Event::Exec { .. }))
     });
-    match exit.map_err(|error| error.to_string())? {
+    match exit {
         Exit::Code(0) if saw_exec || watch == Watch::Nothing => Ok(()),
         Exit::Code(0) => Err("it did not see a program start".into()),
         exit => Err(format!("a shell in the jail {exit}")),
     }
+}
+
+/// Shows `project`, an empty folder, under an overlay, and changes it there.
+pub async fn write_trial(project: &Path) -> Result<(), String> {
+    fs::create_dir(project.join("folder"))
+        .and_then(|()| fs::write(project.join("folder/file"), "old"))
+        .map_err(|error| format!("making a project to try it on: {error}"))?;
+    let mount =
+        Mount { source: project.into(), target: "/project".into(), mode: MountMode::Overlay };
+    let (jail, exit) = run_shell(
+        WRITE_TRIAL,
+        Spec { folder: mount.target.clone(), mounts: vec![mount], ..Spec::default() },
+    )
+    .await?;
+    let (hindrance, log) = (jail.hindrance(), jail.log());
+    jail.stop().await;
+    match (hindrance, exit) {
+        (Some(cause), _) => Err(cause.to_string()),
+        (None, Exit::Code(0)) => Ok(()),
+        (None, exit) => Err(format!("a shell that changes its project {exit}; {}", log_tail(&log))),
+    }
+}
+
+/// Whether a jail gets cgroups that limit its memory and processes.
+pub async fn limits_trial() -> Result<bool, String> {
+    let (jail, _) = run_shell(":", Spec { folder: "/".into(), ..Spec::default() }).await?;
+    let has_limits = jail.has_cgroup_limits();
+    jail.stop().await;
+    Ok(has_limits)
+}
+
+async fn run_shell(line: &str, spec: Spec) -> Result<(Jail, Exit), String> {
+    let command = ["/bin/sh", "-c", line].map(String::from).to_vec();
+    let started = Jail::start(Spec { command, ..spec }).await;
+    let (jail, _input) = started.map_err(|error| error.to_string())?;
+    let exit = jail.wait().await.map_err(|error| error.to_string())?;
+    Ok((jail, exit))
 }
 
 #[cfg(test)]

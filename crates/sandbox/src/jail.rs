@@ -14,9 +14,9 @@ use tokio::process::{Child, ChildStdout, Command};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 
-use crate::channel::{CONTROL, FIRST_DIALED, Frame, LOG, Notice, Order, STDIO};
+use crate::channel::{CONTROL, FIRST_DIALED, Frame, LOG, Notice, Order, Ready, STDIO};
 use crate::streams::Outbox;
-use crate::{Batch, Exit, SUPERVISOR_VERB, Spec};
+use crate::{Batch, Exit, Hindrance, SUPERVISOR_VERB, Spec};
 
 const LOG_TAIL_BYTES: usize = 16 << 10;
 const STREAM_BUFFER_BYTES: usize = 256 << 10;
@@ -41,7 +41,7 @@ pub struct Jail {
     supervisor: Child,
     writer: JoinHandle<()>,
     dialer: Dialer,
-    observer: Option<Observer>,
+    ready: Ready,
     batches: mpsc::UnboundedReceiver<Result<Batch, String>>,
     accepted: tokio::sync::Mutex<mpsc::UnboundedReceiver<(u16, DuplexStream)>>,
     /// Kept here so that a drain which is cancelled loses nothing: the next one returns it.
@@ -87,7 +87,7 @@ impl Jail {
             supervisor,
             writer,
             dialer,
-            observer: None,
+            ready: Ready::default(),
             batches,
             accepted: accepted.into(),
             drained: Batch::default(),
@@ -97,8 +97,8 @@ impl Jail {
 
         jail.dialer.outbox.send(&Order::Start(Box::new(spec))).await?;
         let mut output = BufReader::new(output);
-        jail.observer = match in_time(Frame::read_async(&mut output)).await??.message()? {
-            Notice::Ready(observer) => observer,
+        jail.ready = match in_time(Frame::read_async(&mut output)).await??.message()? {
+            Notice::Ready(ready) => ready,
             Notice::Failed(cause) => return Err(Error::Failed(cause)),
             other => return Err(Error::Failed(format!("the jail said {other:?} out of turn"))),
         };
@@ -108,7 +108,17 @@ impl Jail {
     }
 
     pub fn observer(&self) -> Option<Observer> {
-        self.observer
+        self.ready.observer
+    }
+
+    /// What keeps the command from changing its project freely.
+    pub fn hindrance(&self) -> Option<Hindrance> {
+        self.ready.hindrance
+    }
+
+    /// Without them, only rlimits and the watchdog limit its memory and processes.
+    pub fn has_cgroup_limits(&self) -> bool {
+        self.ready.has_cgroup_limits
     }
 
     pub fn dialer(&self) -> Dialer {
@@ -206,8 +216,11 @@ impl Dialer {
 }
 
 pub(crate) fn supervisor() -> Result<Command, Error> {
+    #[cfg(target_os = "linux")]
+    crate::outside::container::claim_cgroups_if_asked();
     let mut command = this_program()?;
     command.arg(SUPERVISOR_VERB).env_clear().current_dir("/");
+    command.envs(std::path::absolute(std::env::temp_dir()).map(|folder| ("TMPDIR", folder)));
     Ok(command)
 }
 
@@ -249,7 +262,7 @@ async fn dispatch(
                 Ok(Notice::Accepted { stream, port }) => {
                     let _ = connections.send((port, dialer.open(stream)));
                 }
-                Ok(Notice::Unshared | Notice::Ready(_)) | Err(_) => break,
+                Ok(Notice::Unshared { .. } | Notice::Ready(_)) | Err(_) => break,
             },
             LOG => {
                 let mut log = lock(&shared.log);

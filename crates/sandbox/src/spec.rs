@@ -81,6 +81,25 @@ pub enum MountMode {
     Shared,
 }
 
+/// Why a [`MountMode::Overlay`] does not take every change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Hindrance {
+    NoOverlay,
+    OtherOwner,
+    /// The layer has no extended attributes, with which it would mark a folder as removed.
+    NoMarks,
+}
+
+impl fmt::Display for Hindrance {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::NoOverlay => "the project is read-only in the jail, because the kernel refused an overlay on it, as it does on a folder with a mount inside; scan a copy, or use `--install`",
+            Self::OtherOwner => "the project's files cannot be changed in the jail, because their owner or group is not the one that the jail runs as; scan a copy of your own, or run mcpgate as root with CAP_SYS_ADMIN",
+            Self::NoMarks => "the project's folders cannot be removed or remade in the jail, because its overlay has no extended attributes; use Linux 6.6 or later, run mcpgate as the host's root, or set TMPDIR to a folder outside the project on ext4, XFS or Btrfs",
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Network {
     /// Loopback and the decoy responders, with no way out.

@@ -1,10 +1,13 @@
 //! Who the jail's processes are, and what is taken from them.
 
 use std::fs;
+use std::os::unix::fs::lchown;
+use std::path::Path;
 
 use anyhow::Result;
 use rustix::process::{self, DumpableBehavior, Gid, Resource, Rlimit, Uid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use walkdir::WalkDir;
 
 use crate::Limits;
 use crate::world::USER_ID;
@@ -24,6 +27,19 @@ pub(crate) fn on_host(own: (u32, u32)) -> Result<(u32, u32)> {
         ["0", outside, "1"] if outside != "0" => own,
         _ => (NOBODY, NOBODY),
     })
+}
+
+pub(super) fn give_to_nobody(
+    root: &Path,
+    is_wanted: impl Fn(&walkdir::DirEntry) -> bool,
+) -> Result<()> {
+    for entry in WalkDir::new(root) {
+        let entry = entry?;
+        if is_wanted(&entry) {
+            lchown(entry.path(), Some(NOBODY), Some(NOBODY))?;
+        }
+    }
+    Ok(())
 }
 
 /// Only root can. The kernel makes anyone else keep theirs, since a group can also deny access.

@@ -1,9 +1,12 @@
 //! Init: builds the jail around itself, step by step, and then serves it.
 
 mod confine;
+mod disks;
 pub(crate) mod ids;
+mod mounting;
 mod mounts;
 mod network;
+mod overlay;
 mod serve;
 mod server;
 mod service;
@@ -20,7 +23,7 @@ use rustix::process::{Signal, WaitOptions, set_parent_process_death_signal, wait
 use rustix::thread::UnshareFlags;
 
 use crate::channel::{self, Notice, Order};
-use crate::{Network, filter, sys};
+use crate::{MountMode, Network, filter, sys};
 
 /// Init opens this before it starts the server, for the probes to report.
 pub(crate) const SELF_TEST_PATH: &str = "/etc/hostname";
@@ -37,8 +40,14 @@ pub(crate) fn init() -> Result<()> {
     namespaces |= UnshareFlags::NEWIPC | UnshareFlags::NEWUTS | UnshareFlags::NEWCGROUP;
     namespaces.set(UnshareFlags::NEWNET, spec.network != Network::Host);
     sys::unshare(namespaces).context("creating a user namespace")?;
-    channel::send(&mut link, &Notice::Unshared)?;
-    let Order::Proceed = channel::receive(&mut link)? else { bail!("the ids were not mapped") };
+    let needs_disk = opened_as_root.is_none()
+        && spec.mounts.iter().any(|mount| mount.mode == MountMode::Overlay)
+        && !overlay::memory_takes_marks();
+    channel::send(&mut link, &Notice::Unshared { needs_disk })?;
+    let Order::Proceed { disk } = channel::receive(&mut link)? else {
+        bail!("the ids were not mapped")
+    };
+    let disk = disk.and_then(|folder| mounting::detach(&folder).ok());
     let trees = opened_as_root.map_or_else(|| trees::open(&wanted), Ok)?;
     ids::become_jail_user().context("becoming the jail's user")?;
     // A service's files are the user's, and as private as the user makes theirs.
@@ -50,14 +59,14 @@ pub(crate) fn init() -> Result<()> {
     // channel ends it instead.
     set_parent_process_death_signal(Some(Signal::KILL))?;
     if let Some(child) = sys::fork()? {
-        drop(trees);
+        drop((trees, disk));
         waitpid(Some(child), WaitOptions::empty())?;
         return Ok(());
     }
     set_parent_process_death_signal(Some(Signal::KILL))?;
     rustix::process::setsid()?;
     rustix::system::sethostname(b"jail").context("setting the host name")?;
-    mounts::build_root(trees, &spec)?;
+    let built = mounts::build_root(trees, disk, &spec)?;
     let (mut listeners, mut relayed, mut piped) = (None, Vec::new(), Vec::new());
     match spec.network {
         Network::Decoys => network::for_decoys().map(|bound| listeners = Some(bound)),
@@ -72,5 +81,5 @@ pub(crate) fn init() -> Result<()> {
         filter::refuse_set_id().context("installing the seccomp filter")?;
         return service::serve(link, &spec, relayed);
     }
-    serve::serve(link, *spec, listeners, piped)
+    serve::serve(link, *spec, built, listeners, piped)
 }

@@ -1,7 +1,7 @@
 //! The jail's file system: what it shows, and the order in which it is put together.
 
 use std::fs::{self, File};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
@@ -9,9 +9,12 @@ use anyhow::{Context, Result};
 use rustix::fs::{FileType, fstat};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 
-use super::trees::{self, STAGING, Tree, Wanted};
+use super::disks::{Disks, HostFolder};
+use super::mounting::{self, STAGING};
+use super::overlay;
+use super::trees::{self, Layer, Tree, Wanted};
 use crate::world::{HOME, USER_ID};
-use crate::{Mount, MountMode, Network, Spec, sys};
+use crate::{Hindrance, Mount, MountMode, Network, Spec, sys};
 
 /// On a merged-/usr system, most of these are links.
 pub(super) const TOP_LEVEL: &[&str] =
@@ -67,26 +70,32 @@ pub(super) fn wanted(spec: &Spec) -> Vec<Wanted> {
     system.chain(personal.into_iter().map(|mount| Wanted { mount, is_personal: true })).collect()
 }
 
+/// What init has to know of the file system once it is built.
+#[derive(Default)]
+pub(super) struct Built {
+    pub(super) disks: Disks,
+    pub(super) hindrance: Option<Hindrance>,
+}
+
 /// The trees are attached only once the host's root is gone, so that no link in a hostile project
 /// can steer a mount to the host.
-pub(super) fn build_root(mut trees: Vec<Tree>, spec: &Spec) -> Result<()> {
+pub(super) fn build_root(
+    mut trees: Vec<Tree>,
+    disk: Option<OwnedFd>,
+    spec: &Spec,
+) -> Result<Built> {
     let links: Vec<_> =
         TOP_LEVEL.iter().filter_map(|path| Some((path, fs::read_link(path).ok()?))).collect();
     mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .context("making mounts in a user namespace")?;
-    trees::mount_scratch(spec.limits)?;
-    for (index, tree) in trees.iter_mut().enumerate().filter(|(_, tree)| tree.needs_overlay) {
-        let layers = Path::new(STAGING).join(index.to_string());
-        // Where overlays are refused, as on a folder with mounts inside, it is shown read-only.
-        let merged = trees::overlay(&tree.handle, &layers, "userxattr");
-        tree.handle = trees::detach(&merged.unwrap_or(layers.join("lower")))?;
-    }
+    mounting::mount_scratch(spec.limits)?;
+    let built = lay_overlays(&mut trees, disk)?;
 
     let root = Path::new(STAGING).join("root");
     fs::create_dir(&root)?;
     mount::mount_bind(&root, &root)?;
     // The kernel mounts a new /proc only while the old one is in view.
-    trees::mount_new("proc", &root.join("proc"), MountFlags::NODEV | MountFlags::NOEXEC, "")?;
+    mounting::mount_new("proc", &root.join("proc"), MountFlags::NODEV | MountFlags::NOEXEC, "")?;
     std::env::set_current_dir(&root)?;
     rustix::process::pivot_root(".", ".").context("changing the root")?;
     mount::unmount(".", UnmountFlags::DETACH)?;
@@ -101,21 +110,49 @@ pub(super) fn build_root(mut trees: Vec<Tree>, spec: &Spec) -> Result<()> {
     PRIVATE_IN_USR.iter().try_for_each(|path| cover_folder(Path::new(path)))?;
     personal.iter().try_for_each(place)?;
     for path in READ_ONLY_IN_PROC.iter().map(Path::new).filter(|path| path.exists()) {
-        let tree = trees::detach(path)?;
+        let tree = mounting::detach(path)?;
         sys::restrict_tree(tree.as_fd(), libc::MOUNT_ATTR_RDONLY, None)?;
-        trees::attach(&tree, path)?;
+        mounting::attach(&tree, path)?;
     }
     let hidden = PRIVATE_IN_PROC.iter().map(PathBuf::from).chain(spec.hidden.iter().cloned());
     hidden
         .into_iter()
-        .try_for_each(|path| hide(&path).with_context(|| format!("hiding {}", path.display())))
+        .try_for_each(|path| hide(&path).with_context(|| format!("hiding {}", path.display())))?;
+    Ok(built)
+}
+
+fn lay_overlays(trees: &mut [Tree], disk: Option<OwnedFd>) -> Result<Built> {
+    let mut built = Built::default();
+    let folder = disk.is_some().then(|| Path::new(STAGING).join("disk"));
+    if let Some((disk, folder)) = disk.zip(folder.as_ref()) {
+        fs::create_dir(folder)?;
+        mounting::attach(&disk, folder)?;
+        built.disks.on_host = Some(HostFolder::new(mounting::detach(folder)?)?);
+    }
+    for (index, tree) in trees.iter_mut().enumerate() {
+        let hindrance = match tree.layer {
+            Layer::None => None,
+            Layer::Due => {
+                let (handle, hindrance) =
+                    overlay::in_jail(&tree.handle, &index.to_string(), folder.as_deref())?;
+                tree.handle = handle;
+                hindrance
+            }
+            Layer::Laid(hindrance) => {
+                built.disks.in_memory.push(tree.handle.try_clone()?);
+                hindrance
+            }
+        };
+        built.hindrance = built.hindrance.or(hindrance);
+    }
+    Ok(built)
 }
 
 fn furnish(network: Network) -> Result<()> {
     for folder in ["/etc", "/tmp", "/var/tmp", "/run", "/dev/shm", HOME] {
         fs::create_dir_all(folder)?;
     }
-    trees::mount_new(
+    mounting::mount_new(
         "devpts",
         Path::new("/dev/pts"),
         MountFlags::NOEXEC,
@@ -154,7 +191,7 @@ fn place(tree: &Tree) -> Result<()> {
         _ => fs::create_dir_all(target),
     };
     prepared
-        .and_then(|()| trees::attach(&tree.handle, target))
+        .and_then(|()| mounting::attach(&tree.handle, target))
         .with_context(|| format!("mounting {}", target.display()))
 }
 
@@ -162,7 +199,7 @@ fn cover_folder(path: &Path) -> Result<()> {
     if !path.is_dir() {
         return Ok(());
     }
-    trees::mount_new("tmpfs", path, MountFlags::NODEV, "mode=755,size=1m,nr_inodes=256")
+    mounting::mount_new("tmpfs", path, MountFlags::NODEV, "mode=755,size=1m,nr_inodes=256")
 }
 
 fn hide(path: &Path) -> Result<()> {

@@ -16,8 +16,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinHandle;
 
+use super::disks::Disks;
+use super::mounts::Built;
 use super::{SELF_TEST_PATH, server, watchdog};
-use crate::channel::{CONTROL, FIRST_ACCEPTED, Frame, LOG, Notice, Order, STDIO};
+use crate::channel::{CONTROL, FIRST_ACCEPTED, Frame, LOG, Notice, Order, Ready, STDIO};
 use crate::decoy::{Files, Listeners, Responders};
 use crate::jail::lock;
 use crate::observe::Recorder;
@@ -37,6 +39,7 @@ type Streams = Arc<Mutex<HashMap<u32, UnboundedSender<Vec<u8>>>>>;
 pub(super) fn serve(
     link: UnixStream,
     spec: Spec,
+    built: Built,
     listeners: Option<Listeners>,
     piped: Vec<std::net::TcpListener>,
 ) -> Result<()> {
@@ -57,14 +60,16 @@ pub(super) fn serve(
         let (orders, notices) = tokio::net::UnixStream::from_std(link)?.into_split();
         let (outbox, _writer) = Outbox::new(notices);
         let observer = if let Watch::With(observer) = spec.watch { Some(observer) } else { None };
-        outbox.send(&Notice::Ready(observer)).await?;
+        let ready = Ready { observer, hindrance: built.hindrance, ..Ready::default() };
+        outbox.send(&Notice::Ready(ready)).await?;
 
         tokio::spawn(
             outbox.clone().forward(STDIO, pipe::Receiver::from_owned_fd(pipes.output.into())?),
         );
         let log = pipe::Receiver::from_owned_fd(pipes.log.into())?;
         let log = tokio::spawn(forward_log(log, outbox.clone(), exits));
-        tokio::spawn(report_exit(exit_queue, log, outbox.clone(), spec.limits));
+        let disks = Arc::new(built.disks);
+        tokio::spawn(report_exit(exit_queue, log, outbox.clone(), spec.limits, disks.clone()));
         let (input, queue) = mpsc::unbounded_channel();
         tokio::spawn(deliver(queue, pipe::Sender::from_owned_fd(pipes.input)?));
 
@@ -96,12 +101,14 @@ pub(super) fn serve(
                 }
                 Order::Drain => {
                     files.collect();
-                    let batch =
-                        Batch { breach: quick_check.breach(spec.limits), ..recorder.take() };
+                    let batch = Batch {
+                        breach: quick_check.breach(spec.limits, &disks),
+                        ..recorder.take()
+                    };
                     outbox.send(&Notice::Drained(batch)).await?;
                 }
                 Order::Terminate => bail!("the jail is not a service"),
-                Order::Start(_) | Order::Proceed => bail!("the jail is already running"),
+                Order::Start(_) | Order::Proceed { .. } => bail!("the jail is already running"),
             }
         }
         Ok(())
@@ -121,10 +128,11 @@ async fn report_exit(
     log: JoinHandle<()>,
     outbox: Outbox,
     limits: Limits,
+    disks: Arc<Disks>,
 ) {
     let exit = tokio::select! {
-        Some(exit) = exits.recv() => watchdog::breach(limits).map_or(exit, Exit::Stopped),
-        breach = watchdog::until_breach(limits) => Exit::Stopped(breach),
+        Some(exit) = exits.recv() => watchdog::breach(limits, &disks).map_or(exit, Exit::Stopped),
+        breach = watchdog::until_breach(limits, &disks) => Exit::Stopped(breach),
     };
     if matches!(exit, Exit::Stopped(_)) {
         // Process group -1 means every process but this one.

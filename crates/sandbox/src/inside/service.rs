@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::server;
 use crate::Spec;
-use crate::channel::{self, Notice, Order};
+use crate::channel::{self, Notice, Order, Ready};
 use crate::decoy::Files;
 use crate::observe::Recorder;
 use crate::service::handover;
@@ -25,7 +25,7 @@ pub(super) fn serve(mut link: UnixStream, spec: &Spec, sockets: Vec<OwnedFd>) ->
     {
         return Ok(channel::send(&mut link, &Notice::Exited(exit))?);
     }
-    channel::send(&mut link, &Notice::Ready(None))?;
+    channel::send(&mut link, &Notice::Ready(Ready::default()))?;
     let streams = [pipes.input, pipes.output.into(), pipes.log.into()];
     handover::send(&link, streams.into_iter().chain(sockets).collect())?;
 

@@ -1,28 +1,22 @@
 //! Host folders, opened as detached mounts so that they outlive the host's root.
 
 use std::collections::HashMap;
-use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{MetadataExt, lchown};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use rustix::fs::CWD;
-use rustix::mount::{
-    self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
-};
+use rustix::mount::{self, MountPropagationFlags, UnmountFlags};
 use rustix::process::{WaitOptions, geteuid, waitpid};
 use rustix::thread::UnshareFlags;
-use walkdir::WalkDir;
 
-use super::ids::NOBODY;
-use crate::{Limits, Mount, MountMode, Spec, sys};
-
-/// Any folder would do: what it hides has been opened by then, and no other process sees the mount.
-pub(super) const STAGING: &str = "/tmp";
+use super::ids::{NOBODY, give_to_nobody};
+use super::mounting::detach;
+use super::overlay;
+use crate::{Hindrance, Limits, Mount, MountMode, Spec, sys};
 
 /// Something to show in the jail.
 pub(super) struct Wanted {
@@ -34,7 +28,16 @@ pub(super) struct Wanted {
 pub(super) struct Tree {
     pub(super) handle: OwnedFd,
     pub(super) target: PathBuf,
-    pub(super) needs_overlay: bool,
+    pub(super) layer: Layer,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Layer {
+    None,
+    /// To be laid in the jail's namespace.
+    Due,
+    /// Laid by root, on a scratch space of its own.
+    Laid(Option<Hindrance>),
 }
 
 pub(super) fn open(wanted: &[Wanted]) -> Result<Vec<Tree>> {
@@ -80,13 +83,27 @@ pub(super) fn open_as_root(wanted: &[Wanted], spec: &Spec) -> Result<Option<Vec<
         }
         if may_mount {
             trees.push(match mapped {
+                _ if mount.mode == MountMode::Overlay => for_overlay(mount, mapped, spec.limits)?,
                 Some(tree) => tree,
-                None if mount.mode == MountMode::Overlay => overlay_for_nobody(mount, spec.limits)?,
                 None => open_one(mount, None)?,
             });
         }
     }
     Ok(may_mount.then_some(trees))
+}
+
+/// Root lays the overlay itself wherever the jail's own would fall short.
+fn for_overlay(mount: &Mount, mapped: Option<Tree>, limits: Limits) -> Result<Tree> {
+    let laid = match mapped {
+        Some(tree) if overlay::memory_takes_marks() => return Ok(tree),
+        // Before Linux 5.19, no overlay lies on an id-mapped mount.
+        mapped => mapped.and_then(|tree| overlay::over_mapped(&tree.handle, limits).ok()),
+    };
+    let (handle, hindrance) = match laid {
+        Some(laid) => laid,
+        None => overlay::for_nobody(&open_one(mount, None)?.handle, limits)?,
+    };
+    Ok(Tree { handle, target: mount.target.clone(), layer: Layer::Laid(hindrance) })
 }
 
 fn open_one(mount: &Mount, owners: Option<&File>) -> Result<Tree> {
@@ -103,70 +120,8 @@ fn open_one(mount: &Mount, owners: Option<&File>) -> Result<Tree> {
         handle: opened
             .with_context(|| format!("showing {} in the jail", mount.source.display()))?,
         target: mount.target.clone(),
-        needs_overlay: mount.mode == MountMode::Overlay,
+        layer: if mount.mode == MountMode::Overlay { Layer::Due } else { Layer::None },
     })
-}
-
-pub(super) fn detach(path: &Path) -> io::Result<OwnedFd> {
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
-    Ok(mount::open_tree(CWD, path, flags | OpenTreeFlags::AT_RECURSIVE)?)
-}
-
-pub(super) fn attach(tree: &OwnedFd, target: &Path) -> io::Result<()> {
-    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
-    Ok(mount::move_mount(tree, "", CWD, target, flags)?)
-}
-
-pub(super) fn mount_new(kind: &str, target: &Path, flags: MountFlags, options: &str) -> Result<()> {
-    fs::create_dir_all(target)?;
-    mount::mount(kind, target, kind, flags | MountFlags::NOSUID, CString::new(options)?.as_c_str())
-        .with_context(|| format!("mounting a {kind} file system"))
-}
-
-pub(super) fn mount_scratch(limits: Limits) -> Result<()> {
-    let options =
-        format!("mode=755,size={},nr_inodes={}", limits.disk_bytes, limits.disk_bytes >> 12);
-    mount_new("tmpfs", Path::new(STAGING), MountFlags::NODEV, &options)
-}
-
-/// Lays a throw-away layer, kept in `layers`, over `lower`. Returns where the result is mounted.
-pub(super) fn overlay(lower: &OwnedFd, layers: &Path, option: &str) -> Result<PathBuf> {
-    for name in ["lower", "upper", "work"] {
-        fs::create_dir_all(layers.join(name))?;
-    }
-    attach(lower, &layers.join("lower"))?;
-    let (base, merged) = (layers.display(), layers.join("merged"));
-    let options =
-        format!("lowerdir={base}/lower,upperdir={base}/upper,workdir={base}/work,{option}");
-    mount_new("overlay", &merged, MountFlags::NODEV, &options)?;
-    Ok(merged)
-}
-
-/// Changes the owners in the throw-away layer, where that costs no copy of the data.
-fn overlay_for_nobody(mount: &Mount, limits: Limits) -> Result<Tree> {
-    let lower = open_one(mount, None)?;
-    mount_scratch(limits)?;
-    let merged = overlay(&lower.handle, Path::new(STAGING), "metacopy=on")?;
-    // Dependencies are most of the files, and only need to be readable.
-    give_to_nobody(&merged, |entry| {
-        let is_dependency =
-            entry.path().iter().any(|name| name == "node_modules" || name == "site-packages");
-        !is_dependency
-            || entry.metadata().is_ok_and(|file| file.is_dir() || file.mode() & 0o004 == 0)
-    })?;
-    let handle = detach(&merged)?;
-    mount::unmount(STAGING, UnmountFlags::DETACH)?;
-    Ok(Tree { handle, needs_overlay: false, ..lower })
-}
-
-fn give_to_nobody(root: &Path, is_wanted: impl Fn(&walkdir::DirEntry) -> bool) -> Result<()> {
-    for entry in WalkDir::new(root) {
-        let entry = entry?;
-        if is_wanted(&entry) {
-            lchown(entry.path(), Some(NOBODY), Some(NOBODY))?;
-        }
-    }
-    Ok(())
 }
 
 /// A user namespace that serves only as a table of owners. Making one takes a process.

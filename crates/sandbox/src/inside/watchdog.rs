@@ -5,15 +5,16 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::disks::Disks;
 use crate::{Breach, Limits};
 
 const BURST_OF_TASKS: u64 = 32;
 const INTERVAL: Duration = Duration::from_millis(50);
 
-pub(super) async fn until_breach(limits: Limits) -> Breach {
+pub(super) async fn until_breach(limits: Limits, disks: &Disks) -> Breach {
     loop {
         tokio::time::sleep(INTERVAL).await;
-        if let Some(breach) = breach(limits) {
+        if let Some(breach) = breach(limits, disks) {
             return breach;
         }
     }
@@ -26,23 +27,21 @@ pub(super) struct QuickCheck {
 }
 
 impl QuickCheck {
-    pub(super) fn breach(&mut self, limits: Limits) -> Option<Breach> {
+    pub(super) fn breach(&mut self, limits: Limits, disks: &Disks) -> Option<Breach> {
         let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
         let last_pid: u64 =
             load.split_whitespace().last().and_then(|pid| pid.parse().ok()).unwrap_or_default();
         let started = last_pid.abs_diff(std::mem::replace(&mut self.last_pid, last_pid));
-        if started > BURST_OF_TASKS { breach(limits) } else { full_disk(limits) }
+        if started > BURST_OF_TASKS { breach(limits, disks) } else { full_disk(limits, disks) }
     }
 }
 
-fn full_disk(limits: Limits) -> Option<Breach> {
-    let is_full =
-        rustix::fs::statvfs("/").is_ok_and(|disk| disk.f_bavail == 0 || disk.f_favail == 0);
-    is_full.then_some(Breach::Disk { bytes: limits.disk_bytes })
+fn full_disk(limits: Limits, disks: &Disks) -> Option<Breach> {
+    disks.is_any_full(limits.disk_bytes).then_some(Breach::Disk { bytes: limits.disk_bytes })
 }
 
-pub(super) fn breach(limits: Limits) -> Option<Breach> {
-    if let Some(breach) = full_disk(limits) {
+pub(super) fn breach(limits: Limits, disks: &Disks) -> Option<Breach> {
+    if let Some(breach) = full_disk(limits, disks) {
         return Some(breach);
     }
     let is_process =

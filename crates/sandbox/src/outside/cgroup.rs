@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::held::Held;
 use crate::Limits;
 
 const PREFIX: &str = "mcpgate-";
@@ -17,78 +18,64 @@ const PREFIX: &str = "mcpgate-";
 pub(super) struct Cgroups {
     unified: io::Result<Cgroup>,
     legacy: Vec<Cgroup>,
+    has_all_limits: bool,
 }
 
 impl Cgroups {
     pub(super) fn create(limits: Limits) -> Self {
         let unified = own_cgroup(None).and_then(|own| Cgroup::create(with_controllers(&own)));
-        let mut legacy = Vec::new();
+        let (mut legacy, mut has_all_limits) = (Vec::new(), true);
         for (controller, new_file, old_file, limit) in [
             ("memory", "memory.max", "memory.limit_in_bytes", limits.memory_bytes),
             ("pids", "pids.max", "pids.max", limits.tasks),
         ] {
-            if !unified.as_ref().is_ok_and(|cgroup| cgroup.set(new_file, limit).is_ok())
-                && let Ok(cgroup) =
-                    own_cgroup(Some(controller)).and_then(|own| Cgroup::create(&own))
-                && cgroup.set(old_file, limit).is_ok()
-            {
-                legacy.push(cgroup);
+            if unified.as_ref().is_ok_and(|cgroup| cgroup.set(new_file, limit).is_ok()) {
+                continue;
+            }
+            match own_cgroup(Some(controller)).and_then(|own| Cgroup::create(&own)) {
+                Ok(cgroup) if cgroup.set(old_file, limit).is_ok() => legacy.push(cgroup),
+                _ => has_all_limits = false,
             }
         }
-        Self { unified, legacy }
+        Self { unified, legacy, has_all_limits }
     }
 
     /// The id by which eBPF knows the v2 cgroup.
     pub(super) fn id(&self) -> Result<u64> {
         match &self.unified {
-            Ok(cgroup) => Ok(cgroup.lock.metadata()?.ino()),
+            Ok(cgroup) => Ok(cgroup.0.lock.metadata()?.ino()),
             Err(error) => anyhow::bail!("it needs root and a writable cgroup v2 tree ({error})"),
         }
     }
 
-    pub(super) fn admit(&self, pid: u32) -> Result<()> {
+    /// Returns whether the process is now held to every limit.
+    pub(super) fn admit(&self, pid: u32) -> Result<bool> {
+        let mut is_limited = self.has_all_limits;
         for cgroup in self.unified.iter().chain(&self.legacy) {
             let joined = cgroup.set("cgroup.procs", pid.into());
+            is_limited &= joined.is_ok();
             // A user may be able to make a cgroup, yet not to move a process out of their session's.
             if rustix::process::geteuid().is_root() {
-                joined.with_context(|| format!("joining {}", cgroup.path.display()))?;
+                joined.with_context(|| format!("joining {}", cgroup.0.path.display()))?;
             }
         }
-        Ok(())
+        Ok(is_limited)
     }
 }
 
-/// A cgroup is locked for as long as its supervisor lives, so an unlocked one is stale.
-struct Cgroup {
-    path: PathBuf,
-    lock: File,
-}
+struct Cgroup(Held);
 
 impl Cgroup {
     fn create(parent: &Path) -> io::Result<Self> {
-        remove_stale(parent);
-        for attempt in 0..16 {
-            let path = parent.join(format!("{PREFIX}{}-{attempt}", std::process::id()));
-            match fs::create_dir(&path) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
-                created => created?,
-            }
-            // Until it is locked, another supervisor may take it for stale.
-            if let Ok(lock) = File::open(&path)
-                && lock.lock().is_ok()
-                && path.exists()
-            {
-                return Ok(Self { path, lock });
-            }
-        }
-        Err(io::ErrorKind::AlreadyExists.into())
+        Held::stale(parent, PREFIX).for_each(|stale| _ = fs::remove_dir(&stale.path));
+        Held::create(parent, PREFIX, 0o755).map(Self)
     }
 
     fn set(&self, file: &str, value: u64) -> io::Result<()> {
         use io::Write;
         File::options()
             .write(true)
-            .open(self.path.join(file))?
+            .open(self.0.path.join(file))?
             .write_all(value.to_string().as_bytes())
     }
 }
@@ -97,22 +84,11 @@ impl Drop for Cgroup {
     fn drop(&mut self) {
         // It stays busy until the kernel has finished with the last of the killed processes.
         for _ in 0..2000 {
-            match fs::remove_dir(&self.path) {
+            match fs::remove_dir(&self.0.path) {
                 Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {}
                 _ => return,
             }
             thread::sleep(Duration::from_millis(5));
-        }
-    }
-}
-
-fn remove_stale(parent: &Path) {
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        if entry.file_name().to_string_lossy().starts_with(PREFIX)
-            && let Ok(lock) = File::open(entry.path())
-            && lock.try_lock().is_ok()
-        {
-            let _ = fs::remove_dir(entry.path());
         }
     }
 }

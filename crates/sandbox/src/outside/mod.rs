@@ -2,6 +2,8 @@
 
 mod cgroup;
 pub(crate) mod container;
+mod held;
+mod layer_folder;
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Write};
@@ -18,6 +20,7 @@ use mcpgate_model::{Event, Observed, Observer};
 use rustix::process::{Pid, PidfdFlags, Signal, getegid, geteuid, pidfd_open, pidfd_send_signal};
 
 use self::cgroup::Cgroups;
+use self::layer_folder::LayerFolder;
 use crate::channel::{self, CONTROL, Frame, Notice, Order};
 use crate::inside::{SELF_TEST_PATH, ids};
 use crate::observe::Recorder;
@@ -31,7 +34,7 @@ const COLLECT_INTERVAL: Duration = Duration::from_millis(25);
 pub(crate) fn supervise() -> Result<()> {
     // Out of the terminal's session, Ctrl-C cannot end this process before it has cleaned up.
     rustix::process::setsid()?;
-    sys::seal_inherited_descriptors().context("the jail needs Linux 5.12 or later")?;
+    sys::seal_inherited_descriptors().context("the jail needs Linux 5.14 or later")?;
     let mut orders = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let Order::Start(mut spec) = channel::receive(&mut orders)? else {
         bail!("no jail was described")
@@ -51,15 +54,21 @@ pub(crate) fn supervise() -> Result<()> {
         spec.watch = Watch::With(if tap.is_some() { Observer::Ebpf } else { Observer::Seccomp });
     }
 
+    let own = (geteuid().as_raw(), getegid().as_raw());
+    let (owner, mounts) = (ids::on_host(own)?, spec.mounts.clone());
+    // Declared before init, so that it is removed after the jail has been ended.
+    let layers;
     let (mut link, far_end) = UnixStream::pair()?;
     let init = Init::spawn(far_end)?;
     channel::send(&mut link, &Order::Start(spec))?;
-    if let Notice::Failed(cause) = channel::receive(&mut link)? {
-        bail!(cause);
-    }
-    map_ids(init.0.id())?;
-    cgroups.iter().try_for_each(|cgroups| cgroups.admit(init.0.id()))?;
-    channel::send(&mut link, &Order::Proceed)?;
+    layers = match channel::receive(&mut link)? {
+        Notice::Failed(cause) => bail!(cause),
+        Notice::Unshared { needs_disk: true } => LayerFolder::create(&mounts, owner),
+        _ => None,
+    };
+    map_ids(init.0.id(), owner)?;
+    let has_limits = cgroups.as_ref().map_or(Ok(false), |cgroups| cgroups.admit(init.0.id()))?;
+    channel::send(&mut link, &Order::Proceed { disk: layers.as_ref().map(LayerFolder::path) })?;
 
     let handle = pidfd_open(Pid::from_child(&init.0), PidfdFlags::empty())?;
     let mut inward = link.try_clone()?;
@@ -70,20 +79,18 @@ pub(crate) fn supervise() -> Result<()> {
         let _ = pidfd_send_signal(handle, Signal::KILL);
         let _ = inward.shutdown(Shutdown::Write);
     });
+    let (mut notice, mut output) = (
+        channel::receive(&mut link).context("the jail ended unbuilt")?,
+        channel::standard_output()?,
+    );
+    let Notice::Ready(ready) = &mut notice else { return Ok(channel::send(&mut output, &notice)?) };
+    ready.has_cgroup_limits = has_limits;
+    tap.iter().try_for_each(|tap| tap.check_self_test())?;
+    channel::send(&mut output, &notice)?;
     if is_service {
-        hand_over(&mut link)?;
+        handover::send(output, handover::receive(&link)?)?;
     }
     relay(link, tap.as_deref())
-}
-
-/// Passes on init's first notice and, if the service runs, its descriptors.
-fn hand_over(link: &mut UnixStream) -> Result<()> {
-    let (notice, mut output) = (channel::receive(link)?, channel::standard_output()?);
-    channel::send(&mut output, &notice)?;
-    if let Notice::Ready(_) = notice {
-        handover::send(output, handover::receive(link)?)?;
-    }
-    Ok(())
 }
 
 /// The process that becomes init's parent. Dropping it ends the jail.
@@ -93,7 +100,7 @@ impl Init {
     fn spawn(link: UnixStream) -> io::Result<Self> {
         let link = OwnedFd::from(link);
         let mut command = crate::this_program()?;
-        command.arg(INIT_VERB).stderr(Stdio::null());
+        command.arg(INIT_VERB).env_clear().stderr(Stdio::null());
         command.stdin(link.try_clone()?).stdout(link).spawn().map(Self)
     }
 }
@@ -105,9 +112,7 @@ impl Drop for Init {
     }
 }
 
-fn map_ids(pid: u32) -> Result<()> {
-    let own = (geteuid().as_raw(), getegid().as_raw());
-    let (user, group) = ids::on_host(own)?;
+fn map_ids(pid: u32, (user, group): (u32, u32)) -> Result<()> {
     let inside = crate::world::USER_ID;
     let write = |name: &str, text: String| fs::write(format!("/proc/{pid}/{name}"), text);
     write("setgroups", "deny".into())
@@ -120,18 +125,14 @@ fn map_ids(pid: u32) -> Result<()> {
 fn relay(link: UnixStream, tap: Option<&ProbeReader>) -> Result<()> {
     let (mut link, mut output) = (BufReader::new(link), channel::standard_output()?);
     while let Ok(mut frame) = Frame::read(&mut link) {
-        if let (CONTROL, Some(tap)) = (frame.stream, tap) {
-            match frame.message()? {
-                Notice::Ready(_) => tap.check_self_test()?,
-                Notice::Drained(from_decoys) => {
-                    let mut batch = tap.take();
-                    // Process 1 is init, which plants and serves the decoys.
-                    batch.events.retain(|observed| observed.pid != Some(1));
-                    batch.append(from_decoys);
-                    frame = Frame::control(&Notice::Drained(batch))?;
-                }
-                _ => {}
-            }
+        if let (CONTROL, Some(tap)) = (frame.stream, tap)
+            && let Notice::Drained(from_decoys) = frame.message()?
+        {
+            let mut batch = tap.take();
+            // Process 1 is init, which plants and serves the decoys.
+            batch.events.retain(|observed| observed.pid != Some(1));
+            batch.append(from_decoys);
+            frame = Frame::control(&Notice::Drained(batch))?;
         }
         output.write_all(&frame.to_bytes())?;
     }

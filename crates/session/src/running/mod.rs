@@ -11,7 +11,7 @@ use mcpgate_model::{
     Upstream,
 };
 use mcpgate_protocol::{Client, Error, List, Notice, Reply};
-use mcpgate_sandbox::health::{log_tail, start_jail};
+use mcpgate_sandbox::health::{log_tail, start_jail, unwritable_project};
 use mcpgate_sandbox::world::DATABASE_PORTS;
 use mcpgate_sandbox::{Batch, Breach, Exit, Jail};
 use serde_json::json;
@@ -149,7 +149,8 @@ async fn until_stalled(jail: &mut Jail, seen: &mut Batch, timeout: Duration) -> 
 }
 
 async fn give_up(launcher: &Launcher<'_>, jail: Jail, refusal: Refusal, seen: Batch) -> Refused {
-    let log = PersonaMask::new(&launcher.settings.personas).in_text(jail.log());
+    let mut log = PersonaMask::new(&launcher.settings.personas).in_text(jail.log());
+    log.extend(jail.hindrance().map(|cause| format!("\nmcpgate: {cause}")));
     let refused = Refused { refusal, log, events: seen.events };
     jail.stop().await;
     refused
@@ -163,7 +164,8 @@ impl<'a> Session<'a> {
         let (jail, connection, unread) =
             connect(launcher, &attempt, &[], launcher.url_path.as_deref(), None).await?;
         let attempt = Attempt { era: Some(connection.handshake.era), ..attempt };
-        let catalog = Catalog::default();
+        let mut catalog = Catalog::default();
+        catalog.gaps.extend(unwritable_project(&jail));
         let mut session = Self {
             launcher,
             attempt,
