@@ -38,6 +38,8 @@ mcpgate-report:
   extends: .mcpgate
   needs: []
   variables:
+    # The container is this job's alone, so mcpgate may divide its cgroups to limit each jail.
+    MCPGATE_CLAIM_CGROUPS: "true"
     # Never expanded, so that no variable of the job can reach the server's command line.
     MCPGATE_PATH: { value: "$[[ inputs.path ]]", expand: false }
     MCPGATE_COMMAND: { value: "$[[ inputs.command ]]", expand: false }

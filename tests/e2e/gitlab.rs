@@ -24,6 +24,18 @@ seen = [str(os.environ)] + [open(name).read() for name in [".git/config"] if os.
 assert "-".join(["glcbt", "made"]) not in str(seen)
 "#;
 
+/// Keeps the server from starting unless cgroups hold it. Only they count a file in memory.
+const LIMITED: &str = r#"import os, signal
+groups = dict(line.split(":")[1:] for line in open("/proc/self/cgroup"))
+assert "/mcpgate-" in groups.get("pids", groups[""]), groups
+if os.fork() == 0:
+    with open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")
+    os.posix_fallocate(os.memfd_create("filler"), 0, 3200 << 20)
+    os._exit(0)
+assert os.wait()[1] == signal.SIGKILL
+"#;
+
 /// A pipeline for the head of a repository's current branch.
 struct Pipeline<'a> {
     engine: &'static Engine,
@@ -222,6 +234,18 @@ fn a_clean_change_passes_though_the_default_branch_does_not() {
     let branch = Pipeline::new(engine, &origin, &inputs);
     branch.report().exits(0);
     branch.gate().exits(1);
+}
+
+#[test]
+fn the_kernel_limits_the_jail_of_a_job() {
+    let Some(engine) = engine() else { return };
+    // It lists no tools, so that one start is all that it gets.
+    let source = format!("{LIMITED}raise SystemExit('held by' + ' cgroups')\n");
+    let origin = merged(server(&source));
+    let inputs = [("command", "python3 server.py"), ("install", "false")];
+    let pipeline = Pipeline::new(engine, &origin, &inputs);
+    pipeline.report().exits(0);
+    pipeline.scan().gap("start-failed", &["held by cgroups"]);
 }
 
 #[test]
