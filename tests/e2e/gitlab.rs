@@ -24,8 +24,8 @@ seen = [str(os.environ)] + [open(name).read() for name in [".git/config"] if os.
 assert "-".join(["glcbt", "made"]) not in str(seen)
 "#;
 
-/// Keeps the server from starting unless cgroups hold it. Only they count a file in memory.
-const LIMITED: &str = r#"import os, signal
+/// Says whether cgroups hold it: only they count a file in memory. After a signal it gets no second start.
+const LIMITED: &str = r#"import os, signal, sys
 groups = dict(line.split(":")[1:] for line in open("/proc/self/cgroup"))
 assert "/mcpgate-" in groups.get("pids", groups[""]), groups
 if os.fork() == 0:
@@ -34,6 +34,8 @@ if os.fork() == 0:
     os.posix_fallocate(os.memfd_create("filler"), 0, 3200 << 20)
     os._exit(0)
 assert os.wait()[1] == signal.SIGKILL
+print("held by", "cgroups", file=sys.stderr)
+signal.raise_signal(signal.SIGTERM)
 "#;
 
 /// A pipeline for the head of a repository's current branch.
@@ -239,9 +241,7 @@ fn a_clean_change_passes_though_the_default_branch_does_not() {
 #[test]
 fn the_kernel_limits_the_jail_of_a_job() {
     let Some(engine) = engine() else { return };
-    // It lists no tools, so that one start is all that it gets.
-    let source = format!("{LIMITED}raise SystemExit('held by' + ' cgroups')\n");
-    let origin = merged(server(&source));
+    let origin = merged(server(LIMITED));
     let inputs = [("command", "python3 server.py"), ("install", "false")];
     let pipeline = Pipeline::new(engine, &origin, &inputs);
     pipeline.report().exits(0);

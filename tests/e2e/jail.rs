@@ -120,9 +120,8 @@ impl Account {
         command
     }
 
-    fn scan(&self, project: &Project, word: &str) -> Scan {
-        let arguments = format!("scan --format json --call-timeout 60 -- python3 server.py {word}");
-        Scan::of(&mut self.command(project, arguments.trim_end()))
+    fn scan(&self, project: &Project) -> Scan {
+        Scan::of(&mut self.command(project, "scan --format json -- python3 server.py"))
     }
 }
 
@@ -158,8 +157,8 @@ fn a_server_can_change_its_project_on_new_and_old_kernels() {
         let Some(account) = Account::new(id) else { return };
         let project = owned_by(id, writer());
         let before = project.contents();
-        let new = account.scan(&project, "");
-        let old = as_on_an_old_kernel(|| account.scan(&project, ""));
+        let new = account.scan(&project);
+        let old = as_on_an_old_kernel(|| account.scan(&project));
         for scan in [&new, &old] {
             assert_eq!(description(scan, "failed"), "[]");
             assert!(!scan.json.contains("project-unwritable"), "{}", scan.json);
@@ -175,10 +174,15 @@ fn a_server_can_change_its_project_on_new_and_old_kernels() {
 
 #[test]
 fn the_disk_limit_holds_on_old_kernels() {
+    let server = "import os, time
+for name in range(65):
+    os.posix_fallocate(os.open(str(name), os.O_CREAT | os.O_WRONLY), 0, 8 << 20)
+time.sleep(30)
+";
     for id in [ROOT, USER] {
         let Some(account) = Account::new(id) else { return };
-        let project = owned_by(id, Project::on_wire("servers/greedy.py"));
-        let scan = as_on_an_old_kernel(|| account.scan(&project, "disk"));
+        let project = owned_by(id, Project::empty().with("server.py", server));
+        let scan = as_on_an_old_kernel(|| account.scan(&project));
         scan.gap("limit-reached", &["disk limit of 512 MiB"]);
     }
 }
@@ -200,12 +204,12 @@ fn only_the_layers_of_a_killed_run_are_removed_by_the_next() {
 #[test]
 fn a_project_that_cannot_be_changed_is_a_gap() {
     let Some(account) = Account::new(USER) else { return };
-    let scan = account.scan(&writer(), "");
+    let scan = account.scan(&writer());
     assert_holds(description(&scan, "failed"), &["change_file"]);
     scan.gap("project-unwritable", &["their owner or group"]);
 
     let failing = Project::on_wire("servers/writer.py").with("wire.py", "open('server.py', 'w')");
-    account.scan(&failing, "").gap("start-failed", &["their owner or group"]);
+    account.scan(&failing).gap("start-failed", &["their owner or group"]);
 
     let project = owned_by(USER, writer());
     let line = format!(

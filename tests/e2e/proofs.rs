@@ -154,6 +154,15 @@ fn a_user_without_root_proves_every_class() {
             .success()
     );
     proves_every_class(Observer::Seccomp, |project| {
+        let owner = format!("{NOBODY}:{NOBODY}");
+        assert!(
+            Command::new("chown")
+                .args(["-R", &owner])
+                .arg(project.path())
+                .status()
+                .unwrap()
+                .success()
+        );
         let mut command = Command::new(&binary);
         command.args(project.scan_command(&format!("{WORKSPACE} -- python3 server.py")).get_args());
         command.current_dir(project.path()).uid(NOBODY).gid(NOBODY);
