@@ -217,7 +217,7 @@ impl Dialer {
 
 pub(crate) fn supervisor() -> Result<Command, Error> {
     #[cfg(target_os = "linux")]
-    crate::outside::container::claim_cgroups_if_asked();
+    crate::claim::claim_cgroups_if_asked();
     let mut command = this_program()?;
     command.arg(SUPERVISOR_VERB).env_clear().current_dir("/");
     command.envs(std::path::absolute(std::env::temp_dir()).map(|folder| ("TMPDIR", folder)));

@@ -13,6 +13,8 @@
 
 mod channel;
 #[cfg(target_os = "linux")]
+mod claim;
+#[cfg(target_os = "linux")]
 mod decoy;
 mod destination;
 #[cfg(target_os = "linux")]
