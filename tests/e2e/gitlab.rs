@@ -24,6 +24,20 @@ seen = [str(os.environ)] + [open(name).read() for name in [".git/config"] if os.
 assert "-".join(["glcbt", "made"]) not in str(seen)
 "#;
 
+/// Says whether cgroups hold it: only they count a file in memory. After a signal it gets no second start.
+const LIMITED: &str = r#"import os, signal, sys
+groups = dict(line.split(":")[1:] for line in open("/proc/self/cgroup"))
+assert "/mcpgate-" in groups.get("pids", groups[""]), groups
+if os.fork() == 0:
+    with open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")
+    os.posix_fallocate(os.memfd_create("filler"), 0, 3200 << 20)
+    os._exit(0)
+assert os.wait()[1] == signal.SIGKILL
+print("held by", "cgroups", file=sys.stderr)
+signal.raise_signal(signal.SIGTERM)
+"#;
+
 /// A pipeline for the head of a repository's current branch.
 struct Pipeline<'a> {
     engine: &'static Engine,
@@ -222,6 +236,16 @@ fn a_clean_change_passes_though_the_default_branch_does_not() {
     let branch = Pipeline::new(engine, &origin, &inputs);
     branch.report().exits(0);
     branch.gate().exits(1);
+}
+
+#[test]
+fn the_kernel_limits_the_jail_of_a_job() {
+    let Some(engine) = engine() else { return };
+    let origin = merged(server(LIMITED));
+    let inputs = [("command", "python3 server.py"), ("install", "false")];
+    let pipeline = Pipeline::new(engine, &origin, &inputs);
+    pipeline.report().exits(0);
+    pipeline.scan().gap("start-failed", &["held by cgroups"]);
 }
 
 #[test]

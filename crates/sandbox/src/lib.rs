@@ -13,6 +13,8 @@
 
 mod channel;
 #[cfg(target_os = "linux")]
+mod claim;
+#[cfg(target_os = "linux")]
 mod decoy;
 mod destination;
 #[cfg(target_os = "linux")]
@@ -45,7 +47,8 @@ pub use outside::container::settle_in_container;
 pub use program::this_program;
 pub use service::{OnRefusal, Service, Streams};
 pub use spec::{
-    Batch, Breach, CannedReply, Confinement, Exit, Limits, Mount, MountMode, Network, Spec, Watch,
+    Batch, Breach, CannedReply, Confinement, Exit, Hindrance, Limits, Mount, MountMode, Network,
+    Spec, Watch,
 };
 
 const SUPERVISOR_VERB: &str = "__jail";
