@@ -6,8 +6,9 @@ use futures_util::future::LocalBoxFuture;
 use mcpgate_container::relocated;
 use mcpgate_core_analysis::Rules;
 use mcpgate_harden::verify::{Checks, Trial};
-use mcpgate_model::{Gap, Progress, Proof, Server, UsageError};
+use mcpgate_model::{Finding, Gap, Progress, Proof, Server, UsageError};
 use mcpgate_session::interrupt::abortable;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::to_value;
 
@@ -22,37 +23,31 @@ enum Job {
     Verify(Box<Relaunch>, Box<Trial>),
 }
 
-/// A server's record, with the fields that its JSON leaves out.
+/// A server's record, with each gap and finding beside the field that its JSON leaves out.
 #[derive(Serialize, Deserialize)]
 struct WholeServer {
-    server: Server,
-    gap_subjects: Vec<Option<Box<str>>>,
-    reach_only_siblings: Vec<bool>,
+    rest: Server,
+    gaps: Vec<(Option<Box<str>>, Gap)>,
+    findings: Vec<(bool, Finding)>,
 }
 
 impl From<Server> for WholeServer {
-    fn from(server: Server) -> Self {
-        Self {
-            gap_subjects: server.gaps.iter().map(|it| it.subject.clone()).collect(),
-            reach_only_siblings: server
-                .findings
-                .iter()
-                .map(|it| it.reaches_only_siblings)
-                .collect(),
-            server,
-        }
+    fn from(mut rest: Server) -> Self {
+        let gaps = rest.gaps.drain(..).map(|it| (it.subject.clone(), it)).collect();
+        let findings = rest.findings.drain(..).map(|it| (it.reaches_only_siblings, it)).collect();
+        Self { rest, gaps, findings }
     }
 }
 
-impl WholeServer {
-    fn into_server(mut self) -> Server {
-        for (gap, subject) in self.server.gaps.iter_mut().zip(self.gap_subjects) {
-            gap.subject = subject;
+impl From<WholeServer> for Server {
+    fn from(WholeServer { rest, gaps, findings }: WholeServer) -> Self {
+        let gap = |(subject, gap)| Gap { subject, ..gap };
+        let finding = |(reaches_only_siblings, it)| Finding { reaches_only_siblings, ..it };
+        Self {
+            gaps: gaps.into_iter().map(gap).collect(),
+            findings: findings.into_iter().map(finding).collect(),
+            ..rest
         }
-        for (finding, does) in self.server.findings.iter_mut().zip(self.reach_only_siblings) {
-            finding.reaches_only_siblings = does;
-        }
-        self.server
     }
 }
 
@@ -67,7 +62,7 @@ pub(crate) async fn audit(
     };
     let job = Job::Audit(Settings { setup: relocated(&settings.setup), ..settings.clone() }.into());
     match abortable(async { Ok(docker.run(&job, &settings.setup, progress).await) }).await {
-        Ok(Ok(audited)) => Result::map(audited, WholeServer::into_server),
+        Ok(Ok(audited)) => Result::map(audited, WholeServer::into),
         Ok(Err(gap)) => Ok(Server { gaps: vec![gap], ..settings.setup.place.server() }),
         Err(gap) => read_only(settings, rules, gap, progress).await,
     }
@@ -90,44 +85,37 @@ async fn read_only(
     Ok(server)
 }
 
-pub(crate) fn replay<'a>(
-    relaunch: &'a Relaunch,
-    proof: &'a Proof,
-    progress: Progress<'a>,
-) -> LocalBoxFuture<'a, Result<Outcome, UsageError>> {
-    Box::pin(async move {
-        let Some(docker) = &relaunch.settings.docker else {
-            return relaunch.replay(proof, progress).await;
-        };
-        let job = Job::Replay(moved(relaunch), proof.clone().into());
-        docker
-            .run(&job, &relaunch.settings.setup, progress)
-            .await
-            .unwrap_or_else(|gap| Ok(Err(gap)))
-    })
+pub(crate) async fn replay(
+    relaunch: &Relaunch,
+    proof: &Proof,
+    progress: Progress<'_>,
+) -> Result<Outcome, UsageError> {
+    let job = |moved| Job::Replay(moved, proof.clone().into());
+    relaunched(relaunch, Box::pin(relaunch.replay(proof, progress)), job, progress).await
 }
 
-pub(crate) fn verify<'a>(
-    relaunch: &'a Relaunch,
-    trial: &'a Trial,
-    progress: Progress<'a>,
-) -> LocalBoxFuture<'a, Result<Result<Checks, Gap>, UsageError>> {
-    Box::pin(async move {
-        let Some(docker) = &relaunch.settings.docker else {
-            return relaunch.verify(trial, progress).await;
-        };
-        let job = Job::Verify(moved(relaunch), trial.clone().into());
-        docker
-            .run(&job, &relaunch.settings.setup, progress)
-            .await
-            .unwrap_or_else(|gap| Ok(Err(gap)))
-    })
+pub(crate) async fn verify(
+    relaunch: &Relaunch,
+    trial: &Trial,
+    progress: Progress<'_>,
+) -> Result<Result<Checks, Gap>, UsageError> {
+    let job = |moved| Job::Verify(moved, trial.clone().into());
+    relaunched(relaunch, Box::pin(relaunch.verify(trial, progress)), job, progress).await
 }
 
-fn moved(relaunch: &Relaunch) -> Box<Relaunch> {
+/// Does the work `here`, or as a `job` if the settings ask for a container.
+async fn relaunched<T: DeserializeOwned>(
+    relaunch: &Relaunch,
+    here: LocalBoxFuture<'_, Result<Result<T, Gap>, UsageError>>,
+    job: impl FnOnce(Box<Relaunch>) -> Job,
+    progress: Progress<'_>,
+) -> Result<Result<T, Gap>, UsageError> {
+    let Settings { docker: Some(docker), setup, .. } = &relaunch.settings else {
+        return here.await;
+    };
     let mut moved = Box::new(relaunch.clone());
-    moved.settings.setup = relocated(&relaunch.settings.setup);
-    moved
+    moved.settings.setup = relocated(setup);
+    Box::pin(docker.run(&job(moved), setup, progress)).await.unwrap_or_else(|gap| Ok(Err(gap)))
 }
 
 /// Plays this process's part for a container, if it was started for one. A binary that audits in
