@@ -13,7 +13,7 @@ use crate::files::{self, CONFIG_FILE};
 const MAX_SETTINGS_BYTES: u64 = 256 << 10;
 
 /// Paths are relative to the root.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Reach {
     /// Its own source files, and all that they import.
     pub read: BTreeSet<PathBuf>,
@@ -29,13 +29,10 @@ pub struct Reach {
     pub(super) is_partial: bool,
 }
 
-/// A file that a server reads, and whether it is part of the running server.
-type FileRead = (String, bool);
-
-/// What the servers beneath a folder import. Finding that out parses every file, so it is done once.
+/// What the servers beneath a folder reach. Finding that out parses every file, so it is done once.
 pub struct Imports {
     root: PathBuf,
-    known: RefCell<Vec<(Part, Vec<FileRead>)>>,
+    known: RefCell<Vec<(Part, Reach)>>,
 }
 
 impl Imports {
@@ -46,22 +43,24 @@ impl Imports {
     /// `start` is the server's command and variables.
     pub fn reach(&self, part: &Part, start: &str, rules: &Rules) -> Reach {
         let mut known = self.known.borrow_mut();
-        if known.iter().all(|(own, _)| own != part) {
-            let scope = Scope { root: self.root.clone(), part: part.clone(), ..Scope::default() };
-            known.extend(files_read(&scope, rules).map(|files| (part.clone(), files)));
-        }
-        match known.iter().find(|(own, _)| own == part) {
-            Some((_, files)) => Reach::of(&self.root, part, files, start),
-            None => Reach { is_partial: true, ..Reach::default() },
-        }
+        let at = known.iter().position(|(own, _)| own == part).unwrap_or_else(|| {
+            known.push((part.clone(), Reach::of(&self.root, part, rules)));
+            known.len() - 1
+        });
+        let mut reach = known[at].1.clone();
+        reach.add(start, false);
+        reach
     }
 }
 
 impl Reach {
-    fn of(root: &Path, part: &Part, imported: &[FileRead], start: &str) -> Self {
+    fn of(root: &Path, part: &Part, rules: &Rules) -> Self {
+        let scope = Scope { root: root.to_owned(), part: part.clone(), ..Scope::default() };
+        let Some(imported) = files_read(&scope, rules) else {
+            return Self { is_partial: true, ..Self::default() };
+        };
         let mut reach = Self::default();
-        reach.add(start, false);
-        for (path, is_run) in imported {
+        for (path, is_run) in &imported {
             let text = reach.text_of(root, path.as_ref());
             reach.add(&text, true);
             reach.run.extend(is_run.then(|| PathBuf::from(path)));
