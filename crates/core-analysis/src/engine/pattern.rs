@@ -165,7 +165,6 @@ fn can_start_with(hir: &Hir, character: char) -> bool {
 /// Where the text that a pattern matches can have a dot.
 #[derive(Clone, Copy, Default)]
 struct Dots {
-    can_start: bool,
     can_end: bool,
     /// Whether it can hold `..`.
     can_pair: bool,
@@ -176,34 +175,24 @@ impl Dots {
         let may_be_empty = |hir: &Hir| hir.properties().minimum_len() == Some(0);
         match hir.kind() {
             HirKind::Literal(literal) => Self {
-                can_start: literal.0.starts_with(b"."),
                 can_end: literal.0.ends_with(b"."),
                 can_pair: literal.0.windows(2).any(|pair| pair == b".."),
             },
-            HirKind::Class(class) => {
-                let has_dot = in_class(class, '.');
-                Self { can_start: has_dot, can_end: has_dot, can_pair: false }
-            }
+            HirKind::Class(class) => Self { can_end: in_class(class, '.'), can_pair: false },
             HirKind::Repetition(repeat) => {
                 let one = Self::of(&repeat.sub);
-                let meet = repeat.max != Some(1) && one.can_end && one.can_start;
+                let meet = repeat.max != Some(1) && one.can_end && can_start_with(&repeat.sub, '.');
                 Self { can_pair: one.can_pair || meet, ..one }
             }
-            HirKind::Concat(parts) => {
-                let start = Self { can_start: can_start_with(hir, '.'), ..Self::default() };
-                parts.iter().fold(start, |before, part| {
-                    let next = Self::of(part);
-                    Self {
-                        can_end: next.can_end || before.can_end && may_be_empty(part),
-                        can_pair: before.can_pair
-                            || next.can_pair
-                            || before.can_end && next.can_start,
-                        ..before
-                    }
-                })
-            }
+            HirKind::Concat(parts) => parts.iter().fold(Self::default(), |before, part| {
+                let next = Self::of(part);
+                let meet = before.can_end && can_start_with(part, '.');
+                Self {
+                    can_end: next.can_end || before.can_end && may_be_empty(part),
+                    can_pair: before.can_pair || next.can_pair || meet,
+                }
+            }),
             kind => kind.subs().iter().map(Self::of).fold(Self::default(), |one, other| Self {
-                can_start: one.can_start || other.can_start,
                 can_end: one.can_end || other.can_end,
                 can_pair: one.can_pair || other.can_pair,
             }),
