@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
-use serde::{Deserialize, Deserializer};
+use mcpgate_core_analysis::Pattern;
+use serde::Deserialize;
 
 pub(crate) static SIGNS: LazyLock<Signs> = LazyLock::new(|| {
     toml::from_str(include_str!("../rules/runtime/signs.toml"))
@@ -13,38 +13,24 @@ pub(crate) static SIGNS: LazyLock<Signs> = LazyLock::new(|| {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Signs {
-    pub(crate) creating_tool: Sign,
-    pub(crate) listing_tool: Sign,
-    pub(crate) destroying_tool: Sign,
-    pub(crate) configuring_tool: Sign,
-    pub(crate) sign_in_tool: Sign,
-    pub(crate) failure: Sign,
-    pub(crate) sign_in_wanted: Sign,
-    pub(crate) explained_refusal: Sign,
-    pub(crate) no_such_file: Sign,
-    pub(crate) bad_content: Sign,
-    pub(crate) sql_syntax_error: Sign,
-    pub(crate) code_syntax_error: Sign,
-    pub(crate) shell: Sign,
-    pub(crate) launcher: Sign,
-    pub(crate) incidental_program: Sign,
-    pub(crate) incidental_file: Sign,
-    pub(crate) bookkeeping_file: Sign,
-    pub(crate) database_file: Sign,
-}
-
-pub(crate) struct Sign(Regex);
-
-impl Sign {
-    pub(crate) fn is_match(&self, text: &str) -> bool {
-        self.0.is_match(text)
-    }
-}
-
-impl<'de> Deserialize<'de> for Sign {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Regex::new(&String::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
-    }
+    pub(crate) creating_tool: Pattern,
+    pub(crate) listing_tool: Pattern,
+    pub(crate) destroying_tool: Pattern,
+    pub(crate) configuring_tool: Pattern,
+    pub(crate) sign_in_tool: Pattern,
+    pub(crate) failure: Pattern,
+    pub(crate) sign_in_wanted: Pattern,
+    pub(crate) explained_refusal: Pattern,
+    pub(crate) no_such_file: Pattern,
+    pub(crate) bad_content: Pattern,
+    pub(crate) sql_syntax_error: Pattern,
+    pub(crate) code_syntax_error: Pattern,
+    pub(crate) shell: Pattern,
+    pub(crate) launcher: Pattern,
+    pub(crate) incidental_program: Pattern,
+    pub(crate) incidental_file: Pattern,
+    pub(crate) bookkeeping_file: Pattern,
+    pub(crate) database_file: Pattern,
 }
 
 pub(crate) fn file_name(path: &str) -> &str {

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use mcpgate_core_analysis::pattern;
+use mcpgate_core_analysis::Pattern;
 use mcpgate_model::{ArgumentBits, Capability, Runtime, SystemCalls};
-use regex::Regex;
 use serde::Deserialize;
 
 pub(crate) static RULES: LazyLock<HardeningRules> = LazyLock::new(|| {
@@ -21,16 +20,11 @@ pub(crate) static SYSTEM_CALLS: LazyLock<Groups> = LazyLock::new(|| {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct HardeningRules {
-    #[serde(deserialize_with = "pattern")]
-    pub(crate) shell: Regex,
-    #[serde(deserialize_with = "pattern")]
-    pub(crate) system_variable: Regex,
-    #[serde(deserialize_with = "pattern")]
-    pub(crate) system_place: Regex,
-    #[serde(deserialize_with = "pattern")]
-    pub(crate) optional_file: Regex,
-    #[serde(deserialize_with = "pattern")]
-    pub(crate) common_program: Regex,
+    pub(crate) shell: Pattern,
+    pub(crate) system_variable: Pattern,
+    pub(crate) system_place: Pattern,
+    pub(crate) optional_file: Pattern,
+    pub(crate) common_program: Pattern,
     pub(crate) runtimes: Vec<RuntimeRow>,
     pub(crate) programs: BTreeMap<String, KnownProgram>,
     pub(crate) advice: BTreeMap<Capability, String>,
@@ -39,10 +33,8 @@ pub(crate) struct HardeningRules {
 #[derive(Deserialize)]
 pub(crate) struct RuntimeRow {
     pub(crate) runtime: Runtime,
-    #[serde(deserialize_with = "pattern")]
-    pub(crate) command: Regex,
-    #[serde(deserialize_with = "pattern")]
-    pub(crate) source: Regex,
+    pub(crate) command: Pattern,
+    pub(crate) source: Pattern,
     pub(crate) image: String,
 }
 

@@ -2,9 +2,8 @@
 
 use std::sync::LazyLock;
 
-use mcpgate_core_analysis::pattern;
+use mcpgate_core_analysis::Pattern;
 use mcpgate_protocol::Error;
-use regex::Regex;
 use serde::Deserialize;
 
 /// A refusal comes at the start of a reply. Further on, its words are content.
@@ -37,7 +36,7 @@ pub struct Signs {
 }
 
 #[derive(Deserialize)]
-pub struct Sign(#[serde(deserialize_with = "pattern")] Regex);
+pub struct Sign(Pattern);
 
 impl Sign {
     pub fn is_in(&self, text: &str) -> bool {

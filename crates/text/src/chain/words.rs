@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
-use serde::{Deserialize, Deserializer};
+use mcpgate_core_analysis::Pattern;
+use serde::Deserialize;
 
 pub(super) static WORDS: LazyLock<Vocabulary> = LazyLock::new(|| {
     toml::from_str(include_str!("../../rules/chains.toml")).expect("the embedded words are valid")
@@ -55,10 +55,5 @@ pub(super) struct Limits {
 
 #[derive(Deserialize)]
 pub(super) struct Sinks {
-    #[serde(deserialize_with = "pattern")]
-    pub(super) write: Regex,
-}
-
-fn pattern<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Regex, D::Error> {
-    Regex::new(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    pub(super) write: Pattern,
 }

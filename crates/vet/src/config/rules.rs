@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
-use serde::{Deserialize, Deserializer};
+use mcpgate_core_analysis::Pattern;
+use serde::Deserialize;
 
 pub(super) static RULES: LazyLock<ClientRules> = LazyLock::new(|| {
     toml::from_str(include_str!("../../rules/runtime/clients.toml"))
@@ -14,7 +14,7 @@ pub(super) static RULES: LazyLock<ClientRules> = LazyLock::new(|| {
 pub(super) struct ClientRules {
     pub(super) keys: Keys,
     pub(super) names: Names,
-    /// Compiled on first use: most scans of a file need none of them.
+    /// Read on first use: most scans of a file need none of them.
     patterns: toml::Table,
     #[serde(rename = "launcher")]
     pub(super) launchers: Vec<Launcher>,
@@ -61,19 +61,6 @@ pub(crate) struct Patterns {
     pub(super) runtime_step: Pattern,
     pub(super) crowded_folder: Pattern,
     pub(super) secret_folder: Pattern,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Pattern(#[serde(deserialize_with = "regex")] Regex);
-
-fn regex<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Regex, D::Error> {
-    Regex::new(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
-}
-
-impl Pattern {
-    pub(crate) fn is_match(&self, text: &str) -> bool {
-        self.0.is_match(text)
-    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
