@@ -34,7 +34,13 @@ impl Project {
 
     /// A fixture as `server.py`, on the official Python SDK.
     pub(crate) fn on_sdk(name: &str) -> Self {
-        Self::for_sdk().with("server.py", &fixture(name))
+        Self::source_on_sdk("server.py", &fixture(name))
+    }
+
+    /// Each line keeps its number. The examples cover the SDK without `quick_start.py`.
+    pub(crate) fn source_on_sdk(file: &str, source: &str) -> Self {
+        let source = source.replacen("from mcp.", "import quick_start; from mcp.", 1);
+        Self::for_sdk().with(file, &source).with("quick_start.py", &fixture("quick_start.py"))
     }
 
     /// A folder for `PYTHONPATH`, with `wire.py` under the SDK's name.

@@ -16,7 +16,7 @@ const NO_METADATA: &str = "no-metadata low -";
 const READER: &str = "[personas.reader]\nscopes = ['read']\ntools = ['list_orders']";
 
 fn beside_shop(server: &str) -> Project {
-    Project::for_sdk().with("server.py", server).with("shop.py", &fixture("auth/shop.py"))
+    Project::source_on_sdk("server.py", server).with("shop.py", &fixture("auth/shop.py"))
 }
 
 fn project(name: &str) -> Project {
@@ -210,7 +210,7 @@ fn a_callers_own_key_may_go_upstream_but_the_operators_may_not_stand_in() {
 fn an_open_server_is_worse_beyond_loopback_unless_its_tools_are_meant_for_all() {
     let server = "from mcp.server import MCPServer\nfrom serving import app_of, serve\nserver = MCPServer('sums')\n\
                   @server.tool()\ndef add(left: int, right: int) -> int:\n    return left + right\nserve(app_of(server))";
-    let project = project("oauth").with("server.py", server);
+    let project = beside_shop(server).with("serving.py", &fixture("auth/serving.py"));
     let exposed = audit(&project, "", "exposed").exits(1);
     assert_proves(&exposed, &["no-credential high -"]);
     let public = project.with("mcpgate.toml", "[personas.anonymous]\ntools = ['add']");

@@ -81,7 +81,7 @@ fn each_run_time_rule_reports_its_flawed_sample_and_not_the_safe_one() {
     assert!(!samples.is_empty());
     for (rule, sample) in samples {
         let scan =
-            |source| Project::for_sdk().with(&sample.file, source).scan("--install").covers_all();
+            |source| Project::source_on_sdk(&sample.file, source).scan("--install").covers_all();
         let flawed = scan(&sample.flawed);
         let is_reported = flawed.server().findings.iter().any(|finding| finding.rule == *rule);
         assert!(is_reported, "{rule} is not in {:#?}", flawed.summaries());

@@ -154,8 +154,7 @@ def sign_in(label: str) -> str:
     let source = format!(
         "import subprocess, sys\nfrom mcp.server import MCPServer\nmcp = MCPServer('demo')\n{tool}\nmcp.run()\n"
     );
-    let project = Project::for_sdk()
-        .with("server.py", &source)
+    let project = Project::source_on_sdk("server.py", &source)
         .with("tests/test_it.py", &format!("TOKEN = '{token}'"));
     let formats = ["json", "sarif", "markdown", "gitlab-sast"];
     let outputs = formats.map(|it| format!("--output {it}=report.{it}")).join(" ");
