@@ -1,5 +1,9 @@
 //! Exit codes, thresholds, report files and `doctor`.
 
+use std::collections::BTreeMap;
+use std::env;
+use std::path::PathBuf;
+
 use serde_json::Value;
 
 use crate::support::{Project, Run, SHOW_IS_PROVEN, Scan, assert_holds, is_root};
@@ -104,4 +108,19 @@ fn doctor_names_a_missing_runtime() {
     let project = Project::empty();
     let run = Run::of(project.command("doctor").env("PATH", project.path())).exits(0);
     assert_holds(&run.stdout, &["no    node     not on PATH; needed for JavaScript servers"]);
+}
+
+/// CI puts the system's Python first, so only this test meets that of a version manager.
+#[test]
+fn each_python_on_the_path_can_run_a_server() {
+    let path = env::var_os("PATH").unwrap();
+    let python = |folder: PathBuf| Some((folder.join("python3").canonicalize().ok()?, folder));
+    let pythons: BTreeMap<_, _> = env::split_paths(&path).filter_map(python).collect();
+    assert!(!pythons.is_empty());
+    let project = Project::on_wire("servers/flawed.py");
+    for folder in pythons.into_values() {
+        let path = env::join_paths([folder].into_iter().chain(env::split_paths(&path))).unwrap();
+        Scan::of(project.scan_command("-- python3 server.py").env("PATH", path))
+            .finds(&[SHOW_IS_PROVEN]);
+    }
 }
