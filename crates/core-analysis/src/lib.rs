@@ -24,7 +24,7 @@ pub use judge::{
     judge_flow,
 };
 pub use rules::vocabulary::{Words, is_form_of};
-pub use rules::{OtherServer, Pattern, RuleText, Rules, RulesError, Sample, pattern};
+pub use rules::{OtherServer, Pattern, RuleText, Rules, RulesError, Sample};
 pub use scope::{Part, Scope};
 pub use source::{
     Sources, Survey, Unread, UnreadServer, creates_server, is_source, names_in, paths_in, survey,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use mcpgate_core_analysis::{Variable, pattern};
+use mcpgate_core_analysis::{Pattern, Variable};
 use regex::Regex;
 use serde::Deserialize;
 
@@ -15,17 +15,14 @@ static DUMMY_RULES: LazyLock<DummyRules> = LazyLock::new(|| {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct DummyRules {
-    #[serde(deserialize_with = "pattern")]
-    never: Regex,
-    #[serde(deserialize_with = "pattern")]
-    only_if_required: Regex,
+    never: Pattern,
+    only_if_required: Pattern,
     dummies: Vec<Dummy>,
 }
 
 #[derive(Deserialize)]
 struct Dummy {
-    #[serde(deserialize_with = "pattern")]
-    name: Regex,
+    name: Pattern,
     value: String,
     #[serde(default)]
     eager: bool,

@@ -2,8 +2,7 @@
 
 use std::sync::LazyLock;
 
-use mcpgate_core_analysis::pattern;
-use regex::Regex;
+use mcpgate_core_analysis::Pattern;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -24,8 +23,7 @@ pub(crate) struct StartRules {
 
 #[derive(Deserialize)]
 pub(crate) struct Missing {
-    #[serde(deserialize_with = "pattern")]
-    pub(crate) log: Regex,
+    pub(crate) log: Pattern,
     #[serde(default)]
     pub(crate) kind: Kind,
 }
@@ -42,16 +40,14 @@ pub(crate) enum Kind {
 
 #[derive(Deserialize)]
 pub(crate) struct Arguments {
-    #[serde(deserialize_with = "pattern")]
-    pub(crate) log: Regex,
+    pub(crate) log: Pattern,
     pub(crate) words: Vec<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Remedy {
-    #[serde(deserialize_with = "pattern")]
-    pub(crate) log: Regex,
+    pub(crate) log: Pattern,
     pub(crate) advice: String,
     pub(crate) installed: Option<String>,
     #[serde(default)]

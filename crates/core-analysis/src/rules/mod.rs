@@ -24,7 +24,7 @@ use rayon::prelude::*;
 use remedy::Remedy;
 use vocabulary::Vocabulary;
 
-pub use self::pattern::{Pattern, pattern};
+pub use self::pattern::Pattern;
 use crate::Flow;
 use crate::language::Language;
 pub use catalog::Sample;

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::OnceLock;
 
 use regex::{Regex, RegexBuilder};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 /// Checked when its file is read, and compiled on first use: a run needs few of a file's patterns.
 /// Only for embedded files, since its size has no limit.
@@ -33,8 +33,4 @@ impl Deref for Pattern {
             regex.expect("a pattern that parses can only fail by its size")
         })
     }
-}
-
-pub fn pattern<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Regex, D::Error> {
-    Regex::new(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use mcpgate_core_analysis::pattern;
-use regex::Regex;
+use mcpgate_core_analysis::Pattern;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,10 +17,8 @@ pub(super) static RULES: LazyLock<InstallRules> = LazyLock::new(|| {
 pub(super) struct InstallRules {
     pub(super) interpreter_folders: Vec<String>,
     pub(super) other_locks: Vec<String>,
-    #[serde(deserialize_with = "pattern")]
-    stale_lock: Regex,
-    #[serde(deserialize_with = "pattern")]
-    broken_lock: Regex,
+    stale_lock: Pattern,
+    broken_lock: Pattern,
     causes: Vec<Cause>,
     pub(super) releases: BTreeMap<String, String>,
     lock_formats: Vec<LockFormat>,
@@ -30,8 +27,7 @@ pub(super) struct InstallRules {
 
 #[derive(Deserialize)]
 struct Cause {
-    #[serde(deserialize_with = "pattern")]
-    log: Regex,
+    log: Pattern,
     advice: String,
 }
 
@@ -43,8 +39,7 @@ struct LockFormat {
 
 #[derive(Deserialize)]
 struct Writer {
-    #[serde(deserialize_with = "pattern")]
-    start: Regex,
+    start: Pattern,
     release: String,
 }
 
