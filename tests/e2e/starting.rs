@@ -70,6 +70,15 @@ parser.parse_args()
 }
 
 #[test]
+fn a_missing_subcommand_is_guessed() {
+    let check = "if (process.argv[2] !== 'serve') throw 'Missing command.';";
+    let project = Project::empty()
+        .with("package.json", r#"{"name": "labels-mcp", "bin": "app.js"}"#)
+        .with("app.js", &format!("{check}\n{}", fixture("servers/flawed.js")));
+    assert_eq!(command(&project.scan("")), "node app.js serve");
+}
+
+#[test]
 fn the_command_comes_from_pyproject_toml() {
     let project = Project::empty()
         .with("pyproject.toml", PYPROJECT)

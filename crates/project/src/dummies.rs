@@ -118,12 +118,38 @@ pub fn named_in(log: &str, variables: &[Variable]) -> Dummies {
         .collect()
 }
 
+/// Has the dummy credentials start as the log says that one must.
+pub fn add_prefix_named_in(log: &str, dummies: &mut Dummies) {
+    let demand = regex::regex!(
+        r"(?i)(?:(?:start|begin)\w* with|prefix(?:ed with)?|expected)\W{1,3}([a-z]{2,10}[-_](?:[a-z]{2,10}[-_])?)(?:\W|$)"
+    );
+    let (Some(found), usual) = (demand.captures(log), dummy_value("KEY")) else { return };
+    for value in dummies.values_mut().filter(|value| **value == usual) {
+        value.insert_str(0, &found[1]);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn variable(name: &str, required: bool) -> Variable {
         Variable { name: name.into(), default: None, required }
+    }
+
+    #[test]
+    fn a_credential_gets_the_prefix_that_the_log_demands() {
+        for (log, prefix) in [
+            ("SHOP_KEY must start with 'ab-cd-'", "ab-cd-"),
+            ("Invalid key. Expected sk_* (secret key)", "sk_"),
+            ("expected non-empty text", ""),
+        ] {
+            let mut dummies =
+                ["SHOP_KEY", "SHOP_URL"].map(|it| (it.to_owned(), dummy_value(it))).into();
+            add_prefix_named_in(log, &mut dummies);
+            assert_eq!(dummies["SHOP_KEY"], format!("{prefix}{}", dummy_value("KEY")));
+            assert_eq!(dummies["SHOP_URL"], dummy_value("URL"));
+        }
     }
 
     #[test]

@@ -18,6 +18,7 @@ pub(crate) struct StartRules {
     pub(crate) engine_clients: Vec<String>,
     pub(crate) missing: Vec<Missing>,
     pub(crate) arguments: Vec<Arguments>,
+    pub(crate) subcommands: Arguments,
     pub(crate) remedy: Vec<Remedy>,
 }
 

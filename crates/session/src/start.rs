@@ -16,7 +16,7 @@ use crate::rules::RULES;
 use crate::running::Session;
 
 /// Each costs a start of the server.
-const MAX_ATTEMPTS: usize = 10;
+const MAX_ATTEMPTS: usize = 12;
 
 impl<'a> Launcher<'a> {
     pub async fn start(&'a self) -> Result<Session<'a>, Gap> {
@@ -88,6 +88,7 @@ impl<'a> Launcher<'a> {
         for (name, value) in self.unset(dummies::named_in(&refused.log, &self.variables)) {
             supplied.dummies.entry(name).or_insert(value);
         }
+        dummies::add_prefix_named_in(&refused.log, &mut supplied.dummies);
         supplied
             .stand_ins
             .extend(world::missing_programs(&refused.events).into_iter().map(world::stand_in));
@@ -100,9 +101,10 @@ impl<'a> Launcher<'a> {
         }
         if self.program.is_guessed && attempt.arguments.is_empty() {
             let suggested = RULES.arguments.iter().filter(|row| row.log.is_match(&refused.log));
-            ideas.extend(
-                suggested.map(|row| Attempt { arguments: row.words.clone(), ..attempt.clone() }),
-            );
+            let subcommands = RULES.subcommands.words.iter().map(|word| vec![word.clone()]);
+            let subcommands = subcommands.filter(|_| RULES.subcommands.log.is_match(&refused.log));
+            let all = suggested.map(|row| row.words.clone()).chain(subcommands);
+            ideas.extend(all.map(|arguments| Attempt { arguments, ..attempt.clone() }));
         }
         if matches!(refused.refusal, Refusal::NoTools) && attempt.extensions.is_empty() {
             ideas.push(Attempt { extensions: RULES.extensions.clone(), ..attempt.clone() });

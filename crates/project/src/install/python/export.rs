@@ -1,5 +1,5 @@
 //! A manager's own list of what a project needs, in pip's format. pip then fetches it from the
-//! user's index and checks the hashes, so a lock file can redirect no download.
+//! user's index and checks the hashes.
 
 use std::fs;
 

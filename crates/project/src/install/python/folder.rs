@@ -117,6 +117,9 @@ async fn exported(
         return Ok(None);
     }
     wanted.is_locked = true;
+    let text = files::read_beneath(job.root, uv::LOCK).unwrap_or_default();
+    let links = regex::regex!(r#"url = "(https?://[^"<\s]+)""#).captures_iter(&text);
+    wanted.links = links.map(|found| found[1].to_owned()).collect();
     (done.manager, done.lock) = (export.manager, has(lock).then(|| job.name_of(lock)));
     gaps.extend(export.gaps);
     Ok(Some(wanted))

@@ -6,7 +6,7 @@ use std::path::{Component, PathBuf};
 use mcpgate_core_analysis::Scope;
 use mcpgate_model::{Failure, Gap, GapCode, Installation, Progress, UsageError};
 
-use super::pip::Pip;
+use super::pip::{NOT_FOUND, Pip};
 use super::requirements::Requirements;
 use super::runtime::{Wanted, choose};
 use super::{metadata, use_environment};
@@ -33,8 +33,7 @@ async fn release(package: &Package, pip: &Pip<'_>) -> Result<(Package, Wanted), 
         Ok(text.and_then(|text| fs::write(folder.join("details"), text)).map_err(copy_failed)?)
     });
     let entry = entry.await.map_err(|failed: Failed| {
-        let is_unknown =
-            failed.log.contains("No matching distribution") && !failed.log.contains("Retrying");
+        let is_unknown = failed.log.contains(NOT_FOUND) && !failed.log.contains("Retrying");
         match is_unknown {
             true => UsageError(format!("the index has no {package} for this machine")).into(),
             false => Failure::from(failed),

@@ -26,6 +26,7 @@ const WORK: &str = "/srv/work";
 const WHEELS: &str = "wheels";
 const SOURCE: &str = "source";
 const QUIET: [&str; 3] = ["--quiet", "--no-input", "--disable-pip-version-check"];
+pub(super) const NOT_FOUND: &str = "No matching distribution";
 const MAX_SOURCE_PACKAGES: usize = 30;
 /// A build's own requirements may have to be built.
 const MAX_DEPTH: usize = 3;
@@ -159,10 +160,24 @@ impl<'a> Pip<'a> {
             vec![&*cache, "--requirement=/run/wanted.txt", "--constraint=/run/limits.txt"];
         words.extend(QUIET.into_iter().chain(options.iter().copied()).chain(as_of.as_deref()));
         words.extend(wanted.is_locked.then_some("--no-deps"));
-        let step = self.online(verb, &words, as_of.is_some()).await?;
-        let step = step.planting("/run/wanted.txt", &wanted.lines.join("\n"));
-        let step = step.planting("/run/limits.txt", &wanted.constraints.join("\n"));
-        step.showing(work, WORK, MountMode::Writable).run(doing).await?;
+        let run = async |links: &[String]| {
+            let page: String = links.iter().map(|url| format!("<a href=\"{url}\"></a>")).collect();
+            let words = [&words[..], &["--find-links=/run/links.html"]].concat();
+            let step = self
+                .online(verb, &words, as_of.is_some())
+                .await?
+                .planting("/run/links.html", &page);
+            let step = step.planting("/run/wanted.txt", &wanted.lines.join("\n"));
+            let step = step.planting("/run/limits.txt", &wanted.constraints.join("\n"));
+            step.showing(work, WORK, MountMode::Writable).run(doing).await
+        };
+        match run(&[]).await {
+            // The hashes still have to match.
+            Err(failed) if failed.log.contains(NOT_FOUND) && !wanted.links.is_empty() => {
+                run(&wanted.links).await?
+            }
+            done => done?,
+        };
         Ok(files::beneath(work, SOURCE).ok())
     }
 

@@ -19,6 +19,8 @@ pub(super) struct Requirements {
     pub(super) locals: Vec<(PathBuf, String)>,
     /// Whether the lines are all that is needed, so that nothing is resolved.
     pub(super) is_locked: bool,
+    /// Where the lock file has its files, for when the index lacks one.
+    pub(super) links: Vec<String>,
     skipped: Vec<String>,
     included: BTreeSet<PathBuf>,
 }
@@ -106,7 +108,7 @@ impl Requirements {
         for line in &mut self.lines {
             line.truncate(line.find(" --hash").unwrap_or(line.len()));
         }
-        self.is_locked = false;
+        (self.is_locked, self.links) = (false, Vec::new());
     }
 
     pub(super) fn gap(&self) -> Option<Gap> {
