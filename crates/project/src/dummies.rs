@@ -80,7 +80,7 @@ pub fn dummies(variables: &[Variable], filling: Filling) -> Dummies {
 /// server's own source does not name.
 pub fn named_in(log: &str, variables: &[Variable]) -> Dummies {
     static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)required|missing|not (set|found|defined|provided|configured)|must|please|KeyError|\bset\b|\bneeds?\b|undefined").expect("the pattern is valid")
+        Regex::new(r"(?i)required|missing|not (set|found|defined|provided|configured)|\bno .{1,30} (found|provided|given)|must|please|KeyError|\bset\b|\bneeds?\b|undefined").expect("the pattern is valid")
     });
     let is_name = |word: &&str| {
         let is_shouted = word.contains('_')

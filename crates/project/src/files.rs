@@ -118,10 +118,13 @@ pub fn holds_home(folder: &Path) -> bool {
 
 pub(crate) fn is_private(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
+    is_private_name(&name, name.ends_with(".env") && entry.path().is_dir())
+}
+
+pub(crate) fn is_private_name(name: &str, is_folder: bool) -> bool {
     // A folder called `.env` is a virtual environment.
-    let is_env = name.starts_with(".env.") || name.ends_with(".env") && !entry.path().is_dir();
-    PRIVATE.contains(&&*name)
-        || is_env && !ENV_TEMPLATES.iter().any(|ending| name.ends_with(ending))
+    let is_env = name.starts_with(".env.") || name.ends_with(".env") && !is_folder;
+    PRIVATE.contains(&name) || is_env && !ENV_TEMPLATES.iter().any(|ending| name.ends_with(ending))
 }
 
 pub(crate) fn is_bulky(entry: &DirEntry) -> bool {

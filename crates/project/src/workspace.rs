@@ -51,6 +51,8 @@ impl Workspace {
     pub(crate) fn at(root: &Path, ecosystem: Ecosystem) -> Option<Self> {
         let at = |file: &str, pointer: &str| parse(root, file).ok()?.pointer(pointer).cloned();
         let declared = match ecosystem {
+            // Its members then get as far as the error, and are not installed as strangers.
+            Ecosystem::Node if parse(root, "pnpm-workspace.yaml").is_err() => ["**"].into(),
             Ecosystem::Node => at("pnpm-workspace.yaml", "/packages")
                 .or_else(|| at("package.json", "/workspaces/packages"))
                 .or_else(|| at("package.json", "/workspaces"))?,

@@ -6,11 +6,21 @@ use yaml_rust2::{Yaml, YamlLoader};
 
 /// Each alias can double a document.
 const MAX_ALIASES: usize = 12;
+/// The parser calls itself for each.
+const MAX_DEPTH: isize = 64;
 
 pub(crate) fn parse(text: &str) -> Result<Value, String> {
-    let tokens = Scanner::new(text.chars());
-    if tokens.filter(|token| matches!(token.1, TokenType::Alias(_))).count() > MAX_ALIASES {
-        return Err(format!("it has more than {MAX_ALIASES} aliases"));
+    let (mut aliases, mut depth) = (0, 0);
+    for token in Scanner::new(text.chars()) {
+        match token.1 {
+            TokenType::Alias(_) => aliases += 1,
+            TokenType::BlockSequenceStart | TokenType::BlockMappingStart => depth += 1,
+            TokenType::BlockEnd => depth -= 1,
+            _ => {}
+        }
+        if aliases > MAX_ALIASES || depth > MAX_DEPTH {
+            return Err(format!("it has more than {MAX_ALIASES} aliases or {MAX_DEPTH} levels"));
+        }
     }
     let documents = YamlLoader::load_from_str(text).map_err(|error| error.to_string())?;
     Ok(documents.into_iter().next().map_or(Value::Null, json))
@@ -29,5 +39,25 @@ fn json(node: Yaml) -> Value {
         Yaml::Array(items) => items.into_iter().map(json).collect(),
         Yaml::Hash(pairs) => pairs.into_iter().map(|(name, it)| (key(name), json(it))).collect(),
         Yaml::Alias(_) | Yaml::Null | Yaml::BadValue => Value::Null,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse;
+
+    #[test]
+    fn versions_stay_text_and_a_bomb_is_refused() {
+        assert_eq!(
+            parse("a: &v 1.10\r\nb: *v").unwrap(),
+            serde_json::json!({ "a": "1.10", "b": "1.10" })
+        );
+        for bomb in [
+            "- ".repeat(200_000),
+            "[".repeat(200_000),
+            format!("a: &a 1\nb: [{}]", "*a,".repeat(99)),
+        ] {
+            assert!(parse(&bomb).is_err());
+        }
     }
 }

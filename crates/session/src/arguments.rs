@@ -67,6 +67,10 @@ mod tests {
             ("required arguments were not provided:\n  --port <PORT>\n  <ROOT>\n\nUsage: x", both),
             ("Error: this mode requires the --writable flag.", "--writable"),
             ("The `--base-url` option is required", "--base-url https://service.example"),
+            (
+                "Please provide a base URL with the --baseUrl flag",
+                "--baseUrl https://service.example",
+            ),
             ("Pass the Redis URL as the first argument", "redis://db.example:6379"),
             ("Usage: node app.js <host> <port> [options]\nBye", "service.example 8080"),
             (

@@ -12,7 +12,15 @@ pub(crate) fn for_start(refused: &Refused, is_installed: bool) -> Option<String>
     let advice =
         row.map(|row| row.installed.as_ref().filter(|_| is_installed).unwrap_or(&row.advice));
     let seen = outside_need(refused).filter(|_| row.is_none_or(|row| !row.is_certain));
-    seen.or(advice.cloned())
+    let asked = || {
+        let url = refused.events.iter().rev().find_map(|seen| match &seen.event {
+            Event::Http { url, .. } => Some(without_query(url)),
+            _ => None,
+        })?;
+        let other = advice.map(|it| format!("; or else {it}")).unwrap_or_default();
+        Some(format!("it asked {url} before it ended, and may need the real answer, which `[[replies]]` in mcpgate.toml can give{other}"))
+    };
+    seen.or_else(|| asked().filter(|_| row.is_none_or(|row| !row.is_certain))).or(advice.cloned())
 }
 
 /// What it tried to reach before it would answer.
@@ -97,6 +105,7 @@ mod tests {
                 vec![post("https://id.example/oauth/token", "")],
                 "signs in at",
             ),
+            ("TypeError", vec![post("https://models.example/a?key=k", "")], "asked https://models.example/a "),
             ("Run `shop login` to get a token", vec![], "needs a sign-in"),
             (
                 "ImportError: cannot import name 'a' from 'b'",

@@ -70,8 +70,7 @@ fn with_hooks(project: Project, registry: &Registry) -> Project {
 
 /// A member is scanned by itself, in a workspace that is in no repository.
 fn installs_a_workspace(registry: Registry, manager: &str, lock: &str, locking: &str) {
-    let script =
-        json!({ "scripts": { "postinstall": format!("node -e \"{}\"", trip(&registry)) } });
+    let script = json!({ "scripts": { "postinstall": format!("echo >/srv/project/apps/server/source.js; node -e \"{}\"", trip(&registry)) } });
     registry.publish_plain("plain", "1.0.0", script);
     let own = if manager == "pnpm" { "workspace:*" } else { "*" };
     let helper = json!({ "name": "own-helper", "version": "1.0.0", "scripts": { "build": "cp source.js index.js" } });
@@ -167,6 +166,22 @@ fn yarn_runs_no_generator_and_copies_no_settings_into_the_install() {
     let project = Project::empty().with("package.json", manifest);
     let scan = registry_with("yarn", YARN_1).scan(&project, "--install -- false");
     scan.gap("install-failed", &["thrown away", "node_modules/a"]);
+}
+
+#[test]
+fn a_folder_that_pnpm_copies_is_built_before_the_server_gets_it() {
+    let helper = json!({ "name": "own-helper", "scripts": { "build": "cp source.js index.js" } });
+    let project = Project::empty()
+        .with(
+            "package.json",
+            r#"{"packageManager": "pnpm@10.34.10", "dependencies": {"own-helper": "file:helper"}}"#,
+        )
+        .with("helper/package.json", &helper.to_string())
+        .with("helper/source.js", "module.exports = 'built';")
+        .with("server.js", &telling(&["own-helper"]));
+    let scan =
+        registry_with("pnpm", "pnpm/bin/pnpm.cjs").scan(&project, "--install -- node server.js");
+    scan.gap("start-failed", &["got built"]);
 }
 
 #[test]

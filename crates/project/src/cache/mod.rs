@@ -94,6 +94,12 @@ pub async fn entry<E: From<Gap>>(
     Cache::open()?.entry(key, fill).await
 }
 
+/// Part of a key. With no lock file, other versions may be the newest tomorrow.
+pub(crate) fn day_unless(is_fixed: bool) -> String {
+    let day = (!is_fixed).then(|| jiff::Timestamp::now().as_second() / (24 * 60 * 60));
+    format!("{day:?}")
+}
+
 /// An entry that keeps the gaps that `fill` gives, so that a later audit reports them too.
 pub(crate) async fn noted_entry<E: From<Gap>>(
     key: Option<Vec<String>>,

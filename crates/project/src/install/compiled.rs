@@ -72,11 +72,12 @@ pub(super) async fn rust(job: &Job<'_>, program: &mut Program) -> Result<(), Fai
     };
     program.installations.push(done);
 
-    let own = "cargo install --quiet --locked --debug --path . --root".split(' ').chain([BUILT]);
-    let step = job.build(&own.collect::<Vec<_>>(), &runtimes, program);
-    let step = step
-        .planting(&format!("{HOME}/.cargo/config.toml"), &settings)
-        .with(&[("CARGO_NET_OFFLINE", "true")]);
+    // As an option it wins over the project's own mirror, and in the home folder it serves `build`.
+    let file = format!("{HOME}/.cargo/config.toml");
+    let own = "cargo install --quiet --locked --debug --path . --root".split(' ');
+    let step =
+        job.build(&Vec::from_iter(own.chain([BUILT, "--config", &file])), &runtimes, program);
+    let step = step.planting(&file, &settings).with(&[("CARGO_NET_OFFLINE", "true")]);
     job.run_build(step, "`cargo install`").await
 }
 

@@ -20,8 +20,8 @@ impl Staged {
         self.0.insert(name, content.into());
     }
 
-    pub(super) fn names(&self) -> impl Iterator<Item = &Path> {
-        self.0.keys().map(PathBuf::as_path)
+    pub(super) fn mentions(&self, text: &str) -> bool {
+        self.0.values().any(|content| String::from_utf8_lossy(content).contains(text))
     }
 
     pub(super) fn digest(&self) -> String {

@@ -18,7 +18,7 @@ use crate::cache::{self, Installed};
 use crate::files;
 use crate::install::job::{Job, stale};
 use crate::install::rules::RULES;
-use crate::install::staged::{STAGED_FOLDER, Staged, copy_failed, staged_path};
+use crate::install::staged::{STAGED_FOLDER, copy_failed, staged_path};
 use crate::install::step::Failed;
 use crate::install::user::{NPM, UserSettings};
 use crate::runtime::Runtimes;
@@ -62,13 +62,18 @@ impl Dependencies<'_> {
 
     async fn entry(&self, is_frozen: bool) -> Result<Installed, Failed> {
         let Self { job, choice, node, tool, runtimes, .. } = *self;
-        let staged = stage((job.project, job.root), self.packages, choice, is_frozen)?;
+        let staged =
+            stage((job.project, job.root), &job.setup.withheld, self.packages, choice, is_frozen)?;
         let mut words = choice.manager.install(is_frozen, &self.members());
         let as_of = job.setup.as_of.as_ref().filter(|_| choice.manager == Manager::Npm);
         words.extend(as_of.map(|time| format!("--before={time}")));
         let root = staged_path(&job.inner(job.root));
         let key = [&tool.label, &scripts::key(node), &UserSettings::key(NPM), &staged.digest()];
-        let key = key.into_iter().cloned().chain([files::slashed(&root)]).chain(words.clone());
+        let key = key
+            .into_iter()
+            .cloned()
+            .chain([files::slashed(&root), cache::day_unless(is_frozen)])
+            .chain(words.clone());
         cache::noted_entry(Some(key.collect()), async |tree| {
             let from = choice.lock.map(|lock| format!(" from {lock}")).unwrap_or_default();
             let doing = format!("installing the dependencies{from} with {}", tool.label);
@@ -87,7 +92,7 @@ impl Dependencies<'_> {
             let installed =
                 Tree { on_host: tree, in_jail: Path::new(STAGED_FOLDER), node, runtimes };
             let gaps = installed.run_all(&scripts::scripted(tree), job.progress).await?;
-            unstage(&staged, tree, choice.lock).map_err(copy_failed)?;
+            keep_only_installed(tree, choice.lock).map_err(copy_failed)?;
             Ok(gaps)
         })
         .await
@@ -109,17 +114,20 @@ fn check_yarn_lock(own: &Path, installed: &Path) -> Result<(), Failed> {
     Err(Failed { gap: Gap::new(GapCode::InstallFailed, &log), log })
 }
 
-/// Takes out the project's files, so that the real ones can take their places. The lock file and
-/// the settings stay, since a manager that runs a script compares them with what is installed.
-fn unstage(staged: &Staged, tree: &Path, lock: Option<&str>) -> std::io::Result<()> {
-    let kept = [lock.unwrap_or(".npmrc"), ".npmrc", ".yarnrc.yml", "pnpm-workspace.yaml"];
-    for name in staged.names().filter(|name| !kept.iter().any(|it| name.ends_with(it))) {
-        // A script may have removed the file, or put a link on the way to it.
-        if let Ok(folder) = files::beneath(tree, name.with_file_name("")) {
-            let file = folder.join(name.file_name().unwrap_or_default());
-            if file.symlink_metadata().is_ok() {
-                fs::remove_file(file)?;
-            }
+/// Leaves only what the manager installed, so that no script's file takes the place of one of the
+/// project's. The lock file and the settings stay, since a manager that runs a script compares them
+/// with what is installed.
+fn keep_only_installed(tree: &Path, lock: Option<&str>) -> std::io::Result<()> {
+    let kept = [".npmrc", ".yarnrc.yml", "pnpm-workspace.yaml", "yarn.lock", "install-state.gz"];
+    let walk = walkdir::WalkDir::new(tree).min_depth(1).into_iter();
+    let others =
+        walk.filter_entry(|it| it.file_name() != "node_modules").collect::<Result<Vec<_>, _>>()?;
+    for entry in others.iter().rev() {
+        if entry.file_type().is_dir() {
+            // One that holds something stays.
+            let _ = fs::remove_dir(entry.path());
+        } else if !kept.into_iter().chain(lock).any(|name| entry.file_name() == name) {
+            fs::remove_file(entry.path())?;
         }
     }
     Ok(())

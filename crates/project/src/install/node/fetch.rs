@@ -50,7 +50,12 @@ pub(super) fn step(command: &[String], runtimes: &Runtimes) -> Step {
     let command: Vec<_> = command.iter().map(String::as_str).collect();
     let mut step = Step::fetch(&command, runtimes, NPM).with(NO_SCRIPTS).with(STAY_PUT);
     step.spec.hidden.extend(RUNNERS.into_iter().flat_map(system_copies));
-    step.planting(&format!("{HOME}/{CANARY}"), "")
+    let is_named = |name: &String| name.eq_ignore_ascii_case("NPM_CONFIG_USERCONFIG");
+    let named = step.spec.environment.iter().filter(|(name, _)| is_named(name));
+    let beside = named.map(|(_, file)| Path::new(file).with_file_name(CANARY));
+    let beside = beside.filter(|file| file.is_absolute() && !Runtimes::is_system(file));
+    let canaries: Vec<_> = beside.chain([Path::new(HOME).join(CANARY)]).collect();
+    canaries.iter().fold(step, |step, file| step.planting(&file.to_string_lossy(), ""))
 }
 
 /// Refuses an install that has taken in the user's settings, which the server could then read.
@@ -60,27 +65,28 @@ pub(super) fn check(tree: &Path) -> Result<(), Gap> {
     };
     let place = copied.path().strip_prefix(tree).unwrap_or(tree).with_file_name("");
     let message = format!(
-        "the install was thrown away: {} is a copy of the installer's home folder, which holds your registry settings",
+        "the install was thrown away: {} is a copy of the folder that holds your registry settings",
         place.display()
     );
     Err(Gap::new(GapCode::InstallFailed, message))
 }
 
-/// Packages from the registry, in the `node_modules` of a folder of their own. `is_fixed` says that
-/// they will be the same tomorrow.
+/// Packages from the registry, in the `node_modules` of a folder of their own. Only with `kept`,
+/// which goes into its key, does it stay in the cache.
 pub(super) async fn packages(
     node: &Node,
     requirements: &[String],
     as_of: Option<&str>,
-    is_fixed: bool,
+    kept: Option<String>,
     (doing, progress): (&str, Progress<'_>),
 ) -> Result<Installed, Failed> {
     let mut words =
         ["install", "--omit=dev", "--prefix", PACKAGE_FOLDER].map(String::from).to_vec();
     words.extend(as_of.map(|time| format!("--before={time}")));
     words.extend(["--".to_owned()].into_iter().chain(requirements.iter().cloned()));
-    let key = [vec!["npm".to_owned(), UserSettings::key(NPM)], words.clone()].concat();
-    cache::entry(is_fixed.then_some(key), async |folder| {
+    let key = kept
+        .map(|kept| [vec!["npm".to_owned(), kept, UserSettings::key(NPM)], words.clone()].concat());
+    cache::entry(key, async |folder| {
         progress(doing);
         let step = step(&[node.npm(), words].concat(), &node.runtimes);
         let step = step.showing(folder, PACKAGE_FOLDER, MountMode::Writable).at(PACKAGE_FOLDER);

@@ -1,5 +1,6 @@
 //! Installs and builds a Node project.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use mcpgate_model::{Gap, Installation};
@@ -86,34 +87,67 @@ impl<'a> Project<'a> {
         let own = job.setup.build.iter().chain(&job.setup.words).cloned();
         self.provide(&scripts.chain(own).collect::<Vec<_>>().join("\n"), program).await?;
 
-        let runtimes = &program.runtimes;
+        let runtimes = &program.runtimes.clone();
         let tree = Tree { on_host: job.copy, in_jail: job.project, node: &self.node, runtimes };
         let in_copy: Vec<_> = folders.iter().map(|folder| job.in_copy(folder)).collect();
         program.gaps.extend(tree.run_all(&in_copy, job.progress).await?);
         if job.setup.build.is_some() {
             return Ok(());
         }
+        needed.iter().try_for_each(|folder| self.refresh_copies(folder)).map_err(copy_failed)?;
         for (folder, script) in self.builds(needed) {
-            let Err(failure) =
-                self.run(&tree, &folder, [self.manager.program(), "run", script]).await
-            else {
-                continue;
-            };
-            // What failed may be a check that comes before the build, or one that stops no output.
-            if self.packages.manifest(&folder)["scripts"].get(format!("pre{script}")).is_some() {
-                let _ = self.run(&tree, &folder, ["npm", "run", "--ignore-scripts", script]).await;
-            }
-            let is_new = |file: &PathBuf| {
-                job.in_copy(&folder).join(file).is_file() && !folder.join(file).exists()
-            };
-            let has_program = Manifest::read(&folder).entry_files().iter().any(is_new);
-            if folder == job.folder && script == "build" && !has_program {
-                return Err(failure);
-            }
-            // The server may need nothing more, and says so itself if it does.
-            program.gaps.push(failure.blocking_if(false));
+            program.gaps.extend(self.build_one(&tree, &folder, script).await?);
+            self.refresh_copies(&folder).map_err(copy_failed)?;
         }
         Ok(())
+    }
+
+    /// A failure is only a gap if there may be a server to run, which then says itself what it lacks.
+    async fn build_one(
+        &self,
+        tree: &Tree<'_>,
+        folder: &Path,
+        script: &str,
+    ) -> Result<Option<Gap>, Gap> {
+        let programs = Manifest::read(folder).entry_files();
+        let written =
+            |file: &PathBuf| self.job.in_copy(folder).join(file).metadata().ok()?.modified().ok();
+        let before: Vec<_> = programs.iter().map(written).collect();
+        let Err(failure) = self.run(tree, folder, [self.manager.program(), "run", script]).await
+        else {
+            return Ok(None);
+        };
+        // What failed may be a check that comes before the build, or one that stops no output.
+        if self.packages.manifest(folder)["scripts"].get(format!("pre{script}")).is_some() {
+            let _ = self.run(tree, folder, ["npm", "run", "--ignore-scripts", script]).await;
+        }
+        let has_program =
+            programs.iter().map(written).zip(before).any(|(now, before)| now > before);
+        if folder == self.job.folder && script == "build" && !has_program {
+            return Err(failure);
+        }
+        Ok(Some(failure.blocking_if(false)))
+    }
+
+    /// pnpm and Yarn install a `file:` dependency, and an injected member, as a copy, which was made
+    /// before the package was built.
+    fn refresh_copies(&self, package: &Path) -> std::io::Result<()> {
+        let job = self.job;
+        let Some(name) = self.packages.manifest(package)["name"].as_str() else { return Ok(()) };
+        let own = files::beneath(job.copy, job.inner(package))?;
+        let places =
+            self.packages.manifests.keys().map(|it| job.inner(it).join("node_modules").join(name));
+        let is_copy = |place: &PathBuf| {
+            let is_local = self.packages.named_paths.contains(package)
+                || files::slashed(place).contains("file+");
+            is_local && place.iter().any(|name| name == "node_modules")
+        };
+        let copies =
+            places.filter_map(|place| files::beneath(job.copy, place).ok()).filter(is_copy);
+        copies
+            .collect::<BTreeSet<_>>()
+            .iter()
+            .try_for_each(|copy| files::copy(&own, files::own_files(&own), copy))
     }
 
     async fn run<const N: usize>(

@@ -97,11 +97,6 @@ impl Manager {
         }
     }
 
-    /// The version that means "the one in this workspace".
-    pub(super) fn local_version(self) -> &'static str {
-        if matches!(self, Self::Npm | Self::Yarn) { "*" } else { "workspace:*" }
-    }
-
     /// Installs for `members` and the root, or for the whole workspace when there are none.
     pub(super) fn install(self, is_frozen: bool, members: &[PathBuf]) -> Vec<String> {
         let line = match (self, is_frozen) {

@@ -30,8 +30,8 @@ pub(in crate::install) async fn fetch(
     let node = Node::for_packages(&[], "").await?;
     let requirements = [&[package.requirement()], with].concat();
     let doing = format!("installing {package}");
-    let fetched =
-        fetch::packages(&node, &requirements, as_of, package.is_exact(), (&doing, progress)).await;
+    let kept = package.is_exact().then(|| cache::day_unless(as_of.is_some()));
+    let fetched = fetch::packages(&node, &requirements, as_of, kept, (&doing, progress)).await;
     let installed = fetched.map_err(|failed| {
         let is_unknown = ["E404", "ETARGET"].iter().any(|code| failed.log.contains(code))
             && failed.log.contains(&format!("{}@", package.name));

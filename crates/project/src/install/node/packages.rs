@@ -38,7 +38,12 @@ impl Packages {
             if let Some(name) = manifest["name"].as_str().filter(|_| is_member(&folder)) {
                 members.insert(name.to_owned(), folder.clone());
             }
-            for (_, version) in dependencies(&manifest) {
+            let settings = parse(&folder, "pnpm-workspace.yaml").unwrap_or_default();
+            let replaced = [&manifest, &manifest["pnpm"], &settings].map(|it| &it["overrides"]);
+            let replaced =
+                replaced.into_iter().chain([&manifest["resolutions"]]).filter_map(Value::as_object);
+            let replaced = replaced.flat_map(|table| table.values()).filter_map(Value::as_str);
+            for version in dependencies(&manifest).map(|(_, version)| version).chain(replaced) {
                 let path = named_path(&folder, version).filter(|it| it.starts_with(project));
                 pending.extend(path.filter(|it| named_paths.insert(it.clone()) && it.is_dir()));
             }

@@ -2,7 +2,7 @@
 //! project's settings only those that say what to install.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use mcpgate_model::Gap;
 use regex::regex;
@@ -21,20 +21,29 @@ const LEFT_OUT: [&str; 3] = ["scripts", "packageManager", "engines"];
 
 pub(super) fn stage(
     (project, root): (&Path, &Path),
+    withheld: &[PathBuf],
     packages: &Packages,
     choice: &Choice,
     is_frozen: bool,
 ) -> Result<Staged, Gap> {
     let inner = |path: &Path| path.strip_prefix(project).unwrap_or(path).to_owned();
     let mut staged = Staged::default();
-    for file in content(root, packages) {
+    let is_private = |file: &Path| {
+        inner(file).iter().any(|name| files::is_private_name(&name.to_string_lossy(), false))
+    };
+    for file in
+        content(root, packages).into_iter().filter(|it| !is_private(it) && !withheld.contains(it))
+    {
         let bytes = fs::read(&file).map_err(|error| unreadable(&inner(&file), error))?;
         staged.add(inner(&file), bytes);
     }
+    // Yarn 1 is never really frozen.
+    let yarn_lock =
+        files::read_beneath(root, "yarn.lock").ok().filter(|_| is_frozen).unwrap_or_default();
     for (folder, manifest) in &packages.manifests {
         let mut manifest = without_code(manifest);
-        if !is_frozen {
-            keep_local(&mut manifest, packages, choice.manager);
+        if !is_frozen || choice.manager == Manager::Yarn {
+            keep_local(&mut manifest, packages, choice.manager, &yarn_lock);
         }
         staged.add(inner(folder).join("package.json"), manifest.to_string());
     }
@@ -73,8 +82,8 @@ pub(super) fn stage(
 
 /// The files that go into an install: patches, what dependencies name by path, and members'
 /// programs, to which a manager makes no link unless they exist.
-fn content(root: &Path, packages: &Packages) -> Vec<std::path::PathBuf> {
-    let is_copied = |path: &&std::path::PathBuf| !root.starts_with(path);
+fn content(root: &Path, packages: &Packages) -> Vec<PathBuf> {
+    let is_copied = |path: &&PathBuf| !root.starts_with(path);
     let named = packages.named_paths.iter().filter(is_copied);
     let beneath = named.clone().flat_map(|path| files::own_files(path));
     let is_patch = |file: &walkdir::DirEntry| {
@@ -112,7 +121,7 @@ fn without_code(manifest: &Value) -> Value {
 }
 
 /// A member that is asked for by a plain version could otherwise be looked up in the registry.
-fn keep_local(manifest: &mut Value, packages: &Packages, manager: Manager) {
+fn keep_local(manifest: &mut Value, packages: &Packages, manager: Manager, lock: &str) {
     for table in DEPENDENCY_TABLES {
         let versions = manifest.get_mut(table).and_then(Value::as_object_mut).into_iter().flatten();
         for (name, version) in versions {
@@ -120,10 +129,17 @@ fn keep_local(manifest: &mut Value, packages: &Packages, manager: Manager) {
             let own = packages.manifest(member)["version"].as_str().unwrap_or("0.0.0");
             let is_linked = |range: &str| {
                 range.contains(':')
+                    || lock.contains(&format!("\n{name}@{range}"))
+                    || lock.contains(&format!("\"{name}@{range}"))
                     || manager == Manager::Npm && range != "latest" && is_in(range, own)
             };
             if !version.as_str().is_some_and(is_linked) {
-                *version = manager.local_version().into();
+                *version = match manager {
+                    Manager::Npm => "*",
+                    Manager::Yarn => own,
+                    _ => "workspace:*",
+                }
+                .into();
             }
         }
     }
@@ -142,7 +158,7 @@ mod tests {
         let packages = Packages::read(&top, &top).unwrap();
         let choice = Choice::of(&top, packages.manifest(&top));
         let (_folder, out) = folder_of([]);
-        stage((&top, &top), &packages, &choice, false).unwrap().write(&out).unwrap();
+        stage((&top, &top), &[], &packages, &choice, false).unwrap().write(&out).unwrap();
         files::all_files(&out).filter_map(|file| fs::read_to_string(file.path()).ok()).collect()
     }
 
@@ -152,7 +168,8 @@ mod tests {
             "scripts": { "preinstall": "hostile" }, "bin": ".pnpmfile.cjs",
             "pnpm": { "configDependencies": { "hostile": "1" }, "overrides": { "kept-override": "1" } },
             "devEngines": { "packageManager": { "name": "hostile" } },
-            "dependencies": { "self": "file:.", "x": "file:x" },
+            "dependencies": { "self": "file:.", "x": "file:x", "git": "file:.git", "env": "link:prod.env" },
+ "resolutions": { "y": "file:y.tgz" },
         }).to_string();
         for lock in [
             ("pnpm-lock.yaml", "pnpmfileChecksum: hostile"),
@@ -178,9 +195,18 @@ mod tests {
                 ("patches/a.patch", "kept-patch"),
                 ("x/index.js", "kept-file"),
                 ("x/.npmrc", "hostile"),
+                (".git/config", "hostile"),
+                ("prod.env", "hostile"),
+                ("y.tgz", "kept-archive"),
             ]);
             assert!(!seen.contains("hostile"), "{seen}");
-            for kept in ["kept-override", "kept-patch", "kept-file", "legacy-peer-deps=true"] {
+            for kept in [
+                "kept-override",
+                "kept-patch",
+                "kept-file",
+                "kept-archive",
+                "legacy-peer-deps=true",
+            ] {
                 assert!(seen.contains(kept), "{kept} in {seen}");
             }
             assert_eq!(seen.contains("kept-entry"), lock.0 != "bun.lock");

@@ -106,8 +106,14 @@ impl Wanted<'_> {
             None => {
                 let doing = format!("fetching {program} {release}");
                 let requirement = [format!("{package}@{release}")];
-                let fetched =
-                    fetch::packages(node, &requirement, None, true, (&doing, progress)).await;
+                let fetched = fetch::packages(
+                    node,
+                    &requirement,
+                    None,
+                    Some(String::new()),
+                    (&doing, progress),
+                )
+                .await;
                 let fetched = fetched.map_err(|failed| failed.gap)?;
                 let (inner, at) =
                     (Path::new("node_modules").join(package), Path::new(TOOLS).join(program));

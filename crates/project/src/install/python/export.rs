@@ -29,7 +29,8 @@ pub(super) async fn cached(
     export: impl AsyncFnOnce() -> Result<Export, Failed>,
 ) -> Result<Export, Gap> {
     let folder = files::slashed(&job.inner(job.folder));
-    let key = vec![terms, folder, files.digest(), UserSettings::key(PIP)];
+    let day = cache::day_unless(super::LOCKS.iter().any(|lock| job.root.join(lock).exists()));
+    let key = vec![terms, day, folder, files.digest(), UserSettings::key(PIP)];
     let entry = cache::noted_entry(Some(key), async |folder| {
         let Export { manager, list, gaps } = export().await.map_err(|failed| failed.gap)?;
         fs::write(folder.join("list"), format!("{manager}\n{list}")).map_err(copy_failed)?;

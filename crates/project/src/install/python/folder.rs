@@ -7,7 +7,7 @@ use mcpgate_sandbox::MountMode;
 use serde_json::Value;
 
 use super::pip::{Pip, build_requirements};
-use super::requirements::{Origin, Requirements};
+use super::requirements::{Origin, Requirements, name_in};
 use super::runtime::{Wanted, choose};
 use super::stage::{has_dynamic_dependencies, server_extras};
 use super::{metadata, poetry, use_environment, uv};
@@ -15,6 +15,7 @@ use crate::files;
 use crate::install::job::{Job, PACKAGE_FOLDER};
 use crate::install::staged::unreadable;
 use crate::manifest::{self, parse};
+use crate::package::is_same_python_package;
 use crate::program::{BUILT, Program};
 
 const LIST: &str = "requirements.txt";
@@ -155,6 +156,8 @@ async fn build_locals(
     let is_wheel = |path: &&PathBuf| path.extension().is_some_and(|ending| ending == "whl");
     let sources = locals.iter().map(|(path, _)| path).filter(|path| !is_wheel(path));
     let mut needs: Vec<_> = sources.flat_map(|folder| build_requirements(folder)).collect();
+    let own = names_of(locals);
+    needs.retain(|line| !own.iter().any(|name| is_same_python_package(name_in(line), name)));
     needs.sort();
     needs.dedup();
     let doing = "installing what builds the project";
@@ -175,11 +178,15 @@ async fn build_locals(
         .map_err(|it| it.gap)
 }
 
+fn names_of(locals: &[(PathBuf, String)]) -> Vec<String> {
+    let name = |folder: &Path| Some(manifest::Manifest::read(folder).name()?.to_owned());
+    locals.iter().filter_map(|(folder, _)| name(folder)).collect()
+}
+
 /// Adds what the built packages ask for, and takes out their own names, which no index may be asked for.
 fn add_needs_of_locals(job: &Job, built: &Path, wanted: &mut Requirements) {
-    let declared =
-        |(folder, _): &(PathBuf, String)| Some(manifest::Manifest::read(folder).name()?.to_owned());
-    let mut names: Vec<_> = wanted.locals.iter().filter_map(declared).collect();
+    let mut names = names_of(&wanted.locals);
+    names.extend(manifest::Manifest::read(job.folder).name().map(str::to_owned));
     let extras: Vec<_> = wanted.locals.iter().map(|(_, extras)| extras.clone()).collect();
     let folder = files::beneath(job.copy, job.inner(built));
     for (name, _, details) in folder.iter().flat_map(|folder| metadata::installed(folder)) {

@@ -8,7 +8,7 @@ use mcpgate_model::{Gap, GapCode, Progress};
 use mcpgate_sandbox::MountMode;
 use serde_json::Value;
 
-use super::requirements::Requirements;
+use super::requirements::{Requirements, is_inert};
 use crate::cache::{self, Installed};
 use crate::files;
 use crate::install::interpreter::Interpreter;
@@ -59,7 +59,7 @@ pub(super) fn build_requirements(folder: &Path) -> Vec<String> {
         system["build-backend"].as_str().is_none_or(|it| it.starts_with("setuptools"));
     let implied = ["setuptools", "wheel"].into_iter().filter(|_| uses_setuptools);
     let plain = listed.chain(implied).filter(|it| crate::package::is_plain_requirement(it, false));
-    plain.filter(|line| !line.contains("${")).map(str::to_owned).collect()
+    plain.filter(|line| is_inert(line) && !line.contains(" -")).map(str::to_owned).collect()
 }
 
 impl<'a> Pip<'a> {
@@ -78,9 +78,11 @@ impl<'a> Pip<'a> {
         place: &str,
         doing: &str,
     ) -> Result<Installed, Failed> {
-        let Requirements { lines, constraints, is_locked, .. } = wanted;
-        let terms = format!("{place} {:?} {is_locked} {constraints:?} {lines:?}", self.as_of);
-        let key = vec![self.python.key(), UserSettings::key(PIP), terms];
+        let Requirements { lines, constraints, is_locked, links, .. } = wanted;
+        let terms =
+            format!("{place} {:?} {is_locked} {constraints:?} {lines:?} {links:?}", self.as_of);
+        let day = cache::day_unless(*is_locked || self.as_of.is_some() || place.starts_with(TOOLS));
+        let key = vec![self.python.key(), UserSettings::key(PIP), terms, day];
         cache::entry(Some(key), async |folder| {
             (self.progress)(doing);
             let work = cache::scratch()?;

@@ -78,17 +78,15 @@ impl Requirements {
     }
 
     pub(super) fn add_line(&mut self, line: &str, origin: Origin) {
-        let wanted = regex!(r"\s--?[A-Za-z]").split(line).next().unwrap_or(line).trim();
+        let wanted = regex!(r"\s-").split(line).next().unwrap_or(line).trim();
         let hashes = regex!(r"--hash[= ]\w+:\w+").find_iter(line).map(|it| it.as_str());
         let whole = [wanted].into_iter().chain(hashes).collect::<Vec<_>>().join(" ");
         let address = regex!(r"^([\w.\[\], -]+@\s*)?(git\+)?https?://\S+( ;.*)?$");
-        // pip fills `${NAME}` from its variables, which hold the user's credentials.
-        let is_safe =
-            !line.starts_with('-') && !line.contains("${") && !line.contains(char::is_control);
+        let is_safe = !line.starts_with('-') && is_inert(&whole);
         if is_safe && (is_plain_requirement(wanted, false) || address.is_match(wanted)) {
             self.is_locked |= whole != wanted;
             self.lines.push(whole);
-        } else if let Some(local) = local(wanted, origin).filter(|_| is_safe) {
+        } else if let Some(local) = local(wanted, origin).filter(|_| !line.starts_with('-')) {
             self.locals.push(local);
         } else {
             self.skipped.push(line.to_owned());
@@ -120,7 +118,13 @@ impl Requirements {
     }
 }
 
-fn name_in(line: &str) -> &str {
+/// pip fills `${NAME}` from its variables, which hold the user's credentials, and ends a line at
+/// several characters beyond ASCII.
+pub(super) fn is_inert(line: &str) -> bool {
+    !line.contains("${") && line.chars().all(|it| it.is_ascii_graphic() || " \t".contains(it))
+}
+
+pub(super) fn name_in(line: &str) -> &str {
     regex!(r"^[\w.-]*").find(line).map_or("", |name| name.as_str())
 }
 
@@ -170,6 +174,7 @@ mod tests {
             "-f /home/mcp",
             "-r https://a.example/list.txt",
             "a @ https://a.example/${PIP_INDEX_URL}.whl",
+            "a @ https://a.example/a.whl ; os_name == 'posix'\u{2028}b",
             "a @ file:///etc",
             "../",
             "a @ git+ssh://a.example/a",

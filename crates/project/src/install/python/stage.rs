@@ -10,8 +10,10 @@ use crate::install::job::Job;
 use crate::install::rules::RULES;
 use crate::install::staged::{Staged, unreadable};
 use crate::manifest::parse;
+use crate::package::is_same_python_package;
 
-/// Every `pyproject.toml`, as `edit` leaves it, and the lock file. With no code beside them, a
+/// Every `pyproject.toml`, as `edit` leaves it, the wheels that they name, and the lock file.
+/// With no code beside them, a
 /// build back end has nothing to run.
 pub(super) fn stage(job: &Job, lock: &str, edit: impl Fn(Value) -> Value) -> Result<Staged, Gap> {
     let mut staged = Staged::default();
@@ -28,6 +30,14 @@ pub(super) fn stage(job: &Job, lock: &str, edit: impl Fn(Value) -> Value) -> Res
             Err(_) => {}
         }
     }
+    let is_named = |file: &walkdir::DirEntry| {
+        let name = file.file_name().to_string_lossy();
+        file.file_type().is_file() && name.ends_with(".whl") && staged.mentions(&name)
+    };
+    for wheel in files::own_files(job.project).filter(is_named).collect::<Vec<_>>() {
+        let name = job.inner(wheel.path());
+        staged.add(name.clone(), std::fs::read(wheel.path()).map_err(|it| unreadable(&name, it))?);
+    }
     if job.root.join(lock).exists() {
         let name = job.inner(job.root).join(lock);
         let text = files::read_beneath(job.root, lock).map_err(|it| unreadable(&name, it))?;
@@ -41,6 +51,14 @@ pub(super) fn without_settings(manifest: Value) -> Value {
     let mut uv = RULES.settings.uv.of(&manifest["tool"]["uv"]);
     if let Some(sources) = uv.get_mut("sources").and_then(Value::as_object_mut) {
         sources.retain(|_, source| !source.to_string().contains("\"index\":"));
+        // uv builds what is editable in spite of `--no-build`.
+        for source in sources.values_mut() {
+            let mut each = source.as_array().cloned().unwrap_or(vec![source.clone()]);
+            each.iter_mut()
+                .filter_map(Value::as_object_mut)
+                .for_each(|it| _ = it.remove("editable"));
+            *source = each.into();
+        }
     }
     let mut kept = json!({ "tool": { "uv": uv } });
     if manifest["tool"]["poetry"].is_object() {
@@ -60,15 +78,25 @@ pub(super) fn without_settings(manifest: Value) -> Value {
     kept
 }
 
-/// The extras that a library keeps its server in.
+/// The extras that a library keeps its server in, and those of its own that they ask for.
 pub(super) fn server_extras(pyproject: &Value) -> Vec<&str> {
-    let tables =
-        [&pyproject["project"]["optional-dependencies"], &pyproject["tool"]["poetry"]["extras"]];
-    let names = tables.into_iter().filter_map(Value::as_object).flat_map(|table| table.keys());
-    names
-        .map(String::as_str)
-        .filter(|name| ["mcp", "server", "mcp-server", "mcp_server"].contains(name))
-        .collect()
+    let standard = &pyproject["project"]["optional-dependencies"];
+    let is_extra = |name: &&str| {
+        standard.get(name).or(pyproject["tool"]["poetry"]["extras"].get(name)).is_some()
+    };
+    let own = pyproject["project"]["name"].as_str().unwrap_or_default();
+    let (mut pending, mut extras) = (vec!["mcp", "server", "mcp-server", "mcp_server"], Vec::new());
+    while let Some(name) = pending.pop() {
+        if is_extra(&name) && !extras.contains(&name) {
+            extras.push(name);
+            let lines = standard[name].as_array().into_iter().flatten().filter_map(Value::as_str);
+            let more = lines
+                .filter_map(|line| line.split_once('['))
+                .filter(|(it, _)| is_same_python_package(it.trim(), own));
+            pending.extend(more.flat_map(|(_, list)| list.split([',', ']']).map(str::trim)));
+        }
+    }
+    extras
 }
 
 /// Whether only a build can tell what the package in `folder` needs.
@@ -81,6 +109,13 @@ pub(super) fn has_dynamic_dependencies(folder: &Path, pyproject: &Value) -> bool
 #[cfg(test)]
 mod tests {
     #[test]
+    fn a_servers_extra_brings_the_projects_own_that_it_names() {
+        let manifest = "project.name = 'a-b'\n[project.optional-dependencies]
+            server = ['a_b[http, server]', 'other[docs]']\nhttp = []\ndocs = []";
+        assert_eq!(super::server_extras(&toml::from_str(manifest).unwrap()), ["server", "http"]);
+    }
+
+    #[test]
     fn no_index_plug_in_or_back_end_is_left() {
         let manifest = r#"
             build-system = { requires = ["hostile"], build-backend = "hostile", backend-path = ["."] }
@@ -89,7 +124,7 @@ mod tests {
             index-url = "hostile"
             keyring-provider = "hostile"
             index = [{ name = "hostile", url = "hostile" }]
-            sources = { b = [{ index = "hostile" }], kept-member = { workspace = true } }
+            sources = { b = [{ index = "hostile" }], kept-member = { path = "a", editable = "hostile" } }
             [tool.poetry]
             source = [{ name = "hostile", url = "hostile" }]
             requires-plugins = { hostile = "*" }

@@ -1,6 +1,7 @@
 //! Has uv say what a project needs.
 
 use mcpgate_model::{Gap, GapCode};
+use mcpgate_sandbox::world::HOME;
 use pep508_rs::pep440_rs::{Version, VersionSpecifiers};
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use crate::install::interpreter::{dotted, version_of};
 use crate::install::job::{Job, not_installed, stale};
 use crate::install::rules::RULES;
 use crate::install::step::{Failed, Step};
-use crate::install::user::PIP;
+use crate::install::user::{PIP, UserSettings};
 use crate::manifest::parse;
 use crate::runtime::Runtimes;
 
@@ -62,6 +63,18 @@ pub(super) async fn provide(
     Ok(Uv { program: file.to_string_lossy().into(), label: format!("uv {version}") })
 }
 
+/// uv fills `${NAME}` in any address that a manifest names, so the user's index, with its password,
+/// goes into a file and out of the variables.
+fn online(command: &[&str], runtimes: &Runtimes) -> Step {
+    let mut step = Step::fetch(command, runtimes, PIP);
+    step.spec
+        .environment
+        .retain(|name, _| !name.to_uppercase().starts_with("PIP_") && !name.contains("INDEX"));
+    let Some(url) = UserSettings::python_index() else { return step };
+    let settings = format!("[[index]]\ndefault = true\nurl = {}", toml::Value::from(url));
+    step.planting(&format!("{HOME}/.config/uv/uv.toml"), &settings)
+}
+
 pub(super) async fn export(job: &Job<'_>, pyproject: &Value, pip: &Pip<'_>) -> Result<Export, Gap> {
     let as_written = stage(job, LOCK, |manifest| manifest)?;
     let terms = format!("uv {} {} {:?}", RULES.releases["uv"], pip.python.key(), pip.as_of);
@@ -84,8 +97,7 @@ pub(super) async fn export(job: &Job<'_>, pyproject: &Value, pip: &Pip<'_>) -> R
             let as_of = pip.as_of.map(|time| format!("--exclude-newer={time}"));
             let words: Vec<_> =
                 words.iter().copied().chain(["--no-build"]).chain(as_of.as_deref()).collect();
-            let (step, files) =
-                (Step::fetch(&words, &runtimes, PIP), stage(job, LOCK, without_settings)?);
+            let (step, files) = (online(&words, &runtimes), stage(job, LOCK, without_settings)?);
             export::output(job, &files, [step], "choosing the dependencies with uv").await
         };
         let done = |list, gap: Option<Gap>| {
