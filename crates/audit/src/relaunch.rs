@@ -94,7 +94,7 @@ impl Relaunch {
             let replayed = if let (Some(url), [_, ..]) = (&self.url, proof.visits()) {
                 replay_visits(&launcher, proof, Endpoint::parse(url)?).await
             } else {
-                let mut session = launcher.start().await?;
+                let mut session = launcher.start().await.map_err(|failure| failure.gap)?;
                 let proof = Variables::given(&self.settings).in_proof(proof);
                 let replayed = replay_for_any_client(&mut session, &proof).await;
                 session.stop().await;

@@ -27,8 +27,10 @@ pub(crate) async fn audit(
     rules: &Rules,
     progress: Progress<'_>,
 ) -> Result<Server, UsageError> {
-    let (mut server, release) = stages(settings, rules, progress).await?;
-    if let Some(cause) = dependency_trouble(&server).filter(|_| !settings.static_only)
+    let Attempt { mut server, release, suspects_dependency } =
+        stages(settings, rules, progress).await?;
+    if let Some(cause) =
+        why_not_run(&server).filter(|_| suspects_dependency && !settings.static_only)
         && let Ok(Some(time)) =
             abortable(earlier_time(&settings.setup, release.as_ref(), progress).map(Ok::<_, Gap>))
                 .await
@@ -39,11 +41,12 @@ pub(crate) async fn audit(
         // An earlier time must not also choose an earlier release.
         settings.setup.target = release.map_or(settings.setup.target, Target::Package);
         let as_of = |activity: &str| progress(&format!("as of {day}: {activity}"));
-        if let Ok((mut earlier, _)) = Box::pin(stages(&settings, rules, &as_of)).await
+        if let Ok(Attempt { server: mut earlier, .. }) =
+            Box::pin(stages(&settings, rules, &as_of)).await
             && got_further(&earlier, cause)
         {
             let message = format!(
-                "the server fails with the newest dependencies that it allows, so they were chosen as of {day}, a day after it was published; with the newest, the last line was: {}",
+                "the server fails with the newest dependencies that it allows, so they were chosen as of {day}, a day after its release or last commit; with the newest, the last line was: {}",
                 last_line(cause)
             );
             earlier.gaps.push(Gap::new(GapCode::Pinned, message));
@@ -54,8 +57,7 @@ pub(crate) async fn audit(
     Ok(server)
 }
 
-/// Why the server did not run, if a dependency that has changed could be behind it.
-fn dependency_trouble(server: &Server) -> Option<&Gap> {
+fn why_not_run(server: &Server) -> Option<&Gap> {
     let is_cause = |gap: &&Gap| {
         gap.blocking && [GapCode::StartFailed, GapCode::InstallFailed].contains(&gap.code)
     };
@@ -65,19 +67,26 @@ fn dependency_trouble(server: &Server) -> Option<&Gap> {
 /// Whether it ran, or failed for another reason, which is then the one to tell of.
 fn got_further(server: &Server, cause: &Gap) -> bool {
     let is_new = |gap: &Gap| gap.code == GapCode::StartFailed && last_line(gap) != last_line(cause);
-    server.observer.is_some() || dependency_trouble(server).is_some_and(is_new)
+    server.observer.is_some() || why_not_run(server).is_some_and(is_new)
 }
 
 fn last_line(gap: &Gap) -> &str {
     gap.message.lines().last().unwrap_or_default()
 }
 
-/// Also gives the release that was installed.
+struct Attempt {
+    server: Server,
+    /// The one that was installed.
+    release: Option<Package>,
+    /// Whether it did not run, and might with other versions of its dependencies.
+    suspects_dependency: bool,
+}
+
 async fn stages(
     settings: &Settings,
     rules: &Rules,
     progress: Progress<'_>,
-) -> Result<(Server, Option<Package>), UsageError> {
+) -> Result<Attempt, UsageError> {
     let Settings { setup, tools, .. } = settings;
     let mut server = setup.place.server();
 
@@ -85,7 +94,11 @@ async fn stages(
     let prepared = match abortable(prepare(setup, progress)).await {
         Ok(prepared) => prepared,
         Err(Failure::Usage(error)) => return Err(error),
-        Err(Failure::Gap(gap)) => return Ok((Server { gaps: vec![gap], ..server }, None)),
+        Err(Failure::Gap(gap)) => {
+            let suspects_dependency = gap.code == GapCode::InstallFailed;
+            let server = Server { gaps: vec![gap], ..server };
+            return Ok(Attempt { server, release: None, suspects_dependency });
+        }
     };
 
     // Its source.
@@ -119,7 +132,7 @@ async fn stages(
     server.gaps.extend(account.gaps());
     server.coverage = Some(account.coverage());
     mask_found_secrets(&mut server, live.secrets);
-    Ok((server, prepared.release))
+    Ok(Attempt { server, release: prepared.release, suspects_dependency: live.suspects_dependency })
 }
 
 fn read_source(

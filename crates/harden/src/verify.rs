@@ -129,7 +129,7 @@ impl Trial {
     }
 
     async fn round(&self, launcher: &Launcher<'_>, proofs: &[&Proof]) -> Result<Round, Gap> {
-        let mut session = launcher.start().await?;
+        let mut session = launcher.start().await.map_err(|failure| failure.gap)?;
         let round = Box::pin(self.exercise(&mut session, proofs)).await;
         session.stop().await;
         round

@@ -71,6 +71,7 @@ mod tests {
                 "Please provide a base URL with the --baseUrl flag",
                 "--baseUrl https://service.example",
             ),
+            ("Usage for SQLite: app <db_file_path>", "/tmp/demo.sqlite"),
             ("Pass the Redis URL as the first argument", "redis://db.example:6379"),
             ("Usage: node app.js <host> <port> [options]\nBye", "service.example 8080"),
             (

@@ -18,9 +18,20 @@ pub(crate) fn for_start(refused: &Refused, is_installed: bool) -> Option<String>
             _ => None,
         })?;
         let other = advice.map(|it| format!("; or else {it}")).unwrap_or_default();
-        Some(format!("it asked {url} before it ended, and may need the real answer, which `[[replies]]` in mcpgate.toml can give{other}"))
+        Some(format!(
+            "it asked {url} before it ended, and may need the real answer, which `[[replies]]` in mcpgate.toml can give{other}"
+        ))
     };
     seen.or_else(|| asked().filter(|_| row.is_none_or(|row| !row.is_certain))).or(advice.cloned())
+}
+
+/// Whether other versions of its dependencies could help, as they cannot when it only lacks a setting.
+pub(crate) fn may_be_dependency(refused: &Refused) -> bool {
+    let row = RULES.remedy.iter().find(|remedy| remedy.log.is_match(&refused.log));
+    let is_fault =
+        regex!(r"(Attribute|Type|Name|Reference|Pydantic\w*)Error").is_match(&refused.log);
+    row.is_some_and(|row| row.is_certain)
+        || (row.is_none() || is_fault) && outside_need(refused).is_none()
 }
 
 /// What it tried to reach before it would answer.
@@ -105,7 +116,11 @@ mod tests {
                 vec![post("https://id.example/oauth/token", "")],
                 "signs in at",
             ),
-            ("TypeError", vec![post("https://models.example/a?key=k", "")], "asked https://models.example/a "),
+            (
+                "TypeError",
+                vec![post("https://models.example/a?key=k", "")],
+                "asked https://models.example/a ",
+            ),
             ("Run `shop login` to get a token", vec![], "needs a sign-in"),
             (
                 "ImportError: cannot import name 'a' from 'b'",
@@ -121,6 +136,17 @@ mod tests {
         ] {
             let advice = advice(log, &events, true);
             assert!(advice.contains(expected) && !advice.contains("key=k"), "{log}: {advice}");
+        }
+    }
+
+    #[test]
+    fn a_missing_setting_is_not_blamed_on_a_dependency() {
+        for (log, expected) in
+            [("ImportError", true), ("token.py\nAttributeError", true), ("Usage: a <b>", false)]
+        {
+            let refused =
+                Refused { refusal: Refusal::NoTools, log: log.into(), events: Vec::new() };
+            assert_eq!(may_be_dependency(&refused), expected, "{log}");
         }
     }
 

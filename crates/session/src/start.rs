@@ -18,12 +18,24 @@ use crate::running::Session;
 /// Each costs a start of the server.
 const MAX_ATTEMPTS: usize = 12;
 
+pub struct StartFailure {
+    pub gap: Gap,
+    /// Whether other versions of its dependencies could cure it.
+    pub may_be_dependency: bool,
+}
+
+impl From<Gap> for StartFailure {
+    fn from(gap: Gap) -> Self {
+        Self { gap, may_be_dependency: false }
+    }
+}
+
 impl<'a> Launcher<'a> {
-    pub async fn start(&'a self) -> Result<Session<'a>, Gap> {
+    pub async fn start(&'a self) -> Result<Session<'a>, StartFailure> {
         abortable(self.try_each_way()).await
     }
 
-    async fn try_each_way(&'a self) -> Result<Session<'a>, Gap> {
+    async fn try_each_way(&'a self) -> Result<Session<'a>, StartFailure> {
         let filled = |filling| Attempt {
             dummies: self.unset(dummies::dummies(&self.variables, filling)),
             ..Attempt::default()
@@ -48,7 +60,10 @@ impl<'a> Launcher<'a> {
             // The first try is the likeliest, but one that got as far as the network shows the cause.
             let got_far = remedy::outside_need(&refused).is_some();
             if failure.as_ref().is_none_or(|(_, earlier_did)| got_far && !earlier_did) {
-                failure = Some((self.explain(&attempt, &refused), got_far));
+                let gap = self.explain(&attempt, &refused);
+                let may_be_dependency =
+                    gap.code == GapCode::StartFailed && remedy::may_be_dependency(&refused);
+                failure = Some((StartFailure { gap, may_be_dependency }, got_far));
             }
             if !matches!(
                 refused.refusal,
@@ -72,8 +87,8 @@ impl<'a> Launcher<'a> {
             tried.push(attempt);
         }
         Err(failure.map_or_else(
-            || Gap::new(GapCode::StartFailed, "the server was not started"),
-            |(gap, _)| gap,
+            || Gap::new(GapCode::StartFailed, "the server was not started").into(),
+            |(failure, _)| failure,
         ))
     }
 

@@ -118,7 +118,7 @@ fn poetry_chooses_by_its_own_ranges_and_loads_and_builds_nothing_of_the_projects
     scan(&project).gap("start-failed", &["got 0.8."]);
 
     // With no metadata, Poetry would build it to learn what it needs.
-    registry.publish("unbuilt", "1.0", &[("PKG-INFO", ""), ("pyproject.toml", OWN_BACKEND)]);
+    registry.publish("unbuilt", "1.0", &[("pyproject.toml", OWN_BACKEND)]);
     let url =
         format!("unbuilt.url = 'http://{}/files/unbuilt/1.0/unbuilt-1.0.tar.gz'", registry.address);
     scan(&project.with("pyproject.toml", &manifest(&url)))

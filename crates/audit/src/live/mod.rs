@@ -38,6 +38,8 @@ pub(crate) struct Live {
     /// Those in the source, and those that the server showed.
     pub(crate) secrets: Redactor,
     pub(crate) checks: Option<Checks>,
+    /// Whether it did not run, and might with other versions of its dependencies.
+    pub(crate) suspects_dependency: bool,
 }
 
 /// Adds to `server` how it was started, and the gaps of the run.
@@ -60,6 +62,7 @@ pub(crate) async fn run(
         Ok(program) => program,
         Err(Failure::Usage(error)) => return Err(error),
         Err(Failure::Gap(gap)) => {
+            live.suspects_dependency = gap.code == GapCode::InstallFailed;
             server.gaps.push(gap);
             return Ok(live);
         }
@@ -78,7 +81,10 @@ pub(crate) async fn run(
                 Some(Launch { words, with, install, build, as_of, installations, ..rest });
             live.exercise(session, known, server, progress).await
         }
-        Err(gap) => server.gaps.push(gap),
+        Err(failure) => {
+            live.suspects_dependency = failure.may_be_dependency;
+            server.gaps.push(failure.gap);
+        }
     }
     server.gaps.extend(live.run.results.gaps.iter().cloned());
     Ok(Live { program: Some(program), ..live })
