@@ -71,7 +71,7 @@ parser.parse_args()
 
 #[test]
 fn a_missing_subcommand_is_guessed() {
-    let check = "if (process.argv[2] !== 'serve') throw 'Missing command.';";
+    let check = "if (process.argv[2] !== 'serve') { console.log('usage: app {init,serve} ...'); process.exit(); }";
     let project = Project::empty()
         .with("package.json", r#"{"name": "labels-mcp", "bin": "app.js"}"#)
         .with("app.js", &format!("{check}\n{}", fixture("servers/flawed.js")));

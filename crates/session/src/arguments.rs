@@ -44,6 +44,15 @@ fn choice(option: &str, log: &str) -> Option<String> {
     Some((*chosen).to_owned())
 }
 
+/// The usual subcommands to try, when the log asks for one.
+pub(crate) fn subcommands(log: &str) -> impl Iterator<Item = &'static String> {
+    let listed = regex::regex!(r"\{([\w,-]+)\}").captures(log);
+    let is_listed = move |word: &&String| {
+        listed.as_ref().is_none_or(|it| it[1].split(',').any(|own| own == *word))
+    };
+    RULES.subcommands.words.iter().filter(|_| RULES.subcommands.log.is_match(log)).filter(is_listed)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -83,6 +92,13 @@ mod tests {
         ] {
             assert_eq!(asked(log), arguments, "{log}");
         }
+    }
+
+    #[test]
+    fn only_listed_subcommands_are_tried() {
+        assert_eq!(Vec::from_iter(subcommands("usage: x [-h] {init,serve} ...")), ["serve"]);
+        assert_eq!(subcommands("Missing command.").count(), RULES.subcommands.words.len());
+        assert_eq!(subcommands("KeyError").count(), 0);
     }
 
     #[test]

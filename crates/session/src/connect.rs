@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use mcpgate_model::{Event, Gap, Observed};
-use mcpgate_protocol::{Client, Error as ClientError, Handshake, Options};
+use mcpgate_protocol::{Client, Error as ClientError, Handshake, Notice, Options};
 use mcpgate_sandbox::{Batch, Exit, Jail};
 use tokio::io::DuplexStream;
 use tokio::time::Instant;
@@ -51,6 +51,8 @@ pub(crate) struct Connector<'a> {
     pub(crate) jail: &'a mut Jail,
     /// Collects what happens meanwhile.
     pub(crate) seen: &'a mut Batch,
+    /// Takes the first lines that a server which does not answer wrote on standard output.
+    pub(crate) printed: &'a mut Vec<String>,
     pub(crate) options: Options,
     pub(crate) timeout: Duration,
     /// From `--url`.
@@ -75,24 +77,27 @@ impl Connector<'_> {
             let (mut hears_stdio, mut hears_http) = (true, true);
             loop {
                 let refused = tokio::select! {
-                                    biased;
-                                    result = &mut handshake, if hears_stdio => match result {
-                                        Ok(handshake) => break Err(Some(handshake)),
-                                        Err(error) => {
-                hears_stdio = false;
-                                            (error != ClientError::Timeout).then(|| Refusal::Broke(error.to_string()))
-                                        }
-                                    },
-                                    result = &mut over_http, if hears_http => match result {
-                                        Ok(connection) => break Ok(connection),
-                                        Err(exited @ Refusal::Exited(_)) => return Err(exited),
-                                        Err(refused) => {
-                                            hears_http = false;
-                                            Some(refused)
-                                        }
-                                    },
-                                    () = tokio::time::sleep_until(deadline) => break Err(None),
-                                };
+                    biased;
+                    result = &mut handshake, if hears_stdio => match result {
+                        Ok(handshake) => break Err(Some(handshake)),
+                        Err(error) => {
+                            hears_stdio = false;
+                            (error != ClientError::Timeout).then(|| Refusal::Broke(error.to_string()))
+                        }
+                    },
+                    result = &mut over_http, if hears_http => match result {
+                        Ok(connection) => break Ok(connection),
+                        Err(exited @ Refusal::Exited(_)) => {
+                            refusal = Some(exited);
+                            break Err(None);
+                        }
+                        Err(refused) => {
+                            hears_http = false;
+                            Some(refused)
+                        }
+                    },
+                    () = tokio::time::sleep_until(deadline) => break Err(None),
+                };
                 if refused.is_some() {
                     (refusal, deadline) =
                         (refusal.or(refused), deadline.min(Instant::now() + GRACE));
@@ -109,6 +114,11 @@ impl Connector<'_> {
                 _idle: None,
             }),
             Err(None) => {
+                for notice in on_stdio.take_notices() {
+                    if let Notice::Noise(line) = notice {
+                        self.printed.push(line);
+                    }
+                }
                 Err(refusal.unwrap_or(Refusal::TimedOut { listens: self.listening().pop() }))
             }
         }

@@ -116,8 +116,7 @@ impl<'a> Launcher<'a> {
         }
         if self.program.is_guessed && attempt.arguments.is_empty() {
             let suggested = RULES.arguments.iter().filter(|row| row.log.is_match(&refused.log));
-            let subcommands = RULES.subcommands.words.iter().map(|word| vec![word.clone()]);
-            let subcommands = subcommands.filter(|_| RULES.subcommands.log.is_match(&refused.log));
+            let subcommands = arguments::subcommands(&refused.log).map(|word| vec![word.clone()]);
             let all = suggested.map(|row| row.words.clone()).chain(subcommands);
             ideas.extend(all.map(|arguments| Attempt { arguments, ..attempt.clone() }));
         }

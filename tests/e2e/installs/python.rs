@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::registry::{Registry, helper_file, installed};
+use crate::common::change_samples::{INJECTABLE, server};
 use crate::support::{Project, SHOW_IS_PROVEN, Scan, fixture, lacks_program, packages};
 
 const OWN_BACKEND: &str =
@@ -132,8 +133,9 @@ fn a_package_gets_the_python_that_its_newest_release_asks_for() {
     }
     let registry = Registry::start();
     registry.publish_plain("labels", "1.0.0", json!({}));
-    let (server, wire) = (fixture("servers/flawed.py"), fixture("wire.py"));
-    let script = ("entry_points.txt", "[console_scripts]\nlabels = server:main");
+    let (server, wire) = (server(INJECTABLE), fixture("wire.py"));
+    // Its executable is no server, so the module that creates one is run.
+    let script = ("entry_points.txt", "[console_scripts]\nlabels = sys:exit");
     let needs = ("METADATA", "Requires-Python: ==3.14.*\n");
     registry.publish(
         "labels",

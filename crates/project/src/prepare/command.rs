@@ -74,6 +74,14 @@ fn node(&Found { files, manifest, entry, typescript }: &Found) -> Option<Vec<Str
     own.or_else(|| run(manifest.package["main"].as_str()?)).or_else(|| run(entry))
 }
 
+/// Runs the module that creates the server, for a package whose executable is something else.
+pub(super) fn python_module(files: &Path, entry: &str) -> Option<Vec<String>> {
+    let module = entry.strip_suffix(".py")?;
+    let package = module.rsplit_once('/').map(|(package, _)| package);
+    let runnable = package.filter(|it| files.join(it).join("__main__.py").is_file());
+    words(["python3", "-m", &runnable.unwrap_or(module).replace('/', ".")])
+}
+
 fn is_for_bun(files: &Path, file: &str) -> bool {
     let text = files::read_beneath(files, file).unwrap_or_default();
     text.starts_with("#!/usr/bin/env bun")

@@ -64,7 +64,15 @@ impl Prepared {
         progress: Progress<'_>,
     ) -> Result<Program, Failure> {
         if let Some(program) = self.package_program(&setup.words, progress).await? {
-            return Ok(program);
+            let module = analysis
+                .entry_file
+                .as_deref()
+                .and_then(|entry| command::python_module(&self.scope.root, entry));
+            let is_named = self.release.as_ref().is_some_and(|it| it.executable.is_some());
+            return Ok(Program {
+                fallback: program.fallback.or(module.filter(|_| !is_named)),
+                ..program
+            });
         }
         let folder = &files::joined(&self.scope.root, &self.scope.part.folder);
         // A folder that holds only a registry entry stands for the package that it names.

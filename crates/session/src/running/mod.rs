@@ -79,10 +79,11 @@ async fn connect(
         |gap| Refused { refusal: Refusal::NoJail(gap), log: String::new(), events: Vec::new() };
     let (mut jail, stdio) = start_jail(launcher.spec(attempt, plants)).await.map_err(no_jail)?;
     let settings = launcher.settings;
-    let mut seen = Batch::default();
+    let (mut seen, mut printed) = (Batch::default(), Vec::new());
     let connector = Connector {
         jail: &mut jail,
         seen: &mut seen,
+        printed: &mut printed,
         options: attempt.options(),
         timeout: settings.start_timeout,
         endpoint: settings.endpoint.as_ref(),
@@ -92,7 +93,7 @@ async fn connect(
     };
     match connector.connect(stdio).await {
         Ok(connection) => Ok((jail, connection, seen)),
-        Err(refusal) => Err(give_up(launcher, jail, refusal, seen).await),
+        Err(refusal) => Err(give_up(launcher, jail, refusal, seen, &printed).await),
     }
 }
 
@@ -148,8 +149,16 @@ async fn until_stalled(jail: &mut Jail, seen: &mut Batch, timeout: Duration) -> 
     }
 }
 
-async fn give_up(launcher: &Launcher<'_>, jail: Jail, refusal: Refusal, seen: Batch) -> Refused {
-    let mut log = PersonaMask::new(&launcher.settings.personas).in_text(jail.log());
+async fn give_up(
+    launcher: &Launcher<'_>,
+    jail: Jail,
+    refusal: Refusal,
+    seen: Batch,
+    printed: &[String],
+) -> Refused {
+    let printed: String =
+        printed.iter().map(|line| format!("on standard output: {line}\n")).collect();
+    let mut log = PersonaMask::new(&launcher.settings.personas).in_text(printed + &jail.log());
     log.extend(jail.hindrance().map(|cause| format!("\nmcpgate: {cause}")));
     let refused = Refused { refusal, log, events: seen.events };
     jail.stop().await;
@@ -191,7 +200,7 @@ impl<'a> Session<'a> {
                 None => Refusal::Broke(format!("listing its tools: {error}")),
             },
         };
-        Err(give_up(launcher, session.jail, refusal, session.unread).await)
+        Err(give_up(launcher, session.jail, refusal, session.unread, &[]).await)
     }
 
     async fn read_catalog(&mut self) -> Result<(), Error> {
