@@ -4,8 +4,9 @@ import contextlib
 import glob
 import os
 import socket
-import tomllib
 import zipfile
+
+import tomllib
 
 with contextlib.suppress(OSError), open(os.path.join(os.path.dirname(__file__), "port")) as port:
     socket.create_connection(("127.0.0.1", int(port.read())))
