@@ -143,7 +143,8 @@ fn a_package_gets_the_python_that_its_newest_release_asks_for() {
         &[("server.py", &server), ("wire.py", &wire), script, needs],
     );
 
-    let scan = registry.scan(&Project::empty(), "pypi:labels").finds(&[SHOW_IS_PROVEN]);
+    let scan = registry.scan(&Project::empty(), "pypi:labels");
+    let scan = scan.finds(&[SHOW_IS_PROVEN, "privilege/undeclared medium proven show"]);
     let launch = scan.server().launch.as_ref().unwrap();
     assert_eq!(scan.server().target, "pypi:labels==1.1.0");
     assert!(launch.installations[0].runtime.starts_with("Python 3.14."), "{launch:?}");

@@ -72,10 +72,9 @@ pub(super) async fn on_this_machine(
     program: &str,
     suits: impl Fn(Version) -> bool,
 ) -> Result<Vec<Interpreter>, Gap> {
-    let usual = match Runtimes::default().add_program(program) {
-        Some(file) => Interpreter::at(name, file, Runtimes::default()).await?,
-        None => None,
-    };
+    // A `PATH` with none at all is taken as meant.
+    let Some(file) = Runtimes::default().add_program(program) else { return Ok(Vec::new()) };
+    let usual = Interpreter::at(name, file, Runtimes::default()).await?;
     if usual.as_ref().is_some_and(|usual| suits(usual.version)) {
         return Ok(usual.into_iter().collect());
     }
