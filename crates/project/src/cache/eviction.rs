@@ -87,7 +87,7 @@ pub(super) fn trim(root: &Path, limit: u64) -> io::Result<()> {
     Ok(())
 }
 
-fn unused(folder: &Path) -> Option<File> {
+pub(super) fn unused(folder: &Path) -> Option<File> {
     File::open(folder).ok().filter(|lock| lock.try_lock().is_ok())
 }
 

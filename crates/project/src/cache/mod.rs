@@ -8,6 +8,7 @@ mod eviction;
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use mcpgate_model::{Gap, GapCode};
 
@@ -18,6 +19,10 @@ const LAYOUT: &str = "v1";
 const GAPS_FILE: &str = "gaps.json";
 const LIMIT_VARIABLE: &str = "MCPGATE_CACHE_MIB";
 const DEFAULT_MEBIBYTES: u32 = 2048;
+/// How long an audit waits for another to make an entry, before it makes its own copy. The other may
+/// be stuck, or be this one further up.
+const PATIENCE: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(100);
 
 /// A folder that is either in the cache, or is deleted when this is dropped.
 pub struct Installed {
@@ -143,10 +148,19 @@ impl Cache {
     ) -> Result<Installed, E> {
         let kept =
             key.map(|key| self.root.join(&mcpgate_model::digest(key)[..eviction::NAME_DIGITS]));
-        if let Some(found) = kept.as_deref().and_then(|path| self.find(path).ok()) {
-            return Ok(found);
+        let (start, mut claim) = (Instant::now(), None);
+        while let Some(path) = &kept {
+            if let Ok(found) = self.find(path) {
+                return Ok(found);
+            }
+            claim = self.claim(path).map_err(unusable)?;
+            if claim.is_some() || start.elapsed() > PATIENCE {
+                break;
+            }
+            tokio::time::sleep(POLL).await;
         }
         let mut fresh = self.scratch().map_err(unusable)?;
+        fresh.locks.extend(claim);
         fill(fresh.path()).await?;
         let Some(path) = kept else { return Ok(fresh) };
         let size = eviction::size(fresh.path());
@@ -157,6 +171,15 @@ impl Cache {
             fresh.path = path;
         }
         Ok(fresh)
+    }
+
+    /// The right to make the entry, unless another audit has it.
+    fn claim(&self, entry: &Path) -> io::Result<Option<File>> {
+        let name = entry.file_name().unwrap_or_default().display();
+        let folder = self.root.join(format!("{SCRATCH_PREFIX}claim-{name}"));
+        let _turn = eviction::turn(&self.root)?;
+        fs::create_dir_all(&folder)?;
+        Ok(eviction::unused(&folder))
     }
 
     fn find(&self, path: &Path) -> io::Result<Installed> {
@@ -219,6 +242,22 @@ mod tests {
         assert!(!get(&cache, "large", 0).1 && path.join("data").exists());
         drop(large);
         assert!(!path.exists() && !get(&cache, "small", 0).1);
+    }
+
+    #[tokio::test]
+    async fn audits_that_run_at_once_make_an_entry_once() {
+        let root = tempfile::tempdir().unwrap();
+        let (cache, made) = (cache(&root), std::cell::Cell::new(0));
+        let get = || {
+            cache.entry(Some(vec!["a".into()]), async |_| {
+                made.set(made.get() + 1);
+                tokio::task::yield_now().await;
+                Ok::<_, Gap>(())
+            })
+        };
+        let (first, second) = tokio::join!(get(), get());
+        assert_eq!(first.unwrap().path(), second.unwrap().path());
+        assert_eq!(made.get(), 1);
     }
 
     #[test]
