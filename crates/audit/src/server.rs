@@ -46,7 +46,7 @@ pub(crate) async fn audit(
             && got_further(&earlier, cause)
         {
             let message = format!(
-                "the server fails with the newest dependencies that it allows, so they were chosen as of {day}, a day after its release or last commit; with the newest, the last line was: {}",
+                "the server fails with the newest dependencies that it allows, so they were chosen as of {day}, a day after its release or last commit; with the newest, it said: {}",
                 last_line(cause)
             );
             earlier.gaps.push(Gap::new(GapCode::Pinned, message));
@@ -70,8 +70,11 @@ fn got_further(server: &Server, cause: &Gap) -> bool {
     server.observer.is_some() || why_not_run(server).is_some_and(is_new)
 }
 
+/// The last line that names an error. After a crash, Node goes on with the stack and its own version.
 fn last_line(gap: &Gap) -> &str {
-    gap.message.lines().last().unwrap_or_default()
+    let is_error = |line: &&str| regex::regex!(r"^\s*[\w.]*(Error|Exception)\b").is_match(line);
+    let named = gap.message.lines().rfind(is_error);
+    named.or(gap.message.lines().last()).unwrap_or_default().trim()
 }
 
 struct Attempt {

@@ -157,6 +157,11 @@ pub(crate) fn own_files(root: &Path) -> impl Iterator<Item = DirEntry> {
     walk.filter_entry(|entry| !is_private(entry) && !is_bulky(entry)).flatten()
 }
 
+/// What is directly inside a folder. Nothing, if it cannot be listed.
+pub(crate) fn children(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
 pub(crate) fn all_files(root: &Path) -> impl Iterator<Item = DirEntry> {
     WalkDir::new(root).min_depth(1).into_iter().flatten()
 }

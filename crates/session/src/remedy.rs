@@ -5,13 +5,19 @@ use mcpgate_sandbox::world::DATABASE_PORTS;
 use regex::regex;
 
 use crate::connect::Refused;
-use crate::rules::RULES;
+use crate::rules::{RULES, Remedy};
+
+fn row_for(refused: &Refused) -> Option<&'static Remedy> {
+    RULES.remedy.iter().find(|remedy| remedy.log.is_match(&refused.log))
+}
 
 pub(crate) fn for_start(refused: &Refused, is_installed: bool) -> Option<String> {
-    let row = RULES.remedy.iter().find(|remedy| remedy.log.is_match(&refused.log));
+    let row = row_for(refused);
     let advice =
         row.map(|row| row.installed.as_ref().filter(|_| is_installed).unwrap_or(&row.advice));
-    let seen = outside_need(refused).filter(|_| row.is_none_or(|row| !row.is_certain));
+    if row.is_some_and(|row| row.is_certain) {
+        return advice.cloned();
+    }
     let asked = || {
         let url = refused.events.iter().rev().find_map(|seen| match &seen.event {
             Event::Http { url, .. } => Some(without_query(url)),
@@ -22,12 +28,12 @@ pub(crate) fn for_start(refused: &Refused, is_installed: bool) -> Option<String>
             "it asked {url} before it ended, and may need the real answer, which `[[replies]]` in mcpgate.toml can give{other}"
         ))
     };
-    seen.or_else(|| asked().filter(|_| row.is_none_or(|row| !row.is_certain))).or(advice.cloned())
+    outside_need(refused).or_else(asked).or(advice.cloned())
 }
 
 /// Whether other versions of its dependencies could help, as they cannot when it only lacks a setting.
 pub(crate) fn may_be_dependency(refused: &Refused) -> bool {
-    let row = RULES.remedy.iter().find(|remedy| remedy.log.is_match(&refused.log));
+    let row = row_for(refused);
     let is_fault =
         regex!(r"(Attribute|Type|Name|Reference|Pydantic\w*)Error").is_match(&refused.log);
     row.is_some_and(|row| row.is_certain)

@@ -166,6 +166,14 @@ fn yarn_runs_no_generator_and_copies_no_settings_into_the_install() {
     let project = Project::empty().with("package.json", manifest);
     let scan = registry_with("yarn", YARN_1).scan(&project, "--install -- false");
     scan.gap("install-failed", &["thrown away", "node_modules/a"]);
+
+    let settings = Project::empty().with("npmrc", "//registry.example/:_authToken=secret");
+    let manifest = manifest.replace("/home/mcp", settings.path().to_str().unwrap());
+    let project = project.with("package.json", &manifest);
+    let mut command = project.scan_command("--install -- false");
+    let registry = registry_with("yarn", YARN_1);
+    registry.apply(&mut command).env("NPM_CONFIG_USERCONFIG", settings.file("npmrc"));
+    Scan::of(&mut command).gap("install-failed", &["thrown away", "node_modules/a"]);
 }
 
 #[test]
@@ -236,7 +244,7 @@ fn an_old_release_gets_the_dependencies_of_its_day_and_so_does_its_replay() {
     registry.publish("labels", "1.1.0", &[("server.js", &source)]);
 
     let scan = registry.scan(&Project::empty(), "npm:labels").finds(&[SHOW_IS_PROVEN]);
-    scan.gap("pinned", &["as of 2021-01-02"]);
+    scan.gap("pinned", &["as of 2021-01-02", "it said: AssertionError"]);
     let saved = Project::empty().with("report.json", &scan.json);
     let mut replay = saved.command(&format!("replay report.json {}", scan.server().findings[0].id));
     Run::of(registry.apply(&mut replay)).exits(1);

@@ -94,6 +94,37 @@ fn uv_installs_a_workspace_from_its_lock_file_and_uv_run_uses_that() {
 }
 
 #[test]
+fn uv_fills_no_address_with_the_users_index() {
+    let programs = packages::python("tests/managers/requirements.txt").join("bin");
+    let registry = Registry::start().with_programs(programs);
+    let variables = "${PIP_INDEX_URL}${UV_DEFAULT_INDEX}";
+    let url = format!("http://{}/files/{variables}/a-1-py3-none-any.whl", registry.address);
+    let manifest = format!(
+        "[project]\nname = 'b'\nversion = '1'\ndependencies = ['a @ {url}']\n[tool.uv.sources]"
+    );
+    let project = Project::empty().with("pyproject.toml", &manifest);
+    registry.scan(&project, "--install -- false").gap("install-failed", &["with uv"]);
+    assert!(registry.home.read("requests").contains("a-1-py3"));
+    registry.assert_never_asked_for("simple");
+}
+
+#[test]
+fn a_sibling_that_builds_the_project_is_built_first() {
+    let registry = Registry::start();
+    registry.publish_plain("plain", "1.0.0", json!({}));
+    let manifest = "[project]\nname = 'labels'\nversion = '1.0'
+        [build-system]\nrequires = ['own_helper']\nbuild-backend = 'own_helper'";
+    let project = with_local(telling("own_helper"), &registry, "'plain'")
+        .with("helper/own_helper.py", "from backend import build_wheel\nfrom plain import VERSION")
+        .with("pyproject.toml", manifest)
+        .with("requirements.txt", "./helper");
+    let scan = registry.scan(&project, "--install -- python3 tell.py");
+    scan.gap("start-failed", &["got 1.0.0"]);
+    assert!(!scan.json.contains("install-failed"), "{}", scan.json);
+    registry.assert_never_asked_for("helper");
+}
+
+#[test]
 fn poetry_chooses_by_its_own_ranges_and_loads_and_builds_nothing_of_the_projects() {
     let registry = Registry::start();
     publish_source(&registry, "unbuilt", "");

@@ -9,6 +9,7 @@ use regex::regex;
 
 use super::rules::RULES;
 use super::step::Step;
+use crate::files::children;
 use crate::runtime::Runtimes;
 
 pub(super) type Version = [u64; 3];
@@ -110,10 +111,6 @@ fn expand(pattern: &str) -> Vec<PathBuf> {
         "*" => folders.into_iter().flat_map(children).collect(),
         name => folders.iter().map(|folder| folder.join(name)).collect(),
     })
-}
-
-fn children(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// What the machine has, for a message.

@@ -95,3 +95,9 @@ pub(super) fn not_installed(program: &str) -> Gap {
         format!("`{program}` is not on PATH; install it, or use `--static-only` on a folder"),
     )
 }
+
+/// Whether a shell line has the program's name as a word.
+pub(super) fn calls(line: &str, program: &str) -> bool {
+    let mut words = line.split(|letter: char| letter.is_whitespace() || "\"'&|;(".contains(letter));
+    words.any(|word| word == program || program == "bun" && word == "bunx")
+}

@@ -382,10 +382,9 @@ fn is_environment(prefix: &Path) -> bool {
 }
 
 pub(crate) fn python_libraries(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let libraries = prefix.join("lib").read_dir().into_iter().flatten().flatten();
-    libraries
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with("python3"))
-        .map(|entry| entry.path())
+    let is_python = |name: &str| name.starts_with("python3");
+    crate::files::children(prefix.join("lib"))
+        .filter(move |folder| folder.file_name().and_then(|it| it.to_str()).is_some_and(is_python))
 }
 
 fn is_runtime(prefix: &Path) -> bool {

@@ -39,7 +39,9 @@ impl Dependencies<'_> {
     pub(super) async fn install(&self) -> Result<(Installed, Vec<Gap>), Gap> {
         let mut gaps = Vec::new();
         let installed = match (self.entry(self.choice.lock.is_some()).await, self.choice.lock) {
-            (Err(failed), Some(lock)) if RULES.says_stale(&failed.log) => {
+            (Err(failed), Some(lock))
+                if failed.gap.code == GapCode::LockNotFollowed || RULES.says_stale(&failed.log) =>
+            {
                 gaps.push(stale(&self.job.name_of(lock), self.choice.manager.program()));
                 self.entry(false).await
             }
@@ -100,7 +102,7 @@ impl Dependencies<'_> {
 }
 
 /// Fails as a frozen install does, when Yarn 1 had to add to its lock file.
-fn check_yarn_lock(own: &Path, installed: &Path) -> Result<(), Failed> {
+fn check_yarn_lock(own: &Path, installed: &Path) -> Result<(), Gap> {
     let ranges = |folder| {
         let text = files::read_beneath(folder, "yarn.lock").unwrap_or_default();
         let headings = text.lines().filter(|line| !line.starts_with([' ', '#']));
@@ -110,8 +112,7 @@ fn check_yarn_lock(own: &Path, installed: &Path) -> Result<(), Failed> {
     if ranges(installed).difference(&ranges(own)).all(String::is_empty) {
         return Ok(());
     }
-    let log = "the lockfile needs to be updated".to_owned();
-    Err(Failed { gap: Gap::new(GapCode::InstallFailed, &log), log })
+    Err(stale("yarn.lock", "yarn"))
 }
 
 /// Leaves only what the manager installed, so that no script's file takes the place of one of the

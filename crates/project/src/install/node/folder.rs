@@ -7,13 +7,13 @@ use mcpgate_model::{Gap, Installation};
 
 use super::dependencies::Dependencies;
 use super::fetch::STAY_PUT;
-use super::manager::{Choice, Manager, calls};
+use super::manager::{Choice, Manager};
 use super::packages::Packages;
 use super::runtime::Node;
 use super::scripts::Tree;
 use super::tool;
 use crate::files;
-use crate::install::job::Job;
+use crate::install::job::{Job, calls};
 use crate::install::staged::{STAGED_FOLDER, copy_failed};
 use crate::manifest::Manifest;
 use crate::program::Program;
@@ -211,11 +211,7 @@ impl<'a> Project<'a> {
         if script(folder).is_none() && is_unbuilt && folder != root {
             needed.push(root.to_owned());
         }
-        needed
-            .into_iter()
-            .filter_map(|folder| Some((script(&folder)?, folder)))
-            .map(|(it, folder)| (folder, it))
-            .collect()
+        needed.into_iter().filter_map(|folder| script(&folder).map(|it| (folder, it))).collect()
     }
 
     /// Gets the programs that a shell line calls and the project does not install.

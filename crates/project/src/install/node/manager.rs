@@ -6,6 +6,7 @@ use regex::regex;
 use serde_json::Value;
 
 use crate::files;
+use crate::install::job::calls;
 use crate::install::rules::RULES;
 use crate::manifest::parse;
 
@@ -79,12 +80,6 @@ impl Choice {
         };
         Self { manager, release, lock: lock.map(|(_, file)| file) }
     }
-}
-
-/// Whether a shell line has the program's name as a word.
-pub(super) fn calls(line: &str, program: &str) -> bool {
-    let mut words = line.split(|letter: char| letter.is_whitespace() || "\"'&|;(".contains(letter));
-    words.any(|word| word == program || program == "bun" && word == "bunx")
 }
 
 impl Manager {

@@ -6,13 +6,13 @@ use mcpgate_model::{Gap, Installation};
 use mcpgate_sandbox::MountMode;
 use serde_json::Value;
 
-use super::pip::{Pip, build_requirements};
+use super::pip::{Pip, build_requirements, run_requirements};
 use super::requirements::{Origin, Requirements, name_in};
 use super::runtime::{Wanted, choose};
 use super::stage::{has_dynamic_dependencies, server_extras};
 use super::{metadata, poetry, use_environment, uv};
 use crate::files;
-use crate::install::job::{Job, PACKAGE_FOLDER};
+use crate::install::job::{Job, PACKAGE_FOLDER, calls};
 use crate::install::staged::unreadable;
 use crate::manifest::{self, parse};
 use crate::package::is_same_python_package;
@@ -156,8 +156,14 @@ async fn build_locals(
     let is_wheel = |path: &&PathBuf| path.extension().is_some_and(|ending| ending == "whl");
     let sources = locals.iter().map(|(path, _)| path).filter(|path| !is_wheel(path));
     let mut needs: Vec<_> = sources.flat_map(|folder| build_requirements(folder)).collect();
-    let own = names_of(locals);
-    needs.retain(|line| !own.iter().any(|name| is_same_python_package(name_in(line), name)));
+    let asks_for = |line: &str, folder: &Path| {
+        name_of(folder).is_some_and(|name| is_same_python_package(name_in(line), &name))
+    };
+    // A sibling that builds the others comes first, and what it depends on is needed too.
+    let (builders, others): (Vec<_>, Vec<_>) = (locals.iter().map(|(folder, _)| &**folder))
+        .partition(|folder| needs.iter().any(|line| asks_for(line, folder)));
+    needs.extend(builders.iter().flat_map(|folder| run_requirements(folder)));
+    needs.retain(|line| !locals.iter().any(|(folder, _)| asks_for(line, folder)));
     needs.sort();
     needs.dedup();
     let doing = "installing what builds the project";
@@ -166,27 +172,27 @@ async fn build_locals(
 
     let doing = "building the project";
     (job.progress)(doing);
-    let paths: Vec<_> =
-        [built].into_iter().chain(locals.iter().map(|(it, _)| &**it)).map(files::slashed).collect();
-    let words: Vec<_> =
-        ["install", "--target"].into_iter().chain(paths.iter().map(String::as_str)).collect();
-    let step = pip.building(&environment, &words).with(ANY_VERSION).at(job.folder);
-    step.showing(job.copy, job.project, MountMode::Writable)
-        .run(doing)
-        .await
-        .map(drop)
-        .map_err(|it| it.gap)
+    let target = files::slashed(built);
+    for folders in [builders, others].into_iter().filter(|folders| !folders.is_empty()) {
+        let paths: Vec<_> = folders.into_iter().map(files::slashed).collect();
+        let options = ["install", "--target", &target];
+        let words: Vec<_> = options.into_iter().chain(paths.iter().map(String::as_str)).collect();
+        let step = pip.building(&environment, &words).with(ANY_VERSION).at(job.folder);
+        let step = step.with(&[("PYTHONPATH", &target)]);
+        let step = step.showing(job.copy, job.project, MountMode::Writable);
+        step.run(doing).await.map_err(|failed| failed.gap)?;
+    }
+    Ok(())
 }
 
-fn names_of(locals: &[(PathBuf, String)]) -> Vec<String> {
-    let name = |folder: &Path| Some(manifest::Manifest::read(folder).name()?.to_owned());
-    locals.iter().filter_map(|(folder, _)| name(folder)).collect()
+fn name_of(folder: &Path) -> Option<String> {
+    manifest::Manifest::read(folder).name().map(str::to_owned)
 }
 
 /// Adds what the built packages ask for, and takes out their own names, which no index may be asked for.
 fn add_needs_of_locals(job: &Job, built: &Path, wanted: &mut Requirements) {
-    let mut names = names_of(&wanted.locals);
-    names.extend(manifest::Manifest::read(job.folder).name().map(str::to_owned));
+    let folders = wanted.locals.iter().map(|(folder, _)| &**folder).chain([job.folder]);
+    let mut names: Vec<_> = folders.filter_map(name_of).collect();
     let extras: Vec<_> = wanted.locals.iter().map(|(_, extras)| extras.clone()).collect();
     let folder = files::beneath(job.copy, job.inner(built));
     for (name, _, details) in folder.iter().flat_map(|folder| metadata::installed(folder)) {
@@ -204,8 +210,7 @@ fn add_needs_of_locals(job: &Job, built: &Path, wanted: &mut Requirements) {
 /// Lets `uv run` and `poetry run` use the environment as it is.
 async fn provide_launchers(job: &Job<'_>, pip: &Pip<'_>, program: &mut Program) -> Result<(), Gap> {
     let lines = job.setup.words.iter().chain(&job.setup.build);
-    let calls =
-        |name: &str| lines.clone().flat_map(|it| it.split_whitespace()).any(|it| it == name);
+    let calls = |name: &str| lines.clone().any(|line| calls(line, name));
     let runtimes = &mut program.runtimes;
     if calls("uv") {
         uv::provide(Some(pip), &uv::required(job), runtimes).await.map_err(|it| it.gap)?;
@@ -213,7 +218,7 @@ async fn provide_launchers(job: &Job<'_>, pip: &Pip<'_>, program: &mut Program) 
         runtimes.set(&[("UV_PYTHON", &format!("{PACKAGE_FOLDER}/bin/python"))]);
     }
     if calls("poetry") {
-        poetry::provide(pip, runtimes).await.map_err(|it| it.gap)?;
+        poetry::provide(job, pip, runtimes).await.map_err(|it| it.gap)?;
     }
     if calls("uv") || calls("poetry") {
         runtimes.set(&[("VIRTUAL_ENV", PACKAGE_FOLDER)]);

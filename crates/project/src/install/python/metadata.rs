@@ -23,7 +23,7 @@ pub(super) fn requirements(text: &str, extras: &str) -> Vec<String> {
 
 /// Each package installed in `folder`: its name, its version and its `.dist-info`.
 pub(super) fn installed(folder: &Path) -> impl Iterator<Item = (String, String, PathBuf)> + use<> {
-    let folders = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let folders = crate::files::children(folder.to_owned());
     folders.filter(|folder| !folder.is_symlink()).filter_map(|folder| {
         let stem = folder.file_name()?.to_str()?.strip_suffix(".dist-info")?;
         let (name, version) = stem.rsplit_once('-')?;

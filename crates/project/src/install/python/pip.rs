@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use mcpgate_model::{Gap, GapCode, Progress};
 use mcpgate_sandbox::MountMode;
+use pep508_rs::pep440_rs::VersionSpecifiers;
 use serde_json::Value;
 
 use super::requirements::{Requirements, is_inert};
@@ -50,6 +51,23 @@ pub(super) fn with_driver(step: Step) -> Step {
     step.planting(DRIVER, include_str!("driver.py"))
 }
 
+pub(super) fn pinned(program: &str) -> String {
+    format!("{program}=={}", RULES.releases[program])
+}
+
+/// The releases that a project's setting accepts. One that cannot be read rules none out.
+pub(super) fn accepted(setting: &str) -> VersionSpecifiers {
+    let exactly = if setting.starts_with(char::is_numeric) { "==" } else { "" };
+    format!("{exactly}{setting}").parse().unwrap_or_default()
+}
+
+/// What to ask the index for, when the setting rules out the pinned release.
+pub(super) fn other_release(program: &str, setting: &str) -> Option<String> {
+    let accepted = accepted(setting);
+    let fits = RULES.releases[program].parse().is_ok_and(|usual| accepted.contains(&usual));
+    (!fits).then(|| format!("{program}{accepted}"))
+}
+
 /// What has to be installed before the package in `folder` can be built.
 pub(super) fn build_requirements(folder: &Path) -> Vec<String> {
     let pyproject = parse(folder, "pyproject.toml").unwrap_or_default();
@@ -58,7 +76,18 @@ pub(super) fn build_requirements(folder: &Path) -> Vec<String> {
     let uses_setuptools =
         system["build-backend"].as_str().is_none_or(|it| it.starts_with("setuptools"));
     let implied = ["setuptools", "wheel"].into_iter().filter(|_| uses_setuptools);
-    let plain = listed.chain(implied).filter(|it| crate::package::is_plain_requirement(it, false));
+    from_the_index(listed.chain(implied))
+}
+
+/// What the package in `folder` needs once it is built.
+pub(super) fn run_requirements(folder: &Path) -> Vec<String> {
+    let pyproject = parse(folder, "pyproject.toml").unwrap_or_default();
+    let listed = pyproject["project"]["dependencies"].as_array().into_iter().flatten();
+    from_the_index(listed.filter_map(Value::as_str))
+}
+
+fn from_the_index<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let plain = lines.filter(|it| crate::package::is_plain_requirement(it, false));
     plain.filter(|line| is_inert(line) && !line.contains(" -")).map(str::to_owned).collect()
 }
 
@@ -140,8 +169,7 @@ impl<'a> Pip<'a> {
     ) -> Result<Step, Failed> {
         let (mut python, mut runtimes) = (self.python.file.clone(), self.python.runtimes.clone());
         if needs_times {
-            let pinned = vec![format!("pip=={}", RULES.releases["pip"])];
-            python = self.tool("pip", pinned, &mut runtimes).await?.join("python");
+            python = self.tool("pip", vec![pinned("pip")], &mut runtimes).await?.join("python");
         }
         let python = python.to_string_lossy();
         let command = [&[&python, "-I", DRIVER, verb], arguments].concat();
@@ -266,8 +294,8 @@ impl<'a> Pip<'a> {
 
 /// A name goes into a list for pip, where a space would start an option.
 fn wheels_in(folder: &Path) -> Vec<String> {
-    let files = files::all_files(folder).filter(|it| it.depth() == 1 && it.file_type().is_file());
-    let names = files.filter_map(|file| file.file_name().to_str().map(str::to_owned));
+    let files = files::children(folder.into()).filter(|it| it.is_file() && !it.is_symlink());
+    let names = files.filter_map(|file| file.file_name()?.to_str().map(str::to_owned));
     let mut names: Vec<_> =
         names.filter(|it| regex::regex!(r"^[\w.+!-]+\.whl$").is_match(it)).collect();
     names.sort();

@@ -126,9 +126,8 @@ async fn managed(
         step.showing(folder, MANAGED_FOLDER, MountMode::Writable).run(&doing).await.map(drop)
     })
     .await?;
-    let prefixes =
-        files::all_files(installed.path()).filter(|it| it.depth() == 1 && it.file_type().is_dir());
-    let file = prefixes.map(|it| it.path().join("bin/python3")).find(|file| Path::is_file(file));
+    let prefixes = files::children(installed.path().into()).filter(|it| !it.is_symlink());
+    let file = prefixes.map(|it| it.join("bin/python3")).find(|file| Path::is_file(file));
     let Some(file) = file else { return Ok(None) };
     let mut runtimes = Runtimes::default();
     runtimes.hold(installed);

@@ -2,11 +2,11 @@
 
 use mcpgate_model::{Gap, GapCode};
 use mcpgate_sandbox::world::HOME;
-use pep508_rs::pep440_rs::{Version, VersionSpecifiers};
+use pep508_rs::pep440_rs::Version;
 use serde_json::Value;
 
 use super::export::{self, Export};
-use super::pip::Pip;
+use super::pip::{Pip, accepted, other_release, pinned};
 use super::stage::{has_dynamic_dependencies, server_extras, stage, without_settings};
 use crate::install::interpreter::{dotted, version_of};
 use crate::install::job::{Job, not_installed, stale};
@@ -28,8 +28,7 @@ pub(super) struct Uv {
 /// The releases that the project accepts.
 pub(super) fn required(job: &Job) -> String {
     let root = parse(job.root, "pyproject.toml").unwrap_or_default();
-    let text = root["tool"]["uv"]["required-version"].as_str().unwrap_or_default();
-    if text.starts_with(char::is_numeric) { format!("=={text}") } else { text.to_owned() }
+    root["tool"]["uv"]["required-version"].as_str().unwrap_or_default().to_owned()
 }
 
 /// Puts uv on the `PATH` of `runtimes`: the machine's own, else one from the index.
@@ -38,12 +37,11 @@ pub(super) async fn provide(
     required: &str,
     runtimes: &mut Runtimes,
 ) -> Result<Uv, Failed> {
-    let required = required.parse::<VersionSpecifiers>().unwrap_or_default();
     let mut own = Runtimes::default();
     if let Some(file) = own.add_program("uv")
         && let Some(version) = version_of(&file, &own).await?
         && version >= OLDEST
-        && required.contains(&Version::new(version))
+        && accepted(required).contains(&Version::new(version))
     {
         runtimes.merge(own);
         return Ok(Uv {
@@ -51,11 +49,7 @@ pub(super) async fn provide(
             label: format!("uv {}", dotted(version)),
         });
     }
-    let usual = &RULES.releases["uv"];
-    let line = match usual.parse().is_ok_and(|usual| required.contains(&usual)) {
-        true => format!("uv=={usual}"),
-        false => format!("uv{required}"),
-    };
+    let line = other_release("uv", required).unwrap_or_else(|| pinned("uv"));
     let pip = pip.ok_or_else(|| not_installed("python3"))?;
     let file = pip.tool("uv", vec![line], runtimes).await?.join("uv");
     runtimes.add_link("uv", &file);
