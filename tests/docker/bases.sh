@@ -11,16 +11,25 @@ cd "$1"
 exec 9>lock
 flock 9
 
-# This machine's own release, whose C library the binary under test is linked with.
+# The packages that this machine has installed, since the binary under test is linked with its C library.
 system() {
-  local release components=main
-  release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
-  if grep -qx ID=ubuntu /etc/os-release; then components+=,universe; fi
-  # In memory, dpkg does not wait for the disk after each file.
-  mount -t tmpfs tmpfs root
-  debootstrap --variant=minbase --components="$components" \
-    --include=ca-certificates,git,python3-pip,python3-venv "$release" root
-  rm -rf root/usr/share/{doc,info,locale,man} root/var/cache/apt root/var/lib/apt/lists/*
+  local wanted packages
+  mapfile -t wanted < <(dpkg-query -Wf '${Essential} ${Package}\n' | sed -n 's/^yes //p')
+  wanted+=(ca-certificates git python3-pip python3-venv)
+  mapfile -t packages < <(apt-cache depends --recurse --installed --important "${wanted[@]}" |
+    grep -Fxf <(dpkg-query -Wf '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p') | sort -u)
+  mkdir -p root/usr/{bin,sbin,lib,lib64,local/bin} root/var/lib/dpkg
+  ln -s usr/{bin,sbin,lib,lib64} root
+  # Bytecode and certificates are made by install scripts, and so are in no package's list.
+  shopt -s nullglob
+  dpkg-query -L "${packages[@]}" | grep '^/' | grep -Ev '^/usr/share/(doc|info|locale|man)/' |
+    while read -r path; do
+      if [[ -e $path ]]; then printf '%s\n' "$path" "$path"/__pycache__/*; fi
+    done | tar -cf - --no-recursion --files-from - /etc/ssl/certs/ca-certificates.crt 2>/dev/null |
+    tar -xpf - --keep-directory-symlink -C root
+  cp /usr/share/base-passwd/passwd.master root/etc/passwd
+  cp /usr/share/base-passwd/group.master root/etc/group
+  dpkg-query --status "${packages[@]}" >root/var/lib/dpkg/status
 }
 
 node() {
@@ -47,7 +56,7 @@ for base in system node uv other; do
   [[ -f $base.tar ]] && continue
   rm -rf root
   mkdir root
-  unshare --mount bash -euc "$base; tar -cf partial -C root ." >&2
+  bash -euc "$base; tar -cf partial -C root ." >&2
   mv partial "$base.tar"
 done
 rm -rf root

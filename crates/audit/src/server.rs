@@ -106,12 +106,25 @@ async fn stages(
 
     // Its source.
     progress("reading the source");
-    let analysis = &read_source(setup, &prepared, rules, &mut server)?;
-    let entry_file = &prepared.entry_file(analysis);
+    let mut analysis = read_source(setup, &prepared, rules, &mut server)?;
+
+    // Its dependencies, whose source may tell more.
+    let program = match settings.static_only {
+        true => None,
+        false => {
+            Some(Box::pin(live::install(setup, &prepared, &analysis, &mut server, progress)).await?)
+        }
+    };
+    let installed = program.iter().flatten().find_map(|it| prepared.installed_scope(setup, it));
+    if let Some(scope) = installed.filter(|_| analysis.lacks_packages) {
+        analysis = analyse(&scope, rules);
+    }
+    let (analysis, entry_file) = (&analysis, &prepared.entry_file(&analysis));
 
     // The run.
     let mut live =
-        Box::pin(live::run(settings, &prepared, analysis, rules, &mut server, progress)).await?;
+        Box::pin(live::run(settings, (&prepared, program), analysis, rules, &mut server, progress))
+            .await;
 
     // The findings of both.
     let (listed, run) = (&live.listed, &live.run);

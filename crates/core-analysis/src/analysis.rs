@@ -1,6 +1,6 @@
 //! What the source analysis finds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mcpgate_model::{Capability, Declaration, Finding, Gap, Location};
 use mcpgate_secrets::Redactor;
@@ -26,6 +26,8 @@ pub struct Analysis {
     /// Code that the server runs at start-up and that could not be read. It may register entry
     /// points that `entries` lacks.
     pub unread: Vec<Unread>,
+    /// Whether packages that were not found, or not read, might tell more.
+    pub lacks_packages: bool,
     /// Of the analysed files' paths and bytes.
     pub digest: String,
     /// Knows the secrets that the source holds.
@@ -45,6 +47,8 @@ pub struct Entry {
     pub guarded: Vec<Flow>,
     /// Strings that the handler compares its parameters with.
     pub constants: Vec<String>,
+    /// The packages that its input enters, and of which nothing is known.
+    pub unknown_libraries: BTreeSet<String>,
     /// Code that the handler is or runs, and that could not be read. Empty when all was.
     pub unread: Vec<Unread>,
     /// Whether the source shows all the text that the model will see: the description, and that of
@@ -58,17 +62,14 @@ impl Entry {
         self.unread.extend(twin.unread);
         self.unread.sort();
         self.unread.dedup();
+        self.unknown_libraries.extend(twin.unknown_libraries);
         self.is_text_read &= twin.is_text_read;
         for (capability, location) in twin.reachable {
             self.reachable.entry(capability).or_insert(location);
         }
         for (own, more) in [(&mut self.flows, twin.flows), (&mut self.guarded, twin.guarded)] {
             for flow in more {
-                let is_same = |own: &Flow| {
-                    (own.flaw, &own.parameter, &own.sink)
-                        == (flow.flaw, &flow.parameter, &flow.sink)
-                };
-                if !own.iter().any(is_same) {
+                if !own.iter().any(|own| own.is_same(&flow)) {
                     own.push(flow);
                 }
             }

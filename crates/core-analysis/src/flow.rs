@@ -1,6 +1,6 @@
 //! A data path from a parameter to a sink.
 
-use mcpgate_model::{Flaw, Location, Step};
+use mcpgate_model::{Declaration, Flaw, Location, Step};
 
 /// A data path from a parameter to a sink.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,11 +13,36 @@ pub struct Flow {
     pub callee: String,
     /// The normalised sink, which survives moved lines and new formatting.
     pub subject: String,
+    pub basis: Sink,
     pub guard: Guard,
+    /// The place of the check that falls short.
+    pub check: Option<String>,
     /// Whether the source puts text of its own before the parameter: a command, a folder, a host.
     pub spliced: bool,
     pub position: Position,
+    /// Whether the parameter is a URL that may also be a `file:` one.
+    pub takes_any_scheme: bool,
+    /// Whether the request carries a credential of the operator's.
+    pub sends_credential: bool,
+    /// The entry point that gives the sink the input, when a call before it has stored that.
+    pub reader: Option<Declaration>,
     pub steps: Vec<Step>,
+}
+
+impl Flow {
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.flaw, &self.parameter, &self.sink) == (other.flaw, &other.parameter, &other.sink)
+    }
+}
+
+/// What is known of the code that is given the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sink {
+    Known,
+    /// It evaluates code inside the server's own process.
+    InProcess,
+    /// Only what the text reads as.
+    Guessed,
 }
 
 /// Where a parameter stands in the text that its sink is given.
@@ -66,9 +91,17 @@ pub enum Weakness {
     AbsolutePathAllowed,
     HostNotResolved,
     ShellSyntaxAllowed,
+    OnlyStartChecked,
+    WordsDenied,
+    CallerSwitches,
 }
 
 impl Weakness {
+    /// Whether it is a limit on what a whole command, script or query may do.
+    pub fn limits_power(self) -> bool {
+        matches!(self, Self::OnlyStartChecked | Self::WordsDenied | Self::CallerSwitches)
+    }
+
     /// Completes a sentence that starts "..., and".
     pub fn describe(self) -> &'static str {
         match self {
@@ -88,6 +121,9 @@ impl Weakness {
                 "the host is checked without being resolved, so a name for a private address passes"
             }
             Self::ShellSyntaxAllowed => "the check lets `<`, `>` or a line break through",
+            Self::OnlyStartChecked => "only its start is checked, so anything can follow",
+            Self::WordsDenied => "a list of forbidden words leaves other ways to say the same",
+            Self::CallerSwitches => "the caller can switch the check off with another parameter",
         }
     }
 }

@@ -35,6 +35,8 @@ pub(crate) struct Unit {
     /// The top-level code. Files that share a namespace run each stage together.
     pub(crate) stages: Vec<FunctionId>,
     pub(crate) imports: Vec<Name>,
+    /// The functions that spell the method which calls a tool, or use a constant that does.
+    pub(crate) dispatchers: Vec<FunctionId>,
     /// The first place that the parser could not read, and that may hold code.
     pub(crate) syntax_error: Option<Span>,
     /// The first place that was nested too deeply to lower.

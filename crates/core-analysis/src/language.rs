@@ -23,4 +23,15 @@ impl Language {
             _ => None,
         }
     }
+
+    /// The package that an import from outside the project names.
+    pub(crate) fn package(self, specifier: &str) -> &str {
+        let (separator, parts) = match self {
+            Self::Python | Self::Rust => ('.', 1),
+            Self::JavaScript => ('/', if specifier.starts_with('@') { 2 } else { 1 }),
+            Self::Go => ('/', 3),
+        };
+        let end = specifier.match_indices(separator).nth(parts - 1);
+        &specifier[..end.map_or(specifier.len(), |(at, _)| at)]
+    }
 }

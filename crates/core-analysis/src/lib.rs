@@ -2,6 +2,7 @@
 
 mod analysis;
 mod auth;
+mod dependencies;
 mod engine;
 mod flow;
 mod front;
@@ -14,14 +15,15 @@ mod rules;
 mod scope;
 mod source;
 mod text_rules;
+mod walk;
 
 use mcpgate_model::{Gap, GapCode};
 
 pub use analysis::{Analysis, Entry, Variable};
-pub use flow::{Flow, Guard, Position, Weakness};
+pub use flow::{Flow, Guard, Position, Sink, Weakness};
 pub use judge::{
-    declared_capabilities, is_power, is_stated_job, is_stated_runner, judge_capabilities,
-    judge_flow,
+    breaks_promise, declared_capabilities, is_power, is_stated_job, is_stated_runner,
+    judge_capabilities, judge_flow,
 };
 pub use rules::vocabulary::{Words, is_form_of};
 pub use rules::{OtherServer, Pattern, RuleText, Rules, RulesError, Sample};
@@ -37,17 +39,19 @@ const STACK_BYTES: usize = 256 * 1024 * 1024;
 /// Finds a server's entry points, what each can reach, and where its parameters flow.
 pub fn analyse(scope: &Scope, rules: &Rules) -> Analysis {
     let analyse = || {
-        let project = source::Project::load(scope, rules);
-        let (mut found, (mut findings, secrets)) =
+        let mut project = source::Project::load(scope, rules);
+        let (own, (mut findings, secrets)) =
             rayon::join(|| engine::run(&project, rules), || hard_coded::findings(&project, rules));
+        let matched = text_rules::findings(&project, rules);
+        let uses_sdk = project.files.iter().any(|file| file.imports_sdk(rules));
+        let mut found = dependencies::look_inside(&mut project, scope, rules, own);
         let has_entries = !found.entries.is_empty();
-        if !has_entries || !project.files.iter().any(|file| file.imports_sdk(rules)) {
+        if !has_entries || !uses_sdk {
             let other = project.other_server(scope, rules, has_entries);
-            found.uses_sdk |= other.is_some() || project.hides_server();
+            found.uses_sdk |= has_entries || other.is_some() || project.hides_server();
             found.unread.extend(other);
         }
-        findings.append(&mut found.findings);
-        findings.extend(text_rules::findings(&project, rules));
+        findings.extend(std::mem::take(&mut found.findings).into_iter().chain(matched));
         let digest = project.digest();
         Analysis { findings, secrets, digest, sources: Sources::new(project), ..found }
     };

@@ -15,6 +15,9 @@ pub struct Scope {
     pub only: Vec<PathBuf>,
     /// The server's own files. Those outside it are analysed only when it imports them.
     pub part: Part,
+    /// Further folders that hold its dependencies, each with the place of `root` in it: a copy of
+    /// the project, a Python environment or its `site-packages`.
+    pub installed: Vec<(PathBuf, PathBuf)>,
 }
 
 /// One server's share of a folder that may hold several. The default is all of it.

@@ -107,7 +107,7 @@ fn links_out_of_the_root_loops_and_pipes_are_not_opened() {
 fn what_passes_a_limit_is_unread() {
     let deep = format!("x = {}1{}\n", "[".repeat(20_000), "]".repeat(20_000));
     assert_eq!(unread(&analyse_files(&[("s.py", server("t") + &deep)])), ["code-too-deep"]);
-    let chain: String = (0..100).map(|n| format!("def f{n}(a):\n    f{}(a)\n", n + 1)).collect();
+    let chain: String = (0..3000).map(|n| format!("def f{n}(a):\n    f{}(a)\n", n + 1)).collect();
     let long = analyse_files(&[("s.py", server("t") + "    f0(a)\n" + &chain)]);
     assert_eq!(long.entries[0].unread[0].code.as_str(), "budget-spent");
 }

@@ -221,8 +221,7 @@ impl Target<'_> {
     pub(crate) fn slots_to_probe(&self) -> Vec<Slot> {
         let is_shell = |event: &Event| matches!(event, Event::Exec { path, .. } if SIGNS.shell.is_match(file_name(path)));
         let runs_shell = self.bases.iter().any(|base| base.outcome.events().any(is_shell));
-        let is_suspect =
-            |slot: &Slot| self.suspicions(slot).iter().any(|flaw| *flaw != Flaw::UrlPath);
+        let is_suspect = |slot: &Slot| self.suspicions(slot).iter().any(|flaw| flaw.has_probes());
         self.slots
             .iter()
             .filter(|slot| slot.is_free_text() || runs_shell || is_suspect(slot))
@@ -237,7 +236,7 @@ impl Target<'_> {
         let mut traces = Vec::new();
         for slot in self.slots_to_probe() {
             let suspicions = self.suspicions(&slot);
-            let is_suspect = suspicions.iter().any(|flaw| *flaw != Flaw::UrlPath);
+            let is_suspect = suspicions.iter().any(|flaw| flaw.has_probes());
             let is_hidden = [Flaw::Code, Flaw::Deserialization, Flaw::Sql]
                 .iter()
                 .any(|flaw| suspicions.contains(flaw));

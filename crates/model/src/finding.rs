@@ -53,6 +53,9 @@ pub struct Finding {
     /// `location`, or is not known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed_at: Option<Location>,
+    /// The check that falls short, as `PATH:LINE`. Left out when there is none, or its place is not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
     /// The normalised sink or span, which tells this finding from its neighbours.
     pub subject: String,
     pub message: String,
@@ -99,6 +102,7 @@ impl Finding {
             remedy: rule.remedy_for(&location.path).to_owned(),
             location,
             changed_at: None,
+            check: None,
             reaches_only_siblings: false,
             steps: Vec::new(),
             proof: None,

@@ -11,6 +11,7 @@ crate::word_enum! {
         Path = "path",
         UrlPath = "url_path",
         Ssrf = "ssrf",
+        Line = "line",
     }
 }
 
@@ -26,7 +27,13 @@ impl Flaw {
             Self::Path => "access/path",
             Self::UrlPath => "access/url-path",
             Self::Ssrf => "access/ssrf",
+            Self::Line => "injection/line",
         }
+    }
+
+    /// Whether a run can try it. The others are found in the source alone.
+    pub fn has_probes(self) -> bool {
+        !matches!(self, Self::UrlPath | Self::Line)
     }
 
     /// The rule that reports it as power, for a tool whose stated job it is.
@@ -35,7 +42,7 @@ impl Flaw {
             Self::Shell | Self::Argument => Some("privilege/runs-commands"),
             Self::Code => Some("privilege/runs-code"),
             Self::Sql => Some("privilege/runs-queries"),
-            Self::Deserialization | Self::Path | Self::UrlPath | Self::Ssrf => None,
+            Self::Deserialization | Self::Path | Self::UrlPath | Self::Ssrf | Self::Line => None,
         }
     }
 }

@@ -94,6 +94,7 @@ gap_codes! {
     AcceptanceOutgrown = "acceptance-outgrown", ADVISES, "Fix the finding, or accept what it has become.";
     AcceptanceUnused = "acceptance-unused", ADVISES, "Remove the stale `[[accept]]`.";
     ThresholdOverruled = "threshold-overruled", ADVISES, "Scan the server's folder alone to use its own threshold.";
+    LibraryNotRead = "library-not-read", ADVISES, "Install the dependencies before the scan, or describe the library in a rule file.";
     Pinned = "pinned", ADVISES, "Limit the version of the dependency that changed, or commit a lock file.";
     LockNotFollowed = "lock-not-followed", ADVISES, "Update the lock file, or install the project yourself and scan that folder.";
     RuntimeMismatch = "runtime-mismatch", ADVISES, "Install the version that the gap names.";

@@ -41,6 +41,10 @@ impl Setup {
         moved
     }
 
+    pub(crate) fn top_in_project(&self) -> PathBuf {
+        self.place.top.strip_prefix(self.project()).map(PathBuf::from).unwrap_or_default()
+    }
+
     /// The outermost folder that a server in a folder target gets to see.
     pub fn project(&self) -> PathBuf {
         let workspace = project_root(&files::joined(&self.place.top, &self.place.part.folder));

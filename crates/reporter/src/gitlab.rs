@@ -2,11 +2,12 @@
 //! so they hold existing findings too.
 
 use jiff::Timestamp;
-use mcpgate_model::{Finding, Report, Server, Severity};
+use mcpgate_model::{Finding, Report, Severity};
 use serde_json::{Value, json};
 
 use crate::inert::one_line;
 use crate::markdown::escape::{code, prose};
+use crate::selection::Sink;
 use crate::wording::{self, shortened};
 use crate::{markdown, plain, selection};
 
@@ -29,8 +30,8 @@ pub(crate) fn sast(report: &Report) -> Value {
         let level = if gap.blocking { "fatal" } else { "warn" };
         json!({ "level": level, "value": plain(&shortened(&text, MAX_MESSAGE)) })
     });
-    let findings = selection::open_findings(report).into_iter();
-    let vulnerabilities = findings.map(|(server, finding)| vulnerability(report, server, finding));
+    let sinks = selection::open_sinks(report);
+    let vulnerabilities = sinks.iter().map(|sink| vulnerability(report, sink));
     let time = now().strftime("%Y-%m-%dT%H:%M:%S").to_string();
     json!({
         "version": SAST_SCHEMA_VERSION,
@@ -55,16 +56,18 @@ fn now() -> Timestamp {
 }
 
 /// GitLab renders the description and the solution as Markdown.
-fn vulnerability(report: &Report, server: &Server, finding: &Finding) -> Value {
+fn vulnerability(report: &Report, sink: &Sink) -> Value {
+    let (server, finding) = (sink.server, sink.worst());
     let mut description = vec![prose(&shortened(&finding.message, MAX_MESSAGE))];
     let entry = wording::entry_point(finding);
     description.extend(entry.map(|entry| format!("In {}.", prose(&shortened(&entry, MAX_NAME)))));
+    description.extend(wording::others(sink).map(|others| prose(&others)));
     description.extend(wording::sink_note(server, finding).map(|note| prose(&note)));
     description.extend(finding.proof.iter().flat_map(markdown::findings::proof));
     description.push(format!("Evidence: {}. Id: {}.", finding.evidence, code(&finding.id)));
     let (place, line) = (finding.anchor(), finding.anchor().line.max(1));
     json!({
-        "id": finding.id,
+        "id": sink.id(),
         "name": shortened(&one_line(wording::title(report, finding)), MAX_NAME),
         "description": description.join("\n\n"),
         "severity": wording::capitalised(finding.severity.as_str()),
@@ -103,7 +106,9 @@ fn identifiers(report: &Report, finding: &Finding) -> Vec<Value> {
 }
 
 pub(crate) fn quality(report: &Report) -> Value {
-    let issue = |(server, finding): (&Server, &Finding)| {
+    let issue = |sink: Sink| {
+        let (server, finding) = (sink.server, sink.worst());
+        let others = wording::others(&sink).map(|others| format!(" {others}")).unwrap_or_default();
         let severity = match finding.severity {
             Severity::Critical => "blocker",
             Severity::High => "critical",
@@ -112,9 +117,9 @@ pub(crate) fn quality(report: &Report) -> Value {
         };
         let message = shortened(&wording::message(finding), MAX_MESSAGE);
         json!({
-            "description": one_line(&format!("{message} ({}, {})", finding.evidence, finding.id)),
+            "description": one_line(&format!("{message} ({}, {}){others}", finding.evidence, finding.id)),
             "check_name": one_line(&finding.rule),
-            "fingerprint": finding.id,
+            "fingerprint": sink.id(),
             "severity": severity,
             "location": {
                 "path": wording::path(server, finding.anchor()),
@@ -122,5 +127,5 @@ pub(crate) fn quality(report: &Report) -> Value {
             },
         })
     };
-    selection::open_findings(report).into_iter().map(issue).collect()
+    selection::open_sinks(report).into_iter().map(issue).collect()
 }

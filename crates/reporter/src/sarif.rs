@@ -7,6 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use serde_sarif::sarif::{self, ResultLevel};
 
+use crate::selection::Sink;
 use crate::{overview, plain, selection, wording};
 
 const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
@@ -24,20 +25,20 @@ const ENCODED: &AsciiSet =
 
 pub(crate) fn log(report: &Report) -> sarif::Sarif {
     // GitHub ignores `suppressions`, and would open an alert for an accepted finding.
-    let mut findings = selection::open_findings(report);
-    let left_out = findings.split_off(findings.len().min(MAX_RESULTS)).len();
+    let mut sinks = selection::open_sinks(report);
+    let left_out = sinks.split_off(sinks.len().min(MAX_RESULTS)).len();
 
     // The first finding of each rule is its worst.
     let mut worst = BTreeMap::new();
-    for (_, finding) in &findings {
-        worst.entry(&finding.rule).or_insert(*finding);
+    for finding in sinks.iter().map(Sink::worst) {
+        worst.entry(&finding.rule).or_insert(finding);
     }
     let rules = worst.values().map(|finding| descriptor(report, finding)).collect::<Vec<_>>();
-    let has_base = report.change.is_some()
-        || findings.iter().any(|(_, finding)| finding.status == Status::Existing);
-    let results = findings.iter().map(|(server, finding)| {
-        let index = worst.keys().position(|rule| **rule == finding.rule);
-        result(server, finding, index.unwrap_or_default(), has_base)
+    let has_base =
+        report.change.is_some() || sinks.iter().any(|sink| sink.worst().status == Status::Existing);
+    let results = sinks.iter().map(|sink| {
+        let index = worst.keys().position(|rule| **rule == sink.worst().rule);
+        result(sink, index.unwrap_or_default(), has_base)
     });
     let driver = sarif::ToolComponent::builder()
         .name("mcpgate")
@@ -93,8 +94,7 @@ pub(crate) fn unless_partial(category: String, report: &Report) -> String {
     if selection::is_complete(report) {
         return category;
     }
-    let findings = selection::open_findings(report);
-    let ids: BTreeSet<_> = findings.iter().map(|(_, finding)| &finding.id).collect();
+    let ids: BTreeSet<_> = selection::open_sinks(report).iter().map(Sink::id).collect();
     let scope = category.strip_prefix("mcpgate").unwrap_or(&category);
     format!("mcpgate-partial{scope}{:.12}/", digest(ids))
 }
@@ -198,15 +198,19 @@ fn level(severity: Severity) -> ResultLevel {
     }
 }
 
-fn result(server: &Server, finding: &Finding, rule_index: usize, has_base: bool) -> sarif::Result {
+fn result(sink: &Sink, rule_index: usize, has_base: bool) -> sarif::Result {
+    let (server, finding) = (sink.server, sink.worst());
+    let lines = [wording::story(server, finding)].into_iter().chain(wording::others(sink));
+    let entry = |it: &&Finding| json!({ "id": it.id, "tool": it.tool, "parameter": it.parameter });
     // GitHub tells alerts apart by this key alone. Its own hash of the line would merge two
-    // findings that share a sink, and its REST API computes none.
-    let fingerprint = BTreeMap::from([("primaryLocationLineHash".to_owned(), finding.id.clone())]);
+    // rules that share a sink, and its REST API computes none.
+    let fingerprint =
+        BTreeMap::from([("primaryLocationLineHash".to_owned(), sink.id().to_owned())]);
     let mut result = sarif::Result::builder()
         .rule_id(&finding.rule)
         .rule_index(rule_index as i64)
         .level(level(finding.severity))
-        .message(message(&wording::story(server, finding)))
+        .message(message(&lines.collect::<Vec<_>>().join("\n")))
         .locations(vec![location(server, finding.anchor())])
         .partial_fingerprints(fingerprint)
         .properties(bag(json!({
@@ -215,6 +219,7 @@ fn result(server: &Server, finding: &Finding, rule_index: usize, has_base: bool)
             "evidence": finding.evidence,
             "tool": finding.tool,
             "parameter": finding.parameter,
+            "findings": sink.findings.iter().map(entry).collect::<Vec<_>>(),
         })))
         .build();
     let state = if finding.status == Status::Existing { "unchanged" } else { "new" };
@@ -227,8 +232,11 @@ fn result(server: &Server, finding: &Finding, rule_index: usize, has_base: bool)
 
 /// The steps, ending at the sink.
 fn code_flow(server: &Server, finding: &Finding) -> Option<sarif::CodeFlow> {
-    let ends_at_sink = finding.steps.last()?.location == finding.location;
-    let steps = finding.steps.iter().map(|step| (&step.location, step.message.as_str()));
+    // The host has no file of an installed package, where the last steps may be.
+    let own = finding.steps.iter().rposition(|step| step.location == finding.location);
+    let (ends_at_sink, steps) =
+        (own.is_some(), &finding.steps[..=own.or(finding.steps.len().checked_sub(1))?]);
+    let steps = steps.iter().map(|step| (&step.location, step.message.as_str()));
     let sink = (!ends_at_sink).then_some((&finding.location, "reaches the sink"));
     let mut steps: Vec<_> = steps.chain(sink).collect();
     if steps.len() > MAX_STEPS {

@@ -24,9 +24,10 @@ pub(crate) fn findings(report: &Report) -> impl Iterator<Item = (&Server, &Findi
 }
 
 /// What a host should show as alerts, worst first. Hosts would open one for an accepted finding.
-pub(crate) fn open_findings(report: &Report) -> Vec<(&Server, &Finding)> {
-    let mut open: Vec<_> = findings(report).filter(|it| it.1.status != Status::Accepted).collect();
-    open.sort_by_key(|(_, finding)| (Reverse(finding.severity), finding.status));
+pub(crate) fn open_sinks(report: &Report) -> Vec<Sink<'_>> {
+    let mut open: Vec<_> = report.servers.iter().flat_map(sinks_of).collect();
+    open.retain(|sink| sink.worst().status != Status::Accepted);
+    open.sort_by_key(|sink| (Reverse(sink.worst().severity), sink.worst().status));
     open
 }
 
@@ -50,7 +51,7 @@ pub(crate) fn gate_edits(report: &Report) -> &[GateEdit] {
     report.change.as_ref().map_or(&[], |change| &change.gate_edits)
 }
 
-/// The findings of one rule and status at one place, worst first. Never empty.
+/// The findings of one rule and status at one sink, or behind one broken check, worst first. Never empty.
 pub(crate) struct Sink<'a> {
     pub(crate) server: &'a Server,
     pub(crate) findings: Vec<&'a Finding>,
@@ -59,6 +60,11 @@ pub(crate) struct Sink<'a> {
 impl<'a> Sink<'a> {
     pub(crate) fn worst(&self) -> &'a Finding {
         self.findings[0]
+    }
+
+    /// What a host knows its alert by. It stays while other findings come and go, or grow worse.
+    pub(crate) fn id(&self) -> &'a str {
+        self.findings.iter().map(|finding| finding.id.as_str()).min().unwrap_or_default()
     }
 
     /// Whether it is among the reasons that the gate fails.
@@ -79,12 +85,15 @@ impl<'a> Sink<'a> {
 /// A server's findings come worst first, and so do its sinks.
 pub(crate) fn sinks_of(server: &Server) -> Vec<Sink<'_>> {
     let mut sinks: Vec<Sink> = Vec::new();
-    let mut positions = BTreeMap::new();
+    let (mut by_sink, mut by_check) = (BTreeMap::new(), BTreeMap::new());
     for finding in &server.findings {
-        let Finding { rule, location, subject, status, message, .. } = finding;
+        let Finding { rule, location, subject, status, message, check, acceptance, .. } = finding;
+        let kind = (rule, status, acceptance.as_ref().map(|it| (&it.reason, &it.expires)));
         // A location without source stands in for an unknown one, and says nothing about the sink.
-        let sink = (rule, location, subject, status, location.excerpt.is_none().then_some(message));
-        let position = *positions.entry(sink).or_insert(sinks.len());
+        let sink = (kind, location, subject, location.excerpt.is_none().then_some(message));
+        let behind = check.as_ref().and_then(|check| by_check.get(&(kind, check)).copied());
+        let position = *by_sink.entry(sink).or_insert(behind.unwrap_or(sinks.len()));
+        by_check.extend(check.as_ref().map(|check| ((kind, check), behind.unwrap_or(position))));
         if position == sinks.len() {
             sinks.push(Sink { server, findings: Vec::new() });
         }

@@ -5,11 +5,14 @@ use mcpgate_model::{
 };
 
 use crate::inert::{escape_json, one_line};
+use crate::selection::Sink;
 
 /// For a call, an event or a line of source. The JSON report has all of it.
 pub(crate) const MAX_LINE: usize = 600;
 const MAX_CALLS: usize = 12;
 const MAX_EVENTS: usize = 6;
+const MAX_OTHERS: usize = 20;
+const MAX_ENTRY: usize = 120;
 
 /// A sentence for each language that was installed for.
 pub(crate) fn installed(server: &Server) -> impl Iterator<Item = String> {
@@ -63,6 +66,19 @@ pub(crate) fn story(server: &Server, finding: &Finding) -> String {
     }
     lines.push(format!("Fix: {}", unwrapped(&finding.remedy)));
     lines.join("\n")
+}
+
+/// The further tools and parameters of one flaw.
+pub(crate) fn others(sink: &Sink) -> Option<String> {
+    let other = |finding: &&Finding| {
+        let entry = entry_point(finding).unwrap_or_else(|| "the server".to_owned());
+        format!("{} ({})", shortened(&entry, MAX_ENTRY), finding.id)
+    };
+    let others: Vec<_> = sink.findings[1..].iter().map(other).collect();
+    let more = others.len().checked_sub(MAX_OTHERS).filter(|more| *more > 0);
+    let more = more.map(|more| format!("; and {more} more")).unwrap_or_default();
+    (!others.is_empty())
+        .then(|| format!("Also in {}{more}.", others[..others.len().min(MAX_OTHERS)].join("; ")))
 }
 
 /// For a finding that is shown on a changed line, and not on its own.

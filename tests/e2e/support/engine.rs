@@ -32,8 +32,8 @@ pub(crate) struct Engine {
 /// `None` when the test has to be skipped.
 pub(crate) fn engine() -> Option<&'static Engine> {
     let has = |program| Command::new(program).arg("--version").output().is_ok();
-    let has_all = ["dockerd", "docker", "debootstrap", "ip", "npm"].into_iter().all(has);
-    (!lacks("root, Docker, debootstrap, iproute2 and npm", is_root() && has_all)).then(|| &*ENGINE)
+    let has_all = ["dockerd", "docker", "dpkg-query", "ip", "npm"].into_iter().all(has);
+    (!lacks("root, Docker, dpkg, iproute2 and npm", is_root() && has_all)).then(|| &*ENGINE)
 }
 
 impl Engine {

@@ -80,7 +80,10 @@ impl Comparison<'_> {
         let folder = self.base.relative(&head.setup.place.top).join(&head.setup.place.part.folder);
         if !head.setup.install && self.base.changes_dependencies(&folder) {
             // The base ran on the change's dependencies, so a flaw of theirs showed there too.
-            before.findings.retain(|it| it.evidence != Evidence::Proven || !it.steps.is_empty());
+            before.findings.retain(|it| match it.steps.last() {
+                Some(sink) => sink.location == it.location,
+                None => it.evidence != Evidence::Proven,
+            });
         }
         mark_existing(&mut after.findings, &before.findings);
         after.surface = surface::difference(&before.tools, &after);

@@ -31,6 +31,7 @@ pub(crate) struct SourceView {
     pub(crate) flows: Vec<Flow>,
     pub(crate) constants: Vec<String>,
     pub(crate) unread: BTreeSet<Unread>,
+    unknown_libraries: BTreeSet<String>,
     pub(crate) has_unread_text: bool,
 }
 
@@ -38,15 +39,13 @@ impl SourceView {
     fn add(&mut self, entry: &Entry, is_own: impl Fn(&Flow) -> bool) {
         self.location.get_or_insert_with(|| entry.location.clone());
         for flow in entry.flows.iter().chain(&entry.guarded).filter(|flow| is_own(flow)) {
-            if !self.flows.iter().any(|known| {
-                (known.flaw, &known.parameter, &known.sink)
-                    == (flow.flaw, &flow.parameter, &flow.sink)
-            }) {
+            if !self.flows.iter().any(|known| known.is_same(flow)) {
                 self.flows.push(flow.clone());
             }
         }
         self.constants.extend(entry.constants.iter().cloned());
         self.unread.extend(entry.unread.iter().cloned());
+        self.unknown_libraries.extend(entry.unknown_libraries.iter().cloned());
         self.has_unread_text |= !entry.is_text_read;
     }
 
@@ -224,6 +223,12 @@ impl Evidence<'_> {
             finding.tool = None;
         }
         server.findings.append(&mut findings);
+        if !source.unknown_libraries.is_empty() && !name.is_empty() {
+            let names: Vec<_> =
+                source.unknown_libraries.iter().map(|it| format!("`{it}`")).collect();
+            let message = format!("its input enters {}, whose code was not read", names.join(", "));
+            server.gaps.push(Gap::new(GapCode::LibraryNotRead, message).on(name));
+        }
 
         let entry = EntryPoint {
             kind: declaration.kind,

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use mcpgate_core_analysis::{Flow, Guard, is_power, judge_capabilities, judge_flow};
+use mcpgate_core_analysis::{
+    Flow, Guard, breaks_promise, is_power, judge_capabilities, judge_flow,
+};
 use mcpgate_fuzzer::{Claim, Proven, same_parameter};
 use mcpgate_model::{
     Access, Capability, Declaration, Event, Evidence, Finding, Flaw, Location, Proof, Shift,
@@ -40,11 +42,6 @@ impl Judge<'_> {
         for Proven { claim, proof, .. } in proven {
             let Claim::Steers { parameter, flaw, evaded, resolves_in } = claim else { continue };
             let flow = self.flow_behind(parameter, *flaw, proof);
-            unproven.retain(|other| {
-                flow.is_none_or(|flow| {
-                    other.sink != flow.sink || !same_parameter(&other.parameter, parameter)
-                })
-            });
             let is_asked_for = proof.sequence.as_ref().is_some_and(|sequence| {
                 Effect { sequence, flaw: *flaw, evaded: *evaded }.is_power(self.evidence)
             });
@@ -57,7 +54,16 @@ impl Judge<'_> {
                 Flaw::Deserialization if is_asked_for => Flaw::Code,
                 flaw => *flaw,
             };
-            findings.extend(self.steering(parameter, flaw, is_power, is_confined, flow, proof));
+            let proven = self.steering(parameter, flaw, is_power, is_confined, flow, proof);
+            // That a probe ran shows the tool's power, and says nothing of the limit on it.
+            let is_limited = is_power && flow.is_some_and(|flow| self.breaks_promise(flow));
+            findings.extend(proven.filter(|_| !is_limited));
+            unproven.retain(|other| {
+                let is_proven = |flow: &Flow| {
+                    other.sink == flow.sink && same_parameter(&other.parameter, parameter)
+                };
+                is_limited || !flow.is_some_and(is_proven)
+            });
             findings
                 .extend(self.chosen_write(parameter, flaw, flow, proof).filter(|_| !is_asked_for));
         }
@@ -99,6 +105,10 @@ impl Judge<'_> {
                 .map(|&proof| proof.clone());
         }
         findings
+    }
+
+    fn breaks_promise(&self, flow: &Flow) -> bool {
+        self.declaration.is_some_and(|tool| breaks_promise(tool, flow, self.evidence.rules))
     }
 
     fn is_job(&self, parameter: &str, flaw: Flaw, evaded: bool, proof: &Proof) -> bool {
@@ -162,12 +172,16 @@ impl Judge<'_> {
             }
             Flaw::Argument => (Shift::Up, "injects options into a command"),
             Flaw::Sql => (Shift::None, "injects SQL"),
+            Flaw::Line => (Shift::None, "adds lines of its own"),
             Flaw::Path | Flaw::UrlPath if is_confined && !is_power => {
                 (Shift::Up, "escapes the folder that it is confined to")
             }
             Flaw::Path | Flaw::UrlPath => (Shift::None, "reaches any path"),
             Flaw::Ssrf if is_confined && !is_power => {
                 (Shift::Up, "gets past the limit on hosts, to a private address")
+            }
+            Flaw::Ssrf if flow.is_some_and(|flow| flow.sends_credential) => {
+                (Shift::Up, "reaches any address, with the operator's credential")
             }
             Flaw::Ssrf => (Shift::None, "reaches any address, private ones too"),
         };
@@ -195,6 +209,7 @@ impl Judge<'_> {
         finding.parameter = Some(parameter.to_owned());
         if let Some(flow) = flow {
             (finding.subject, finding.steps) = (flow.subject.clone(), flow.steps.clone());
+            finding.check.clone_from(&flow.check);
             self.evidence.rules.fit_remedy(&mut finding, flow);
             finding.reaches_only_siblings = is_confined && flow.guard.leaks_only_siblings();
         }
@@ -377,6 +392,7 @@ fn capability(flaw: Flaw) -> Capability {
         Flaw::Code | Flaw::Deserialization => Capability::CodeEval,
         Flaw::Sql => Capability::Database,
         Flaw::Path => Capability::FileRead,
+        Flaw::Line => Capability::FileWrite,
         Flaw::UrlPath | Flaw::Ssrf => Capability::NetworkOutbound,
     }
 }

@@ -42,30 +42,40 @@ pub(crate) struct Live {
     pub(crate) suspects_dependency: bool,
 }
 
+/// Installs and builds the server, if that is asked for. A failure is added to its gaps.
+pub(crate) async fn install(
+    setup: &Setup,
+    prepared: &Prepared,
+    analysis: &Analysis,
+    server: &mut Server,
+    progress: Progress<'_>,
+) -> Result<Result<Program, GapCode>, UsageError> {
+    // Its lack spoils no audit, and `attest` explains it.
+    let files = files_digest(prepared, analysis).ok();
+    server.digests.extend(files.map(|digest| (FILES_DIGEST.into(), digest)));
+    match abortable(prepared.program(setup, analysis, progress)).await {
+        Ok(program) => Ok(Ok(program)),
+        Err(Failure::Usage(error)) => Err(error),
+        Err(Failure::Gap(gap)) => {
+            server.gaps.push(gap.clone());
+            Ok(Err(gap.code))
+        }
+    }
+}
+
 /// Adds to `server` how it was started, and the gaps of the run.
 pub(crate) async fn run(
     settings: &Settings,
-    prepared: &Prepared,
+    (prepared, program): (&Prepared, Option<Result<Program, GapCode>>),
     analysis: &Analysis,
     rules: &Rules,
     server: &mut Server,
     progress: Progress<'_>,
-) -> Result<Live, UsageError> {
+) -> Live {
     let mut live = Live { secrets: analysis.secrets.clone(), ..Live::default() };
-    if settings.static_only {
-        return Ok(live);
-    }
-    // Its lack spoils no audit, and `attest` explains it.
-    let files = files_digest(prepared, analysis).ok();
-    server.digests.extend(files.map(|digest| (FILES_DIGEST.into(), digest)));
-    let program = match abortable(prepared.program(&settings.setup, analysis, progress)).await {
-        Ok(program) => program,
-        Err(Failure::Usage(error)) => return Err(error),
-        Err(Failure::Gap(gap)) => {
-            live.suspects_dependency = gap.code == GapCode::InstallFailed;
-            server.gaps.push(gap);
-            return Ok(live);
-        }
+    let Some(Ok(program)) = program else {
+        let suspects_dependency = matches!(program, Some(Err(GapCode::InstallFailed)));
+        return Live { suspects_dependency, ..live };
     };
     server.gaps.extend(program.gaps.iter().cloned());
     let known = Knowledge { analysis, tools: &settings.tools, rules };
@@ -87,7 +97,7 @@ pub(crate) async fn run(
         }
     }
     server.gaps.extend(live.run.results.gaps.iter().cloned());
-    Ok(Live { program: Some(program), ..live })
+    Live { program: Some(program), ..live }
 }
 
 impl Live {

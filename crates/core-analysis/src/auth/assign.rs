@@ -4,9 +4,9 @@ use super::eval::holder;
 use super::outcome::{Position, Write};
 use super::run::{Run, Slot, decided};
 use super::value::{Cell, Home, Thing, Value};
-use super::walk::word;
 use crate::ir::{Expr, Name, Pattern, Place, VariableId};
 use crate::rules::authorization::Term;
+use crate::walk::word;
 
 impl<'a> Run<'_, 'a> {
     pub(super) fn assignment(&mut self, pattern: &'a Pattern, value: &'a Expr) -> Value {

@@ -3,10 +3,10 @@
 use super::eval::holder;
 use super::run::{Path, Run, Slot};
 use super::value::{Cell, Form, Home, Key, Source, Taint, Thing, Value};
-use super::walk::{given, spells, word};
 use crate::ir::{Argument, CONSTRUCTOR, Call, Expr, Name, Parameter, Pattern, Place, Role, name};
 use crate::language::Language;
 use crate::rules::authorization::Term;
+use crate::walk::{given, spells, word};
 
 pub(super) const MAX_CALL_DEPTH: usize = 8;
 

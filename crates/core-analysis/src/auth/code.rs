@@ -6,10 +6,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::outline::{Definition, Outline};
 use super::value::{Cell, ClassKey, Home, Key, Thing, Value};
-use super::walk::word;
 use crate::ir::{Expr, FrameId, Function, Name, Parameter, Place, Role, Unit};
 use crate::rules::authorization::{Term, Terms};
 use crate::source::{FileId, NamespaceId, Project, Site};
+use crate::walk::word;
 
 /// Imports and aliases that are followed from one name.
 const MAX_HOPS: u32 = 12;

@@ -2,10 +2,10 @@
 
 use super::run::{Caller, Run, Slot, decided};
 use super::value::{Cell, Form, Source, Taint, Thing, Value};
-use super::walk::{given, held};
 use crate::ir::{Expr, Name, Operator, Place, Span, VariableId};
 use crate::rules::authorization::Term;
 use crate::source::Site;
+use crate::walk::{given, held};
 
 /// A literal this long, compared with a credential, is a secret and not a scheme such as `Bearer`.
 const SHORTEST_SECRET: usize = 8;

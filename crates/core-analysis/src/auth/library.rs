@@ -5,10 +5,10 @@ use super::eval::holder;
 use super::outcome::Refusal;
 use super::run::{Caller, Run, Thrown};
 use super::value::{Form, Source, Taint, Thing, Value};
-use super::walk::{given, word};
 use crate::ir::Name;
 use crate::language::Language;
 use crate::rules::authorization::Term;
+use crate::walk::{given, word};
 
 impl<'a> Run<'_, 'a> {
     pub(super) fn library_call(&mut self, invocation: &Invocation<'a>) -> Value {

@@ -4,8 +4,8 @@ use rustc_hash::FxHashSet;
 
 use super::code::Code;
 use super::value::{Cell, Home, Key};
-use super::walk::{walk, word};
 use crate::ir::{CONSTRUCTOR, Expr, Name, Role};
+use crate::walk::{walk, word};
 
 /// Calls between the top-level code and a function that still counts as start-up.
 const MAX_STARTUP_DEPTH: u32 = 5;

@@ -17,7 +17,6 @@ mod shared_state;
 mod siblings;
 mod survey;
 mod value;
-mod walk;
 
 use code::Code;
 use mcpgate_model::{EntryKind, Evidence, Finding, Severity, Step};

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::walk::{assigned_name, given, walk, word};
 use crate::ir::{Expr, FrameId, FunctionId, Name, Pattern, Place, Property, Role, Unit};
+use crate::walk::{assigned_name, given, walk, word};
 
 /// A value, or one member of it.
 pub(super) type Definition<'a> = (&'a Expr, Option<Name>);

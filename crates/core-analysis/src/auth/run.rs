@@ -7,11 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::code::Code;
 use super::outcome::{Complaint, Outcome, Refusal};
 use super::value::{Cell, Form, Key, Source, Taint, Thing, Value};
-use super::walk::{leaves, spells, walk, word};
 use crate::ir::{Catches, Expr, FrameId, Loop, Name, Pattern, Try, Unit};
 use crate::language::Language;
 use crate::rules::authorization::Term;
 use crate::source::{FileId, Site};
+use crate::walk::{leaves, spells, walk, word};
 
 const MAX_STEPS: u32 = 20_000;
 

@@ -5,12 +5,12 @@ use mcpgate_model::{Capability, EntryKind, Finding, Flaw, Step};
 use super::outcome::Outcome;
 use super::run::Caller;
 use super::value::{Key, Thing};
-use super::walk::word;
 use super::{Audit, Tool};
 use crate::ir::{Expr, Name};
 use crate::language::Language;
 use crate::rules::authorization::Term;
 use crate::source::Site;
+use crate::walk::word;
 
 const RULE: &str = "auth/unchecked-tool";
 /// One checked tool is no pattern.

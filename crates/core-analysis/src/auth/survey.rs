@@ -8,9 +8,9 @@ use super::code::Code;
 use super::outcome::Outcome;
 use super::run::{Caller, Knowledge, Run, Setting};
 use super::value::Key;
-use super::walk::word;
 use crate::ir::{Function, Name, Parameter, Unit, name};
 use crate::rules::authorization::{Term, Terms};
+use crate::walk::word;
 
 /// Calls, or stores, between a read of the credential and the last function that is looked at.
 const MAX_LEVELS: usize = 6;

@@ -9,21 +9,33 @@ use crate::source::Site;
 pub(super) const WATCHED: &str = ";&|$`\n<>('\"\\ /.:@-a%?#";
 
 /// Further things that a value can be known not to be, beside the bits of [`WATCHED`].
-pub(super) const DOT_SEGMENTS: u32 = 1 << 24;
-pub(super) const OPTION: u32 = 1 << 25;
-pub(super) const ABSOLUTE: u32 = 1 << 26;
+pub(super) const DOT_SEGMENTS: u64 = 1 << 24;
+pub(super) const OPTION: u64 = 1 << 25;
+pub(super) const ABSOLUTE: u64 = 1 << 26;
 /// Quoted as one word, it cannot be shell syntax unless it is put inside other quotes.
-pub(super) const SHELL_SYNTAX: u32 = 1 << 27;
+pub(super) const SHELL_SYNTAX: u64 = 1 << 27;
 /// The path or the host itself was confined, and not only a parent folder.
-pub(super) const OUTSIDE: u32 = 1 << 28;
+pub(super) const OUTSIDE: u64 = 1 << 28;
 /// Shell or query syntax other than in the scope of an IPv6 address, which follows a `%`.
-pub(super) const UNSCOPED_SYNTAX: u32 = 1 << 29;
+pub(super) const UNSCOPED_SYNTAX: u64 = 1 << 29;
+/// Quoted twice, it is still one word to a second shell.
+pub(super) const INNER_SHELL_SYNTAX: u64 = 1 << 30;
+/// It is no object or list.
+pub(super) const STRUCTURE: u64 = 1 << 31;
+/// A URL of another kind than the web's.
+pub(super) const OTHER_SCHEME: u64 = 1 << 21;
+/// A command or a query that starts with another word than those allowed.
+pub(super) const OTHER_START: u64 = 1 << 32;
+/// Likewise, where all those allowed start a query that reads.
+pub(super) const WRITING_START: u64 = 1 << 33;
+/// One that holds a forbidden word.
+pub(super) const DENIED_WORD: u64 = 1 << 34;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Assurance {
-    excluded: u32,
-    cleared: u8,
-    doubted: u8,
+    excluded: u64,
+    cleared: u16,
+    doubted: u16,
     /// The outcome of a test that could not be read. Two paths with opposite outcomes cancel.
     unread: Option<bool>,
     pub(super) weakness: Option<(Weakness, Site)>,
@@ -43,7 +55,7 @@ impl Assurance {
     /// The value is one of a fixed set, or a number.
     pub(super) const TOTAL: Self = Self { excluded: !0, cleared: !0, doubted: !0, ..Self::NONE };
 
-    pub(super) fn excluding(bits: u32) -> Self {
+    pub(super) fn excluding(bits: u64) -> Self {
         Self { excluded: bits, ..Self::default() }
     }
 
@@ -61,12 +73,12 @@ impl Assurance {
     }
 
     /// The watched characters that it excludes.
-    pub(super) fn characters(self) -> u32 {
+    pub(super) fn characters(self) -> u64 {
         self.excluded & const { bits(WATCHED) }
     }
 
     /// The text holds nothing but the watched characters that these bits stand for.
-    pub(super) fn among_bits(allowed: u32) -> Self {
+    pub(super) fn among_bits(allowed: u64) -> Self {
         Self::excluding(const { bits(WATCHED) } & !allowed)
     }
 
@@ -102,7 +114,7 @@ impl Assurance {
         self.rules_out(bits(characters))
     }
 
-    pub(super) fn rules_out(self, bits: u32) -> bool {
+    pub(super) fn rules_out(self, bits: u64) -> bool {
         self.implied().excluded & bits == bits
     }
 
@@ -119,9 +131,34 @@ impl Assurance {
         self.readmit_bits(bits(characters))
     }
 
-    pub(super) fn readmit_bits(self, bits: u32) -> Self {
+    pub(super) fn readmit_bits(self, bits: u64) -> Self {
         let is_total = self.cleared == !0;
         Self { excluded: self.excluded & !(if is_total { 0 } else { bits }), ..self }
+    }
+
+    /// After a shell has taken off one layer of quotes.
+    pub(super) fn unquoted(self) -> Self {
+        let layer =
+            if self.rules_out(INNER_SHELL_SYNTAX) { INNER_SHELL_SYNTAX } else { SHELL_SYNTAX };
+        self.readmit_bits(layer)
+    }
+
+    /// The text starts with one of these words, or is one of them.
+    pub(super) fn starting_with<'w>(words: impl IntoIterator<Item = &'w str>) -> Self {
+        let reads = |word: &str| {
+            ["select", "show", "describe", "desc"].contains(&&*word.trim().to_lowercase())
+        };
+        Self::excluding(OTHER_START | if words.into_iter().all(reads) { WRITING_START } else { 0 })
+    }
+
+    /// The value is one of these constants.
+    pub(super) fn one_of<'w>(words: impl IntoIterator<Item = &'w str>) -> Self {
+        Self { excluded: !WRITING_START | Self::starting_with(words).excluded, ..Self::TOTAL }
+    }
+
+    /// Only what these bits say.
+    pub(super) fn masked(self, bits: u64) -> Self {
+        Self::excluding(self.excluded & bits)
     }
 
     /// Both hold, and `later` was established last.
@@ -175,11 +212,11 @@ impl Assurance {
     }
 
     fn implied(mut self) -> Self {
-        const UNSCOPED: u32 = UNSCOPED_SYNTAX | bits("%");
+        const UNSCOPED: u64 = UNSCOPED_SYNTAX | bits("%");
         if self.excluded & UNSCOPED == UNSCOPED {
             self.excluded |= const { bits(";&|$`\n<>('\"\\ @-?#") };
         }
-        const CONSEQUENCES: [(u32, u32); 3] =
+        const CONSEQUENCES: [(u64, u64); 3] =
             [(bits("."), DOT_SEGMENTS), (bits("-"), OPTION), (bits("/"), ABSOLUTE)];
         for (character, consequence) in CONSEQUENCES {
             if self.excluded & character != 0 {
@@ -195,7 +232,7 @@ impl Assurance {
     }
 }
 
-const fn bits(characters: &str) -> u32 {
+const fn bits(characters: &str) -> u64 {
     let (mut rest, mut bits) = (characters.as_bytes(), 0);
     while let [byte, later @ ..] = rest {
         (rest, bits) = (later, bits | BIT_OF[*byte as usize]);
@@ -203,7 +240,7 @@ const fn bits(characters: &str) -> u32 {
     bits
 }
 
-const BIT_OF: [u32; 256] = {
+const BIT_OF: [u64; 256] = {
     let (mut table, mut at) = ([0; 256], 0);
     while at < WATCHED.len() {
         table[WATCHED.as_bytes()[at] as usize] = 1 << at;
@@ -212,6 +249,6 @@ const BIT_OF: [u32; 256] = {
     table
 };
 
-fn mask(flaws: &[Flaw]) -> u8 {
-    flaws.iter().fold(0, |mask, &flaw| mask | 1 << flaw as u8)
+fn mask(flaws: &[Flaw]) -> u16 {
+    flaws.iter().fold(0, |mask, &flaw| mask | 1 << flaw as u16)
 }

@@ -3,14 +3,11 @@
 use std::sync::Arc;
 
 use super::heap::Kind;
-use super::machine::{Frame, Life, Machine, State};
-use super::text::{Taint, Text};
-use super::value::{Arguments, Closure, Value};
-use crate::ir::{Call, Expr, Function, Name, ParameterKind, Pattern, name};
-use crate::language::Language;
+use super::machine::{Frame, Life, Machine, Running, State};
+use super::value::{Arguments, Closure, External, Value};
+use crate::ir::{Call, Expr, Function, Name, ParameterKind, Pattern, Place, name};
 use crate::source::Site;
 
-const MAX_CALL_DEPTH: usize = 64;
 /// One function can wrap itself, as a decorator used twice does, so some re-entry is followed.
 const MAX_REENTRIES: usize = 4;
 /// A method of an unknown object is taken for the project's own if this few classes define it.
@@ -26,6 +23,7 @@ impl<'a> Machine<'a> {
             let (receiver, arguments) = (self.eval(object), self.arguments(&call.arguments));
             let result = self.call_method(&receiver, *method, arguments, site);
             self.write_back(object);
+            self.note_held(object, &receiver, &result);
             return result;
         }
         let callee = self.helper(&call.callee).unwrap_or_else(|| self.eval(&call.callee));
@@ -53,6 +51,20 @@ impl<'a> Machine<'a> {
                 self.store(&object, &Value::Str(*key), value);
             }
             _ => {}
+        }
+    }
+
+    /// A library's object may keep the input that its method was given, as a builder does.
+    fn note_held(&mut self, place: &'a Expr, receiver: &Value, result: &Value) {
+        if let (Expr::Variable(id), Value::External(own), Value::External(made)) =
+            (place, receiver, result)
+            && own.call.is_some()
+            && made.input.len() > own.input.len()
+            && matches!(self.unit().variables[*id as usize].place, Place::Local(_))
+        {
+            let holder =
+                External { input: made.input.clone(), is_lasting: false, ..(**own).clone() };
+            self.write(*id, Value::External(holder.into()));
         }
     }
 
@@ -153,10 +165,10 @@ impl<'a> Machine<'a> {
         }
         let kind = self.heap.get(id).kind;
         let is_data_key =
-            kind == Kind::Map || (kind == Kind::Record && self.language() == Language::Python);
+            kind == Kind::Map || (kind == Kind::Record && self.semantics().has_dictionaries);
         let own = if is_data_key { None } else { self.lookup(id, method) };
         let own = own.filter(|own| {
-            self.language() != Language::Rust
+            !self.semantics().fields_are_apart
                 || matches!(own, Value::Closure(_) | Value::External(_) | Value::Object(_))
         });
         match own.or_else(|| self.promoted_method(id, method)) {
@@ -170,7 +182,7 @@ impl<'a> Machine<'a> {
     }
 
     fn promoted_method(&mut self, id: super::heap::ObjectId, method: Name) -> Option<Value> {
-        (self.language() == Language::Go).then(|| self.declared_field(id, method))?
+        self.semantics().has_embedding.then(|| self.declared_field(id, method))?
     }
 
     fn is_bundled_library(&self, id: super::heap::ObjectId, method: Name) -> bool {
@@ -222,29 +234,10 @@ impl<'a> Machine<'a> {
             arguments.positional.splice(0..0, preset.positional.iter().cloned());
             arguments.named.splice(0..0, preset.named.iter().cloned());
         }
-        let entries = self.stack.iter().filter(|(key, _)| *key == closure.key).count();
-        let identity = (closure.object, closure.receiver.as_ref().and_then(Value::object));
-        let is_recursion =
-            self.running.contains(&identity) && self.stack.contains(&(closure.key, site));
-        let is_repeat = self.running.contains(&identity)
-            && !arguments
-                .values()
-                .any(|value| matches!(value, Value::Closure(_)) || value.is_tainted());
-        let reentries = self.running.iter().filter(|own| **own == identity).count();
-        let is_spiral = reentries > usize::from(!self.is_hurried())
-            && !arguments.values().any(|value| matches!(value, Value::Closure(_)));
-        if entries >= MAX_REENTRIES || is_recursion || is_repeat || is_spiral {
-            return self.passed_through(&arguments);
-        }
-        if self.stack.len() >= MAX_CALL_DEPTH {
-            if arguments.values().any(|value| self.may_hold_input(value)) {
-                self.cut_short();
-            }
-            return self.passed_through(&arguments);
-        }
-        self.running.push(identity);
-        let summary = self.summary(closure, arguments, site);
-        self.running.pop();
+        let summary = match self.is_starting() {
+            true => self.call_at_start(closure, arguments, site),
+            false => self.follow(closure, arguments, site),
+        };
         match summary {
             Some((facts, value)) => {
                 self.assume(&facts);
@@ -260,20 +253,19 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// Stands in for a call that is not followed.
-    pub(super) fn passed_through(&self, arguments: &Arguments) -> Value {
-        let taints = arguments.values().flat_map(Value::taints).copied().map(Taint::changed);
-        let text =
-            Text::of(taints.map(|taint| taint.assured(super::assurance::Assurance::unread(true))));
-        if text.taints.is_empty() { Value::Unknown } else { text.into() }
+    /// Whether the call is part of a cycle, and not one of several layers of the same wrapper.
+    pub(super) fn recurses(&self, closure: &Closure, site: Site) -> bool {
+        let own = || self.stack.iter().filter(|call| call.function == closure.key);
+        own().count() >= MAX_REENTRIES
+            || own().any(|call| call.is_of(closure)) && own().any(|call| call.site == site)
     }
 
     /// Runs a lazy value or a type, whatever calls are being followed.
     pub(super) fn force(&mut self, closure: &Closure) -> Value {
-        if self.stack.iter().any(|(key, _)| *key == closure.key) {
+        if self.stack.iter().any(|call| call.function == closure.key) {
             return Value::Unknown;
         }
-        let site = self.stack.last().map_or(self.site(Default::default()), |(_, site)| *site);
+        let site = self.call_site();
         self.step(|this| {
             this.run(closure, Arguments::default(), site).map_or(Value::Unknown, |(_, value)| value)
         })
@@ -311,7 +303,8 @@ impl<'a> Machine<'a> {
         arguments: Arguments,
         site: Site,
     ) -> Option<super::summary::Returned> {
-        self.stack.push((closure.key, site));
+        let thrown = self.thrown.len();
+        self.stack.push(Running::new(closure, site));
         let returned = self.inside(closure, |this, function| {
             this.enter_scope(function.frame);
             this.bind_parameters(closure, function, arguments);
@@ -330,6 +323,7 @@ impl<'a> Machine<'a> {
             Some((facts, value))
         });
         self.stack.pop();
+        self.condense_throws(thrown);
         returned
     }
 
@@ -345,7 +339,7 @@ impl<'a> Machine<'a> {
                 let instance = closure.owner.and_then(|owner| self.instance(&Value::Object(owner)));
                 self.write(this, instance.unwrap_or_default());
             }
-            (None, Some(receiver)) if self.language() != Language::JavaScript => {
+            (None, Some(receiver)) if !self.semantics().has_this => {
                 arguments.positional.insert(0, receiver);
             }
             (None, _) => {}
@@ -399,7 +393,7 @@ impl<'a> Machine<'a> {
             None => arguments.more.clone(),
         };
         match (unseen, default) {
-            (None, None) if self.language() == Language::JavaScript => Value::Null,
+            (None, None) if self.semantics().omitted_is_null => Value::Null,
             (unseen, default) => Value::any(unseen.into_iter().chain(default)).or_unknown(),
         }
     }

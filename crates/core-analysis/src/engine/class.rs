@@ -1,12 +1,11 @@
 //! Classes, instances, and what type annotations tell of unknown values.
 
 use super::assurance::Assurance;
-use super::fact;
+use super::fact::{self, Fact};
 use super::heap::{Kind, ObjectId};
 use super::machine::Machine;
 use super::value::{Arguments, Closure, Value};
 use crate::ir::{CONSTRUCTOR, Class, Expr, FIELD_INITIALISER, Field, Name, name};
-use crate::language::Language;
 use crate::rules::model::{Does, Meaning};
 use crate::source::Site;
 
@@ -125,7 +124,7 @@ impl<'a> Machine<'a> {
             other => other.clone(),
         };
         let id = self.heap.create_with(Kind::Instance, parent);
-        if let Some(class) = class.object() {
+        if let Some(class) = class.object().filter(|_| self.is_starting()) {
             self.index.instances.insert(class, id);
         }
         id
@@ -142,17 +141,21 @@ impl<'a> Machine<'a> {
             // The member is no longer the caller's object, whose fields would be more input.
             return first.map_taints(|taint| taint.changed().assured(Assurance::TOTAL));
         }
-        if self.language() == Language::Go {
+        if self.semantics().calling_a_type_converts {
             return first;
         }
-        let constructor = name(CONSTRUCTOR);
-        let has_constructor = self.holder(class, constructor).is_some();
+        let has_constructor = self.holder(class, name(CONSTRUCTOR)).is_some();
         if let Some(input) =
             arguments.keywords.clone().filter(|input| input.is_tainted() && !has_constructor)
         {
             return self.parsed(&Value::Object(class), &input);
         }
         let id = self.blank_instance(&Value::Object(class));
+        self.initialise(id, class, arguments, site);
+        Value::Object(id)
+    }
+
+    fn initialise(&mut self, id: ObjectId, class: ObjectId, arguments: Arguments, site: Site) {
         for ancestor in self.lineage(class).into_iter().rev() {
             if let Some(Value::Closure(fields)) =
                 self.heap.field(ancestor, name(FIELD_INITIALISER)).cloned()
@@ -162,11 +165,10 @@ impl<'a> Machine<'a> {
                 self.call_closure(&bound.into(), Arguments::default(), site);
             }
         }
-        match self.lookup(id, constructor) {
+        match self.lookup(id, name(CONSTRUCTOR)) {
             Some(constructor) => drop(self.call(&constructor, arguments, site)),
             None => self.fill_fields(id, arguments, site),
         }
-        Value::Object(id)
     }
 
     /// What the generated constructor of a data class or a tuple struct does.
@@ -190,7 +192,7 @@ impl<'a> Machine<'a> {
 
     /// Trades a value of which nothing is known for one of its declared type.
     pub(super) fn coerce(&mut self, value: Value, annotation: &'a Expr) -> Value {
-        let is_enforced = matches!(self.language(), Language::Go | Language::Rust);
+        let is_enforced = self.semantics().types_are_enforced;
         let is_vague = |value: &Value| match value {
             Value::External(external) => external.call.is_some() || external.is_rootless(),
             other => matches!(other, Value::Unknown),
@@ -261,25 +263,31 @@ impl<'a> Machine<'a> {
             {
                 let known =
                     self.world.index.instances.get(class).or(self.index.instances.get(class));
-                Some(known.copied().map_or_else(|| self.invented_instance(*class), Value::Object))
+                Some(Value::Object(
+                    known.copied().unwrap_or_else(|| self.invented_instance(*class)),
+                ))
             }
             _ => None,
         }
     }
 
-    fn invented_instance(&mut self, class: ObjectId) -> Value {
-        if self.holder(class, name(CONSTRUCTOR)).is_none() {
-            return Value::Object(self.blank_instance(&Value::Object(class)));
+    /// It was made somewhere else, so it lasts, and what its constructor does is not this caller's doing.
+    fn invented_instance(&mut self, class: ObjectId) -> ObjectId {
+        let (id, bookmark) = (self.blank_instance(&Value::Object(class)), self.found.bookmark());
+        self.index.instances.insert(class, id);
+        if self.holder(class, name(CONSTRUCTOR)).is_some() {
+            let (life, site) = (self.frame.state.life, self.site(Default::default()));
+            self.step(|this| {
+                this.initialise(id, class, Arguments::open([]), site);
+                Value::Null
+            });
+            self.found.forget_uses(bookmark);
+            self.frame.state.life = life;
         }
-        let (found, uses, life) =
-            (self.found.capabilities.len(), self.found.uses.len(), self.frame.state.life);
-        let site = self.site(Default::default());
-        let instance = self.step(|this| this.construct(class, Arguments::open([]), site));
-        // The constructor ran somewhere else, so what it does is not this caller's doing.
-        self.found.capabilities.truncate(found);
-        self.found.uses.truncate(uses);
-        self.frame.state.life = life;
-        instance
+        if !self.is_starting() {
+            self.make_lasting(&Value::Object(id));
+        }
+        id
     }
 
     /// The input as a value of a declared type: fields under their own names, and no numbers.
@@ -287,6 +295,9 @@ impl<'a> Machine<'a> {
         let kind = self.unwrapped(kind);
         match (kind.possibilities().count(), kind.external(), kind.object()) {
             (1, Some(external), _) => match (self.meaning(external), &external.call) {
+                (Some(Meaning::Boolean), _) if input.is_tainted() => {
+                    fact::Test::new(vec![Fact::OnInput], vec![Fact::OnInput]).into()
+                }
                 (Some(Meaning::Number | Meaning::Boolean), _) => Value::Unknown,
                 (Some(Meaning::Array), Some((call, _)))
                     if input.taints().all(|taint| taint.is_raw) =>

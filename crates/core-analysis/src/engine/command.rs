@@ -1,21 +1,25 @@
 //! Argument lists: which word is the program, a shell line, an option's value or an operand.
 
-use mcpgate_model::Flaw;
+use mcpgate_model::{Capability, Flaw};
 
+use super::effect::{Basis, Hit};
+use super::fact::Fact;
 use super::heap::Kind;
 use super::library::Invocation;
 use super::machine::Machine;
 use super::text::{Taint, Text, open_quote};
 use super::value::Value;
-use super::verdict;
 use crate::Guard;
+use crate::ir::name;
 use crate::rules::model::{Mark, Program, Sink};
 
 /// The row that holds what most programs have in common.
 const ANY_PROGRAM: &str = "*";
+/// What an unknown program is taken for, when it is given a shell's option.
+const ANY_SHELL: &str = "sh";
 
 impl<'a> Machine<'a> {
-    pub(super) fn run_program(&mut self, sink: &Sink, values: &[Value], call: &Invocation) {
+    pub(super) fn run_program(&mut self, sink: &'a Sink, values: &[Value], call: &Invocation) {
         let mut words: Vec<_> = sink.program.iter().map(|program| Value::text(program)).collect();
         for value in values {
             self.push_words(value, &mut words);
@@ -24,22 +28,56 @@ impl<'a> Machine<'a> {
         let is_on = |option: &Value| match option {
             Value::Bool(is_on) => *is_on,
             Value::Str(shell) => !shell.is_empty(),
-            _ => false,
+            other => other.is_tainted(),
         };
         if options.iter().flat_map(Value::possibilities).any(is_on) && !is_undecided(&options) {
-            return self.run_in_shell(&words, call);
+            return self.run_in_shell(&words, Basis::Row(sink), call);
         }
-        self.run_words(&words, call);
-        let program = words.first().and_then(|first| self.program(first));
-        let reads_script =
-            words.iter().skip(1).all(|word| word.constant().is_some_and(|w| w.starts_with('-')));
-        if let Some(flaw) = program
-            .filter(|program| reads_script || !program.query.is_empty())
-            .and_then(language_of)
-        {
-            for input in self.select(&sink.input, call) {
-                self.deliver(flaw, &self.text_of(&input), call);
+        self.run_words(&words, Basis::Row(sink), call);
+        let input = self.select(&sink.input, call);
+        self.feed(&words, &input, sink, call);
+    }
+
+    /// A write to the input of the program that an earlier call in the chain has started.
+    pub(super) fn feed_program(
+        &mut self,
+        sink: &'a Sink,
+        input: &[Value],
+        call: &Invocation,
+    ) -> bool {
+        let mut words = Vec::new();
+        for link in call.callee.chain() {
+            let (Some((arguments, site)), Some(callee)) = (&link.call, &link.parent) else {
+                continue;
+            };
+            let row = self.library().sinks.find(&callee.name, callee.word);
+            if let Some(row) = row.filter(|row| row.capability == Some(Capability::CommandExec)) {
+                let start = Invocation { callee, receiver: None, arguments, site: *site };
+                self.select(&row.args, &start)
+                    .iter()
+                    .for_each(|it| self.push_words(it, &mut words));
             }
+        }
+        self.feed(&words, input, sink, call);
+        !words.is_empty()
+    }
+
+    fn feed(&mut self, words: &[Value], input: &[Value], sink: &'a Sink, call: &Invocation) {
+        let (program, rest) =
+            words.split_first().map_or((None, words), |it| (self.program(it.0), it.1));
+        let has_no_script =
+            rest.iter().all(|word| word.constant().is_some_and(|it| it.starts_with('-')));
+        let flaw = match program {
+            Some(program) if self.line_start(program, rest) == Some(rest.len()) => {
+                Some(Flaw::Shell)
+            }
+            Some(program) if has_no_script || !program.query.is_empty() => language_of(program),
+            _ => None,
+        };
+        for (flaw, input) in
+            flaw.into_iter().flat_map(|flaw| input.iter().map(move |it| (flaw, it)))
+        {
+            self.deliver(flaw, &self.text_of(input), Basis::Row(sink), call);
         }
     }
 
@@ -48,6 +86,7 @@ impl<'a> Machine<'a> {
             |value: &Value| value.object().is_some_and(|id| self.heap.get(id).kind == Kind::List);
         let lists: Vec<_> = value.possibilities().filter(|value| is_list(value)).cloned().collect();
         let single = value
+            .exposed()
             .filter(|value| !matches!(value, Value::Object(_) | Value::Closure(_) | Value::Null));
         if lists.is_empty() && !matches!(single, Value::Unset) {
             words.push(single);
@@ -55,22 +94,46 @@ impl<'a> Machine<'a> {
             words.extend([Value::Unknown, single].into_iter().skip(usize::from(!words.is_empty())));
         }
         for list in lists {
-            words.extend(self.heap.get(list.object().unwrap_or_default()).items.clone());
+            words.extend(
+                self.heap.get(list.object().unwrap_or_default()).items.iter().map(Value::exposed),
+            );
         }
     }
 
-    /// Node joins the list into one line. Python gives the shell only the first item.
-    fn run_in_shell(&mut self, words: &[Value], call: &Invocation) {
-        let count =
-            if self.language() == crate::language::Language::Python { 1 } else { words.len() };
-        let spaced: Vec<_> = words
-            .iter()
-            .take(count)
-            .flat_map(|word| [Value::text(" "), word.clone()])
-            .skip(1)
-            .collect();
-        let line = self.concat(&spaced);
-        self.deliver(Flaw::Shell, &self.text_of(&line), call);
+    fn run_in_shell(&mut self, words: &[Value], basis: Basis<'a>, call: &Invocation) {
+        let count = if self.semantics().shell_gets_all_words { words.len() } else { 1 };
+        self.run_joined(&words[..count.min(words.len())], basis, call);
+    }
+
+    fn run_joined(&mut self, words: &[Value], basis: Basis<'a>, call: &Invocation) {
+        let spaced = words.iter().flat_map(|word| [Value::text(" "), word.clone()]).skip(1);
+        let line = self.concat(&spaced.collect::<Vec<_>>());
+        self.deliver(Flaw::Shell, &self.text_of(&line), basis, call);
+    }
+
+    /// Whether the words are a shell, its option for a line, and input.
+    pub(super) fn is_shell_call(&self, words: &[Value]) -> bool {
+        let [shell, Value::Str(option), line, ..] = words else { return false };
+        let shell = self.program(shell).or(self.rules.program(ANY_SHELL));
+        line.is_tainted() && shell.is_some_and(|it| it.shell.iter().any(|own| option == own))
+    }
+
+    /// Where the words start that the program joins into a line for another shell.
+    fn line_start(&self, program: &Program, words: &[Value]) -> Option<usize> {
+        let constant = |at: usize| words[at].constant().unwrap_or_default();
+        let operand_from = |from: usize| {
+            let is_value = |at: usize| {
+                at > from
+                    && constant(at - 1) != "--"
+                    && self.takes_value(Some(program), &constant(at - 1))
+            };
+            (from..words.len()).find(|at| !constant(*at).starts_with('-') && !is_value(*at))
+        };
+        let last_own = match &program.joins_after[..] {
+            [any] if any == ANY_PROGRAM => operand_from(0),
+            listed => (0..words.len()).find(|at| listed.iter().any(|own| constant(*at) == *own)),
+        };
+        Some(operand_from(last_own? + 1).unwrap_or(words.len()))
     }
 
     fn program(&self, word: &Value) -> Option<&'a Program> {
@@ -80,7 +143,7 @@ impl<'a> Machine<'a> {
         })
     }
 
-    fn run_words(&mut self, mut words: &[Value], call: &Invocation) {
+    pub(super) fn run_words(&mut self, mut words: &[Value], basis: Basis<'a>, call: &Invocation) {
         while let [wrapper, rest @ ..] = words
             && self.program(wrapper).is_some_and(|program| program.wraps)
         {
@@ -89,23 +152,35 @@ impl<'a> Machine<'a> {
             };
             words = &rest[rest.iter().take_while(is_own).count()..];
         }
-        let Some((first, rest)) = words.split_first() else { return };
+        let Some((first, mut rest)) = words.split_first() else { return };
         for taint in first.taints() {
             let taint = self.with_path_facts(taint);
             let is_named = taint.before.is_empty();
             let flaw = if is_named { Flaw::Shell } else { Flaw::Path };
-            let guard = match verdict::guard(flaw, &taint, "") {
-                Guard::None if is_named && self.has_checked_first_word(&taint) => continue,
-                guard => guard,
-            };
-            self.record(flaw, &taint, guard, call);
+            let hit = self.hit(flaw, &taint, &Text::unknown(), basis, call);
+            if !(hit.guard == Guard::None && is_named && self.has_checked_first_word(&taint)) {
+                self.found.hits.push(hit);
+            }
         }
         let mut program = self.program(first);
+        if let Some(start) = program.and_then(|program| self.line_start(program, rest)) {
+            self.run_joined(&rest[start..], basis, call);
+            rest = &rest[..start];
+        }
+        if basis.row().is_none() {
+            program = program.or(self.rules.program(ANY_SHELL));
+        }
         let mut ends_options = false;
         for (at, word) in rest.iter().enumerate() {
             let previous = words[at].constant().filter(|_| at > 0).unwrap_or_default();
             if word.is_tainted() {
-                self.pass_word(program, &previous, ends_options, &self.text_of(word), call);
+                self.pass_word(
+                    program,
+                    &previous,
+                    ends_options,
+                    &self.text_of(word),
+                    (basis, call),
+                );
             }
             ends_options |= matches!(word.constant().as_deref(), Some("--" | "--end-of-options"));
             // `docker exec box sh -c ...` hands the rest of the line to that shell.
@@ -128,14 +203,20 @@ impl<'a> Machine<'a> {
         previous: &str,
         ends_options: bool,
         word: &Text,
-        call: &Invocation,
+        (basis, call): (Basis<'a>, &Invocation),
     ) {
         let lists = |options: &[String]| options.iter().any(|option| option == previous);
         match program {
-            Some(program) if lists(&program.shell) => return self.deliver(Flaw::Shell, word, call),
-            Some(program) if lists(&program.code) => return self.deliver(Flaw::Code, word, call),
-            Some(program) if lists(&program.query) => return self.deliver(Flaw::Sql, word, call),
-            Some(program) if program.harmless => return,
+            Some(program) if lists(&program.shell) => {
+                return self.deliver(Flaw::Shell, word, basis, call);
+            }
+            Some(program) if lists(&program.code) => {
+                return self.deliver(Flaw::Code, word, basis, call);
+            }
+            Some(program) if lists(&program.query) => {
+                return self.deliver(Flaw::Sql, word, basis, call);
+            }
+            Some(program) if program.harmless || basis.row().is_none() => return,
             _ => {}
         }
         let is_value = self.takes_value(program, previous);
@@ -145,12 +226,11 @@ impl<'a> Machine<'a> {
                 && !taint.assurance.lacks(" ")
                 && !taint.assurance.rules_out(super::assurance::SHELL_SYNTAX);
             if can_split || (taint.before.is_empty() && !is_value && !taint.has(Mark::Absolute)) {
-                let guard = if ends_options {
-                    Guard::Sound
-                } else {
-                    verdict::guard(Flaw::Argument, &taint, "")
-                };
-                self.record(Flaw::Argument, &taint, guard, call);
+                let hit = self.hit(Flaw::Argument, &taint, word, basis, call);
+                self.found.hits.push(Hit {
+                    guard: if ends_options { Guard::Sound } else { hit.guard },
+                    ..hit
+                });
             }
         }
     }
@@ -161,29 +241,48 @@ impl<'a> Machine<'a> {
         option.starts_with('-') && option.len() > 1 && !option.contains('=') && !is_switch
     }
 
-    /// Quoting keeps a word from the shell, but the program still reads it as an option.
-    pub(super) fn quoted_argument(&mut self, taint: &Taint, call: &Invocation) {
+    /// Quoting keeps a word from the shell, but not from the program, which may read it as an option
+    /// or hand it to another shell.
+    pub(super) fn quoted_word(&mut self, taint: &Taint, basis: Basis<'a>, call: &Invocation) {
         let line = taint.before.trim_end_matches(['\'', '"']);
         let command = line.rsplit(['|', ';', '&']).next().unwrap_or_default();
         let words: Vec<_> = command.split_whitespace().collect();
-        let program = words
-            .first()
-            .and_then(|first| self.rules.program(first))
-            .filter(|row| !row.switches.is_empty());
-        if program.is_some_and(|program| !program.harmless)
-            && line.ends_with(' ')
-            && open_quote(line, "'\"").is_none()
-            && !words.contains(&"--")
-            && !self.takes_value(program, words.last().unwrap_or(&""))
+        let Some(program) = words.first().and_then(|first| self.rules.program(first)) else {
+            return;
+        };
+        if open_quote(line, "'\"").is_some() {
+            return;
+        }
+        let given: Vec<_> =
+            words[1..].iter().map(|it| Value::text(it)).chain([Value::Unknown]).collect();
+        let after_option =
+            words.iter().position(|word| program.shell.iter().any(|own| own == word));
+        let start =
+            self.line_start(program, &given).or(after_option).filter(|at| *at < given.len());
+        if let Some(inner) =
+            start.map(|at| words[at + 1..].join(" ")).filter(|it| !it.contains(['\'', '"']))
         {
-            self.record(Flaw::Argument, taint, verdict::guard(Flaw::Argument, taint, ""), call);
+            let before = name(format!("{inner} ").trim_start());
+            let text =
+                Text::of([Taint { before, assurance: taint.assurance.unquoted(), ..*taint }]);
+            self.deliver(Flaw::Shell, &text, basis, call);
+        } else if !program.switches.is_empty()
+            && !program.harmless
+            && line.ends_with(' ')
+            && !words.contains(&"--")
+            && !self.takes_value(Some(program), words.last().unwrap_or(&""))
+        {
+            self.found.hits.push(self.hit(Flaw::Argument, taint, &Text::unknown(), basis, call));
         }
     }
 }
 
-/// `shell: isWindows` is off where servers are audited and deployed.
+/// `shell: isWindows` is off where servers are audited and deployed. One that the caller sets is on.
 fn is_undecided(options: &[Value]) -> bool {
-    options.iter().flat_map(Value::possibilities).any(|option| matches!(option, Value::Bool(false)))
+    let mut choices = options.iter().flat_map(Value::choices);
+    choices.any(|(option, facts)| {
+        matches!(option, Value::Bool(false)) && !facts.contains(&Fact::OnInput)
+    })
 }
 
 /// What a program that reads a script from its input takes that script for.

@@ -4,16 +4,18 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::assurance::Assurance;
+use super::effect::Effect;
 use super::fact::{self, Fact, Test};
 use super::heap::Kind;
 use super::machine::{Life, Machine, State, Thrown};
 use super::value::{ScopeLink, Value};
 use crate::Weakness;
-use crate::ir::{Catches, Expr, FrameId, Handler, Loop, Name, Try};
-use crate::language::Language;
+use crate::ir::{Catches, Expr, FrameId, Handler, Loop, Name, Over, Try};
 
-/// A handler's loop over a longer table runs once for the rest together.
+/// A handler's loop over a longer table takes the rest in groups.
 const MAX_HANDLER_ROUNDS: usize = 40;
+/// A loop that has cost one handler this much runs for all its items at once from then on.
+const COSTLY_LOOP_STEPS: u64 = 10_000;
 
 pub(super) type Outcome = (State, Value);
 
@@ -171,6 +173,13 @@ impl<'a> Machine<'a> {
         run: impl FnOnce(&mut Self) -> Value,
     ) -> Value {
         self.frame.state.facts.push(fork);
+        for fact in facts {
+            if let Fact::Checked(subject, known) = fact
+                && (known.confined_at.is_some() || known.weakness.is_some())
+            {
+                self.found.note(Effect::Confines(subject.parameter));
+            }
+        }
         self.assume(facts);
         let grown_before = self.grown.len();
         let value = self.branch(run);
@@ -299,42 +308,59 @@ impl<'a> Machine<'a> {
     }
 
     fn repeat(&mut self, repeat: &'a Loop) {
-        let (items, is_loose) = match &repeat.source {
+        let (mut items, mut is_loose) = match &repeat.source {
             Some(source) => {
                 let source = self.eval(source);
                 self.iterate(&source, repeat.over)
             }
             None => (vec![Value::Unknown], true),
         };
-        let items = self.bounded(items);
-        let is_go_start = self.is_starting() && self.language() == Language::Go;
+        is_loose |= self.bound(&mut items);
+        let (key, steps) = ((self.summaries.handler, std::ptr::from_ref(repeat)), self.steps);
+        if self.summaries.loop_steps.get(&key).is_some_and(|spent| *spent > COSTLY_LOOP_STEPS)
+            && self.may_join(&items)
+        {
+            (items, is_loose) = (vec![self.heap.thinned(Value::any(items))], true);
+        }
+        let is_table = self.is_starting() && repeat.over == Over::Pairs;
         let run = |this: &mut Self| {
             this.breakable(|this| {
-                for item in items {
-                    if is_go_start {
-                        this.note_table_row(&item);
+                for item in &items {
+                    if is_table {
+                        this.note_table_row(item);
                     }
-                    this.round(repeat, item);
+                    this.round(repeat, item.clone());
                 }
             });
             Value::Null
         };
         if is_loose {
-            self.perhaps(run)
+            self.repeatedly(run)
         } else {
             run(self)
         };
+        if !self.is_starting() && self.steps - steps > COSTLY_LOOP_STEPS / 100 {
+            *self.summaries.loop_steps.entry(key).or_default() += self.steps - steps;
+        }
     }
 
-    pub(super) fn bounded(&self, mut items: Vec<Value>) -> Vec<Value> {
-        let is_constant = items.iter().all(|item| matches!(item, Value::Str(_) | Value::Regex(_)));
-        let rounds = if self.is_hurried() && !is_constant { 0 } else { MAX_HANDLER_ROUNDS };
-        let is_searching = self.unread_name.is_some() && !self.is_hurried();
-        if !self.is_starting() && items.len() > rounds && !is_searching {
-            let rest = Value::any(items.split_off(rounds));
-            items.push(rest);
+    /// A dispatcher that is still seeking its entry point has to meet each row of its table, and a
+    /// check each of its constants.
+    fn may_join(&self, items: &[Value]) -> bool {
+        items.len() > 1
+            && !self.is_starting()
+            && !items.iter().all(|item| matches!(item, Value::Str(_) | Value::Regex(_)))
+            && (self.dispatched.is_none() || self.found.has(Effect::ReadsName))
+    }
+
+    /// Joins the later items of a long table, and says whether it did.
+    pub(super) fn bound(&self, items: &mut Vec<Value>) -> bool {
+        let is_long = items.len() > MAX_HANDLER_ROUNDS && self.may_join(items);
+        if is_long {
+            let rest = items.split_off(MAX_HANDLER_ROUNDS);
+            items.extend(rest.chunks(MAX_HANDLER_ROUNDS / 2).map(|it| Value::any(it.to_vec())));
         }
-        items
+        is_long
     }
 
     fn round(&mut self, repeat: &'a Loop, item: Value) {

@@ -9,7 +9,6 @@ use super::schema::{Reader, overlay};
 use super::text::HOLE;
 use super::value::{Arguments, Closure, External, Value};
 use crate::ir::{Name, ParameterKind, name};
-use crate::language::Language;
 use crate::rules::model::Meaning;
 
 pub(super) const SCHEMA_KEYS: &[&str] = &[
@@ -115,9 +114,9 @@ impl<'a> Machine<'a> {
             Some(first) if details.named.iter().all(|(key, _)| *key != "name") => {
                 Some(first.clone())
             }
-            _ => self.detail(details, &["name", "Name", "toolName"]).or(positional),
+            _ => self.detail(details, &["name", "Name", "toolName", "api_name"]).or(positional),
         };
-        let is_named_after_function = matches!(self.language(), Language::Python | Language::Rust);
+        let is_named_after_function = self.semantics().has_decorators;
         let given = match given {
             Some(given) => given,
             None if let Some(code) = handler.external().filter(|code| code.hidden.is_some()) => {
@@ -166,8 +165,7 @@ impl<'a> Machine<'a> {
         reader.lacks_text |= match &described {
             Some(text) => self.is_unknown_text(text),
             None => {
-                let has_doc =
-                    self.language() == Language::Python && !matches!(handler, Value::Unknown);
+                let has_doc = self.semantics().has_docstrings && !matches!(handler, Value::Unknown);
                 has_doc && self.is_unknown_text(&doc) || self.hides_text(details, declaration.kind)
             }
         };
@@ -331,7 +329,8 @@ impl<'a> Machine<'a> {
             let options = default.filter(|default| default.external().is_some());
             let kinds: Vec<_> = std::iter::once(kind.clone()).chain(options).collect();
             properties.insert(key.to_string(), self.field_schema(&key, &kinds, reader));
-            arguments.named.push((key, self.typed_input(&kind, &Value::input(&key), 0)));
+            let input = self.unless_trusted(Value::input(&key));
+            arguments.named.push((key, self.typed_input(&kind, &input, 0)));
         }
         if arguments.named.is_empty() {
             arguments.keywords = Some(Value::input(""));

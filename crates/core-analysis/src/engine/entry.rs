@@ -1,73 +1,155 @@
 //! Runs one handler on the caller's input.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use mcpgate_model::{Declaration, EntryKind, GapCode, Step};
+use mcpgate_model::{Declaration, EntryKind, GapCode};
+use rustc_hash::FxHashSet;
 use serde_json::Value as Json;
 
+use super::context::root;
+use super::effect::{Effect, Hit};
 use super::heap::Kind;
 use super::machine::{Frame, Machine};
-use super::plan::{Plan, SELECTOR};
+use super::plan::Plan;
 use super::register::Registered;
 use super::schema::Reader;
-use super::sink::Hit;
+use super::stored::is_stored;
 use super::text::Taint;
 use super::value::{Arguments, Value};
+use crate::front::CALL_METHOD;
 use crate::ir::{Name, name};
-use crate::rules::library::last_word;
 use crate::rules::model::{Input, Meaning, Role};
-use crate::source::Site;
-use crate::{Entry, Flow, Guard, Unread, Weakness};
+use crate::rules::vocabulary::Words;
+use crate::source::{FileId, Site};
+use crate::{Entry, Flow, Guard, Unread, Variable, Weakness};
 
-pub(super) const STEPS_PER_ENTRY: u64 = 1_500_000;
-const UNHURRIED_STEPS: u64 = 12_000;
+/// A handler gets this much, and this much more for each kilobyte of source.
+const BASE_STEPS: u64 = 2_000_000;
+const STEPS_PER_KILOBYTE: u64 = 400;
 const MAX_CONSTANTS: usize = 64;
 const MAX_CONSTANT_BYTES: usize = 128;
 /// The name under which models describe the methods of a request.
 const REQUEST: &str = "mcp.request";
 
+/// What one handler was found to do.
+pub(super) struct Run {
+    pub(super) entry: Entry,
+    pub(super) is_resolved: bool,
+    pub(super) variables: BTreeMap<Name, (Variable, FileId)>,
+    /// The imports with no model that its input enters.
+    pub(super) libraries: BTreeSet<(FileId, Name)>,
+    /// The traits of the input in the lasting places that it wrote to.
+    pub(super) stored: FxHashSet<u64>,
+    /// The flows of input that was stored, each with the number of the entry point that stored it.
+    pub(super) stored_flows: Vec<(usize, Flow)>,
+}
+
 impl<'a> Machine<'a> {
-    pub(super) fn analyse(&mut self, plan: &Plan<'a>) -> Entry {
-        let Registered { row, handler, site, .. } = &plan.registered;
-        self.heap.forget_input(self.settled_at);
-        self.summaries.forget_input();
-        self.thrown.clear();
-        self.hurry_at = self.steps + UNHURRIED_STEPS;
-        self.settled_at = self.heap.clock;
-        self.heap.branch_start = self.heap.tick();
-        self.frame = Frame { file: site.file, ..Frame::default() };
-        let full_name = if plan.name.is_empty() {
-            String::new()
-        } else {
-            format!("{}{}", plan.prefix, plan.name)
+    pub(super) fn analyse(&mut self, number: usize, plan: &Plan<'a>) -> Run {
+        let (declaration, lacks_text) = self.call_handler(plan);
+        let stored = self.leave_behind(number);
+        let mut hits = self.settled_hits();
+        // A dispatcher that never looked at the name ran every tool's code.
+        if let Some(own) = declaration.input_schema["properties"].as_object()
+            && self.dispatched.is_some()
+            && !self.found.has(Effect::ReadsName)
+        {
+            hits.retain(|hit| own.contains_key(root(hit.parameter)) || is_stored(&hit.parameter));
+        }
+        self.note_switches(number, plan, &declaration, &mut hits);
+        let Registered { row, handler, site, details, .. } = &plan.registered;
+        let start = self
+            .signed(handler)
+            .map(|it| Site { file: it.key.0, span: self.function(it.key).span });
+        let (mut stored_flows, mut own) = (Vec::new(), Vec::new());
+        for (entry, flow) in self.flows(&hits, start.unwrap_or(*site)) {
+            match entry {
+                Some(entry) => stored_flows.push((entry, flow)),
+                None => own.push(flow),
+            }
+        }
+        // The dispatcher alone knows of it, so its text is in a list that was not understood.
+        let is_undescribed = row.role == Role::Dispatch
+            && row.kind != EntryKind::Resource
+            && !plan.is_unlisted
+            && details.positional.is_empty();
+        let entry = Entry {
+            is_text_read: !lacks_text && !is_undescribed,
+            ..self.entry(declaration, own, plan)
         };
+        let (libraries, is_resolved) = (self.found.libraries(), self.is_callable(handler));
+        let variables = std::mem::take(&mut self.found).variables;
+        Run { entry, is_resolved, variables, libraries, stored, stored_flows }
+    }
+
+    /// Also says whether some of the declaration's text is not known.
+    fn call_handler(&mut self, plan: &Plan<'a>) -> (Declaration, bool) {
+        let Registered { row, handler, site, details, .. } = &plan.registered;
         let is_dispatched = row.role == Role::Dispatch;
-        let (declaration, lacks_text) = self.budgeted(STEPS_PER_ENTRY, |this| {
-            let (details, mut reader) = (this.details(&plan.registered.details), Reader::default());
+        self.begin_handler(
+            site.file,
+            (is_dispatched && !plan.name.is_empty()).then(|| name(&plan.name)),
+        );
+        let prefix = if plan.name.is_empty() { "" } else { &plan.prefix };
+        let declaration = Declaration::new(row.kind, format!("{prefix}{}", plan.name));
+        self.budgeted(self.handler_steps(), |this| {
+            let (details, mut reader) = (this.details(details), Reader::default());
             let documented = if is_dispatched { &Value::Unknown } else { handler };
-            let mut declaration = this.describe(
-                Declaration::new(row.kind, full_name),
-                &details,
-                documented,
-                &mut reader,
-            );
+            let mut declaration = this.describe(declaration, &details, documented, &mut reader);
             let (arguments, schema) = this.handler_arguments(plan, &mut reader);
             if schema.is_object() && declaration.input_schema["properties"].is_null() {
                 declaration.input_schema = schema;
             }
-            this.found.capabilities.clear();
+            this.found.forget_uses(Default::default());
             let lacks_text = reader.lacks_text;
             this.enforce(&declaration.input_schema, reader, &Value::input(""), row.unchecked);
-            this.unread_name = (is_dispatched && !plan.name.is_empty()).then(|| name(&plan.name));
             this.call(handler, arguments, *site);
             (declaration, lacks_text)
-        });
-        // The dispatcher alone knows of it, so its text is in a list that was not understood.
-        let is_undescribed = is_dispatched
-            && row.kind != EntryKind::Resource
-            && !plan.is_unlisted
-            && plan.registered.details.positional.is_empty();
-        Entry { is_text_read: !lacks_text && !is_undescribed, ..self.entry(declaration, plan) }
+        })
+    }
+
+    pub(super) fn handler_steps(&self) -> u64 {
+        BASE_STEPS + STEPS_PER_KILOBYTE * (self.project.bytes as u64 / 1024)
+    }
+
+    pub(super) fn begin_handler(&mut self, file: FileId, dispatched: Option<Name>) {
+        self.thrown.clear();
+        self.summaries.handler += 1;
+        self.summaries.cycles.kept = Vec::from_iter(dispatched);
+        (self.settled_at, self.dispatched, self.message) = (self.heap.clock, dispatched, None);
+        self.frame = Frame { file, ..Frame::default() };
+    }
+
+    /// Marks the flows that would be better guarded if a safety flag were not the caller's to set.
+    fn note_switches(
+        &mut self,
+        number: usize,
+        plan: &Plan<'a>,
+        declaration: &Declaration,
+        hits: &mut [Hit],
+    ) {
+        let parameters = declaration.input_schema["properties"].as_object().into_iter().flatten();
+        let words = &self.rules.vocabulary.promises.switches;
+        let switches = parameters
+            .filter(|(key, schema)| schema["type"] == "boolean" && Words::of(key).has_any(words));
+        let switches: Vec<_> = switches.map(|(key, _)| name(key)).collect();
+        if switches.is_empty() || hits.iter().all(|hit| hit.guard != Guard::None) {
+            return;
+        }
+        let found = std::mem::take(&mut self.found);
+        (self.trusted, self.lasting.epoch) = (switches, self.lasting.epoch + 1);
+        self.call_handler(plan);
+        self.leave_behind(number);
+        let guarded = self.settled_hits();
+        (self.found, self.trusted, self.lasting.epoch) =
+            (found, Vec::new(), self.lasting.epoch + 1);
+        for hit in hits.iter_mut().filter(|hit| hit.guard == Guard::None) {
+            let twin =
+                guarded.iter().find(|it| (it.site, it.subject()) == (hit.site, hit.subject()));
+            if twin.is_some_and(|twin| twin.guard != Guard::None) {
+                hit.guard = Guard::Broken(Weakness::CallerSwitches);
+            }
+        }
     }
 
     fn handler_arguments(&mut self, plan: &Plan<'a>, reader: &mut Reader) -> (Arguments, Json) {
@@ -80,15 +162,17 @@ impl<'a> Machine<'a> {
         let mut schema = Json::Null;
         let signature =
             self.signed(handler).map(|function| self.signature(&function)).unwrap_or_default();
-        let is_typed = !matches!(
-            self.language(),
-            crate::language::Language::JavaScript | crate::language::Language::Python
-        );
+        let is_typed = self.semantics().types_are_enforced;
         for (at, (_, kind, _)) in signature.iter().enumerate().filter(|_| is_typed) {
             let is_extractor =
                 kind.external().is_some_and(|kind| self.meaning(kind) == Some(Meaning::Arguments));
             let is_wanted = match row.inputs[..] {
                 [Input::Extractor] => is_extractor,
+                [Input::Receiver] => {
+                    kind.object().is_some()
+                        && kind.object()
+                            == plan.registered.details.positional.last().and_then(Value::object)
+                }
                 _ => row.inputs.get(at) == Some(&Input::Arguments),
             };
             arguments.positional.resize(arguments.positional.len().max(at + 1), Value::Unknown);
@@ -113,18 +197,25 @@ impl<'a> Machine<'a> {
         } else {
             Value::Unknown
         };
+        if registered.row.inputs == [Input::Message] {
+            return self.messages(&registered.handler, CALL_METHOD, [own_name, arguments, &uri]);
+        }
         let input = |input: &Input| match input {
             Input::Name => own_name.clone(),
             Input::Uri => uri.clone(),
             Input::Arguments => arguments.clone(),
             Input::Request => self.request([own_name, arguments, &uri]),
-            Input::Context | Input::Signature | Input::Extractor => Value::Unknown,
+            Input::Context
+            | Input::Signature
+            | Input::Extractor
+            | Input::Message
+            | Input::Receiver => Value::Unknown,
         };
         Arguments::open(registered.row.inputs.iter().map(input).collect::<Vec<_>>())
     }
 
     /// One object serves as the request and as its `params`, in each SDK's spelling.
-    fn request(&mut self, [own_name, arguments, uri]: [&Value; 3]) -> Value {
+    pub(super) fn request(&mut self, [own_name, arguments, uri]: [&Value; 3]) -> Value {
         let id = self.heap.create_with(Kind::Instance, self.external(name(REQUEST)));
         let this = Value::Object(id);
         let fields = [
@@ -139,44 +230,23 @@ impl<'a> Machine<'a> {
         this
     }
 
-    fn entry(&mut self, declaration: Declaration, plan: &Plan<'a>) -> Entry {
-        let mut hits = std::mem::take(&mut self.found.hits);
-        // A dispatcher that never looked at the name ran every tool's code.
-        if let Some(own) = declaration.input_schema["properties"]
-            .as_object()
-            .filter(|_| self.unread_name.is_some())
-        {
-            hits.retain(|hit| {
-                own.contains_key(hit.parameter.split(['.', '[']).next().unwrap_or_default())
-            });
-        }
-        hits.retain(|hit| hit.parameter != SELECTOR);
-        demote_routing_checks(&mut hits);
-        hits.sort_by_key(|hit| (hit.site, hit.flaw, hit.parameter));
-        let handler = self.signed(&plan.registered.handler);
-        let start = handler.map_or(plan.registered.site, |f| Site {
-            file: f.key.0,
-            span: self.function(f.key).span,
-        });
-        let (guarded, flows) = hits
-            .iter()
-            .map(|hit| self.flow(hit, start))
-            .partition(|flow| flow.guard == Guard::Sound);
+    fn entry(&self, declaration: Declaration, flows: Vec<Flow>, plan: &Plan<'a>) -> Entry {
+        let (guarded, flows) = flows.into_iter().partition(|flow| flow.guard == Guard::Sound);
         let mut reachable = BTreeMap::new();
-        for ((capability, _), site) in &self.found.capabilities {
-            reachable.entry(*capability).or_insert_with(|| self.project.location(*site));
+        for (capability, site) in self.found.uses() {
+            reachable.entry(capability).or_insert_with(|| self.project.location(site));
         }
-        let constants = self.found.constants.iter().map(|(_, constant)| constant.to_string());
-        let constants: std::collections::BTreeSet<_> =
-            constants.filter(|c| c.len() <= MAX_CONSTANT_BYTES).collect();
-        let constants = constants.into_iter().take(MAX_CONSTANTS).collect();
+        let constants = self.found.comparisons().map(|(_, constant)| constant.to_string());
+        let constants: BTreeSet<_> =
+            constants.filter(|it| it.len() <= MAX_CONSTANT_BYTES).collect();
         Entry {
             declaration,
             location: self.project.location(plan.registered.site),
             reachable,
             flows,
             guarded,
-            constants,
+            constants: constants.into_iter().take(MAX_CONSTANTS).collect(),
+            unknown_libraries: BTreeSet::new(),
             unread: self.unread(plan),
             is_text_read: true,
         }
@@ -184,15 +254,10 @@ impl<'a> Machine<'a> {
 
     fn unread(&self, plan: &Plan<'a>) -> Vec<Unread> {
         let Registered { row, handler, site, .. } = &plan.registered;
-        let hidden = self.found.hidden.iter().filter_map(|why| why.explained(self.project));
-        let mut unread: Vec<_> = hidden.collect();
-        if let Some(site) = self.found.cut_short {
-            let message = format!(
-                "The handler spent its step or depth budget at {}, so the rest of it was not analysed. Split it up.",
-                self.project.place(site)
-            );
-            unread.push(Unread { code: GapCode::BudgetSpent, message });
-        }
+        let mut unread: Vec<_> =
+            self.found.hidden().filter_map(|why| why.explained(self.project)).collect();
+        // Once the steps are spent, each call that is still running says so.
+        unread.dedup_by(|a, b| a.code == GapCode::BudgetSpent && a.code == b.code);
         // A listed resource has no handler of its own.
         let has_handler = row.role != Role::List || row.kind != EntryKind::Resource;
         if has_handler && unread.is_empty() && !self.is_callable(handler) {
@@ -204,65 +269,4 @@ impl<'a> Machine<'a> {
         }
         unread
     }
-
-    fn flow(&self, hit: &Hit, start: Site) -> Flow {
-        let parameter = if hit.parameter == "*" { "" } else { hit.parameter.as_str() };
-        let callee = readable(&hit.callee);
-        let step = |site, message: String| Step { location: self.project.location(site), message };
-        let source = if parameter.is_empty() {
-            "The arguments enter".to_owned()
-        } else {
-            format!("`{parameter}` enters")
-        };
-        let mut steps = vec![step(start, format!("{source} the handler"))];
-        let is_shown = |(site, function): &&(Site, Name)| {
-            site.span != Default::default() && !function.is_empty()
-        };
-        for (site, function) in hit.calls.iter().filter(is_shown) {
-            steps.push(step(*site, format!("passes through `{function}`")));
-        }
-        if let (Some(check), Guard::Broken(weakness) | Guard::Partial(weakness)) =
-            (hit.check, hit.guard)
-        {
-            steps.push(step(check, format!("is checked here, but {}", weakness.describe())));
-        }
-        steps.push(step(hit.site, format!("reaches `{callee}`")));
-        Flow {
-            flaw: hit.flaw,
-            parameter: parameter.to_owned(),
-            sink: self.project.location(hit.site),
-            subject: self.project.normalised(hit.site),
-            guard: hit.guard,
-            spliced: hit.spliced,
-            position: hit.position,
-            callee,
-            steps,
-        }
-    }
-}
-
-/// A test that only picks a route, with the input going unchecked down another, states no confinement.
-fn demote_routing_checks(hits: &mut [Hit]) {
-    let open: Vec<_> = hits
-        .iter()
-        .filter(|hit| hit.guard == Guard::None)
-        .map(|hit| (hit.flaw, hit.parameter))
-        .collect();
-    for hit in hits {
-        let is_routing =
-            matches!(hit.guard, Guard::Broken(weakness) if weakness != Weakness::SwallowedRefusal);
-        if is_routing && open.contains(&(hit.flaw, hit.parameter)) {
-            (hit.guard, hit.check) = (Guard::None, None);
-        }
-    }
-}
-
-/// `child_process.exec` as it is, and only the method of a longer chain.
-fn readable(callee: &str) -> String {
-    let name = if callee.contains(['(', '?', '~']) {
-        last_word(callee)
-    } else {
-        callee.rsplit('/').next().unwrap_or(callee)
-    };
-    name.trim_end_matches("()").to_owned()
 }

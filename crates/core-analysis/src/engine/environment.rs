@@ -2,6 +2,7 @@
 
 use mcpgate_model::Capability;
 
+use super::effect::Effect;
 use super::fact::Fact;
 use super::heap::ObjectId;
 use super::library::Invocation;
@@ -12,8 +13,6 @@ use crate::Variable;
 use crate::ir::{Name, name};
 use crate::rules::model::Does;
 use crate::source::Site;
-
-const MAX_CONSTANTS: usize = 512;
 
 impl<'a> Machine<'a> {
     pub(super) fn is_environment(&self, external: &External) -> bool {
@@ -27,7 +26,7 @@ impl<'a> Machine<'a> {
 
     /// The value of the variable that `key` names.
     pub(super) fn variable(&mut self, key: &Value, is_required: bool, site: Site) -> Value {
-        self.use_capability(Capability::EnvAccess, site);
+        self.found.note(Effect::Uses(Capability::EnvAccess, site));
         let value = key.map(|key| {
             let variable = key.constant().filter(|key| is_variable_name(key));
             if let Some(variable) = variable {
@@ -134,11 +133,10 @@ impl<'a> Machine<'a> {
 
     pub(super) fn note_constants(&mut self, input: &Value, constants: &[Name]) {
         for taint in input.taints() {
-            let room = MAX_CONSTANTS.saturating_sub(self.found.constants.len());
-            let usable = constants.iter().filter(|constant| !constant.is_empty()).take(room);
+            let usable = constants.iter().filter(|constant| !constant.is_empty());
             self.found
-                .constants
-                .extend(usable.map(|constant| (taint.subject.parameter, *constant)));
+                .effects
+                .extend(usable.map(|it| Effect::Compares(taint.subject.parameter, *it)));
         }
     }
 }

@@ -6,7 +6,6 @@ use super::heap::{Kind, ObjectId};
 use super::machine::{Life, Machine};
 use super::value::{Arguments, Closure, Value};
 use crate::ir::{Argument, Expr, FrameId, FunctionId, Name, Pattern, Place, Property, VariableId};
-use crate::language::Language;
 
 impl<'a> Machine<'a> {
     pub(super) fn eval(&mut self, expr: &'a Expr) -> Value {
@@ -190,13 +189,14 @@ impl<'a> Machine<'a> {
         let (holder, key) = match variable.place {
             Place::Local(slot) => {
                 let value = self.frame.state.slots.get(slot as usize).cloned().unwrap_or_default();
+                self.unset_reads += u32::from(matches!(value, Value::Unset));
                 return self.forced(value, None).or_unknown();
             }
             Place::Captured(frame, key) => (self.captured(frame), key),
             Place::Global => (Some(self.globals()), variable.name),
         };
         // Any file of a Go package may assign the package's variables.
-        let may_change = variable.shared || self.language() == Language::Go;
+        let may_change = variable.shared || self.semantics().files_share_names;
         match holder.and_then(|holder| self.own_field(holder, key, may_change)) {
             Some(value) => value,
             None if matches!(variable.place, Place::Global) => self.undeclared(key),

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use mcpgate_model::Capability;
+use mcpgate_model::{Capability, Flaw};
 
 use super::assurance::Assurance;
+use super::effect::{Basis, Effect};
 use super::fact::{Fact, Test};
 use super::heap::Kind;
 use super::library::Invocation;
@@ -12,7 +13,6 @@ use super::machine::Machine;
 use super::text::{Taint, Text};
 use super::value::{Arguments, Closure, External, Value};
 use crate::ir::{Name, name};
-use crate::language::Language;
 use crate::rules::library::last_word;
 use crate::rules::model::{Does, Mark, Meaning};
 use crate::source::Site;
@@ -24,30 +24,22 @@ const MAX_CHAIN_LINKS: u16 = 96;
 
 impl<'a> Machine<'a> {
     pub(super) fn external(&self, full: Name) -> Value {
+        Value::External(Arc::new(self.named(full)))
+    }
+
+    pub(super) fn named(&self, full: Name) -> External {
         let full = self.library().aliases.get(&full).copied().unwrap_or(full);
         let (word, depth) = (name(last_word(&full)), full.matches('.').count() as u16);
-        Value::External(Arc::new(External {
-            name: full,
-            word,
-            parent: None,
-            call: None,
-            depth,
-            on_input: false,
-            hidden: None,
-        }))
+        External { name: full, word, depth, ..External::default() }
     }
 
     /// A member of a value of which nothing is known.
     pub(super) fn rootless(&self, word: Name) -> Arc<External> {
-        let name = name(&format!("?.{word}"));
         Arc::new(External {
-            name,
+            name: name(&["?.", &word].concat()),
             word,
-            parent: None,
-            call: None,
             depth: 1,
-            on_input: false,
-            hidden: None,
+            ..External::default()
         })
     }
 
@@ -62,8 +54,17 @@ impl<'a> Machine<'a> {
         };
         let depth = parent.depth.saturating_add(1);
         let link = (depth < MAX_CHAIN_LINKS).then(|| parent.clone());
-        let (on_input, hidden) = (parent.on_input, parent.hidden);
-        External { name: full, word, parent: link, call: None, depth, on_input, hidden }
+        let (input, is_lasting) = (parent.input.clone(), self.is_starting());
+        External {
+            name: full,
+            word,
+            parent: link,
+            call: None,
+            depth,
+            input,
+            is_lasting,
+            ..**parent
+        }
     }
 
     fn method_of(&self, parent: &Arc<External>, word: Name) -> Arc<External> {
@@ -79,8 +80,7 @@ impl<'a> Machine<'a> {
     ) -> Arc<External> {
         let word = &callee.word[..callee.word.floor_char_boundary(KEPT_NAME_BYTES / 2)];
         let link = self.link(callee, &[&callee.name, "()"].concat(), name(&[word, "()"].concat()));
-        let on_input = link.on_input || arguments.values().any(Value::is_tainted);
-        Arc::new(External { on_input, call: Some((arguments, site)), ..link })
+        Arc::new(External { call: Some((arguments, site)), ..link })
     }
 
     pub(super) fn instance_of_external(&self, class: &Arc<External>) -> Value {
@@ -114,7 +114,7 @@ impl<'a> Machine<'a> {
         let member = self.method_of(object, key);
         match self.library().attributes.find(&member.name, member.word) {
             Some(row) if row.does == Does::Environment => {
-                self.use_capability(Capability::EnvAccess, site);
+                self.found.note(Effect::Uses(Capability::EnvAccess, site));
                 Value::External(member)
             }
             Some(row) => {
@@ -159,7 +159,7 @@ impl<'a> Machine<'a> {
 
     /// What a library made of some input depends on that input.
     pub(super) fn external_truth(&self, external: &External) -> Test {
-        let facts = if external.on_input { vec![Fact::OnInput] } else { Vec::new() };
+        let facts = Vec::from_iter(external.input.first().map(|_| Fact::OnInput));
         Test::new(facts.clone(), facts)
     }
 
@@ -253,20 +253,35 @@ impl<'a> Machine<'a> {
             return result;
         }
         let call = Invocation { callee, receiver, arguments: &arguments, site };
-        let is_plain_data = matches!(receiver, Some(Value::Regex(_)));
-        let mut sinks =
-            if is_plain_data { Vec::new() } else { library.sinks.all(&callee.name, callee.word) };
-        // A row with words guesses at the callee from its text, which a known callee makes needless.
-        if sinks.iter().any(|sink| sink.words.is_empty() && sink.flaw.is_some()) {
-            sinks.retain(|sink| sink.words.is_empty());
+        let reached = self.reach_sinks(&call);
+        let row = library.calls.find(&callee.name, callee.word);
+        let is_method = row.is_none_or(|row| value_row.is_some_and(|own| std::ptr::eq(own, row)));
+        // What is named like a method that runs a function may take a text.
+        let is_given_text = || arguments.positional.first().is_some_and(Value::is_tainted);
+        let row = row.filter(|row| row.does != Does::Invoke || !is_given_text());
+        let row = row.or(value_row.filter(|_| reached.is_empty()));
+        if receiver.is_none_or(|it| matches!(it, Value::External(_) | Value::Unknown)) {
+            self.note_options(&call);
+            match row {
+                _ if self.is_starting() || reached.iter().any(|it| it.reads_whole_text()) => {}
+                Some(row) if row.encodes() => {
+                    self.judge_shapes(&call, Basis::Encoded, |it| it == Flaw::Sql)
+                }
+                Some(row) if !is_method || row.does == Does::Nothing => {}
+                _ => self.judge_shapes(&call, Basis::Shape, |flaw| {
+                    matches!(flaw, Flaw::Sql | Flaw::Line)
+                        || row.is_none() && reached.iter().all(|it| it.flaw.is_none())
+                        || flaw == Flaw::UrlPath && reached.is_empty()
+                }),
+            }
+        } else if !self.is_starting()
+            && row.is_none()
+            && !reached.iter().any(|it| it.reads_whole_text())
+        {
+            self.judge_shapes(&call, Basis::Shape, |flaw| reached.is_empty() || flaw == Flaw::Line);
         }
-        let reached: Vec<_> = sinks.into_iter().filter(|sink| self.reach(sink, &call)).collect();
-        if let Some(row) = library.calls.find(&callee.name, callee.word) {
-            let is_method = value_row.is_some_and(|own| std::ptr::eq(own, row));
+        if let Some(row) = row {
             return self.perform(row, &call, is_method);
-        }
-        if let Some(row) = value_row.filter(|_| reached.is_empty()) {
-            return self.perform(row, &call, true);
         }
         if let Some(returns) = reached.iter().find_map(|sink| sink.returns.as_ref()) {
             return self.external(name(returns));
@@ -286,23 +301,38 @@ impl<'a> Machine<'a> {
         if arguments.named("description").is_some() {
             self.note_progress();
         }
-        let given_back = self.call_callbacks(call);
+        let given_back = self.call_callbacks(call, is_sink);
         if let Some(receiver) = receiver.filter(|receiver| receiver.is_tainted() && !is_sink) {
             return self.part_of(receiver, &callee.word).join(given_back);
         }
-        let is_constructor = match self.language() {
-            Language::Go => callee.word.starts_with("New"),
-            _ => callee.word.starts_with(char::is_uppercase) || callee.word == "new",
-        };
+        let is_constructor = self.semantics().is_constructor(&callee.word);
         let is_function =
             callee.word == "<call>" || !(callee.name.contains(['(', '?']) || is_constructor);
-        let input: Vec<_> =
-            arguments.positional.iter().take(1).flat_map(Value::taints).copied().collect();
-        if is_function && !is_sink && !input.is_empty() {
-            return unread_result(&input).join(given_back);
+        // What a sink gives is the outside world's answer.
+        let given = arguments.values().filter(|_| !is_sink && !self.is_starting());
+        let input: Vec<_> = given.flat_map(|value| self.taints_within(value)).collect();
+        let input = self.doubted(&input);
+        if let Some((file, specifier)) = callee.import.filter(|_| !input.taints.is_empty()) {
+            let is_unknown =
+                !self.rules.library(self.project.file(file).language).knows(&specifier);
+            self.found.effects.extend(is_unknown.then_some(Effect::Enters(file, specifier)));
         }
-        let result = Value::External(self.result_of(callee, arguments.clone(), site));
-        result.join(given_back)
+        // It may be the input made safe, or a verdict on it.
+        if is_function && !is_sink && arguments.positional.first().is_some_and(Value::is_tainted) {
+            return Value::from(input.map(|taint| taint.marked(Mark::Verdict, true)))
+                .join(given_back);
+        }
+        let mut result = Arc::unwrap_or_clone(self.result_of(callee, arguments.clone(), site));
+        let earlier = result.input.iter().filter(|_| !is_sink);
+        result.input = Text::of(earlier.chain(&input.taints).copied()).taints;
+        Value::External(result.into()).join(given_back)
+    }
+
+    /// The input after a library with no model has had it.
+    fn doubted(&self, input: &[Taint]) -> Text {
+        let doubted =
+            |taint: &Taint| self.with_path_facts(taint).changed().assured(Assurance::unread(true));
+        Text::of(input.iter().map(doubted))
     }
 
     /// The function inside `library.wrap(function)`.
@@ -312,40 +342,24 @@ impl<'a> Machine<'a> {
     }
 
     /// Unknown code may call any function that it is given, and may return what that returns.
-    fn call_callbacks(&mut self, call: &Invocation) -> Value {
-        let input = call.receiver.filter(|receiver| receiver.is_tainted());
+    fn call_callbacks(&mut self, call: &Invocation, is_sink: bool) -> Value {
+        let is_function = |value: &Value| matches!(value, Value::Closure(_));
+        let (functions, others): (Vec<_>, Vec<_>) =
+            call.arguments.values().partition(|value| value.possibilities().any(is_function));
         let mut results = Vec::new();
-        for value in call.arguments.values() {
-            self.note_resolver(value, 0);
-            if value.possibilities().any(|value| matches!(value, Value::Closure(_))) {
-                let callback = value.filter(|value| matches!(value, Value::Closure(_)));
-                let arguments = Arguments::open(input.cloned());
-                results.push(self.perhaps(|this| this.call(&callback, arguments, call.site)));
-            }
+        for callback in functions {
+            // A method of the input hands on the input. Other code may hand on what it was given.
+            let given: Vec<_> = others.iter().flat_map(|it| self.taints_within(it)).collect();
+            let given =
+                Some(self.doubted(&given)).filter(|it| !it.taints.is_empty()).map(Value::from);
+            let given = given.filter(|_| !is_sink);
+            let input = call.receiver.filter(|receiver| receiver.is_tainted()).cloned().or(given);
+            let callback = callback.filter(is_function);
+            let run =
+                |this: &mut Self| this.call(&callback, Arguments::open(input.clone()), call.site);
+            results.push(if input.is_some() { self.repeatedly(run) } else { self.perhaps(run) });
         }
         Value::any(results).filter(|result| result.is_tainted() || result.object().is_some())
-    }
-
-    /// A client that is given its own name lookup or dialer may vet addresses as it connects.
-    fn note_resolver(&mut self, options: &Value, depth: usize) {
-        let Some(object) = options.object().map(|id| self.heap.get(id)) else { return };
-        if depth > 1
-            || !matches!(object.kind, Kind::Record | Kind::Instance)
-            || object.fields.len() > 16
-        {
-            return;
-        }
-        let fields: Vec<_> =
-            object.fields.iter().map(|(key, cell)| (*key, cell.value.clone())).collect();
-        for (key, value) in fields {
-            let is_hook = self
-                .library()
-                .attributes
-                .of_value(key)
-                .is_some_and(|row| row.does == Does::VetsAddresses);
-            self.found.vets_addresses |= is_hook && matches!(value, Value::Closure(_));
-            self.note_resolver(&value, depth + 1);
-        }
     }
 
     /// `functools.wraps(f)` and validators are the decorators that change what is known of a function.
@@ -371,12 +385,4 @@ impl<'a> Machine<'a> {
         }
         self.heap.replace(wrapper.object, name("__wrapped__"), original.clone());
     }
-}
-
-/// The result of an unknown function of the input. It may be the input made safe, or a verdict on it.
-fn unread_result(input: &[Taint]) -> Value {
-    let changed = Text::of(input.iter().map(|taint| taint.changed()));
-    Value::from(
-        changed.map(|taint| taint.assured(Assurance::unread(true)).marked(Mark::Verdict, true)),
-    )
 }

@@ -23,7 +23,7 @@ pub(super) enum Fact {
 }
 
 /// A parameter, or a part of one. What holds of the whole holds of its parts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Subject {
     pub(super) parameter: Name,
     pub(super) part: Name,

@@ -1,7 +1,7 @@
 //! Objects. A handler's machine shares the start-up heap and copies an object on first write.
 
 use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::fact::Fact;
 use super::value::{Scopes, Value};
@@ -9,6 +9,8 @@ use crate::ir::Name;
 use crate::source::FileId;
 
 pub(super) type ObjectId = u32;
+/// A field of an object or, with no name, all else that it holds.
+pub(super) type Place = (ObjectId, Option<Name>);
 
 /// A longer list keeps its first items, and the rest as one value.
 const MAX_ITEMS: usize = 2048;
@@ -47,12 +49,36 @@ pub(super) struct Object {
     pub(super) if_empty: Vec<Fact>,
     /// What was stored under unknown keys.
     pub(super) rest: Option<Value>,
+    /// The input among those keys.
+    pub(super) any_key: Option<Value>,
     /// Where a missing member is sought: a class, bases, wildcard imports, spread input.
     pub(super) parents: Vec<Value>,
     /// A class's declaration.
     pub(super) class: Option<(FileId, u32, Scopes)>,
     pub(super) created: u32,
     pub(super) changed: u32,
+    /// A handler made it, and left it where later calls find it.
+    pub(super) is_lasting: bool,
+    /// The object that now stands for this one too.
+    pub(super) united_with: Option<ObjectId>,
+    /// It stands for several, so a write to one leaves the others as they were.
+    pub(super) is_several: bool,
+}
+
+impl Object {
+    pub(super) fn unkeyed(&self) -> impl Iterator<Item = &Value> {
+        self.items.iter().chain(&self.rest).chain(&self.any_key).chain(&self.parents)
+    }
+
+    pub(super) fn values(&self) -> impl Iterator<Item = &Value> {
+        self.fields.values().map(|cell| &cell.value).chain(self.unkeyed())
+    }
+
+    pub(super) fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        let fields = self.fields.values_mut().map(|cell| &mut cell.value);
+        let unkeyed = self.items.iter_mut().chain(&mut self.rest).chain(&mut self.any_key);
+        fields.chain(unkeyed).chain(&mut self.parents)
+    }
 }
 
 #[derive(Default)]
@@ -64,40 +90,31 @@ pub(super) struct Heap<'a> {
     pub(super) clock: u32,
     /// When the innermost branch that may not be taken began.
     pub(super) branch_start: u32,
-    /// The oldest object written to, which tells whether a call had side effects.
+    /// The oldest object written to that does not last, which tells whether a call had side effects.
     pub(super) oldest_written: ObjectId,
+    /// The objects before this one were made at start-up. None while that runs.
+    pub(super) first_own: Option<ObjectId>,
+    /// The running handler's.
+    pub(super) writes: Vec<Place>,
+    /// What it took out of lasting fields, as it wrote input or wrote over some.
+    pub(super) replaced: Vec<(ObjectId, Name, Value)>,
+    pub(super) replacements: u32,
+    /// How many values were looked at, and are not yet counted as steps.
+    pub(super) work: std::cell::Cell<usize>,
 }
 
 impl<'a> Heap<'a> {
     pub(super) fn over(shared: &'a [Object], clock: u32) -> Self {
-        Self { shared, clock, branch_start: clock, ..Self::default() }
+        Self { shared, clock, ..Self::default() }
     }
 
-    pub(super) fn into_objects(self) -> Vec<Object> {
-        self.own
+    /// The shared objects that were changed, and the new ones.
+    pub(super) fn into_changes(self) -> (FxHashMap<ObjectId, Object>, Vec<Object>) {
+        (self.copied, self.own)
     }
 
-    /// Removes the input that was stored after `time`, so that the next handler does not meet it.
-    pub(super) fn forget_input(&mut self, time: u32) {
-        for object in self
-            .own
-            .iter_mut()
-            .chain(self.copied.values_mut())
-            .filter(|object| object.changed > time)
-        {
-            let fields = object.fields.values_mut().map(|cell| &mut cell.value);
-            for value in
-                fields.chain(&mut object.items).chain(&mut object.rest).chain(&mut object.parents)
-            {
-                if value.is_tainted() {
-                    *value =
-                        value.map(
-                            |value| if value.is_tainted() { Value::Unknown } else { value.clone() },
-                        );
-                }
-            }
-            object.if_empty.clear();
-        }
+    pub(super) fn charge(&self, values: usize) {
+        self.work.set(self.work.get() + values);
     }
 
     pub(super) fn next_id(&self) -> ObjectId {
@@ -105,7 +122,11 @@ impl<'a> Heap<'a> {
     }
 
     pub(super) fn is_shared(&self, id: ObjectId) -> bool {
-        (id as usize) < self.shared.len()
+        self.first_own.is_some_and(|first| id < first)
+    }
+
+    pub(super) fn is_lasting(&self, id: ObjectId) -> bool {
+        self.is_shared(id) || self.get(id).is_lasting
     }
 
     pub(super) fn tick(&mut self) -> u32 {
@@ -132,22 +153,95 @@ impl<'a> Heap<'a> {
         Value::Object(id)
     }
 
+    pub(super) fn resolved(&self, mut id: ObjectId) -> ObjectId {
+        while let Some(next) = self.stored(id).united_with {
+            id = next;
+        }
+        id
+    }
+
     pub(super) fn get(&self, id: ObjectId) -> &Object {
+        let object = self.stored(id);
+        object.united_with.map_or(object, |next| self.stored(self.resolved(next)))
+    }
+
+    fn stored(&self, id: ObjectId) -> &Object {
         match (id as usize).checked_sub(self.shared.len()) {
             Some(index) => &self.own[index],
             None => self.copied.get(&id).unwrap_or(&self.shared[id as usize]),
         }
     }
 
+    /// For a change to anything but its fields.
     pub(super) fn get_mut(&mut self, id: ObjectId) -> &mut Object {
-        self.oldest_written = self.oldest_written.min(id);
+        self.write_to((id, None))
+    }
+
+    fn write_to(&mut self, (id, key): Place) -> &mut Object {
+        let place @ (id, _) = (self.resolved(id), key);
+        if self.first_own.is_some() {
+            self.writes.push(place);
+        }
+        if !self.is_lasting(id) {
+            self.oldest_written = self.oldest_written.min(id);
+        }
         let now = self.tick();
-        let object = match (id as usize).checked_sub(self.shared.len()) {
-            Some(index) => &mut self.own[index],
-            None => self.copied.entry(id).or_insert_with(|| self.shared[id as usize].clone()),
-        };
+        let object = self.untracked(id);
         object.changed = now;
         object
+    }
+
+    /// For a change that the analysed program does not make.
+    pub(super) fn untracked(&mut self, id: ObjectId) -> &mut Object {
+        let id = self.resolved(id);
+        match (id as usize).checked_sub(self.shared.len()) {
+            Some(index) => &mut self.own[index],
+            None => self.copied.entry(id).or_insert_with(|| self.shared[id as usize].clone()),
+        }
+    }
+
+    pub(super) fn written_since(&self, count: usize) -> impl Iterator<Item = Place> {
+        let mut seen = FxHashSet::default();
+        self.writes[count..].iter().copied().filter(move |place| seen.insert(*place))
+    }
+
+    pub(super) fn at(&self, (id, key): Place) -> impl Iterator<Item = &Value> {
+        let unkeyed = key.is_none().then(|| self.get(id).unkeyed());
+        key.and_then(|key| self.field(id, key)).into_iter().chain(unkeyed.into_iter().flatten())
+    }
+
+    pub(super) fn at_mut(&mut self, (id, key): Place) -> impl Iterator<Item = &mut Value> {
+        let object = self.untracked(id);
+        let (skipped, most) = match key {
+            Some(key) => object.fields.get_index_of(&key).map_or((0, 0), |at| (at, 1)),
+            None => (object.fields.len(), usize::MAX),
+        };
+        object.values_mut().skip(skipped).take(most)
+    }
+
+    /// Whether `is_wanted` holds for the value or for one that it reaches, through objects that
+    /// `is_open` lets in.
+    pub(super) fn reach(
+        &self,
+        value: &Value,
+        is_open: impl Fn(ObjectId) -> bool,
+        is_wanted: &mut dyn FnMut(&Value) -> bool,
+    ) -> bool {
+        let (mut pending, mut seen) = (Vec::new(), FxHashSet::default());
+        let mut next = Some(value);
+        while let Some(value) = next {
+            for value in value.possibilities() {
+                self.charge(1);
+                if is_wanted(value) {
+                    return true;
+                }
+                let objects =
+                    value.objects().filter(|id| is_open(*id) && seen.insert(self.resolved(*id)));
+                pending.extend(objects.flat_map(|id| self.get(id).values()).chain(value.parts()));
+            }
+            next = pending.pop();
+        }
+        false
     }
 
     pub(super) fn field(&self, id: ObjectId, key: Name) -> Option<&Value> {
@@ -157,29 +251,50 @@ impl<'a> Heap<'a> {
     /// Branches do not copy the heap. Instead, a write that may not happen keeps the old value
     /// as a possibility.
     pub(super) fn set(&mut self, id: ObjectId, key: Name, value: Value) {
-        let old = self.get(id).fields.get(&key).filter(|cell| cell.written < self.branch_start);
-        match old.map(|cell| (cell.value.clone(), cell.written)) {
-            Some((old, written)) if !matches!(old, Value::Alias(..)) => {
-                self.get_mut(id).fields.insert(key, Cell { value: old.join(value), written });
-            }
-            _ => self.replace(id, key, value),
+        let old = self.get(id).fields.get(&key).filter(|it| !matches!(it.value, Value::Alias(..)));
+        let Some(Cell { value: old, written }) = old.cloned() else {
+            return self.replace(id, key, value);
+        };
+        // A lasting flag or table may be set by any call, in any order.
+        let is_lasting = self.is_lasting(id);
+        let is_weak = is_lasting && !value.is_tainted() && !old.is_tainted();
+        if is_weak || written < self.branch_start || self.get(id).is_several {
+            let value = self.thinned(old.join(value));
+            self.put(id, key, Cell { value, written });
+            return;
         }
+        if is_lasting {
+            self.replaced.push((id, key, old));
+            self.replacements += 1;
+        }
+        self.replace(id, key, value);
     }
 
     pub(super) fn replace(&mut self, id: ObjectId, key: Name, value: Value) {
         let written = self.tick();
-        self.get_mut(id).fields.insert(key, Cell { value, written });
+        self.put(id, key, Cell { value, written });
+    }
+
+    pub(super) fn put(&mut self, id: ObjectId, key: Name, cell: Cell) {
+        self.write_to((id, Some(key))).fields.insert(key, cell);
     }
 
     pub(super) fn set_any(&mut self, id: ObjectId, value: Value) {
-        let rest = &mut self.get_mut(id).rest;
-        *rest = Some(rest.take().unwrap_or(Value::Unset).join(value));
+        let rest = self.get(id).rest.clone().unwrap_or(Value::Unset).join(value);
+        self.get_mut(id).rest = Some(self.thinned(rest));
     }
 
     pub(super) fn push(&mut self, id: ObjectId, value: Value) {
-        let branch_start = self.branch_start;
+        let (branch_start, is_lasting) = (self.branch_start, self.is_lasting(id));
+        let is_taken_in = self.takes_in(id, &value);
         let list = self.get_mut(id);
-        list.is_loose |= list.created < branch_start || list.items.len() >= MAX_ITEMS;
+        if is_taken_in {
+            return;
+        }
+        list.is_loose |= is_lasting
+            || list.is_several
+            || list.created < branch_start
+            || list.items.len() >= MAX_ITEMS;
         let overflow = if list.items.len() >= MAX_ITEMS { list.items.pop() } else { None };
         list.items.push(overflow.unwrap_or(Value::Unset).join(value));
     }

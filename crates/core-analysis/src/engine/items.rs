@@ -7,8 +7,7 @@ use super::machine::Machine;
 use super::member::key_name;
 use super::text::{Taint, Text};
 use super::value::{Arguments, Value};
-use crate::ir::{Name, Over};
-use crate::language::Language;
+use crate::ir::{Name, Over, name};
 use crate::rules::model::Mark;
 use crate::source::Site;
 
@@ -16,15 +15,15 @@ use crate::source::Site;
 const MAX_SPELLED_BYTES: usize = 128;
 
 impl<'a> Machine<'a> {
-    /// `object[key]` as written in the source. In Python a missing key throws.
+    /// `object[key]` as written in the source.
     pub(super) fn subscript(&mut self, object: &Value, key: &Value, site: Site) -> Value {
-        let is_python = self.language() == Language::Python;
+        let throws = self.semantics().has_dictionaries;
         let value = object.map(|object| match object {
             Value::External(external) if self.is_environment(external) => {
-                self.variable(key, is_python, site)
+                self.variable(key, throws, site)
             }
             Value::External(external)
-                if self.language() != Language::JavaScript && !external.is_rootless() =>
+                if self.semantics().indexes_types && !external.is_rootless() =>
             {
                 let mut arguments = Arguments::default();
                 match key.object().filter(|id| self.heap.get(*id).kind == Kind::List) {
@@ -34,12 +33,12 @@ impl<'a> Machine<'a> {
                 Value::External(self.result_of(external, arguments, site))
             }
             Value::Object(id) if self.is_generic(*id, key) => object.clone(),
-            Value::Closure(_) if self.language() == Language::Go => object.clone(),
+            Value::Closure(_) if self.semantics().indexes_types => object.clone(),
             other => self.item(other, key),
         });
         let is_table = object.object().is_some_and(|id| self.heap.get(id).kind != Kind::List);
-        if is_python && is_table && key.is_tainted() {
-            self.require(self.presence(&value), Some(crate::ir::name("KeyError")));
+        if throws && is_table && key.is_tainted() {
+            self.require(self.presence(&value), Some(name("KeyError")));
             return value.filter(|value| !value.is_absent()).or_unknown();
         }
         value.or_unknown()
@@ -58,7 +57,9 @@ impl<'a> Machine<'a> {
         }
         let item = object.map(|object| match (object, key) {
             (_, Value::Str(key)) => {
-                self.unread_name.take_if(|name| name == key && object.object().is_some());
+                if object.object().is_some() {
+                    self.look_at(*key);
+                }
                 self.member(object, *key)
             }
             (Value::Object(id), _) if self.heap.get(*id).kind == Kind::List => {
@@ -76,6 +77,7 @@ impl<'a> Machine<'a> {
                 Text::of(text.taints.iter().map(|taint| piece(*taint, &index))).into()
             }
             (Value::Null, _) => Value::Null,
+            (Value::External(made), _) if !made.input.is_empty() => self.member(object, name("[]")),
             _ => Value::Unknown,
         });
         item.or_unknown()
@@ -180,6 +182,7 @@ impl<'a> Machine<'a> {
         }
         if is_loose {
             all.dedup_by(|a, b| a.is_same(b));
+            all = self.heap.without_twins(all);
         }
         self.steps += all.len() as u64 / 4;
         (all, is_loose)
@@ -201,9 +204,19 @@ impl<'a> Machine<'a> {
                     false => taint.marked(Mark::Item, true),
                 };
                 let item = Value::from(Text::of(text.taints.iter().map(each)));
-                let key =
-                    if self.language() == Language::Go { Value::Unknown } else { item.clone() };
+                let key = if self.semantics().loops_give_positions {
+                    Value::Unknown
+                } else {
+                    item.clone()
+                };
                 return (vec![(key, item)], true, Over::Values);
+            }
+            Value::External(made) if !made.input.is_empty() => {
+                return (
+                    vec![(Value::Unknown, self.member(source, name("[]")))],
+                    true,
+                    Over::Values,
+                );
             }
             _ => return (vec![(Value::Unknown, Value::Unknown)], true, Over::Values),
         };
@@ -215,7 +228,8 @@ impl<'a> Machine<'a> {
             pairs.extend(may_have_grown.then_some(unnumbered(Value::Unknown)));
             return (pairs, object.is_loose || may_have_grown, Over::Values);
         }
-        let rest = object.rest.clone().map(|rest| (Value::Unknown, rest));
+        let rest =
+            object.rest.clone().map(|rest| (object.any_key.clone().unwrap_or_default(), rest));
         let spread: Vec<_> =
             object.parents.iter().filter(|parent| parent.is_tainted()).cloned().collect();
         let mut pairs = Vec::new();
@@ -229,7 +243,7 @@ impl<'a> Machine<'a> {
             pairs.push((Value::Unknown, Value::Unknown));
         }
         let natural = match kind {
-            Kind::Record if self.language() == Language::Python => Over::Keys,
+            Kind::Record if self.semantics().has_dictionaries => Over::Keys,
             Kind::Map => Over::Pairs,
             _ => Over::Values,
         };

@@ -1,5 +1,6 @@
 //! Imports whose name is computed.
 
+use super::effect::Effect;
 use super::machine::Machine;
 use super::text::HOLE;
 use super::unread::Hidden;
@@ -33,7 +34,7 @@ impl Machine<'_> {
         let is_package = shape.starts_with(|c: char| c.is_alphabetic() || c == '@' || c == '_')
             && !is_code_file(&shape);
         if is_package && !shape.contains(HOLE) {
-            return self.external(shape);
+            return self.imported(shape);
         }
         let mut own = self.project.named_like(site.file, &shape.replace(HOLE, "*"));
         if own.is_empty() {
@@ -44,7 +45,7 @@ impl Machine<'_> {
             1..=MAX_MODULES => {
                 Value::any(own.into_iter().map(|module| self.load(module)).collect::<Vec<_>>())
             }
-            _ => self.out_of_sight(name("?"), Hidden::Computed(site)),
+            _ => Value::out_of_sight(name("?"), Hidden::Computed(site)),
         }
     }
 
@@ -52,7 +53,7 @@ impl Machine<'_> {
     fn load(&mut self, namespace: crate::source::NamespaceId) -> Value {
         let obstructed = self.project.namespaces[namespace as usize].obstructed;
         if self.is_starting() {
-            self.found.hidden.extend(obstructed.map(Hidden::File));
+            self.found.effects.extend(obstructed.map(Hidden::File).map(Effect::Meets));
         }
         self.module(namespace)
     }

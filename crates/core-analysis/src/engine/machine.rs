@@ -1,25 +1,26 @@
 //! The state of the abstract interpreter, and its limits.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use mcpgate_model::Capability;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::budget::Budget;
+use super::effect::{Effect, Findings};
 use super::fact::Fact;
 use super::heap::{Heap, Kind, Object, ObjectId};
 use super::pattern::{Anchor, Reading};
 use super::register::Registered;
-use super::sink::Hit;
+use super::stored::Lasting;
 use super::summary::Summaries;
 use super::unread::Hidden;
-use super::value::{External, FunctionKey, Scopes, Value};
+use super::value::{Closure, External, FunctionKey, Scopes, Value};
+use crate::Rules;
+use crate::front::Semantics;
 use crate::ir::{Function, Name, Span, Unit};
 use crate::language::Language;
 use crate::rules::library::Library;
 use crate::source::{FileId, Project, Site};
-use crate::{Rules, Variable};
 
 /// Evaluation recurses, on threads whose stack is sized for this many levels.
 pub(super) const MAX_NESTING: u32 = 4000;
@@ -30,7 +31,23 @@ pub(super) struct World {
     pub(super) objects: Vec<Object>,
     pub(super) clock: u32,
     pub(super) index: Directory,
+    /// The first object that start-up did not make, and the time at which it ended.
+    pub(super) started: Option<(ObjectId, u32)>,
 }
+
+impl World {
+    /// Takes over what a machine has done to it.
+    pub(super) fn advance(&mut self, (changed, new): Changes, instances: Instances, clock: u32) {
+        changed.into_iter().for_each(|(id, object)| self.objects[id as usize] = object);
+        self.objects.extend(new);
+        self.index.instances.extend(instances);
+        self.clock = clock;
+        self.started.get_or_insert((self.objects.len() as ObjectId, clock));
+    }
+}
+
+type Changes = (FxHashMap<ObjectId, Object>, Vec<Object>);
+type Instances = FxHashMap<ObjectId, ObjectId>;
 
 /// Ways to find code when the value that leads to it is unknown.
 #[derive(Default)]
@@ -38,32 +55,33 @@ pub(super) struct Directory {
     /// The classes that define a method of this name.
     pub(super) methods: FxHashMap<Name, Vec<ObjectId>>,
     /// The latest instance of each class.
-    pub(super) instances: FxHashMap<ObjectId, ObjectId>,
+    pub(super) instances: Instances,
     /// The first closure made of each function, and the name that it goes by.
     pub(super) closures: IndexMap<FunctionKey, (Value, Name), FxBuildHasher>,
     pub(super) has_run: FxHashSet<FunctionKey>,
+    /// What start-up was found to do.
+    pub(super) effects: FxHashSet<Effect>,
 }
 
-/// What a run has found out.
-#[derive(Default)]
-pub(super) struct Findings {
-    pub(super) hits: Vec<Hit>,
-    /// The first use of each capability in each file, in the order met.
-    pub(super) capabilities: IndexMap<(Capability, FileId), Site, FxBuildHasher>,
-    /// Every use, so that a call's share can be told.
-    pub(super) uses: Vec<(Capability, Site)>,
-    pub(super) variables: BTreeMap<Name, (Variable, FileId)>,
-    /// The strings that each parameter is compared with.
-    pub(super) constants: BTreeSet<(Name, Name)>,
-    pub(super) instructions: Vec<(String, FileId)>,
-    /// A client was given a hook that sees each address before it connects.
-    pub(super) vets_addresses: bool,
-    /// The parameters whose host was looked up.
-    pub(super) resolved: FxHashSet<Name>,
-    /// Where a step budget or a depth limit first cut the run short.
-    pub(super) cut_short: Option<Site>,
-    /// The code that was met and had not been read.
-    pub(super) hidden: BTreeSet<Hidden>,
+/// A function that is running.
+#[derive(Clone, Copy)]
+pub(super) struct Running {
+    pub(super) function: FunctionKey,
+    /// The call that started it.
+    pub(super) site: Site,
+    /// The closure's own object, and its receiver.
+    identity: (ObjectId, Option<ObjectId>),
+}
+
+impl Running {
+    pub(super) fn new(closure: &Closure, site: Site) -> Self {
+        let identity = (closure.object, closure.receiver.as_ref().and_then(Value::object));
+        Self { function: closure.key, site, identity }
+    }
+
+    pub(super) fn is_of(&self, closure: &Closure) -> bool {
+        self.identity == Self::new(closure, self.site).identity
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -123,13 +141,12 @@ pub(super) struct Machine<'a> {
     pub(super) frame: Frame,
     /// The callers' facts.
     pub(super) inherited: Vec<Fact>,
-    /// Each running function, with the call that started it.
-    pub(super) stack: Vec<(FunctionKey, Site)>,
-    /// The identity of each running closure, with that of its receiver.
-    pub(super) running: Vec<(ObjectId, Option<ObjectId>)>,
+    pub(super) stack: Vec<Running>,
     pub(super) thrown: Vec<Thrown>,
-    pub(super) found: Findings,
-    pub(super) summaries: Summaries,
+    pub(super) found: Findings<'a>,
+    pub(super) summaries: Summaries<'a>,
+    pub(super) lasting: Lasting,
+    pub(super) budget: Budget,
     pub(super) patterns: FxHashMap<(Name, Anchor), Option<Reading>>,
     /// Present during start-up, when registrations count.
     pub(super) registered: Option<Vec<Registered<'a>>>,
@@ -141,18 +158,22 @@ pub(super) struct Machine<'a> {
     pub(super) follow: Follow<'a>,
     /// Flags and empty values written before this time may have changed since.
     pub(super) settled_at: u32,
-    /// The name of the entry point being dispatched, until the handler is seen to look at it.
-    pub(super) unread_name: Option<Name>,
+    /// The constants in earlier objects may be others, since the running call stands for many.
+    pub(super) blurred_below: ObjectId,
+    /// Counts the reads of a variable that has no value yet.
+    pub(super) unset_reads: u32,
+    /// The name of the entry point that a dispatcher is run for.
+    pub(super) dispatched: Option<Name>,
+    /// What parsing gives, for a server that reads its own messages and has yet to look at one.
+    pub(super) message: Option<Value>,
+    /// The parameters that are taken to be the operator's to set.
+    pub(super) trusted: Vec<Name>,
     /// The lists that were added to in the branches now open.
     pub(super) grown: Vec<ObjectId>,
     /// The new value of a method's receiver, for a method that changes a string in place.
     pub(super) rewritten: Option<Value>,
     pub(super) steps: u64,
     pub(super) step_limit: u64,
-    /// Steps granted on top of every limit, for start-up code that is getting somewhere.
-    pub(super) earned: u64,
-    /// Past this many steps a handler's loops and repeated calls are run more coarsely.
-    pub(super) hurry_at: u64,
     pub(super) nesting: u32,
     pub(super) open_forks: u32,
 }
@@ -160,6 +181,7 @@ pub(super) struct Machine<'a> {
 impl<'a> Machine<'a> {
     pub(super) fn new(project: &'a Project, rules: &'a Rules, world: &'a World) -> Self {
         let mut heap = Heap::over(&world.objects, world.clock);
+        heap.first_own = world.started.map(|(first, _)| first);
         // A namespace's names and exports are the objects 2n and 2n + 1.
         while (heap.next_id() as usize) < 2 * project.namespaces.len() {
             heap.create(Kind::Module);
@@ -173,10 +195,11 @@ impl<'a> Machine<'a> {
             frame: Frame::default(),
             inherited: Vec::new(),
             stack: Vec::new(),
-            running: Vec::new(),
             thrown: Vec::new(),
             found: Findings::default(),
             summaries: Summaries::default(),
+            lasting: Lasting::default(),
+            budget: Budget::default(),
             patterns: FxHashMap::default(),
             registered: None,
             is_sweeping: false,
@@ -184,13 +207,15 @@ impl<'a> Machine<'a> {
             servers: FxHashMap::default(),
             follow: Follow::All,
             settled_at: world.clock,
-            unread_name: None,
+            blurred_below: 0,
+            unset_reads: 0,
+            dispatched: None,
+            message: None,
+            trusted: Vec::new(),
             grown: Vec::new(),
             rewritten: None,
             steps: 0,
             step_limit: u64::MAX,
-            earned: 0,
-            hurry_at: u64::MAX,
             nesting: 0,
             open_forks: 0,
         }
@@ -206,6 +231,10 @@ impl<'a> Machine<'a> {
 
     pub(super) fn language(&self) -> Language {
         self.project.file(self.frame.file).language
+    }
+
+    pub(super) fn semantics(&self) -> &'static Semantics {
+        Semantics::of(self.language())
     }
 
     pub(super) fn library(&self) -> &'a Library {
@@ -236,33 +265,43 @@ impl<'a> Machine<'a> {
 
     /// One step and one level of recursion. Gives `Unknown` once either limit is reached.
     pub(super) fn step(&mut self, work: impl FnOnce(&mut Self) -> Value) -> Value {
-        self.steps += 1;
-        if self.spent() > self.step_limit || self.nesting >= MAX_NESTING {
-            if !self.is_starting() {
-                self.cut_short();
+        self.steps += 1 + self.heap.work.take() as u64 / 16;
+        if self.is_spent() || self.nesting >= MAX_NESTING {
+            let is_noted =
+                matches!(self.found.effects.last(), Some(Effect::Meets(Hidden::Long(_))));
+            if !self.is_starting() && !is_noted {
+                self.found.note(Effect::Meets(Hidden::Long(self.call_site())));
             }
             return Value::Unknown;
         }
         self.nesting += 1;
         let value = work(self);
+        let value = self.heap.thinned(value);
         self.nesting -= 1;
         if let Value::Union(choices) = &value {
-            self.steps += (choices.len() * choices.len() / 8) as u64;
+            self.steps += (choices.len() * choices.len().min(24) / 8) as u64;
         }
         value
     }
 
-    pub(super) fn is_hurried(&self) -> bool {
-        self.steps > self.hurry_at
-    }
-
     pub(super) fn spent(&self) -> u64 {
-        self.steps.saturating_sub(self.earned)
+        self.steps.saturating_sub(self.budget.earned)
     }
 
-    pub(super) fn cut_short(&mut self) {
-        let site = self.stack.last().map_or(self.site(Span::default()), |(_, site)| *site);
-        self.found.cut_short.get_or_insert(site);
+    pub(super) fn is_spent(&self) -> bool {
+        self.spent() > self.step_limit
+    }
+
+    /// Of the running function.
+    pub(super) fn call_site(&self) -> Site {
+        self.stack.last().map_or(self.site(Span::default()), |call| call.site)
+    }
+
+    /// Notes that a dispatcher has looked at a text, which may be the entry point's name.
+    pub(super) fn look_at(&mut self, text: Name) {
+        if self.dispatched == Some(text) {
+            self.found.note(Effect::ReadsName);
+        }
     }
 
     /// Writes what the path knows into the value, for when the value outlives the path.
@@ -275,10 +314,5 @@ impl<'a> Machine<'a> {
 
     pub(super) fn assume(&mut self, facts: &[Fact]) {
         super::fact::add(&mut self.frame.state.facts, facts);
-    }
-
-    pub(super) fn use_capability(&mut self, capability: Capability, site: Site) {
-        self.found.uses.push((capability, site));
-        self.found.capabilities.entry((capability, site.file)).or_insert(site);
     }
 }

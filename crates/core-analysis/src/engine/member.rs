@@ -3,27 +3,22 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::heap::{Kind, ObjectId};
+use super::heap::{Cell, Kind, ObjectId};
 use super::machine::Machine;
 use super::text::{Taint, Text};
 use super::value::{Arguments, Closure, Value};
 use crate::ir::{Name, Role, name};
-use crate::language::Language;
 use crate::source::Site;
 
 const MAX_ANCESTORS: usize = 256;
-/// How deep, and through how many objects, input is sought inside a value.
-const SEARCH_DEPTH: usize = 3;
-const SEARCH_OBJECTS: usize = 32;
 
 impl<'a> Machine<'a> {
     pub(super) fn member(&mut self, object: &Value, key: Name) -> Value {
-        let site = self.stack.last().map_or(self.site(Default::default()), |(_, site)| *site);
-        self.member_at(object, key, site)
+        self.member_at(object, key, self.call_site())
     }
 
     pub(super) fn member_at(&mut self, object: &Value, key: Name, site: Site) -> Value {
-        let is_newtype_field = key == "0" && self.language() == Language::Rust;
+        let is_newtype_field = key == "0" && self.semantics().has_tuple_structs;
         let value = object.map(|object| match object {
             // Wrappers such as `Parameters<T>` are modelled as the value inside them.
             Value::Object(id) if is_newtype_field && self.is_named_struct(*id) => object.clone(),
@@ -58,7 +53,12 @@ impl<'a> Machine<'a> {
             return value;
         }
         let field = |taint: &Taint| if taint.is_raw { taint.field(&key) } else { taint.part(&key) };
-        Text::of(text.taints.iter().map(field)).into()
+        self.unless_trusted(Text::of(text.taints.iter().map(field)).into())
+    }
+
+    pub(super) fn unless_trusted(&self, input: Value) -> Value {
+        let is_trusted = input.taints().any(|it| self.trusted.contains(&it.subject.parameter));
+        if is_trusted { Value::Unknown } else { input }
     }
 
     /// The object and those it inherits from, nearest first.
@@ -128,10 +128,13 @@ impl<'a> Machine<'a> {
     pub(super) fn own_field(&mut self, id: ObjectId, key: Name, may_change: bool) -> Option<Value> {
         let cell = self.heap.get(id).fields.get(&key)?;
         let is_stale = may_change && cell.written <= self.settled_at;
+        let is_a_handlers = self.world.started.is_some_and(|(_, time)| cell.written > time);
+        let is_blurred = id < self.blurred_below && !self.heap.is_lasting(id);
         let value = self.forced(cell.value.clone(), Some((id, key)));
+        let value = if is_blurred { self.blurred(value) } else { value };
         let is_placeholder = |value: &Value| match value {
             Value::Null | Value::Bool(_) | Value::Number(Some(_)) => true,
-            Value::Str(text) => text.is_empty(),
+            Value::Str(text) => text.is_empty() || is_a_handlers,
             _ => false,
         };
         Some(match value.or_unknown() {
@@ -152,13 +155,8 @@ impl<'a> Machine<'a> {
                 let result = self.force(&closure);
                 // In an import cycle the value may be known later.
                 if let Some((id, key)) = place.filter(|_| !matches!(result, Value::Unknown)) {
-                    let oldest = self.heap.oldest_written;
-                    self.heap
-                        .get_mut(id)
-                        .fields
-                        .entry(key)
-                        .and_modify(|cell| cell.value = result.clone());
-                    self.heap.oldest_written = oldest;
+                    let written = self.heap.get(id).fields.get(&key).map_or(0, |cell| cell.written);
+                    self.heap.put(id, key, Cell { value: result.clone(), written });
                 }
                 result
             }
@@ -194,7 +192,7 @@ impl<'a> Machine<'a> {
         let inherited: Vec<_> =
             inherited.iter().map(|parent| self.member_at(parent, key, site)).collect();
         match Value::any(inherited.into_iter().chain(rest)) {
-            Value::Unset if is_closed && self.language() != Language::Go => Value::Null,
+            Value::Unset if is_closed && !self.semantics().has_zero_values => Value::Null,
             Value::Unset if self.heap.get(id).kind == Kind::Instance => {
                 Value::External(self.rootless(key))
             }
@@ -242,7 +240,10 @@ impl<'a> Machine<'a> {
             let id = match target {
                 Value::Object(id) => *id,
                 Value::Closure(closure) => closure.object,
-                _ => continue,
+                other => {
+                    self.note_option_set(other, key, &value);
+                    continue;
+                }
             };
             match (self.heap.get(id).kind, key_name(key)) {
                 (Kind::List, _) if key.constant().is_none() => {
@@ -256,7 +257,15 @@ impl<'a> Machine<'a> {
                     }
                     self.heap.set(id, key, value.clone());
                 }
-                (_, None) => self.heap.set_any(id, value.clone()),
+                (_, None) => {
+                    self.heap.set_any(id, value.clone());
+                    // A table that lasts is an index, whose keys are seldom read back.
+                    if key.is_tainted() && !self.heap.is_lasting(id) {
+                        let (key, keys) =
+                            (self.sealed(key.clone()), &mut self.heap.get_mut(id).any_key);
+                        *keys = Some(keys.take().unwrap_or(Value::Unset).join(key));
+                    }
+                }
             }
         }
     }
@@ -285,62 +294,38 @@ impl<'a> Machine<'a> {
                 let old = self.heap.field(id, key).filter(|_| !is_certain).cloned();
                 self.heap.set(id, key, old.unwrap_or(Value::Unset).join(value));
             }
-            rest.into_iter().for_each(|rest| self.heap.set_any(id, rest));
+            if let Some(rest) = rest {
+                self.store(
+                    &Value::Object(id),
+                    &self.heap.get(from).any_key.clone().unwrap_or_default(),
+                    rest,
+                );
+            }
         }
     }
 
-    /// Calls `visit` on the value and on what it holds, until `visit` says to stop.
-    fn search(
-        &self,
-        value: &Value,
-        depth: usize,
-        left: &mut usize,
-        visit: &mut impl FnMut(&Value) -> bool,
-    ) -> bool {
-        value.possibilities().any(|value| match value {
-            Value::Object(id) if depth > 0 && *left > 0 => {
-                let object = self.heap.get(*id);
-                if object.changed <= self.world.clock
-                    || matches!(object.kind, Kind::Module | Kind::Class)
-                {
-                    return false;
-                }
-                *left -= 1;
-                let fields = object.fields.values().map(|cell| &cell.value);
-                let mut held =
-                    fields.chain(&object.items).chain(&object.rest).chain(&object.parents);
-                held.any(|value| self.search(value, depth - 1, left, visit))
-            }
-            Value::Results(values) => {
-                values.iter().any(|value| self.search(value, depth, left, visit))
-            }
-            other => visit(other),
-        })
+    /// Whether a handler has made or changed the object, and it holds data.
+    pub(super) fn may_have_input(&self, id: ObjectId) -> bool {
+        let object = self.heap.get(id);
+        self.world.started.is_none_or(|(_, time)| object.changed > time)
+            && !self.is_starting()
+            && !matches!(object.kind, Kind::Module | Kind::Class)
     }
 
+    /// The input in the value as it would be written out.
     pub(super) fn taints_within(&self, value: &Value) -> Vec<Taint> {
+        let is_data = |id| self.may_have_input(id) && self.heap.get(id).kind != Kind::Scope;
         let mut taints = Vec::new();
-        if !self.is_starting() {
-            self.search(value, SEARCH_DEPTH, &mut { SEARCH_OBJECTS }, &mut |value| {
-                taints.extend(value.taints());
-                false
-            });
-        }
+        self.heap.reach(value, is_data, &mut |value| {
+            taints.extend(value.exposed().taints());
+            false
+        });
         taints
     }
 
-    /// Whether the value holds input, or a function that may have captured some.
+    /// Whether the value holds input, or a function that has captured some.
     pub(super) fn may_hold_input(&self, value: &Value) -> bool {
-        !self.is_starting()
-            && self.search(value, SEARCH_DEPTH, &mut { SEARCH_OBJECTS }, &mut |value| match value {
-                Value::Closure(closure) => self.has_fresh_scope(closure),
-                other => other.is_tainted(),
-            })
-    }
-
-    pub(super) fn has_fresh_scope(&self, closure: &Closure) -> bool {
-        !self.is_starting()
-            && closure.scopes.as_ref().is_some_and(|link| !self.heap.is_shared(link.object))
+        self.heap.reach(value, |id| self.may_have_input(id), &mut |value| value.is_tainted())
     }
 }
 

@@ -1,17 +1,26 @@
-//! An abstract interpreter over the IR. It runs start-up once to find the entry points, then each
-//! handler on its own, in parallel, with the caller's input marked.
+//! An abstract interpreter over the IR. It runs start-up once to find the entry points. Then it
+//! follows each handler's input through summaries of the functions that it calls.
 
 mod assurance;
+mod budget;
+mod by_hand;
 mod call;
 mod class;
+mod client;
 mod command;
+mod context;
 mod control;
+mod copy;
+mod crowd;
+mod cycle;
 mod declaration;
+mod effect;
 mod entry;
 mod environment;
 mod eval;
 mod external;
 mod fact;
+mod flows;
 mod handlers;
 mod heap;
 mod instructions;
@@ -22,25 +31,28 @@ mod machine;
 mod member;
 mod module;
 mod operator;
+mod outline;
 mod pattern;
 mod plan;
 mod position;
 mod register;
+mod rounds;
 mod schema;
+mod shape;
 mod sink;
 mod startup;
+mod stored;
 mod summary;
 mod text;
 mod unread;
 mod value;
 mod verdict;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use machine::{Findings, Follow, Machine, World};
+use machine::{Follow, Machine, World};
 use mcpgate_model::{EntryKind, GapCode};
 use plan::Plan;
-use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use unread::Hidden;
 
@@ -50,40 +62,35 @@ use crate::rules::model::Does;
 use crate::source::{FileId, Project};
 use crate::{Analysis, Entry, Rules, Unread, Variable, auth};
 
-/// Handlers share helpers, so this many run on one machine and share their summaries. The number
-/// is fixed, so that the result does not depend on the number of cores.
-const BATCH: usize = 16;
 const MAX_SPARE_DEFINITIONS: usize = 4;
 /// Functions that read the environment, and those that call them by name.
 const ENVIRONMENT_LEVELS: usize = 2;
 
+type Variables = BTreeMap<Name, (Variable, FileId)>;
+
+/// The imports whose code would tell more, each with a file that has it.
+pub(crate) struct Wanted {
+    pub(crate) for_input: BTreeSet<(FileId, Name)>,
+    pub(crate) for_tools: BTreeSet<(FileId, Name)>,
+}
+
 /// Everything in an [`Analysis`] that takes running the code to know.
-pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
+pub(crate) fn run(project: &Project, rules: &Rules) -> (Analysis, Wanted) {
     let nothing = World::default();
     let mut starter = Machine::new(project, rules, &nothing);
     starter.start();
     let plans = distinct(starter.plans());
     let handlers = starter.handlers(&plans);
-    let mut unregistered = starter.definition_names();
-    unregistered.retain(|name| plans.iter().all(|plan| plan.name != *name));
-    let (started, index, clock) = (starter.found, starter.index, starter.heap.clock);
-    let world = World { objects: starter.heap.into_objects(), clock, index };
-    let analyse = |batch: &[Plan]| {
-        let mut machine = Machine::new(project, rules, &world);
-        let run = |plan| {
-            let entry = machine.analyse(plan);
-            (
-                entry,
-                machine.is_callable(&plan.registered.handler),
-                std::mem::take(&mut machine.found),
-            )
-        };
-        batch.iter().map(run).collect::<Vec<_>>()
-    };
-    let (runs, unreached) = rayon::join(
-        || plans.par_chunks(BATCH).with_max_len(1).flat_map_iter(analyse).collect::<Vec<_>>(),
-        || read_environment(project, rules, &world),
-    );
+    let mut unregistered = starter.definitions();
+    unregistered.retain(|(name, _)| plans.iter().all(|plan| *name != plan.name));
+    let (started, cut_short, clock) = (starter.found, starter.budget.cut_short, starter.heap.clock);
+    let mut world = World { index: starter.index, ..World::default() };
+    world.index.effects.extend(&started.effects);
+    world.advance(starter.heap.into_changes(), Default::default(), clock);
+    let unreached = read_environment(project, rules, &world);
+    let runs = rounds::run_handlers(project, rules, &mut world, &plans);
+    let for_input = runs.iter().flat_map(|run| &run.libraries).copied().collect();
+    let wanted = Wanted { for_input, for_tools: started.libraries() };
     let mut in_server = project.connected(plans.iter().map(|plan| plan.registered.site.file));
     if !in_server.contains(&true) {
         in_server.fill(true);
@@ -99,19 +106,17 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
         uses_sdk: project.files.iter().any(|file| file.imports_sdk(rules)),
         entry_file: entry_file(project, rules, &plans),
         variables: variables(
-            runs.iter().map(|run| &run.2).chain([&started, &unreached]),
+            runs.iter().map(|run| &run.variables).chain([&started.variables, &unreached]),
             &in_server,
         ),
         unread,
         gaps,
         ..Analysis::default()
     };
-    for ((capability, file), site) in &started.capabilities {
-        if in_server[*file as usize] {
-            analysis.startup.entry(*capability).or_insert_with(|| project.location(*site));
-        }
+    for (capability, site) in started.uses().filter(|(_, site)| in_server[site.file as usize]) {
+        analysis.startup.entry(capability).or_insert_with(|| project.location(site));
     }
-    if let Some(site) = started.cut_short.filter(|site| in_server[site.file as usize]) {
+    if let Some(site) = cut_short.filter(|site| in_server[site.file as usize]) {
         let message = format!(
             "Start-up code at {} spent its step budget, so tools registered there may be missing. A scan that runs the server still tests them.",
             project.place(site)
@@ -122,9 +127,13 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
     let has_plugins =
         plans.iter().any(|plan| plan.registered.is_speculative && !plan.name.is_empty());
     let hidden =
-        started.hidden.iter().filter(|why| !(has_plugins && matches!(why, Hidden::Computed(_))));
+        started.hidden().filter(|why| !(has_plugins && matches!(why, Hidden::Computed(_))));
     analysis.unread.extend(hidden.filter_map(|why| why.explained(project)));
-    for (plan, (entry, is_resolved, _)) in plans.iter().zip(runs) {
+    for (plan, entry::Run { mut entry, is_resolved, libraries, .. }) in plans.iter().zip(runs) {
+        let package = |(file, specifier): &(FileId, Name)| {
+            project.file(*file).language.package(specifier).to_owned()
+        };
+        entry.unknown_libraries = libraries.iter().map(package).collect();
         let is_lost = plan.name.is_empty() && !is_resolved && !plan.registered.is_speculative;
         if is_lost && !has_plugins && plan.registered.row.kind == EntryKind::Tool {
             let message = format!(
@@ -147,10 +156,13 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> Analysis {
     }
     analysis.unread.sort();
     analysis.unread.dedup();
-    analysis.findings = auth::findings(project, rules, &in_server, &handlers, &analysis.entries);
+    if project.files.last().is_none_or(|file| !file.is_dependency) {
+        analysis.findings =
+            auth::findings(project, rules, &in_server, &handlers, &analysis.entries);
+    }
     analysis.uses_sdk |= !analysis.entries.is_empty();
     crate::discard(world);
-    analysis
+    (analysis, wanted)
 }
 
 /// A factory that runs twice registers everything twice.
@@ -207,7 +219,7 @@ fn entry_file(project: &Project, rules: &Rules, plans: &[Plan]) -> Option<String
 }
 
 /// Runs the functions that read the environment and that start-up did not reach.
-fn read_environment(project: &Project, rules: &Rules, world: &World) -> Findings {
+fn read_environment(project: &Project, rules: &Rules, world: &World) -> Variables {
     let reads = |library: &Library, word: Name| {
         let rows = library.attributes.named(word).chain(library.calls.named(word));
         { rows }.any(|row| matches!(row.does, Does::Environment | Does::Variable))
@@ -221,15 +233,13 @@ fn read_environment(project: &Project, rules: &Rules, world: &World) -> Findings
     }
     // Whether the server needs a variable is not told by code that may never run.
     machine.found.variables.values_mut().for_each(|(variable, _)| variable.required = false);
-    machine.found
+    machine.found.variables
 }
 
-fn variables<'f>(runs: impl Iterator<Item = &'f Findings>, in_server: &[bool]) -> Vec<Variable> {
+fn variables<'f>(runs: impl Iterator<Item = &'f Variables>, in_server: &[bool]) -> Vec<Variable> {
     let mut all: BTreeMap<Name, Variable> = BTreeMap::new();
     let is_own = |file: FileId| in_server[file as usize];
-    for (key, (variable, _)) in
-        runs.flat_map(|run| &run.variables).filter(|(_, (_, file))| is_own(*file))
-    {
+    for (key, (variable, _)) in runs.flatten().filter(|(_, (_, file))| is_own(*file)) {
         let merged = all.entry(*key).or_insert_with(|| variable.clone());
         merged.default = merged.default.take().or(variable.default.clone());
         merged.required = (merged.required || variable.required) && merged.default.is_none();

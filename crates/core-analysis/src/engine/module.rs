@@ -3,9 +3,9 @@
 use super::heap::{Kind, ObjectId};
 use super::machine::{Frame, Machine, State};
 use super::unread::Hidden;
-use super::value::Value;
+use super::value::{External, Value};
+use crate::front::Semantics;
 use crate::ir::{Expr, Name, name};
-use crate::language::Language;
 use crate::source::{FileId, NamespaceId};
 
 /// A statement that starts the whole server earns more as it goes.
@@ -16,9 +16,8 @@ impl<'a> Machine<'a> {
         2 * self.project.file(self.frame.file).namespace
     }
 
-    /// Only JavaScript keeps a module's exports apart from its names.
     pub(super) fn exports(&self) -> ObjectId {
-        self.globals() + ObjectId::from(self.language() == Language::JavaScript)
+        self.globals() + ObjectId::from(self.semantics().exports_are_apart)
     }
 
     pub(super) fn import(&mut self, specifier: Name) -> Value {
@@ -26,10 +25,16 @@ impl<'a> Machine<'a> {
         match self.project.imported(file, specifier) {
             Some(namespace) => self.module(namespace),
             None if self.project.file(file).missing.contains(&specifier) => {
-                self.out_of_sight(specifier, Hidden::Missing(file, specifier))
+                Value::out_of_sight(specifier, Hidden::Missing(file, specifier))
             }
-            None => self.external(specifier.strip_prefix("node:").map_or(specifier, name)),
+            None => self.imported(specifier),
         }
+    }
+
+    /// A module from outside the project.
+    pub(super) fn imported(&self, specifier: Name) -> Value {
+        let own = self.named(specifier.strip_prefix("node:").map_or(specifier, name));
+        Value::External(External { import: Some((self.frame.file, specifier)), ..own }.into())
     }
 
     /// What importing the namespace gives, after running it if it has not run.
@@ -39,10 +44,11 @@ impl<'a> Machine<'a> {
         if let [only] = files[..]
             && self.project.file(only).is_blank()
         {
-            return self.out_of_sight(name(&self.project.file(only).path), Hidden::File(only));
+            return Value::out_of_sight(name(&self.project.file(only).path), Hidden::File(only));
         }
-        let is_script =
-            files.iter().any(|file| self.project.file(*file).language == Language::JavaScript);
+        let is_script = files
+            .iter()
+            .any(|file| Semantics::of(self.project.file(*file).language).exports_are_apart);
         // A module's `is_loose` says that it has begun to run.
         if !self.heap.get(globals).is_loose {
             self.heap.get_mut(globals).is_loose = true;
@@ -107,7 +113,7 @@ impl<'a> Machine<'a> {
         let wildcards = self.foreign_parents(module);
         let wildcard = wildcards.iter().find(|it| it.hidden().is_some()).or(wildcards.first());
         match (self.why_lacking(module, key), wildcard) {
-            (Some(why), _) => self.out_of_sight(key, why),
+            (Some(why), _) => Value::out_of_sight(key, why),
             (None, Some(wildcard)) => self.member(wildcard, key),
             (None, None) => Value::Unknown,
         }
@@ -138,20 +144,20 @@ impl<'a> Machine<'a> {
             let library = self.library();
             for wildcard in self.foreign_parents(globals).iter().filter_map(Value::external) {
                 if let Some(why) = wildcard.hidden.filter(|_| !library.calls.has_word(key)) {
-                    return self.out_of_sight(key, why);
+                    return Value::out_of_sight(key, why);
                 }
                 let full = format!("{}.{key}", wildcard.name);
                 let is_type = key.starts_with(char::is_uppercase) && !library.calls.has_word(key);
                 if library.sinks.find(&full, key).is_some()
-                    || (is_type && self.language() == Language::Rust)
+                    || (is_type && self.semantics().names_packages_freely)
                 {
                     return self.external(name(&full));
                 }
             }
         }
-        match self.language() {
-            Language::Rust => self.import(key),
-            _ => self.external(key),
+        match self.semantics().names_packages_freely {
+            true => self.import(key),
+            false => self.external(key),
         }
     }
 }

@@ -11,7 +11,6 @@ use super::machine::Machine;
 use super::text::{HOLE, Taint, Text};
 use super::value::Value;
 use crate::ir::{Expr, Operator};
-use crate::language::Language;
 use crate::rules::model::Mark;
 use crate::source::Site;
 
@@ -48,7 +47,7 @@ impl<'a> Machine<'a> {
             Value::Text(text) if text.shape.chars().any(|c| c != HOLE) => Test::constant(true),
             Value::Text(text) => emptiness(text, Taint::is_whole),
             Value::External(external) => self.external_truth(external),
-            Value::Object(id) if self.language() == Language::Python => match self.heap.get(*id) {
+            Value::Object(id) if self.semantics().has_dictionaries => match self.heap.get(*id) {
                 object if matches!(object.kind, Kind::List | Kind::Record) => {
                     Test::new(Vec::new(), object.if_empty.clone())
                 }
@@ -249,6 +248,7 @@ impl<'a> Machine<'a> {
             Value::Str(text) => Text::known(*text),
             Value::Text(text) => Text::clone(text),
             Value::Object(_) => Text::of(self.taints_within(value).into_iter().map(Taint::changed)),
+            Value::External(made) => Text::of(made.input.iter().copied()),
             _ => Text::unknown(),
         }
     }
@@ -290,6 +290,10 @@ fn emptiness(text: &Text, is_all_of_it: impl Fn(&Taint) -> bool) -> Test {
             Fact::Checked(taint.subject, Assurance::among_bits(taint.removed))
         }
         true => Fact::Checked(taint.subject, Assurance::TOTAL),
+        // No way leads from the base to itself.
+        false if taint.has(Mark::FromBase) && taint.subject.part.len() == 1 => {
+            Fact::Checked(taint.subject, Assurance::TOTAL)
+        }
         false => Fact::OnInput,
     };
     let yes = text

@@ -4,7 +4,9 @@ use mcpgate_model::Flaw;
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
-use super::assurance::{ABSOLUTE, Assurance, DOT_SEGMENTS, OPTION, WATCHED};
+use super::assurance::{
+    ABSOLUTE, Assurance, DENIED_WORD, DOT_SEGMENTS, OPTION, OTHER_SCHEME, WATCHED,
+};
 use crate::ir::GLOBAL_REGEX;
 
 const MAX_PATTERN_BYTES: usize = 2048;
@@ -36,6 +38,10 @@ pub(super) fn read(pattern: &str, anchor: Anchor) -> Option<Reading> {
     let (plain, forbidden) =
         without_lookarounds(Some(pattern).filter(|p| p.len() <= MAX_PATTERN_BYTES)?);
     let hir = parse(&plain)?;
+    let pieces =
+        regex::regex!(r"(?-u:\\[a-zA-Z]|\(\?[a-zP<]+|[a-zA-Z]{2,})|\[[^\]]*\]").find_iter(&plain);
+    let words: Vec<_> =
+        pieces.map(|it| it.as_str()).filter(|it| it.starts_with(char::is_alphabetic)).collect();
     let looks = hir.properties();
     let at_start = anchor != Anchor::Nowhere || looks.look_set_prefix().contains(Look::Start);
     let at_end = anchor == Anchor::Both || looks.look_set_suffix().contains(Look::End);
@@ -54,9 +60,15 @@ pub(super) fn read(pattern: &str, anchor: Anchor) -> Option<Reading> {
             reading.matched = reading.matched.and(refused_by(&pattern, true));
         }
         read_host(&plain, &mut reading);
+        reading.matched = reading.matched.and(match &words[..] {
+            [] => Assurance::NONE,
+            [first, ..] if first.starts_with("http") => Assurance::excluding(OTHER_SCHEME),
+            words => Assurance::starting_with(words.iter().copied()),
+        });
     }
     if anchor != Anchor::Both {
-        reading.missed = refused_by(&hir, anchor == Anchor::Start);
+        let denied = Assurance::excluding(if words.is_empty() { 0 } else { DENIED_WORD });
+        reading.missed = refused_by(&hir, anchor == Anchor::Start).and(denied);
     }
     Some(reading)
 }

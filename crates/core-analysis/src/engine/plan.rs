@@ -1,15 +1,17 @@
 //! From registrations to the list of entry points.
 
+use std::collections::BTreeSet;
+
 use mcpgate_model::EntryKind;
 
-use super::heap::Kind;
+use super::heap::{Kind, ObjectId};
 use super::machine::{Follow, Frame, Machine};
 use super::register::{Identity, Registered, identity};
-use super::value::{Arguments, Value};
+use super::value::{Arguments, FunctionKey, Value};
 use crate::ir::{Name, name};
-use crate::rules::model::Role;
+use crate::rules::model::{Input, Role};
 
-const STEPS_PER_LISTING: u64 = 200_000;
+pub(super) const STEPS_PER_LISTING: u64 = 200_000;
 const MAX_MOUNT_DEPTH: usize = 8;
 /// The parameter under which a dispatcher's entry-point name is traced.
 pub(super) const SELECTOR: &str = "<name>";
@@ -27,7 +29,7 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    fn new(registered: &Registered<'a>, name: String) -> Self {
+    pub(super) fn new(registered: &Registered<'a>, name: String) -> Self {
         Self { registered: registered.clone(), name, prefix: String::new(), is_unlisted: false }
     }
 }
@@ -35,7 +37,7 @@ impl<'a> Plan<'a> {
 impl<'a> Machine<'a> {
     pub(super) fn plans(&mut self) -> Vec<Plan<'a>> {
         let all = self.registered.clone().unwrap_or_default();
-        let capabilities = self.found.capabilities.len();
+        let bookmark = self.found.bookmark();
         self.settled_at = self.heap.clock;
         let mut plans = Vec::new();
         for registered in &all {
@@ -54,6 +56,9 @@ impl<'a> Machine<'a> {
                 Role::List | Role::Mount => {}
             }
         }
+        if !plans.iter().any(|plan| plan.registered.row.kind == EntryKind::Tool) {
+            plans.extend(self.served_by_hand());
+        }
         let is_tool = |plan: &&Plan| plan.registered.row.kind == EntryKind::Tool;
         let is_lost =
             |plan: &Plan| plan.name.is_empty() || !self.is_callable(&plan.registered.handler);
@@ -62,7 +67,7 @@ impl<'a> Machine<'a> {
         {
             plans.extend(self.harvested(&plans));
         }
-        self.found.capabilities.truncate(capabilities);
+        self.found.forget_uses(bookmark);
         plans.into_iter().flat_map(|plan| self.mounted(plan, &all)).collect()
     }
 
@@ -72,7 +77,28 @@ impl<'a> Machine<'a> {
         if names.is_empty() {
             names.push(String::new());
         }
-        names.into_iter().map(|name| Plan::new(registered, name)).collect()
+        let mut handlers = Vec::new();
+        if let Some(class) =
+            registered.handler.object().filter(|_| registered.row.inputs == [Input::Receiver])
+        {
+            handlers.extend(self.functions_taking(class));
+        }
+        handlers.extend(handlers.is_empty().then(|| registered.handler.clone()));
+        let each = handlers.into_iter().map(|handler| Registered { handler, ..registered.clone() });
+        each.flat_map(|own| names.iter().map(move |name| Plan::new(&own, name.clone()))).collect()
+    }
+
+    /// The functions with a parameter of this type.
+    fn functions_taking(&mut self, class: ObjectId) -> Vec<Value> {
+        let own = self.declaration(class).map(|class| class.name).unwrap_or_default();
+        let mentions = |key: &FunctionKey| self.function(*key).mentions.contains(&own);
+        let candidates = self.index.closures.iter().filter(|(key, _)| mentions(key));
+        let mut found: Vec<_> = candidates.map(|(_, (function, _))| function.clone()).collect();
+        found.retain(|function| {
+            let signature = self.signed(function).map(|it| self.signature(&it)).unwrap_or_default();
+            signature.iter().any(|(_, kind, _)| kind.object() == Some(class))
+        });
+        found
     }
 
     fn harvested(&mut self, known: &[Plan<'a>]) -> Vec<Plan<'a>> {
@@ -170,27 +196,23 @@ impl<'a> Machine<'a> {
         (plans, is_complete)
     }
 
-    fn tested_names(&mut self, dispatcher: &Registered<'a>) -> Vec<Name> {
+    pub(super) fn tested_names(&mut self, dispatcher: &Registered<'a>) -> Vec<Name> {
         let (registered, found) = (self.registered.take(), std::mem::take(&mut self.found));
-        let summaries = std::mem::take(&mut self.summaries);
-        self.follow = Follow::Input;
+        (self.follow, self.heap.first_own) = (Follow::Input, Some(self.heap.next_id()));
         let arguments = self.inputs(dispatcher, &Value::input(SELECTOR), &Value::Unknown);
         self.budgeted(STEPS_PER_LISTING, |this| {
             this.call(&dispatcher.handler, arguments, dispatcher.site)
         });
-        self.follow = Follow::All;
-        (self.registered, self.summaries) = (registered, summaries);
-        let tested = std::mem::replace(&mut self.found, found).constants;
+        self.leave_behind(usize::MAX);
+        (self.follow, self.heap.first_own, self.message) = (Follow::All, None, None);
+        (self.registered, self.summaries) = (registered, Default::default());
+        let tested = std::mem::replace(&mut self.found, found);
         let is_name = |text: &Name| {
             text.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c))
                 && text.ends_with(char::is_alphanumeric)
         };
-        tested
-            .into_iter()
-            .filter(|(parameter, _)| *parameter == SELECTOR)
-            .map(|(_, name)| name)
-            .filter(is_name)
-            .collect()
+        let names = tested.comparisons().filter(|(parameter, _)| *parameter == SELECTOR);
+        BTreeSet::from_iter(names.map(|(_, name)| name).filter(is_name)).into_iter().collect()
     }
 
     /// One plan for each place at which its server is mounted.

@@ -9,7 +9,7 @@ use super::unread::Hidden;
 use super::value::{Arguments, External, Value};
 use crate::ir::{Name, name};
 use crate::rules::library::last_word;
-use crate::rules::model::{Registration, Role};
+use crate::rules::model::{Input, Registration, Role};
 use crate::source::Site;
 
 /// The members under which a tool object keeps its function.
@@ -85,8 +85,7 @@ impl<'a> Machine<'a> {
         if let (None, Some(receiver)) = (&result, receiver) {
             self.servers.insert(Arc::as_ptr(callee) as usize, (callee.clone(), receiver.clone()));
         }
-        let is_decorator =
-            earlier.is_some() || self.language() == crate::language::Language::Python;
+        let is_decorator = earlier.is_some() || self.semantics().has_decorators;
         result.map(|handler| if is_decorator { handler } else { server.unwrap_or_default() })
     }
 
@@ -96,12 +95,20 @@ impl<'a> Machine<'a> {
         call: &Invocation,
         is_applied: bool,
     ) -> Option<Value> {
-        if !row.when.is_empty() && !self.is_for(row, call) {
+        let is_in_source =
+            |text: &String| self.project.files.iter().any(|it| it.text.contains(text));
+        if !row.when.is_empty() && !self.is_for(row, call)
+            || !row.needs.is_empty() && !row.needs.iter().any(is_in_source)
+        {
             return None;
         }
         let mut details = call.arguments.clone();
         let handler = match row.role {
             Role::Mount => Value::Null,
+            // Its methods are attached later.
+            _ if row.inputs == [Input::Receiver] => {
+                Value::Object(details.positional.last()?.object()?)
+            }
             Role::DefineEach => {
                 let each = std::mem::take(&mut details.positional).into_iter();
                 let added: Vec<_> = each
@@ -191,7 +198,7 @@ impl<'a> Machine<'a> {
             });
             // HTTP clients and web frameworks mount things too, so a mount alone is no progress.
             if row.role != Role::Mount {
-                self.summaries.yield_so_far += 1;
+                self.budget.registrations += 1;
                 self.note_progress();
             }
         }
@@ -202,7 +209,7 @@ impl<'a> Machine<'a> {
             Value::Closure(_) => true,
             // What a computed name leads to is looked for among the objects that look like tools.
             Value::External(code) if let Some(why) = code.hidden => {
-                !matches!(why, Hidden::Computed(_))
+                !matches!(why, Hidden::Computed(_) | Hidden::Crowded)
             }
             Value::External(wrapper) => {
                 self.meaning(wrapper).is_none() && self.wrapped_function(wrapper).is_some()

@@ -3,7 +3,7 @@
 use mcpgate_model::Flaw;
 use serde_json::{Map, Value as Json, json};
 
-use super::assurance::Assurance;
+use super::assurance::{Assurance, STRUCTURE};
 use super::fact::{self, Fact};
 use super::heap::{Kind, ObjectId};
 use super::machine::Machine;
@@ -69,7 +69,9 @@ impl<'a> Machine<'a> {
             self.guarantees(schema, *taint, &mut facts);
         }
         for fact in &mut facts {
-            if let (Fact::Checked(_, assurance), true) = (fact, is_unchecked) {
+            if let (Fact::Checked(_, assurance), true) = (fact, is_unchecked)
+                && *assurance != Assurance::excluding(STRUCTURE)
+            {
                 *assurance = Assurance::doubting(Flaw::ALL);
             }
         }
@@ -101,11 +103,11 @@ impl<'a> Machine<'a> {
     fn guarantee(&mut self, schema: &Json) -> Assurance {
         if let Some(choices) = schema.get("anyOf").or(schema.get("oneOf")).and_then(Json::as_array)
         {
-            return choices
-                .iter()
-                .map(|choice| self.guarantee(choice))
-                .reduce(Assurance::or)
-                .unwrap_or_default();
+            let of = |choice: &Json| match choice["type"] == "string" {
+                true => self.guarantee(choice).and(Assurance::excluding(STRUCTURE)),
+                false => self.guarantee(choice),
+            };
+            return choices.iter().map(of).reduce(Assurance::or).unwrap_or_default();
         }
         let is_scalar =
             matches!(schema["type"].as_str(), Some("number" | "integer" | "boolean" | "null"));

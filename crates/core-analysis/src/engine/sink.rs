@@ -2,57 +2,70 @@
 
 use mcpgate_model::{Capability, Flaw};
 
+use super::effect::{Basis, Effect, Hit};
 use super::heap::Kind;
 use super::library::Invocation;
 use super::machine::Machine;
-use super::position::{decisive, position};
+use super::position::position;
 use super::text::{Taint, Text};
 use super::value::Value;
 use super::verdict;
-use crate::ir::Name;
 use crate::rules::model::Sink;
-use crate::rules::vocabulary::Words;
-use crate::source::Site;
-use crate::{Guard, Position, Weakness};
-
-const MAX_HITS: usize = 2000;
-
-/// Input that has arrived at a sink.
-#[derive(Clone, Debug)]
-pub(super) struct Hit {
-    pub(super) flaw: Flaw,
-    pub(super) parameter: Name,
-    pub(super) site: Site,
-    pub(super) callee: Name,
-    pub(super) guard: Guard,
-    pub(super) check: Option<Site>,
-    pub(super) spliced: bool,
-    pub(super) position: Position,
-    /// The calls from the handler to the sink, with the name of each function called.
-    pub(super) calls: Vec<(Site, Name)>,
-}
+use crate::{Guard, Position};
 
 impl<'a> Machine<'a> {
-    /// Records the capability and any flow. False when the row turns out not to apply.
-    pub(super) fn reach(&mut self, sink: &Sink, call: &Invocation) -> bool {
-        let mut values = self.select(&sink.args, call);
-        values.retain(|value| self.has_words(sink, value));
-        if self.is_exempt(sink, call) || (values.is_empty() && !sink.words.is_empty()) {
+    /// Records what the call does as a sink, and gives the rows that apply.
+    pub(super) fn reach_sinks(&mut self, call: &Invocation) -> Vec<&'a Sink> {
+        let (index, callee) = (&self.library().sinks, call.callee);
+        let mut rows = index.all(&callee.name, callee.word);
+        // A row with words guesses at the callee from its text, which a known callee makes needless.
+        let is_known = rows.iter().any(|row| row.words.is_empty() && row.flaw.is_some());
+        // What a request gave is data, whose `get` is a lookup.
+        let is_on_reply = |row: &Sink| {
+            let made =
+                callee.chain().filter(|it| it.call.is_some()).filter_map(|it| it.parent.as_ref());
+            let mut earlier = made.flat_map(|maker| index.all(&maker.name, maker.word));
+            row.flaw == Some(Flaw::Ssrf) && earlier.any(|own| std::ptr::eq(own, row))
+        };
+        if rows.iter().any(|row| row.single) {
+            rows.retain(|row| row.single || row.flaw != Some(Flaw::Sql));
+        }
+        rows.retain(|row| (!is_known || row.words.is_empty()) && !is_on_reply(row));
+        rows.retain(|row| !matches!(call.receiver, Some(Value::Regex(_))) && self.reach(row, call));
+        rows
+    }
+
+    /// False when the row turns out not to apply.
+    fn reach(&mut self, sink: &'a Sink, call: &Invocation) -> bool {
+        if self.is_exempt(sink, call) {
+            return false;
+        }
+        let values = self.select(&sink.args, call);
+        let (values, others): (Vec<_>, Vec<_>) =
+            values.into_iter().partition(|it| self.has_words(sink, it));
+        if let Some(flaw) = sink.flaw {
+            for mut text in self.texts(&others, flaw) {
+                text.taints.retain(|taint| taint.before.is_empty());
+                self.deliver(flaw, &text, Basis::Wording(sink), call);
+            }
+        }
+        if values.is_empty() && !sink.words.is_empty() {
             return false;
         }
         if let Some(capability) = sink.capability {
-            let modes = self.select(&sink.mode, call);
-            let writes = modes.iter().any(is_writing_mode);
-            self.use_capability(if writes { Capability::FileWrite } else { capability }, call.site);
+            let writes = self.select(&sink.mode, call).iter().any(is_writing_mode);
+            self.found.note(Effect::Uses(
+                if writes { Capability::FileWrite } else { capability },
+                call.site,
+            ));
         }
         match sink.flaw {
             _ if self.is_starting() => {}
+            Some(Flaw::Argument) if sink.feeds => return self.feed_program(sink, &values, call),
             Some(Flaw::Argument) => self.run_program(sink, &values, call),
             Some(flaw) => {
-                for text in
-                    values.iter().flat_map(|value| self.texts(value, flaw)).collect::<Vec<_>>()
-                {
-                    self.deliver_to(flaw, &text, sink.clause, call);
+                for text in self.texts(&values, flaw) {
+                    self.deliver(flaw, &text, Basis::Row(sink), call);
                 }
             }
             None => {}
@@ -71,50 +84,57 @@ impl<'a> Machine<'a> {
                 let text = self.text_of(value);
                 let first_word =
                     text.shape.split_whitespace().next().unwrap_or_default().to_lowercase();
-                let is_named = |taint: &Taint| {
-                    taint.before.is_empty()
-                        && Words::of(&taint.subject.parameter).has_any(&sink.words)
-                };
                 let is_listed = |word: &String| match word.ends_with('/') {
                     true => first_word.starts_with(word.as_str()),
                     false => *word == first_word && text.shape.contains(char::is_whitespace),
                 };
-                sink.words.iter().any(is_listed) || text.taints.iter().any(is_named)
+                sink.words.iter().any(is_listed)
             })
     }
 
-    /// The strings that a sink reads from one argument.
-    fn texts(&self, value: &Value, flaw: Flaw) -> Vec<Text> {
+    /// The strings with input in them that a sink reads from its arguments.
+    fn texts(&self, values: &[Value], flaw: Flaw) -> Vec<Text> {
         let mut texts = Vec::new();
-        for value in value.possibilities() {
+        for value in values.iter().flat_map(Value::possibilities) {
             match value {
-                Value::Text(text) if !text.taints.is_empty() => texts.push(Text::clone(text)),
                 Value::Object(id) if self.heap.get(*id).kind == Kind::List && flaw != Flaw::Sql => {
                     let items = self.heap.get(*id).items.iter().filter(|item| item.is_tainted());
                     texts.extend(items.map(|item| self.text_of(item)));
                 }
+                // A query builder's object binds its values.
+                Value::External(made) if flaw != Flaw::Sql && !made.input.is_empty() => {
+                    texts.push(self.text_of(value));
+                }
+                Value::Text(text) if !text.taints.is_empty() => texts.push(Text::clone(text)),
                 _ => {}
             }
         }
         texts
     }
 
-    pub(super) fn deliver(&mut self, flaw: Flaw, text: &Text, call: &Invocation) {
-        self.deliver_to(flaw, text, false, call);
-    }
-
-    /// `is_clause` says that the library puts the text into a larger one.
-    fn deliver_to(&mut self, flaw: Flaw, text: &Text, is_clause: bool, call: &Invocation) {
+    pub(super) fn deliver(&mut self, flaw: Flaw, text: &Text, basis: Basis<'a>, call: &Invocation) {
+        let row = basis.row();
         for taint in &text.taints {
             let taint = self.with_path_facts(taint);
             let Some(flaw) = verdict::flaw_at(flaw, &taint) else { continue };
-            let guard = verdict::guard(flaw, &taint, text.shape.as_str());
-            let position =
-                if is_clause { Position::Inside } else { position(flaw, &taint, text, self.rules) };
-            self.record_at(flaw, &taint, guard, position, call);
-            if flaw == Flaw::Shell && guard == Guard::Sound {
-                self.quoted_argument(&taint, call);
+            let mut hit = self.hit(flaw, &taint, text, basis, call);
+            if flaw == Flaw::Path && row.is_some_and(|row| row.schemes) {
+                (hit.guard, hit.position) = (verdict::scheme(&taint), Position::Whole);
+            } else if row.is_some_and(|row| row.clause) {
+                hit.position = Position::Inside;
+            } else if hit.guard == Guard::None && hit.position != Position::Inside {
+                let is_enforced = || {
+                    self.rules
+                        .vocabulary
+                        .promises
+                        .is_enforced(&self.project.file(call.site.file).text)
+                };
+                hit.guard = verdict::promise(flaw, &taint, row, is_enforced);
             }
+            if flaw == Flaw::Shell && hit.guard == Guard::Sound {
+                self.quoted_word(&taint, basis, call);
+            }
+            self.found.hits.push(hit);
         }
     }
 
@@ -122,56 +142,27 @@ impl<'a> Machine<'a> {
         taint.given(&self.inherited).given(&self.frame.state.facts)
     }
 
-    pub(super) fn record(&mut self, flaw: Flaw, taint: &Taint, guard: Guard, call: &Invocation) {
-        let position = position(flaw, taint, &Text::unknown(), self.rules);
-        self.record_at(flaw, taint, guard, position, call);
-    }
-
-    fn record_at(
-        &mut self,
+    pub(super) fn hit(
+        &self,
         flaw: Flaw,
         taint: &Taint,
-        guard: Guard,
-        position: Position,
+        text: &Text,
+        basis: Basis<'a>,
         call: &Invocation,
-    ) {
-        let parameter = taint.subject.parameter;
-        // Arithmetic on an address, or a search of ranges, is a check that leaves no fact behind.
-        let is_resolved = guard == Guard::Partial(Weakness::HostNotResolved)
-            && self.found.resolved.contains(&parameter);
-        let is_vetted = is_resolved || flaw == Flaw::Ssrf && self.found.vets_addresses;
-        let guard = if is_vetted { guard.max(Guard::Unjudged) } else { guard };
-        self.summaries.yield_so_far += 1;
-        let is_same =
-            |hit: &Hit| (hit.flaw, hit.parameter, hit.site) == (flaw, parameter, call.site);
-        let known = self.found.hits.iter().position(is_same);
-        if let Some(hit) = known.map(|at| &mut self.found.hits[at]).filter(|hit| hit.guard == guard)
-        {
-            hit.position = decisive(flaw, hit.position, position);
-        }
-        if known.map_or(self.found.hits.len() >= MAX_HITS, |at| self.found.hits[at].guard <= guard)
-        {
-            return;
-        }
-        let calls = self
-            .stack
-            .iter()
-            .skip(1)
-            .map(|(key, site)| (*site, self.known_as(*key).unwrap_or_default()));
-        let hit = Hit {
+    ) -> Hit<'a> {
+        Hit {
             flaw,
-            parameter,
+            parameter: taint.subject.parameter,
             site: call.site,
+            inner: None,
             callee: call.callee.name,
-            guard,
-            check: taint.assurance.weakness.map(|(_, site)| site).filter(|_| guard != Guard::None),
+            client: call.callee.chain().filter_map(|link| Some(link.call.as_ref()?.1)).last(),
+            basis,
+            guard: verdict::guard(flaw, taint, &text.shape),
+            check: taint.assurance.weakness.map(|(_, site)| site),
             spliced: !taint.before.is_empty(),
-            position,
-            calls: calls.collect(),
-        };
-        match known {
-            Some(at) => self.found.hits[at] = hit,
-            None => self.found.hits.push(hit),
+            position: position(flaw, taint, text, self.rules),
+            calls: None,
         }
     }
 }

@@ -3,114 +3,20 @@
 use mcpgate_model::EntryKind;
 use rustc_hash::FxHashSet;
 
+use super::budget::STEPS_PER_FUNCTION;
 use super::heap::Kind;
 use super::machine::{Frame, Machine};
 use super::register::{Identity, Registered};
-use super::summary::Returned;
-use super::value::{Arguments, Closure, FunctionKey, Value};
+use super::value::{Arguments, FunctionKey, Value};
 use crate::ir::{CONSTRUCTOR, Name, Role, name};
 use crate::rules::library::Library;
 use crate::source::Site;
 
-/// Start-up gets this much, and this much more for each kilobyte of source.
-const BASE_STEPS: u64 = 2_000_000;
-const STEPS_PER_KILOBYTE: u64 = 1_000;
-/// Once that is spent, each further statement still gets this much.
-const MINIMUM_STEPS: u64 = 2_000;
-const STEPS_PER_FUNCTION: u64 = 20_000;
-/// A file that imports the SDK is the server's own, and may sift long tables before it registers.
-const STEPS_BESIDE_SDK: u64 = 300_000;
-const STEPS_PER_CALL: u64 = 6_000;
-/// Earned by each registration, and by each object that looks like a tool.
-const STEPS_PER_TOOL: u64 = 2_000;
-/// A function with this many names in it, such as a bundle's wrapper, earns steps for each.
-const LARGE_FUNCTION_NAMES: usize = 60;
-const STEPS_PER_NAME: u64 = 100;
-/// A helper that only throws is this short.
-const FAILING_HELPER_STEPS: u64 = 60;
 /// How many calls away from a registration a function that nothing calls is still tried.
 const CALLER_LEVELS: usize = 4;
 const SWEEPS: usize = 4;
 
 impl<'a> Machine<'a> {
-    pub(super) fn startup_allowance(&self, wanted: u64) -> u64 {
-        let total = BASE_STEPS + STEPS_PER_KILOBYTE * (self.project.bytes as u64 / 1024);
-        total.saturating_sub(self.steps).clamp(MINIMUM_STEPS, wanted)
-    }
-
-    pub(super) fn earn(&mut self, steps: u64) {
-        if self.is_starting() && self.startup_allowance(u64::MAX) > MINIMUM_STEPS {
-            self.earned = self.steps.min(self.earned + steps);
-        }
-    }
-
-    /// Runs code that may only be a handler waiting to be called: a callback, an entry of a table,
-    /// the body of a serving loop. What it does counts as start-up only if it registers something.
-    pub(super) fn tentatively<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
-        let (capabilities, found) = (self.found.capabilities.len(), self.summaries.yield_so_far);
-        let result = run(self);
-        if self.is_starting() && self.summaries.yield_so_far == found {
-            self.found.capabilities.truncate(capabilities);
-        }
-        result
-    }
-
-    pub(super) fn note_progress(&mut self) {
-        self.earn(STEPS_PER_TOOL);
-    }
-
-    /// Go has no `filter` or `map`, so a table of tools passes through many loops on its way to the
-    /// SDK. A round earns steps if its index and item are those of a struct that holds a tool.
-    pub(super) fn note_table_row(&mut self, pair: &Value) {
-        let is_definition = |id| self.heap.field(id, name("InputSchema")).is_some();
-        let is_tool = |value: &Value| {
-            value.object().is_some_and(is_definition)
-                || value.external().is_some_and(|built| built.word.ends_with("Tool()"))
-        };
-        let row = pair.object().and_then(|pair| self.heap.get(pair).items.last()?.object());
-        if row
-            .is_some_and(|row| self.heap.get(row).fields.values().any(|cell| is_tool(&cell.value)))
-        {
-            self.note_progress();
-        }
-    }
-
-    /// A callee gets at most three quarters of what is left, so that its caller gets to go on. One
-    /// that is large or promising brings its own steps, the first time.
-    pub(super) fn run_at_start(
-        &mut self,
-        closure: &Closure,
-        arguments: Arguments,
-        site: Site,
-    ) -> Option<Returned> {
-        let (outer, steps, found) = (self.step_limit, self.steps, self.summaries.yield_so_far);
-        let names = self.function(closure.key).mentions.len();
-        let is_first = self.index.has_run.insert(closure.key);
-        let for_size =
-            if names >= LARGE_FUNCTION_NAMES { names as u64 * STEPS_PER_NAME } else { 0 };
-        let for_promise = match is_first && self.promising.contains(&closure.key) {
-            true if self.project.file(closure.key.0).imports_sdk(self.rules) => STEPS_BESIDE_SDK,
-            true => STEPS_PER_FUNCTION,
-            false => 0,
-        };
-        let extra =
-            if is_first { self.startup_allowance(u64::MAX).min(for_size + for_promise) } else { 0 };
-        let (spent, share) = (self.spent(), outer.saturating_sub(self.spent()) / 4 * 3);
-        self.step_limit = spent + share.min(STEPS_PER_CALL) + extra;
-        let returned = self.run(closure, arguments, site);
-        let is_cut = self.spent() > self.step_limit;
-        self.step_limit = outer.saturating_add(extra.min(self.spent().saturating_sub(spent)));
-        if is_cut && is_first && extra == 0 {
-            self.index.has_run.remove(&closure.key);
-        }
-        if is_cut && self.summaries.yield_so_far != found && !self.is_sweeping {
-            self.found.cut_short.get_or_insert(site);
-        }
-        let is_doubtful =
-            is_cut || (returned.is_none() && self.steps - steps > FAILING_HELPER_STEPS);
-        if is_doubtful { Some((Vec::new(), Value::Unknown)) } else { returned }
-    }
-
     /// Runs every module, then every `main`, then whatever else may register something.
     pub(super) fn start(&mut self) {
         self.registered = Some(Vec::new());
@@ -269,21 +175,6 @@ impl<'a> Machine<'a> {
                 }
             }
         }
-    }
-
-    /// The names in all objects that are shaped like the protocol's definition of a tool.
-    pub(super) fn definition_names(&mut self) -> FxHashSet<String> {
-        let mut names = FxHashSet::default();
-        for id in 0..self.heap.next_id() {
-            let is_definition = ["inputSchema", "InputSchema"]
-                .iter()
-                .any(|key| self.heap.field(id, name(key)).is_some());
-            for key in ["name", "Name"].iter().filter(|_| is_definition) {
-                let given = self.lookup(id, name(key));
-                names.extend(given.as_ref().and_then(Value::constant).map(|text| text.to_string()));
-            }
-        }
-        names
     }
 
     /// Objects that look like tools, for when the way from them to the SDK was lost.

@@ -1,165 +1,258 @@
-//! Function summaries: what a call gave before, for arguments that look the same.
+//! Follows a handler's calls. A function is run once for each context, and then its summary is
+//! used: what it returns and throws, what it checks, and what it does with its input.
+//!
+//! A function that recurses, or that meets too many contexts, is run for their outlines instead,
+//! which are few. So no call is left out, and the cost follows the size of the code.
 
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::rc::Rc;
+use std::sync::Arc;
 
-use mcpgate_model::Capability;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHasher};
+use rustc_hash::FxHashMap;
 
-use super::assurance::Assurance;
+use super::context::{Context, renamed};
+use super::copy::Copier;
+use super::cycle::Cycles;
+use super::effect::{Bookmark, Effect, Hit, Hop};
 use super::fact::{self, Fact};
-use super::heap::Kind;
+use super::heap::{Kind, ObjectId};
 use super::machine::{Follow, Machine, Thrown};
 use super::value::{Arguments, Closure, FunctionKey, Value};
+use crate::ir::Loop;
 use crate::source::Site;
 
-/// A cheaper call is run again, which also gives each caller its own fresh objects.
-const WORTH_KEEPING_STEPS: u64 = 150;
-/// A function that has cost this much without meeting input or registering anything is not run
-/// again without input. This is what keeps bundled libraries affordable.
-const BARREN_STEPS_AT_START: u64 = 2_000;
-/// One that returns something like a tool may be a factory of them.
-const FACTORY_STEPS: u64 = 100_000;
-const BARREN_STEPS_IN_HANDLER: u64 = 800;
-/// With input, it gets this much before it is taken to pass its arguments through.
-const BARREN_STEPS_WITH_INPUT: u64 = 3_000;
-const HURRIED_STEPS: u64 = 400;
-const FINGERPRINT_DEPTH: usize = 2;
+/// A cheaper function is run again, which is quicker than to compare its contexts.
+const WORTH_KEEPING_STEPS: u64 = 100;
+/// How often one handler runs a function for exact contexts.
+const RUNS_WITH_INPUT: u32 = 32;
+const RUNS_WITHOUT_INPUT: u32 = 4;
+/// How often it runs one for fine outlines after that.
+const RUNS_IN_FINE_OUTLINE: u32 = 8;
+/// In a call with no input, data that may be more things than this is not known at all.
+const MAX_IDLE_CHOICES: usize = 32;
+/// After this many, a recursion with no input has shown the handler all that it does.
+const RUNS_OF_IDLE_CYCLE: u32 = 12;
+/// A longer run counts as several.
+const STEPS_PER_RUN: u64 = 4_000;
 
 /// What holds when a function returns, and its value.
 pub(super) type Returned = (Vec<Fact>, Value);
 
 #[derive(Default)]
-pub(super) struct Summaries {
-    by_arguments: FxHashMap<(FunctionKey, u64), (Option<Returned>, Vec<Thrown>)>,
-    costs: FxHashMap<FunctionKey, Cost>,
-    /// These alone are kept from one handler to the next.
-    without_input: FxHashMap<(FunctionKey, u64), Effects>,
-    /// Counts registrations and sinks that were reached by input.
-    pub(super) yield_so_far: u64,
+pub(super) struct Summaries<'a> {
+    by_context: FxHashMap<u64, Rc<Summary<'a>>>,
+    usage: FxHashMap<FunctionKey, Usage>,
+    pub(super) cycles: Cycles,
+    /// What each loop has cost the handler with some number.
+    pub(super) loop_steps: FxHashMap<(u32, *const Loop), u64>,
+    /// Counts the handlers that have been run.
+    pub(super) handler: u32,
 }
 
-impl Summaries {
-    pub(super) fn forget_input(&mut self) {
-        self.by_arguments.clear();
-        self.costs.clear();
-    }
-}
-
-#[derive(Clone)]
-struct Effects {
+struct Summary<'a> {
+    context: Context,
     returned: Option<Returned>,
-    uses: Vec<(Capability, Site)>,
-    vets_addresses: bool,
+    thrown: Vec<Thrown>,
+    hits: Vec<Hit<'a>>,
+    effects: Vec<Effect>,
+    /// What the call left in the objects of its context, by their number.
+    filled: Vec<(usize, ObjectId)>,
 }
 
-#[derive(Default)]
-struct Cost {
-    calls: u64,
-    steps: u64,
-    is_fruitful: bool,
-    last: Value,
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    is_costly: bool,
+    is_recursive: bool,
+    running: u32,
+    /// In the handler with this number.
+    runs: (u32, u32),
+}
+
+/// The state of the machine as a call begins.
+#[derive(Clone, Copy)]
+pub(super) struct Start {
+    found: Bookmark,
+    thrown: usize,
+    clock: u32,
+    epoch: u32,
 }
 
 impl<'a> Machine<'a> {
-    pub(super) fn summary(
+    pub(super) fn follow(
         &mut self,
         closure: &Closure,
-        arguments: Arguments,
+        mut arguments: Arguments,
         site: Site,
     ) -> Option<Returned> {
-        let has_input = self.has_fresh_scope(closure)
-            || arguments.values().chain(&closure.receiver).any(|value| self.may_hold_input(value));
-        self.note_damage(closure.key.0, has_input);
-        if let Some(value) = self.shortcut(closure, &arguments, has_input) {
-            // The call that is skipped may have been a check.
-            let input = arguments.values().flat_map(Value::taints);
-            return Some((
-                input.map(|taint| fact::about(taint, Assurance::unread(true))).collect(),
-                value,
-            ));
+        let has_input = |this: &Self, given: &Arguments| this.is_given_input(closure, given);
+        self.note_damage(closure.key.0, |this| has_input(this, &arguments));
+        match self.follow {
+            Follow::Only(functions) if !functions.contains(&closure.key) => return unknown(),
+            Follow::Input if !self.stack.is_empty() && !has_input(self, &arguments) => {
+                return unknown();
+            }
+            _ => {}
         }
-        if has_input || self.is_starting() {
-            return self.memoised(closure, arguments, site);
+        let is_wide = |value: &Value| value.possibilities().nth(MAX_IDLE_CHOICES).is_some();
+        if arguments.positional.iter().any(is_wide) && !has_input(self, &arguments) {
+            for value in arguments.positional.iter_mut().filter(|value| is_wide(value)) {
+                let is_code = |it: &&Value| matches!(it, Value::Closure(_));
+                let code = value.possibilities().filter(is_code).cloned();
+                *value = Value::any(code.chain([Value::Unknown]));
+            }
         }
-        let constants =
-            arguments.values().chain(&closure.receiver).map(|value| self.outline(value));
-        let key = (closure.key, FxBuildHasher.hash_one(constants.collect::<Vec<_>>()));
-        if let Some(Effects { returned, uses, vets_addresses }) =
-            self.summaries.without_input.get(&key).cloned()
+        let earlier = self.found.hits.len();
+        let returned = self.summarised(closure, arguments, site);
+        let is_leaving = self.project.file(closure.key.0).is_dependency
+            && !self.project.file(site.file).is_dependency;
+        for hit in self.found.hits[earlier..].iter_mut().filter(|_| !self.stack.is_empty()) {
+            hit.calls = Some(Arc::new(Hop { site, function: closure.key, next: hit.calls.take() }));
+            if is_leaving && self.project.file(hit.site.file).is_dependency {
+                hit.inner = Some(std::mem::replace(&mut hit.site, site));
+            }
+        }
+        returned
+    }
+
+    fn is_given_input(&self, closure: &Closure, arguments: &Arguments) -> bool {
+        let function = Value::Closure(Arc::new(closure.clone()));
+        arguments.values().chain([&function]).any(|value| self.may_hold_input(value))
+    }
+
+    fn summarised(&mut self, closure: &Closure, given: Arguments, site: Site) -> Option<Returned> {
+        let (usage, handler) = (*self.usage(closure), self.summaries.handler);
+        if !usage.is_costly && usage.running == 0 {
+            return self.measured(closure, given, site);
+        }
+        let runs = if usage.runs.0 == handler { usage.runs.1 } else { 0 };
+        if runs >= RUNS_OF_IDLE_CYCLE && usage.is_recursive && !self.is_given_input(closure, &given)
         {
-            uses.into_iter().for_each(|(capability, site)| self.use_capability(capability, site));
-            self.found.vets_addresses |= vets_addresses;
+            return unknown();
+        }
+        let context = self.context(closure, &given);
+        if let Some(returned) = context.as_ref().and_then(|context| self.recall(context)) {
             return returned;
         }
-        let (steps, logged, vetted) =
-            (self.steps, self.found.uses.len(), self.found.vets_addresses);
-        let returned = self.memoised(closure, arguments, site);
-        let is_clean = returned.as_ref().is_none_or(|(_, value)| !self.may_hold_input(value));
-        if self.steps - steps > WORTH_KEEPING_STEPS && is_clean {
-            let mut uses = self.found.uses.get(logged..).unwrap_or_default().to_vec();
-            uses.sort_by_key(|(capability, _)| *capability);
-            uses.dedup_by_key(|(capability, _)| *capability);
-            let vets_addresses = self.found.vets_addresses && !vetted;
-            self.summaries
-                .without_input
-                .insert(key, Effects { returned: returned.clone(), uses, vets_addresses });
+        let has_input = context.as_ref().is_none_or(|context| context.has_input);
+        let most = if has_input { RUNS_WITH_INPUT } else { RUNS_WITHOUT_INPUT };
+        if runs >= most || usage.running > 0 && self.recurses(closure, site) {
+            return self.in_outline(closure, given, site, runs >= most + RUNS_IN_FINE_OUTLINE);
+        }
+        let (start, first_own) = (self.start_call(), self.heap.next_id());
+        let oldest = std::mem::replace(&mut self.heap.oldest_written, first_own);
+        let (returned, is_final) = self.watching_cycles(|this| this.measured(closure, given, site));
+        let is_pure = self.heap.oldest_written >= first_own;
+        self.heap.oldest_written = self.heap.oldest_written.min(oldest);
+        if let Some(context) = context.filter(|_| is_pure && is_final) {
+            self.remember(context, start, &returned);
         }
         returned
     }
 
-    /// As much of an argument without input as can change what a call does.
-    fn outline(&self, value: &Value) -> u64 {
-        match value {
-            Value::Str(text) => FxBuildHasher.hash_one(text),
-            Value::Bool(flag) => 1 + u64::from(*flag),
-            Value::Closure(closure) => FxBuildHasher.hash_one(closure.key),
-            Value::Object(id) if self.heap.is_shared(*id) => FxBuildHasher.hash_one(id),
-            Value::Object(id) => {
-                self.heap.get(*id).parents.first().and_then(Value::object).map_or(0, u64::from)
-            }
-            _ => 0,
-        }
+    fn count_runs(&mut self, closure: &Closure, count: u32) {
+        let handler = self.summaries.handler;
+        let runs = &mut self.usage(closure).runs;
+        *runs = (handler, if runs.0 == handler { runs.1 + count } else { count });
     }
 
-    fn memoised(
+    fn usage(&mut self, closure: &Closure) -> &mut Usage {
+        self.summaries.usage.entry(closure.key).or_default()
+    }
+
+    pub(super) fn start_call(&mut self) -> Start {
+        let (found, thrown) = (self.found.bookmark(), self.thrown.len());
+        Start { found, thrown, epoch: self.epoch(), clock: self.heap.clock }
+    }
+
+    pub(super) fn measured(
         &mut self,
         closure: &Closure,
         arguments: Arguments,
         site: Site,
     ) -> Option<Returned> {
-        let is_costly = self.summaries.costs.get(&closure.key).is_some_and(Cost::is_costly);
-        let key = is_costly.then(|| (closure.key, self.fingerprint(closure, &arguments)));
-        if let Some((returned, thrown)) = key.and_then(|key| self.summaries.by_arguments.get(&key))
-        {
-            self.thrown.extend(thrown.iter().cloned());
-            return returned.clone();
+        let (steps, found) = (self.steps, self.found.bookmark());
+        let usage = self.usage(closure);
+        let counts = usage.is_costly || usage.running > 0;
+        usage.is_recursive |= usage.running > 0;
+        usage.running += 1;
+        self.count_runs(closure, u32::from(counts));
+        let returned = self.run(closure, arguments, site);
+        let is_costly = self.steps - steps > WORTH_KEEPING_STEPS;
+        let usage = self.usage(closure);
+        (usage.running, usage.is_costly) = (usage.running - 1, usage.is_costly || is_costly);
+        if is_costly {
+            self.count_runs(closure, ((self.steps - steps) / STEPS_PER_RUN).min(16) as u32);
+            self.found.condense(found);
         }
-        let (steps, found, thrown) = (self.steps, self.summaries.yield_so_far, self.thrown.len());
-        let first_own = self.heap.next_id();
-        let oldest = std::mem::replace(&mut self.heap.oldest_written, first_own);
-        let returned = match self.is_starting() {
-            true => self.run_at_start(closure, arguments, site),
-            false => self.run(closure, arguments, site),
-        };
-        let is_pure = self.heap.oldest_written >= first_own;
-        self.heap.oldest_written = self.heap.oldest_written.min(oldest);
-        let is_fruitful = self.summaries.yield_so_far != found;
-        self.condense_throws(thrown);
-        if let Some(key) = key.filter(|_| is_pure && !(is_fruitful && self.is_starting())) {
-            self.summaries
-                .by_arguments
-                .insert(key, (returned.clone(), self.thrown[thrown..].to_vec()));
-        }
-        let cost = self.summaries.costs.entry(closure.key).or_default();
-        cost.calls += 1;
-        cost.steps += self.steps - steps;
-        cost.is_fruitful |= is_fruitful;
-        cost.last = returned.as_ref().map(|(_, value)| value.clone()).unwrap_or_default();
         returned
+    }
+
+    /// The caller may go on to change what it got, so the summary keeps a copy.
+    pub(super) fn remember(&mut self, context: Context, start: Start, returned: &Option<Returned>) {
+        if self.epoch() != start.epoch || self.is_spent() {
+            return;
+        }
+        self.found.condense(start.found);
+        let mut copier =
+            Copier::new(&mut self.heap, &|same| same, (&context.objects, &context.objects));
+        let returned = returned.as_ref().map(|(facts, value)| (facts.clone(), copier.value(value)));
+        let mut filled = Vec::new();
+        for (at, &id) in context.objects.iter().enumerate() {
+            if copier.heap.get(id).changed > start.clock {
+                filled.push((at, copier.content(id)));
+            }
+        }
+        let summary = Summary {
+            returned,
+            thrown: self.thrown[start.thrown..].to_vec(),
+            hits: self.found.hits[start.found.hits..].to_vec(),
+            effects: self.found.effects[start.found.effects..].to_vec(),
+            filled,
+            context,
+        };
+        self.summaries.by_context.insert(summary.context.key, Rc::new(summary));
+    }
+
+    /// Does again what an earlier call of this context did.
+    pub(super) fn recall(&mut self, context: &Context) -> Option<Option<Returned>> {
+        let summary = self.summaries.by_context.get(&context.key)?.clone();
+        let rename = |parameter| renamed(parameter, &summary.context.roots, &context.roots);
+        let (first_own, places) =
+            (self.heap.next_id(), (&*summary.context.objects, &*context.objects));
+        let mut copier = Copier::new(&mut self.heap, &rename, places);
+        let returned = summary.returned.as_ref();
+        let returned = returned.map(|(facts, value)| (copier.facts(facts), copier.value(value)));
+        let thrown = |it: &Thrown| Thrown { refusals: copier.facts(&it.refusals), ..*it };
+        self.thrown.extend(summary.thrown.iter().map(thrown));
+        let filled = summary.filled.iter().filter_map(|&(at, content)| {
+            Some((*context.objects.get(at)?, copier.content(content)))
+        });
+        for (id, content) in filled.collect::<Vec<_>>() {
+            self.branch(|this| this.absorb(id, content));
+        }
+        let hit = |hit: &Hit<'a>| Hit { parameter: rename(hit.parameter), ..hit.clone() };
+        self.found.hits.extend(summary.hits.iter().map(hit));
+        self.found.effects.extend(summary.effects.iter().map(|effect| effect.renamed(rename)));
+        let size = summary.hits.len() + summary.effects.len();
+        self.steps += u64::from(self.heap.next_id() - first_own) + size as u64 / 8;
+        Some(returned)
+    }
+
+    /// The object has the same outline as the one that got this content, so only input is news.
+    fn absorb(&mut self, id: ObjectId, content: ObjectId) {
+        if self.heap.get(id).kind != Kind::List {
+            return self.merge_into(id, &Value::Object(content));
+        }
+        for item in self.heap.get(content).items.clone() {
+            if self.may_hold_input(&item)
+                && !self.heap.get(id).items.iter().any(|it| it.is_same(&item))
+            {
+                self.heap.push(id, item);
+            }
+        }
     }
 
     /// A handler needs only one throw of each class, and each refusal.
-    fn condense_throws(&mut self, from: usize) {
+    pub(super) fn condense_throws(&mut self, from: usize) {
         let from = from.min(self.thrown.len());
         for mut error in self.thrown.split_off(from) {
             // A `catch` far from a check is there for the failure of some larger attempt.
@@ -176,111 +269,8 @@ impl<'a> Machine<'a> {
             }
         }
     }
-
-    /// The result of a call that is not worth following.
-    fn shortcut(&self, closure: &Closure, arguments: &Arguments, has_input: bool) -> Option<Value> {
-        match self.follow {
-            Follow::Only(functions) if !functions.contains(&closure.key) => {
-                return Some(Value::Unknown);
-            }
-            Follow::Input if !self.stack.is_empty() && !has_input => return Some(Value::Unknown),
-            _ => {}
-        }
-        let cost = self.summaries.costs.get(&closure.key).filter(|cost| cost.calls > 1)?;
-        if self.is_hurried()
-            && !cost.is_fruitful
-            && cost.steps > HURRIED_STEPS
-            && !self.has_fresh_scope(closure)
-            && arguments.values().all(|value| !matches!(value, Value::Closure(_)))
-        {
-            return Some(self.passed_through(arguments));
-        }
-        if !cost.is_costly() {
-            return None;
-        }
-        if self.is_starting() {
-            let limit =
-                if self.may_be_tool(&cost.last, 1) { FACTORY_STEPS } else { BARREN_STEPS_AT_START };
-            return (!cost.is_fruitful && cost.steps > limit).then_some(Value::Unknown);
-        }
-        match cost.steps {
-            ..BARREN_STEPS_IN_HANDLER => None,
-            _ if !has_input => {
-                Some(cost.last.filter(|last| !self.may_hold_input(last)).or_unknown())
-            }
-            BARREN_STEPS_WITH_INPUT.. if !cost.is_fruitful => Some(self.passed_through(arguments)),
-            _ => None,
-        }
-    }
-
-    fn may_be_tool(&self, value: &Value, depth: usize) -> bool {
-        value.possibilities().any(|value| match value {
-            Value::Closure(_) => true,
-            Value::External(built) => built.call.is_some() && built.word.contains("Tool"),
-            Value::Results(values) => values.iter().any(|value| self.may_be_tool(value, depth)),
-            Value::Object(id) => {
-                let object = self.heap.get(*id);
-                let has = |key| self.heap.field(*id, crate::ir::name(key)).is_some();
-                let held =
-                    object.items.iter().chain(object.fields.values().map(|cell| &cell.value));
-                let mut inner = held.take(4).filter(|value| depth > 0 && value.object().is_some());
-                ["name", "Name", "description", "Tool", "handler"].into_iter().any(has)
-                    || inner.any(|value| self.may_be_tool(value, depth - 1))
-            }
-            _ => false,
-        })
-    }
-
-    fn fingerprint(&self, closure: &Closure, arguments: &Arguments) -> u64 {
-        let mut hasher = FxHasher::default();
-        let scope =
-            closure.scopes.as_ref().map(|link| (link.object, self.heap.get(link.object).changed));
-        (scope, arguments.positional.len()).hash(&mut hasher);
-        arguments.named.iter().for_each(|(key, _)| key.hash(&mut hasher));
-        for value in arguments.values().chain(&closure.receiver) {
-            self.hash_value(value, FINGERPRINT_DEPTH, &mut hasher);
-        }
-        let facts = self.inherited.iter().chain(&self.frame.state.facts);
-        facts
-            .filter(|fact| matches!(fact, Fact::Checked(..)))
-            .for_each(|fact| fact.hash(&mut hasher));
-        hasher.finish()
-    }
-
-    fn hash_value(&self, value: &Value, depth: usize, hasher: &mut FxHasher) {
-        std::mem::discriminant(value).hash(hasher);
-        match value {
-            Value::Bool(value) => value.hash(hasher),
-            Value::Number(value) => value.hash(hasher),
-            Value::Str(text) | Value::Regex(text) => text.hash(hasher),
-            Value::Text(text) => text.hash(hasher),
-            Value::Closure(closure) => closure.object.hash(hasher),
-            Value::External(external) => {
-                (external.name, external.call.as_ref().map(|c| c.1)).hash(hasher)
-            }
-            Value::Results(values) => values.iter().for_each(|v| self.hash_value(v, depth, hasher)),
-            Value::Union(_) => value.choices().for_each(|(value, facts)| {
-                facts.hash(hasher);
-                self.hash_value(value, depth, hasher);
-            }),
-            Value::Object(id) => {
-                let object = self.heap.get(*id);
-                let is_small = object.fields.len() + object.items.len() <= 16;
-                if depth == 0 || !is_small || !matches!(object.kind, Kind::Record | Kind::List) {
-                    return (id, object.changed).hash(hasher);
-                }
-                object.fields.keys().for_each(|key| key.hash(hasher));
-                let fields = object.fields.values().map(|cell| &cell.value);
-                let held = fields.chain(&object.items).chain(&object.rest).chain(&object.parents);
-                held.for_each(|value| self.hash_value(value, depth - 1, hasher));
-            }
-            _ => {}
-        }
-    }
 }
 
-impl Cost {
-    fn is_costly(&self) -> bool {
-        self.steps > WORTH_KEEPING_STEPS * self.calls
-    }
+pub(super) fn unknown() -> Option<Returned> {
+    Some((Vec::new(), Value::Unknown))
 }

@@ -1,6 +1,9 @@
 //! Strings that are only partly known, and the input inside them.
 
+use std::hash::Hash;
+
 use super::assurance::Assurance;
+use super::context::root;
 use super::fact::{self, Fact, Subject};
 use crate::ir::{Name, name};
 use crate::rules::model::Mark;
@@ -9,9 +12,12 @@ use crate::rules::model::Mark;
 pub(super) const HOLE: char = '\u{1}';
 const SHAPE_HEAD_BYTES: usize = 240;
 const SHAPE_TAIL_BYTES: usize = 160;
-/// One parameter can be in one string in this many different ways before they are merged.
+/// One parameter can be in one string in this many ways, before those of one kind are merged.
 const MAX_VARIANTS: usize = 6;
-const MAX_TAINTS: usize = 96;
+/// In a string with this many inputs, one member of a parameter stands for the others.
+const MAX_TAINTS: usize = 16;
+/// Deeper members of a parameter go by the name of this one.
+const MAX_FIELDS: usize = 4;
 const MAX_PATH_BYTES: usize = 96;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -37,7 +43,7 @@ pub(super) struct Taint {
     /// A set of [`Mark`]s.
     pub(super) marks: u32,
     /// The watched characters that were taken out of it. A check of it says nothing of them.
-    pub(super) removed: u32,
+    pub(super) removed: u64,
 }
 
 impl Taint {
@@ -79,8 +85,10 @@ impl Taint {
     /// A field of the input or, with `[]`, its items.
     pub(super) fn field(self, field: &str) -> Self {
         let parent = self.subject.parameter;
+        let depth = parent.bytes().filter(|byte| b".[".contains(byte)).count();
         let path = match field {
-            _ if parent.len() > MAX_PATH_BYTES => parent,
+            // `node.next.next` is as good as `node.next`.
+            _ if depth >= MAX_FIELDS || parent.split('.').skip(1).any(|own| own == field) => parent,
             "[]" if parent.is_empty() => parent,
             "[]" => name(&format!("{parent}[]")),
             _ if parent.is_empty() => name(field),
@@ -97,6 +105,25 @@ impl Taint {
             subject.part = name(&format!("{}{key}/", subject.part));
         }
         Self { subject, ..self.changed() }
+    }
+
+    /// All about it that decides a verdict, but for the very words before it.
+    pub(super) fn kind(&self) -> impl Hash + Eq + use<> {
+        let (before, Subject { parameter, part }) = (self.before.as_str(), self.subject);
+        let first_word = before.split_once(' ').map(|(word, _)| word);
+        let place = (
+            before.chars().next_back().map(|last| if last.is_alphanumeric() { 'a' } else { last }),
+            open_quote(before, "'\"`"),
+            ["//", "/", "?"].map(|mark| before.contains(mark)),
+            first_word.filter(|word| word.len() <= 8 && word.chars().all(char::is_alphabetic)),
+        );
+        let part = (part.matches('/').count() <= 1).then_some(part);
+        (
+            Self { before: Name::default(), subject: Subject::default(), ..*self },
+            parameter,
+            part,
+            place,
+        )
     }
 
     pub(super) fn assured(self, assurance: Assurance) -> Self {
@@ -154,15 +181,26 @@ impl Text {
     }
 
     fn add(&mut self, taint: Taint) {
-        let is_variant = |own: &Taint| own.subject.parameter == taint.subject.parameter;
-        let is_twin = |own: &Taint| Taint { assurance: taint.assurance, ..*own } == taint;
-        let is_crowded = self.taints.iter().filter(|own| is_variant(own)).count() >= MAX_VARIANTS;
-        let twin = self.taints.iter().position(is_twin);
-        match twin.or_else(|| self.taints.iter().rposition(|own| is_crowded && is_variant(own))) {
-            Some(at) if self.taints[at].assurance == taint.assurance => {}
-            Some(at) => self.taints[at].assurance = self.taints[at].assurance.or(taint.assurance),
-            None if self.taints.len() < MAX_TAINTS => self.taints.push(taint),
-            None => {}
+        if self.taints.len() >= MAX_TAINTS {
+            let coarse = |it: &Taint| (it.assurance, it.marks, root(it.subject.parameter));
+            let own = coarse(&taint);
+            if self.taints.iter().any(|it| it.assurance == own.0 && coarse(it) == own) {
+                return;
+            }
+        }
+        let is_variant = |own: &&Taint| own.subject.parameter == taint.subject.parameter;
+        let is_crowded = self.taints.iter().filter(is_variant).count() >= MAX_VARIANTS;
+        let kind = is_crowded.then(|| taint.kind());
+        let is_twin = |own: &&mut Taint| {
+            let own = Taint { assurance: taint.assurance, ..**own };
+            own == taint
+                || (own.subject.parameter, own.marks) == (taint.subject.parameter, taint.marks)
+                    && kind.as_ref().is_some_and(|kind| own.kind() == *kind)
+        };
+        match self.taints.iter_mut().find(is_twin) {
+            Some(twin) if twin.assurance == taint.assurance => {}
+            Some(twin) => twin.assurance = twin.assurance.or(taint.assurance),
+            None => self.taints.push(taint),
         }
     }
 }

@@ -9,8 +9,12 @@ use super::unread::Hidden;
 use crate::ir::{FrameId, FunctionId, Name, name};
 use crate::source::{FileId, Site};
 
-/// Past this many possibilities, further ones without input are folded into `Unknown`.
-const MAX_CHOICES: usize = 24;
+/// Past this many possibilities, further constants are folded into `Unknown`.
+const MAX_CONSTANTS: usize = 24;
+/// Past this many, the results of one call of a library are one.
+const MAX_CALLS_APART: usize = 4;
+/// Past this many, further objects and functions are out of sight.
+const MAX_CHOICES: usize = 256;
 
 #[derive(Clone, Debug, Default)]
 pub(super) enum Value {
@@ -70,7 +74,7 @@ pub(super) struct ScopeLink {
 }
 
 /// Something from outside the project, known by the way to it: `httpx.Client().get`.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct External {
     pub(super) name: Name,
     /// The last word of the name.
@@ -81,8 +85,12 @@ pub(super) struct External {
     pub(super) call: Option<(Arguments, Site)>,
     /// The number of links to the start of the chain.
     pub(super) depth: u16,
-    /// Some input went into making it.
-    pub(super) on_input: bool,
+    /// The input that went into making it, and that it may hold in any form.
+    pub(super) input: Vec<Taint>,
+    /// The import that the chain starts at, and the file that has it.
+    pub(super) import: Option<(FileId, Name)>,
+    /// It was made at start-up.
+    pub(super) is_lasting: bool,
     /// Present when it is from code of the project's own that was not read.
     pub(super) hidden: Option<Hidden>,
 }
@@ -120,6 +128,16 @@ impl Arguments {
 impl External {
     pub(super) fn chain(&self) -> impl Iterator<Item = &External> {
         std::iter::successors(Some(self), |link| link.parent.as_deref())
+    }
+
+    /// Whether one can stand for both, among so many possibilities. Both came of input in one
+    /// library, and unless there are very many, by the same last step.
+    fn is_like(&self, other: &Self, crowd: usize) -> bool {
+        let step = |it: &Self| (it.word, it.call.as_ref().map(|(_, site)| *site));
+        crowd >= MAX_CALLS_APART
+            && !(self.input.is_empty() || other.input.is_empty())
+            && (self.import, self.hidden.is_some()) == (other.import, other.hidden.is_some())
+            && (crowd >= MAX_CONSTANTS || step(self) == step(other))
     }
 
     /// Whether the chain starts at a value of which nothing is known.
@@ -200,6 +218,39 @@ impl Value {
         self.possibilities().find_map(|value| match value {
             Self::External(external) => Some(external),
             _ => None,
+        })
+    }
+
+    /// The objects that one possibility is or has captured.
+    pub(super) fn objects(&self) -> impl Iterator<Item = ObjectId> {
+        let (own, scopes) = match self {
+            Self::Object(id) => (Some(*id), None),
+            Self::Closure(closure) => (Some(closure.object), closure.scopes.as_deref()),
+            _ => (None, None),
+        };
+        let scopes = std::iter::successors(scopes, |link| link.outer.as_deref());
+        own.into_iter().chain(scopes.map(|link| link.object))
+    }
+
+    /// The values that one possibility holds other than through an object.
+    pub(super) fn parts(&self) -> impl Iterator<Item = &Self> {
+        let (results, closure) = match self {
+            Self::Results(values) => (&values[..], None),
+            Self::Closure(closure) => (&[][..], Some(closure)),
+            _ => (&[][..], None),
+        };
+        results.iter().chain(closure.into_iter().flat_map(|closure| {
+            let defaults = closure.defaults.iter().map(|(_, value)| value);
+            let preset = closure.preset.iter().flat_map(|preset| preset.values());
+            closure.receiver.iter().chain(defaults).chain(preset)
+        }))
+    }
+
+    /// With what a library made of some input as text that holds this input.
+    pub(super) fn exposed(&self) -> Self {
+        self.map(|value| match value {
+            Self::External(made) if !made.input.is_empty() => Text::of(made.input.clone()).into(),
+            other => other.clone(),
         })
     }
 
@@ -286,7 +337,8 @@ impl Value {
             }
             (Self::External(a), Self::External(b)) => {
                 let site = |external: &External| external.call.as_ref().map(|(_, site)| *site);
-                Arc::ptr_eq(a, b) || (a.name == b.name && site(a).is_none() && site(b).is_none())
+                let is_alike = a.name == b.name && a.input == b.input;
+                Arc::ptr_eq(a, b) || is_alike && site(a).is_none() && site(b).is_none()
             }
             (Self::Union(a), Self::Union(b)) => Arc::ptr_eq(a, b),
             (Self::Results(a), Self::Results(b)) => Arc::ptr_eq(a, b),
@@ -297,13 +349,30 @@ impl Value {
 }
 
 fn insert(choices: &mut Vec<Choice>, value: &Value, facts: &[Fact]) {
-    let is_full = choices.len() >= MAX_CHOICES && !value.is_tainted();
-    let value = if is_full { &Value::Unknown } else { value };
+    let stand_in = match value {
+        _ if choices.len() < MAX_CONSTANTS || value.is_tainted() => None,
+        Value::Object(_) | Value::Closure(_) | Value::External(_)
+            if choices.len() >= MAX_CHOICES =>
+        {
+            Some(Value::out_of_sight(name("?"), Hidden::Crowded))
+        }
+        Value::Str(_) | Value::Text(_) | Value::Regex(_) | Value::Number(_) => Some(Value::Unknown),
+        Value::External(made) if made.input.is_empty() => Some(Value::Unknown),
+        _ => None,
+    };
+    let value = stand_in.as_ref().unwrap_or(value);
+    let crowd = choices.len();
     for choice in choices.iter_mut() {
         match (&choice.value, value) {
             (own, _) if own.is_same(value) => {}
             (Value::Text(a), Value::Text(b)) if !a.taints.is_empty() && !b.taints.is_empty() => {
                 choice.value = a.merged(b).into();
+            }
+            (Value::External(a), Value::External(b)) if a.is_like(b, crowd) => {
+                let input = Text::of(a.input.iter().chain(&b.input).copied()).taints;
+                if input != a.input {
+                    choice.value = Value::External(Arc::new(External { input, ..(**a).clone() }));
+                }
             }
             (Value::Results(a), Value::Results(b)) => {
                 let pairs = a.iter().zip(b.iter());

@@ -2,13 +2,19 @@
 
 use mcpgate_model::Flaw;
 
-use super::assurance::{ABSOLUTE, DOT_SEGMENTS, OPTION, SHELL_SYNTAX};
+use super::assurance::{
+    ABSOLUTE, DENIED_WORD, DOT_SEGMENTS, OPTION, OTHER_SCHEME, OTHER_START, SHELL_SYNTAX,
+    WRITING_START,
+};
 use super::text::{HOLE, Taint, open_quote};
-use crate::rules::model::Mark;
+use crate::rules::model::{Mark, Sink};
 use crate::{Guard, Weakness};
 
 /// In a URL, input chooses the host, climbs the path, or is only in the query.
 pub(super) fn flaw_at(flaw: Flaw, taint: &Taint) -> Option<Flaw> {
+    if flaw == Flaw::UrlPath && taint.before.contains(['?', '#']) {
+        return None;
+    }
     if flaw != Flaw::Ssrf {
         return Some(flaw);
     }
@@ -37,6 +43,7 @@ pub(super) fn guard(flaw: Flaw, taint: &Taint, shape: &str) -> Guard {
         Flaw::Code => quoted(taint, "\\", known.lacks("(") || known.lacks("a")),
         Flaw::Sql => quoted(taint, "", known.lacks(" '(;") || known.lacks("a")),
         Flaw::Deserialization => Guard::None,
+        Flaw::Line => sound_if(known.lacks("\n")),
         Flaw::Path => path(taint),
         Flaw::UrlPath => sound_if(known.rules_out(DOT_SEGMENTS)),
         Flaw::Ssrf => host(taint, shape),
@@ -46,6 +53,48 @@ pub(super) fn guard(flaw: Flaw, taint: &Taint, shape: &str) -> Guard {
         Guard::Sound => Guard::Sound,
         _ if known.doubts(flaw) => Guard::Unjudged,
         other => other,
+    }
+}
+
+/// What is left of a limit on a whole command, script or query that nothing else guards.
+/// `is_enforced` says whether the database may be opened for reading alone.
+pub(super) fn promise(
+    flaw: Flaw,
+    taint: &Taint,
+    sink: Option<&Sink>,
+    is_enforced: impl Fn() -> bool,
+) -> Guard {
+    let known = taint.assurance;
+    let (has_start, has_list) = (known.rules_out(OTHER_START), known.rules_out(DENIED_WORD));
+    let is_single = known.lacks(";") || sink.is_some_and(|sink| sink.single);
+    let is_known = sink.is_some_and(|sink| sink.words.is_empty());
+    match flaw {
+        // With no syntax left, the line runs the allowed program and nothing else.
+        Flaw::Shell if has_start && known.lacks(";&|`$\n") => Guard::None,
+        Flaw::Shell if has_start => Guard::Broken(Weakness::OnlyStartChecked),
+        Flaw::Sql if has_start && known.rules_out(WRITING_START) && is_single => Guard::None,
+        Flaw::Sql
+            if has_start
+                && (has_list || is_enforced() || known.rules_out(WRITING_START) && !is_known) =>
+        {
+            Guard::Partial(Weakness::OnlyStartChecked)
+        }
+        Flaw::Sql if has_start => Guard::Broken(Weakness::OnlyStartChecked),
+        Flaw::Shell | Flaw::Sql | Flaw::Code if has_list => Guard::Partial(Weakness::WordsDenied),
+        _ => Guard::None,
+    }
+}
+
+/// For a sink that opens a URL of any kind.
+pub(super) fn scheme(taint: &Taint) -> Guard {
+    let known = taint.assurance;
+    match () {
+        () if !taint.before.is_empty() || known.rules_out(OTHER_SCHEME) || known.lacks(":") => {
+            Guard::Sound
+        }
+        () if known.clears(Flaw::Ssrf) || known.clears(Flaw::Path) => Guard::Sound,
+        () if known.doubts(Flaw::Ssrf) => Guard::Unjudged,
+        () => Guard::None,
     }
 }
 

@@ -2,6 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
+use super::CALL_METHOD;
+use super::syntax::Node;
 use crate::ir::{
     Argument, Class, Expr, FrameId, Function, FunctionId, Loop, Name, Operator, Over, Pattern,
     Place, Role, Span, Unit, Variable, VariableId, name,
@@ -104,6 +106,16 @@ pub(super) trait Lower: Sized {
     /// A function without parameters that returns what `lower` gives.
     fn thunk(&mut self, role: Role, lower: impl FnOnce(&mut Self) -> Expr) -> FunctionId {
         self.function(|this| Function { role, body: lower(this).returned(), ..Function::default() })
+    }
+
+    /// Makes a function of top-level code that serves calls, so that it can be run for each.
+    fn serving(&mut self, node: Node, lower: impl FnOnce(&mut Self) -> Expr) -> Expr {
+        if !self.builder().at_module_level() || !node.text().contains(CALL_METHOD) {
+            return lower(self);
+        }
+        let span = node.span();
+        let id = self.function(|this| Function { span, body: lower(this), ..Function::default() });
+        Expr::Closure(id, Vec::new()).call(Vec::new(), span)
     }
 
     /// A value that is computed when first read, so that the order of declarations is free.

@@ -7,13 +7,18 @@ mod javascript;
 mod literal;
 mod python;
 mod rust;
+mod semantics;
 mod syntax;
 
-use crate::ir::Unit;
+use crate::ir::{Unit, name};
 use crate::language::Language;
 use builder::Builder;
 pub(crate) use builder::MAX_DEPTH;
+pub(crate) use semantics::Semantics;
 use syntax::{Grammar, Tree};
+
+/// The protocol's method that calls a tool. Code that spells it may be a server with no SDK.
+pub(crate) const CALL_METHOD: &str = "tools/call";
 
 /// Lowers whatever parses. None when the parser gave up on the text.
 pub(crate) fn lower(path: &str, text: &str) -> Option<Unit> {
@@ -26,7 +31,11 @@ pub(crate) fn lower(path: &str, text: &str) -> Option<Unit> {
         Language::Go => go::lower(&mut builder, tree.root()),
         Language::Rust => rust::lower(&mut builder, tree.root()),
     }
-    Some(Unit { syntax_error: damage::first(tree.root()), ..builder.finish() })
+    let mut unit = Unit { syntax_error: damage::first(tree.root()), ..builder.finish() };
+    if text.contains(CALL_METHOD) {
+        unit.dispatchers = unit.functions_spelling(name(CALL_METHOD));
+    }
+    Some(unit)
 }
 
 /// For a file of which nothing was read.

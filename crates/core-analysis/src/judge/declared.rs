@@ -118,6 +118,12 @@ pub fn is_stated_runner(declaration: &Declaration, rules: &Rules) -> bool {
     is_described || parameters.any(|(name, _)| takes(name, Flaw::Shell) || takes(name, Flaw::Code))
 }
 
+/// Whether the tool says that what it runs is held in.
+pub(super) fn states_limit(declaration: &Declaration, rules: &Rules) -> bool {
+    let text = format!("{} {}", declaration.name, without_denials(&declaration.description));
+    Words::of(&text).has_any(&rules.vocabulary.promises.limits)
+}
+
 fn description_at<'a>(schema: &'a Value, path: &[&str]) -> Option<&'a str> {
     let field = path.iter().try_fold(schema, |schema, field| {
         schema.get("items").unwrap_or(schema).get("properties")?.get(field)

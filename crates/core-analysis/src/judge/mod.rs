@@ -5,5 +5,5 @@ mod flow;
 mod privilege;
 
 pub use declared::{declared_capabilities, is_power, is_stated_job, is_stated_runner};
-pub use flow::judge_flow;
+pub use flow::{breaks_promise, judge_flow};
 pub use privilege::judge_capabilities;

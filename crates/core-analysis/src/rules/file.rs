@@ -12,7 +12,8 @@ use super::library::Library;
 use super::model::{Bundled, Call, Meaning, Program, Registration, Sink};
 use super::other_server::OtherServer;
 use super::remedy::Remedy;
-use super::vocabulary::{Declares, Job};
+use super::shape::Shape;
+use super::vocabulary::{Declares, Job, Promises};
 use crate::ir::name;
 use crate::language::Language;
 
@@ -38,10 +39,18 @@ pub(super) struct RuleFile {
     pub(super) other_server: Vec<Spanned<OtherServer>>,
     #[serde(default)]
     pub(super) test_packages: Vec<String>,
+    #[serde(default)]
+    pub(super) shape: Vec<Shape>,
+    #[serde(default)]
+    pub(super) reporters: Vec<String>,
+    #[serde(default)]
+    pub(super) promises: Promises,
     /// The language that the tables below describe.
     language: Option<Language>,
     #[serde(default)]
     sdks: Vec<String>,
+    #[serde(default)]
+    plain: Vec<String>,
     #[serde(default)]
     servers: Vec<Spanned<String>>,
     #[serde(default)]
@@ -86,7 +95,8 @@ impl RuleFile {
         let Some(language) = self.language else {
             let rows =
                 self.sink.len() + self.call.len() + self.registration.len() + self.bundled.len();
-            let names = self.sdks.len() + self.servers.len() + self.instructed.len();
+            let names =
+                self.sdks.len() + self.plain.len() + self.servers.len() + self.instructed.len();
             if rows + names + self.aliases.len() + self.schema.len() == 0 {
                 return Ok(());
             }
@@ -94,6 +104,7 @@ impl RuleFile {
             return Err(Problem { offset: self.version.span().start, message });
         };
         let library = &mut libraries[language as usize];
+        library.plain.append(&mut self.plain);
         library.sdks.append(&mut self.sdks);
         each(take(&mut self.servers), |pattern| {
             regex_syntax::parse(&pattern)

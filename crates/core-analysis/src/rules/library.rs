@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use regex::RegexSet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::model::{Bundled, Call, Meaning, Registration, Sink};
 use crate::ir::{Name, name};
@@ -22,6 +22,10 @@ pub(crate) struct Library {
     pub(crate) servers: Vec<String>,
     /// The classes and options that take the server's instructions, by last word.
     pub(crate) instructed: Vec<String>,
+    /// Patterns for the imports that come with the language, or that only compute.
+    pub(crate) plain: Vec<String>,
+    /// How the names in the rows start.
+    modelled: OnceLock<FxHashSet<String>>,
     compiled_servers: OnceLock<RegexSet>,
 }
 
@@ -29,6 +33,22 @@ impl Library {
     pub(crate) fn creates_server(&self, text: &str) -> bool {
         let compile = || RegexSet::new(&self.servers).unwrap_or_default();
         self.compiled_servers.get_or_init(compile).is_match(text)
+    }
+
+    /// Whether anything is known of what this import names.
+    pub(crate) fn knows(&self, specifier: &str) -> bool {
+        let first = specifier.split(['.', '/']).next().unwrap_or_default();
+        let starts = || self.sinks.starts().chain(self.calls.starts()).map(str::to_owned).collect();
+        let is_start = |pattern: &String| match pattern.split_once('*') {
+            Some(("", rest)) => specifier.contains(rest.trim_end_matches('*')),
+            Some((start, _)) => specifier.starts_with(start),
+            None => specifier
+                .strip_prefix(pattern.as_str())
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '/'])),
+        };
+        self.is_sdk(specifier)
+            || self.modelled.get_or_init(starts).contains(first)
+            || self.plain.iter().any(is_start)
     }
 
     pub(crate) fn is_sdk(&self, specifier: &str) -> bool {
@@ -69,6 +89,12 @@ impl<T> Index<T> {
         }
         self.rows.push(row);
         Ok(())
+    }
+
+    /// The first word of each name that has one.
+    pub(super) fn starts(&self) -> impl Iterator<Item = &str> {
+        let patterns = self.by_word.values().flatten().chain(&self.open);
+        patterns.filter_map(|(pattern, _)| pattern.split(['.', '*', '(']).next())
     }
 
     pub(crate) fn rows(&self) -> &[T] {

@@ -9,6 +9,7 @@ pub(crate) mod model;
 mod other_server;
 mod pattern;
 mod remedy;
+mod shape;
 pub(crate) mod vocabulary;
 
 use std::collections::BTreeMap;
@@ -38,7 +39,7 @@ pub enum RulesError {
     Unreadable { path: PathBuf, cause: std::io::Error },
     #[error("{} holds no .toml rule file", .0.display())]
     Empty(PathBuf),
-    #[error("a pattern in `servers` or `signs` cannot be used: {0}")]
+    #[error("a pattern in `servers`, `signs`, `reporters` or `[[shape]]` cannot be used: {0}")]
     TooLarge(regex::Error),
     #[error("{file}:{line}: {message}")]
     Invalid { file: String, line: usize, message: String },
@@ -75,6 +76,7 @@ pub struct Rules {
     remedies: Vec<Remedy>,
     other_servers: Vec<OtherServer>,
     test_packages: Vec<String>,
+    pub(crate) shapes: shape::Shapes,
     pub(crate) vocabulary: Vocabulary,
     pub(crate) authorization: authorization::Terms,
 }
@@ -101,6 +103,7 @@ impl Rules {
         }
         // Patterns are compiled when they are first needed, and one that fails then would find no server.
         if has_extra {
+            rules.shapes.compile().map_err(RulesError::TooLarge)?;
             let sets = rules.libraries.iter().map(|it| &it.servers);
             for patterns in sets.chain(rules.other_servers.iter().map(|it| &it.signs)) {
                 regex::RegexSet::new(patterns).map_err(RulesError::TooLarge)?;
@@ -170,6 +173,9 @@ impl Rules {
         })?;
         self.vocabulary.declares.extend(file.declares);
         self.authorization.extend(file.authorization);
+        self.shapes.rows.extend(file.shape);
+        self.shapes.reporters.extend(file.reporters);
+        self.vocabulary.promises.extend(file.promises);
         self.vocabulary.jobs.extend(file.job);
         Ok(())
     }

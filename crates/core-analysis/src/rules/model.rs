@@ -35,7 +35,49 @@ pub(crate) struct Sink {
     /// The library puts the text into a larger query, so it is never a whole statement.
     #[serde(default)]
     pub(crate) clause: bool,
+    /// The driver refuses a second statement.
+    #[serde(default)]
+    pub(crate) single: bool,
+    /// The path is a URL, which reads a file unless its scheme is checked.
+    #[serde(default)]
+    pub(crate) schemes: bool,
+    /// `args` go to the input of the program that an earlier call in the chain has started.
+    #[serde(default)]
+    pub(crate) feeds: bool,
     pub(crate) returns: Option<String>,
+}
+
+impl Sink {
+    /// Whether its flaw says all there is to say of the text that it is given.
+    pub(crate) fn reads_whole_text(&self) -> bool {
+        matches!(self.flaw, Some(Flaw::Shell | Flaw::Code | Flaw::Sql))
+    }
+}
+
+impl Call {
+    /// Whether it packs a text for a request.
+    pub(crate) fn encodes(&self) -> bool {
+        self.does == Does::Serialise || self.does == Does::Keep && self.excludes.contains('?')
+    }
+}
+
+impl Does {
+    pub(crate) fn changes_text(self) -> bool {
+        use Does::*;
+        matches!(
+            self,
+            Keep | Stringify
+                | Trim
+                | Lower
+                | Upper
+                | Part
+                | JoinPath
+                | Replace
+                | ReplaceFirst
+                | ReplacePattern
+                | Split
+        )
+    }
 }
 
 /// `[[call]]`: what a call, or with `attribute` a read, does with its operands.
@@ -82,6 +124,8 @@ pub(crate) enum Does {
     Keep,
     Stringify,
     Part,
+    /// Parses JSON.
+    Json,
     Trim,
     Lower,
     Upper,
@@ -222,6 +266,10 @@ pub(crate) enum Mark {
     Parsed,
     /// It is an address, which may have any text after a `%`.
     Scoped,
+    /// It is a URL's scheme.
+    Scheme,
+    /// It is inside an object of a library's class.
+    Object,
 }
 
 /// `[[registration]]`: a call that hands a handler to an SDK.
@@ -243,6 +291,9 @@ pub(crate) struct Registration {
     pub(crate) when: Vec<String>,
     /// The handler is this method of a class that extends one of `names`.
     pub(crate) method: Option<String>,
+    /// The row applies only in a project whose source holds one of these.
+    #[serde(default)]
+    pub(crate) needs: Vec<String>,
     /// The SDK does not check arguments against the schema.
     #[serde(default)]
     pub(crate) unchecked: bool,
@@ -278,6 +329,10 @@ pub(crate) enum Input {
     Signature,
     /// Whichever parameter has a type that `[schema]` lists under `arguments`.
     Extractor,
+    /// The handlers are the methods of the struct that is registered, and get that struct.
+    Receiver,
+    /// A whole message, for a server that uses no SDK.
+    Message,
 }
 
 /// `[schema]`: what the last word of a name means in a schema or a type.
@@ -322,6 +377,8 @@ pub(crate) struct Program {
     pub(crate) query: Vec<String>,
     /// Options that take no value, so that what follows may be another option.
     pub(crate) switches: Vec<String>,
+    /// Words after which it joins the rest into a line for another shell. `*` is its first operand.
+    pub(crate) joins_after: Vec<String>,
     /// It runs the rest of its arguments as a command.
     pub(crate) wraps: bool,
     /// None of its options writes a file or runs a program.

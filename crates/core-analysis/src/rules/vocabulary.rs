@@ -7,6 +7,35 @@ use serde::Deserialize;
 pub(crate) struct Vocabulary {
     pub(crate) declares: Vec<Declares>,
     pub(crate) jobs: Vec<Job>,
+    pub(crate) promises: Promises,
+}
+
+/// `[promises]`: how a server restricts what a tool can do.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Promises {
+    /// How a description says that the caller's code, command or query is held in.
+    pub(crate) limits: Vec<String>,
+    /// In the name of a flag that turns a check on or off.
+    pub(crate) switches: Vec<String>,
+    /// The options, headers and methods that give a client a credential.
+    pub(crate) credentials: Vec<String>,
+    /// Text in a file that has the database itself refuse writes, in lower case and without spaces.
+    enforced: Vec<String>,
+}
+
+impl Promises {
+    pub(super) fn extend(&mut self, more: Self) {
+        self.limits.extend(more.limits);
+        self.switches.extend(more.switches);
+        self.credentials.extend(more.credentials);
+        self.enforced.extend(more.enforced);
+    }
+
+    pub(crate) fn is_enforced(&self, source: &str) -> bool {
+        let source = source.to_lowercase().replace(' ', "");
+        self.enforced.iter().any(|sign| source.contains(sign))
+    }
 }
 
 /// A capability is declared by one of `words`, or by one of `verbs` together with one of `objects`.

@@ -60,6 +60,53 @@ impl<'a> Importer<'a> {
     }
 }
 
+/// Resolves imports among the packages that are installed beneath one folder.
+pub(super) struct Installed {
+    scope: Scope,
+    disk: Disk,
+    scripts: OnceLock<Scripts>,
+}
+
+impl Installed {
+    pub(super) fn new(root: &Path) -> Self {
+        let scope = Scope { root: root.to_owned(), ..Scope::default() };
+        Self { disk: Disk::new(&scope), scope, scripts: OnceLock::new() }
+    }
+
+    pub(super) fn disk(&self) -> &Disk {
+        &self.disk
+    }
+
+    pub(super) fn resolve(
+        &self,
+        language: Language,
+        from: &str,
+        text: &str,
+        specifier: &str,
+    ) -> Option<Target> {
+        match language {
+            Language::Python => python::installed(&self.disk, from, specifier),
+            Language::JavaScript => {
+                let scripts =
+                    self.scripts.get_or_init(|| Scripts::new(&self.scope, &Packages::default()));
+                scripts.as_runtime(from, text, specifier, |_| true).map(Target::file)
+            }
+            Language::Go => {
+                let vendored =
+                    |folder| self.disk.folder(join(folder, &format!("vendor/{specifier}"))?);
+                Some(go_package(&self.disk, &ancestors(from).find_map(vendored)?))
+            }
+            Language::Rust => None,
+        }
+    }
+}
+
+fn go_package(disk: &Disk, folder: &str) -> Target {
+    let mut files = disk.list(folder);
+    files.retain(|file| file.ends_with(".go") && !file.ends_with("_test.go"));
+    Target { key: format!("go:{folder}"), files }
+}
+
 pub(super) struct Resolver<'a> {
     disk: &'a Disk,
     scope: &'a Scope,
@@ -92,7 +139,7 @@ impl<'a> Resolver<'a> {
             }
             Language::Go => {
                 let (module, rest) = self.packages.of(from, Language::Go, specifier)?;
-                Some(self.go_package(&self.disk.folder(join(module, rest)?)?))
+                Some(go_package(self.disk, &self.disk.folder(join(module, rest)?)?))
             }
             Language::Rust => self.rust(from, specifier).map(Target::file),
         }
@@ -104,7 +151,7 @@ impl<'a> Resolver<'a> {
         let Importer { path: from, text, language, unit, .. } = *importer;
         if language == Language::Go {
             return Vec::from_iter(
-                text.contains("func main(").then(|| self.go_package(parent(from))),
+                text.contains("func main(").then(|| go_package(self.disk, parent(from))),
             );
         }
         let calls = &self.rules.library(language).calls;
@@ -137,12 +184,6 @@ impl<'a> Resolver<'a> {
         paths
             .retain(|path| self.disk.read_text(path).is_none_or(|it| !library.creates_server(&it)));
         paths.into_iter().map(Target::file).collect()
-    }
-
-    fn go_package(&self, folder: &str) -> Target {
-        let mut files = self.disk.list(folder);
-        files.retain(|file| file.ends_with(".go") && !file.ends_with("_test.go"));
-        Target { key: format!("go:{folder}"), files }
     }
 
     fn rust(&self, from: &str, specifier: &str) -> Option<String> {

@@ -3,6 +3,7 @@
 mod disk;
 mod encoding;
 mod imports;
+mod installed;
 mod intake;
 mod obstacle;
 mod opaque;
@@ -33,6 +34,7 @@ use crate::language::Language;
 use crate::rules::library::matches;
 use crate::{Rules, Scope, front};
 pub use imports::{names_in, paths_in};
+pub(crate) use installed::Dependencies;
 pub(crate) use opaque::{is_code_file, is_data};
 pub use quotes::Sources;
 pub(crate) use select::is_test;
@@ -54,6 +56,8 @@ pub(crate) struct File {
     pub(crate) language: Language,
     pub(crate) unit: Unit,
     pub(crate) namespace: NamespaceId,
+    /// It is a part of an installed package.
+    pub(crate) is_dependency: bool,
     /// Why it was not read in full.
     pub(crate) obstacle: Option<Obstacle>,
     /// The imports that name code of the project's which is not there.
@@ -77,7 +81,7 @@ pub(crate) struct Namespace {
 
 #[derive(Default)]
 pub(crate) struct Project {
-    /// In order of path.
+    /// In order of path, and then those of installed packages.
     pub(crate) files: Vec<File>,
     pub(crate) namespaces: Vec<Namespace>,
     pub(crate) entry_files: Vec<FileId>,
@@ -119,7 +123,8 @@ impl Project {
             }
         }
         project.add_opaque(&selection.opaque, scope);
-        project.link(&selection.entries);
+        project.files.sort_by(|a, b| a.path.cmp(&b.path));
+        project.link_from(0, &selection.entries);
         project
     }
 
@@ -163,9 +168,8 @@ impl Project {
         self.files.extend(blanks);
     }
 
-    fn link(&mut self, entries: &[String]) {
-        self.files.sort_by(|a, b| a.path.cmp(&b.path));
-        for id in 0..self.files.len() {
+    fn link_from(&mut self, first: usize, entries: &[String]) {
+        for id in first..self.files.len() {
             let namespace = self.namespace(self.files[id].key.clone());
             self.files[id].namespace = namespace;
             self.namespaces[namespace as usize].files.push(id as FileId);
@@ -196,6 +200,19 @@ impl Project {
     /// None when the import names something outside the project.
     pub(crate) fn imported(&self, from: FileId, specifier: Name) -> Option<NamespaceId> {
         self.imports.get(&(from, specifier)).copied()
+    }
+
+    /// The imports from outside the project of which the rules know nothing.
+    pub(crate) fn unknown_imports(&self, rules: &Rules) -> BTreeSet<(FileId, Name)> {
+        let all = (0..)
+            .zip(&self.files)
+            .flat_map(|(id, file)| file.unit.imports.iter().map(move |it| (id, *it)));
+        let is_unknown = |&(id, specifier): &(FileId, Name)| {
+            !specifier.starts_with('.')
+                && self.imported(id, specifier).is_none()
+                && !rules.library(self.file(id).language).knows(&specifier)
+        };
+        all.filter(is_unknown).collect()
     }
 
     /// The modules beyond the server's own that an import of the file may mean, if its name is unknown.
@@ -280,7 +297,11 @@ impl Project {
         has_entries: bool,
     ) -> Option<Unread> {
         let disk = Disk::new(scope);
-        let sources = self.files.iter().map(|file| (&file.path, Cow::from(&file.text)));
+        let sources = self
+            .files
+            .iter()
+            .filter(|file| !file.is_dependency)
+            .map(|file| (&file.path, Cow::from(&file.text)));
         let others =
             self.others.iter().filter_map(|path| Some((path, disk.read_text(path)?.into())));
         let mut own = sources.chain(others).filter(|(path, _)| scope.part.holds(Path::new(path)));
@@ -298,7 +319,7 @@ impl Project {
         mcpgate_model::digest(
             self.files
                 .iter()
-                .filter(|file| !file.is_blank())
+                .filter(|file| !file.is_blank() && !file.is_dependency)
                 .flat_map(|file| [&file.path, &file.digest]),
         )
     }
@@ -390,6 +411,7 @@ impl File {
             language,
             unit: front::nothing(),
             namespace: 0,
+            is_dependency: false,
             obstacle: None,
             missing: Vec::new(),
             key: namespace_key(path),

@@ -50,7 +50,7 @@ impl PartialEq for Sources {
 
 impl Sources {
     fn read(&self) -> impl Iterator<Item = &super::File> {
-        self.0.project.files.iter().filter(|file| !file.is_blank())
+        self.0.project.files.iter().filter(|file| !file.is_blank() && !file.is_dependency)
     }
 
     /// Relative to the scope's root.

@@ -162,7 +162,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
                         || sighting.after_host
                         || role == Role::Url && !sighting.in_request
                 }
-                Flaw::Deserialization | Flaw::UrlPath => false,
+                Flaw::Deserialization | Flaw::UrlPath | Flaw::Line => false,
             }
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use mcpgate_model::{Flaw, Sequence, Tool, ToolCall};
+use mcpgate_model::{Sequence, Tool, ToolCall};
 use mcpgate_sandbox::world::{TOKEN_PREFIX, WORKSPACE};
 use regex::regex;
 use serde_json::Value;
@@ -48,7 +48,7 @@ impl fmt::Display for Unfit {
 
 /// The sequence as it is to be run. Admitting the result again changes nothing.
 pub fn admit(sequence: &Sequence, tools: &[Tool]) -> Result<Sequence, Unfit> {
-    if !(1..=MAX_STEPS).contains(&sequence.steps.len()) || sequence.probe.flaw == Flaw::UrlPath {
+    if !(1..=MAX_STEPS).contains(&sequence.steps.len()) || !sequence.probe.flaw.has_probes() {
         return Err(Unfit::Malformed);
     }
     let schema = |step: &ToolCall| {

@@ -27,7 +27,11 @@ pub async fn prepare(setup: &Setup, progress: Progress<'_>) -> Result<Prepared, 
                 let path = folder.join(path).canonicalize().ok().filter(|path| path.is_file())?;
                 Some(path.strip_prefix(&setup.place.top).ok()?.to_owned())
             };
+            // A base revision is lent the work tree's.
+            let projects =
+                [setup.project()].into_iter().chain(setup.linked_folders.iter().cloned());
             let scope = Scope {
+                installed: projects.map(|folder| (folder, setup.top_in_project())).collect(),
                 root: setup.place.top.clone(),
                 entry_files: named.filter_map(beneath).collect(),
                 part: setup.place.part.clone(),
@@ -54,6 +58,13 @@ impl Prepared {
         (program.is_installed, program.is_guessed) = (true, arguments.is_empty());
         program.command.extend_from_slice(arguments);
         Ok(Some(program))
+    }
+
+    /// The scope with what `--install` has added. None when it has added nothing.
+    pub fn installed_scope(&self, setup: &Setup, program: &Program) -> Option<Scope> {
+        let folders = program.mounts.iter().map(|it| (it.source.clone(), setup.top_in_project()));
+        let is_added = setup.install && self.release.is_none();
+        is_added.then(|| Scope { installed: folders.collect(), ..self.scope.clone() })
     }
 
     /// For a folder, this is where `--install` does its work.

@@ -78,15 +78,16 @@ fn gaps(gaps: &[Gap]) -> Vec<Value> {
 fn server(report: &Report, server: &Server) -> Value {
     let reached = server.tools.iter().filter(|tool| tool.reached).count();
     let tools = wording::counted(server.tools.len(), "tool");
-    let mut findings: Vec<_> = server.findings.iter().collect();
-    findings.sort_by_key(|finding| finding.status);
+    let mut sinks = selection::sinks_of(server);
+    sinks.sort_by_key(|sink| sink.worst().status);
     let surface = server.surface.iter().map(|change| {
         json!({
             "summary": wording::capitalised(&overview::tool_change(change)),
             "lines": overview::descriptions(change),
         })
     });
-    let worst = findings.iter().filter(|it| it.status == Status::New).map(|it| it.severity).max();
+    let worst =
+        server.findings.iter().filter(|it| it.status == Status::New).map(|it| it.severity).max();
     json!({
         "title": if server.key == "." { &server.name } else { &server.key },
         "target": server.target,
@@ -103,7 +104,7 @@ fn server(report: &Report, server: &Server) -> Value {
         "protocol": server.protocol_version,
         "installed": wording::installed(server).collect::<Vec<_>>(),
         "gaps": gaps(&server.gaps),
-        "findings": findings.into_iter().map(|it| finding(report, server, it)).collect::<Vec<_>>(),
+        "findings": sinks.iter().map(|sink| finding(report, sink)).collect::<Vec<_>>(),
         "grid": grid(server),
         "surface": surface.collect::<Vec<_>>(),
         "personas": server.personas.iter().map(|persona| &persona.name).collect::<Vec<_>>(),
@@ -141,7 +142,8 @@ fn cells(all: &Capabilities, has_declaration: bool) -> Vec<Value> {
     Capability::ALL.iter().map(cell).collect()
 }
 
-fn finding(report: &Report, server: &Server, finding: &Finding) -> Value {
+fn finding(report: &Report, sink: &selection::Sink) -> Value {
+    let (server, finding) = (sink.server, sink.worst());
     let step = |location: &Location, message: &str| {
         json!({
             "place": wording::place(server, location),
@@ -169,6 +171,7 @@ fn finding(report: &Report, server: &Server, finding: &Finding) -> Value {
         "entry": wording::entry_point(finding),
         "place": wording::place(server, &finding.location),
         "message": shortened(&finding.message, MAX_TEXT),
+        "others": wording::others(sink),
         "acceptance": wording::acceptance(finding),
         "steps": steps,
         "proof": finding.proof.as_ref().map(|proof| json!({

@@ -1,6 +1,6 @@
 //! New findings in full, and the others a line each.
 
-use mcpgate_model::{Finding, Location, Proof, Report, Server, Status};
+use mcpgate_model::{Finding, Location, Proof, Report, Status};
 
 use super::escape::{code, fenced, prose};
 use super::layout::{Importance, Item, Section};
@@ -29,8 +29,7 @@ pub(super) fn minor(report: &Report) -> [Section; 3] {
     sinks.retain(|sink| !sink.is_major(report));
     let section = |importance, noun, status| {
         let sinks = sinks.iter().filter(|sink| sink.worst().status == status);
-        let lines = sinks.flat_map(|sink| sink.findings.iter().map(|it| brief(sink.server, it)));
-        Section::folded(importance, noun, lines.map(|line| Item::line(&line)).collect())
+        Section::folded(importance, noun, sinks.map(|sink| Item::line(&brief(sink))).collect())
     };
     [
         section(Importance::Detail, "low finding", Status::New),
@@ -96,7 +95,8 @@ pub(crate) fn proof(proof: &Proof) -> Vec<String> {
     blocks
 }
 
-fn brief(server: &Server, finding: &Finding) -> String {
+fn brief(sink: &Sink) -> String {
+    let (server, finding) = (sink.server, sink.worst());
     let mut line = format!(
         "- **{}** {} at {}: {} ({}, id {})",
         finding.severity,
@@ -106,8 +106,8 @@ fn brief(server: &Server, finding: &Finding) -> String {
         finding.evidence,
         name(&finding.id),
     );
-    if let Some(acceptance) = wording::acceptance(finding) {
-        line += &format!(". {}", prose(&shortened(&acceptance, MAX_PROSE)));
+    for note in wording::others(sink).into_iter().chain(wording::acceptance(finding)) {
+        line += &format!(". {}", prose(&shortened(note.trim_end_matches('.'), MAX_PROSE)));
     }
     line
 }

@@ -8,6 +8,7 @@ use textwrap::core::display_width;
 
 use super::{BLUE, DIM, Ink, RED, YELLOW};
 use crate::inert::one_line;
+use crate::selection::Sink;
 use crate::wording::{self, MAX_LINE};
 use crate::{Style, selection};
 
@@ -16,14 +17,13 @@ const MAX_STEPS: usize = 12;
 const NOTE_MARGIN: usize = 16;
 
 pub(super) fn blocks(report: &Report, server: &Server, style: &Style) -> Vec<String> {
-    let (major, minor): (Vec<_>, Vec<_>) =
+    let (major, mut minor): (Vec<_>, Vec<_>) =
         selection::sinks_of(server).into_iter().partition(|sink| sink.is_major(report));
     let mut blocks: Vec<_> =
         major.iter().map(|sink| block(report, server, &sink.findings, style)).collect();
-    let mut minor: Vec<_> = minor.into_iter().flat_map(|sink| sink.findings).collect();
-    minor.sort_by_key(|finding| finding.status);
+    minor.sort_by_key(|sink| sink.worst().status);
     if !minor.is_empty() {
-        let lines: Vec<_> = minor.iter().map(|finding| brief(server, finding, style)).collect();
+        let lines: Vec<_> = minor.iter().map(|sink| brief(sink, style)).collect();
         blocks.push(lines.join("\n"));
     }
     blocks
@@ -41,7 +41,8 @@ fn place(server: &Server, location: &Location) -> String {
     one_line(&wording::place(server, location))
 }
 
-fn brief(server: &Server, finding: &Finding, style: &Style) -> String {
+fn brief(sink: &Sink, style: &Style) -> String {
+    let (server, finding) = (sink.server, sink.worst());
     let label = format!("{}[{}]", finding.severity, one_line(&finding.rule));
     let label = match finding.status {
         Status::New => style.paint(ink(finding.severity), label),
@@ -54,9 +55,11 @@ fn brief(server: &Server, finding: &Finding, style: &Style) -> String {
         finding.evidence,
         one_line(&finding.id)
     );
-    let reason = wording::acceptance(finding)
-        .map(|text| format!("\n  {}", wording::shortened(&one_line(&text), MAX_LINE)));
-    format!("{label}: {message} {}{}", style.paint(DIM, source), reason.unwrap_or_default())
+    let reason =
+        wording::acceptance(finding).map(|text| wording::shortened(&one_line(&text), MAX_LINE));
+    let notes = wording::others(sink).as_deref().map(one_line).into_iter().chain(reason);
+    let notes: String = notes.map(|note| format!("\n  {note}")).collect();
+    format!("{label}: {message} {}{notes}", style.paint(DIM, source))
 }
 
 fn block(report: &Report, server: &Server, group: &[&Finding], style: &Style) -> String {

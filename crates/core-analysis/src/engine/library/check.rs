@@ -78,7 +78,7 @@ impl<'a> Machine<'a> {
                 return Some(self.accepted(op, parsed, refusal));
             }
             Does::Convert => return Some(converted(subject)),
-            Does::TypeOf => return Some(type_of(subject)),
+            Does::TypeOf => return Some(type_of(&self.sealed(subject.clone()))),
             Does::InstanceOf => self.instance_of(subject, other),
             _ => return None,
         };
@@ -135,8 +135,10 @@ impl<'a> Machine<'a> {
         for (input, other) in [(left, right), (right, left)] {
             self.note_constants(input, other.constant().as_slice());
         }
-        self.unread_name
-            .take_if(|own| left.constant() == Some(*own) && right.constant() == Some(*own));
+        if let Some(text) = left.constant().filter(|text| right.constant() == Some(*text)) {
+            self.look_at(text);
+            self.note_method_read(text);
+        }
         self.steps += (left.choices().count() * right.choices().count() / 2) as u64;
         self.test_each(left, |a| self.test_each(right, |b| self.equals_one(a, b, site)))
     }
@@ -254,7 +256,13 @@ impl<'a> Machine<'a> {
                 };
                 with_refusals(judge(item, |taint| {
                     let character = one_of(taint, &constants).filter(|_| are_constant);
-                    (character.unwrap_or_else(|| equal_to(taint, "\u{1}", site).0), refused(taint))
+                    let listed = match equal_to(taint, "\u{1}", site).0 {
+                        any if any.clears(Flaw::Shell) && are_constant => {
+                            Assurance::one_of(constants.iter().map(|it| it.as_str()))
+                        }
+                        other => other,
+                    };
+                    (character.unwrap_or(listed), refused(taint))
                 }))
             }
         }
@@ -351,13 +359,11 @@ impl<'a> Machine<'a> {
                     && !kind.name.starts_with("typing")
             })
         };
+        let is_plain = |taint: &Taint| !taint.has(Mark::Object) && !taint.has(Mark::Verdict);
         let is_foreign = kinds.possibilities().all(is_library_class);
         self.test_each(subject, |subject| match subject {
             Value::Null => Test::constant(false),
-            _ if is_foreign
-                && subject.is_tainted()
-                && subject.taints().all(|taint| taint.is_raw) =>
-            {
+            _ if is_foreign && subject.is_tainted() && subject.taints().all(is_plain) => {
                 Test::constant(false)
             }
             _ if is_numeric => judge(subject, |_| (Assurance::TOTAL, NOTHING)),

@@ -7,7 +7,6 @@ use crate::engine::items::piece;
 use crate::engine::machine::Machine;
 use crate::engine::value::{Arguments, Value};
 use crate::ir::{Over, name};
-use crate::language::Language;
 use crate::rules::model::{Does, Mark};
 
 impl<'a> Machine<'a> {
@@ -43,13 +42,16 @@ impl<'a> Machine<'a> {
             Does::Intersection => self.sifted(first, second, true, op.call.site),
             Does::Some | Does::Every => self.quantify(op).into(),
             Does::Reduce => {
-                let step = |this: &mut Self, total, item| {
-                    this.call(second, Arguments::open([total, item]), op.call.site)
-                };
-                let items = self.items(first).0;
-                self.bounded(items)
-                    .into_iter()
-                    .fold(op.operand(2).clone(), |total, item| step(self, total, item))
+                // The total is kept in an object, so that a change to it brings another round.
+                let (total, key) = (self.heap.create(Kind::Scope), name("total"));
+                self.heap.replace(total, key, op.operand(2).clone());
+                self.for_each_item(first, |this, item| {
+                    let earlier = this.heap.field(total, key).cloned().unwrap_or_default();
+                    let later = this.call(second, Arguments::open([earlier, item]), op.call.site);
+                    this.heap.set(total, key, later);
+                    Value::Null
+                });
+                self.heap.field(total, key).cloned().unwrap_or_default().or_unknown()
             }
             Does::Define => self.define(first, second, op.operand(2)),
             Does::Getters => {
@@ -133,14 +135,12 @@ impl<'a> Machine<'a> {
                 target.possibilities().any(|value| matches!(value, Value::Str(_) | Value::Text(_)));
             let is_path =
                 op.row.does == Does::Push && op.operand(1).constant().is_none_or(|c| c.len() > 1);
-            self.rewritten = match self.language() {
-                Language::Rust if is_path && op.row.marks.contains(&Mark::Resets) => Some(
+            self.rewritten = match self.semantics().grows_text_in_place {
+                true if is_path && op.row.marks.contains(&Mark::Resets) => Some(
                     self.join_path(&op.operands, &op.row.marks)
                         .map_taints(|t| t.marked(Mark::Components, true)),
                 ),
-                Language::Rust if is_text || op.row.marks.is_empty() => {
-                    Some(self.concat(&op.operands))
-                }
+                true if is_text || op.row.marks.is_empty() => Some(self.concat(&op.operands)),
                 _ if op.from(1).iter().any(Value::is_tainted) => {
                     Some(self.heap.list(op.operands.clone(), true))
                 }
@@ -188,14 +188,37 @@ impl<'a> Machine<'a> {
         }
     }
 
+    /// Each item with what `run` gives for it, and whether any may be missing or repeated.
+    pub(super) fn for_each_item(
+        &mut self,
+        source: &Value,
+        run: impl Fn(&mut Self, Value) -> Value,
+    ) -> (Vec<(Value, Value)>, bool) {
+        let (mut items, mut is_loose) = self.items(source);
+        is_loose |= self.bound(&mut items);
+        let mut results = vec![Value::Unset; items.len()];
+        let mut run_all = |this: &mut Self| {
+            for (item, result) in items.iter().zip(&mut results) {
+                let run = |this: &mut Self| run(this, item.clone());
+                *result = if is_loose { this.perhaps(run) } else { run(this) };
+            }
+            Value::Null
+        };
+        if is_loose {
+            self.repeatedly(run_all)
+        } else {
+            run_all(self)
+        };
+        (items.into_iter().zip(results).collect(), is_loose)
+    }
+
     fn transformed(&mut self, op: &Operation) -> Value {
         let (source, callback) = (op.operand(0), op.operand(1));
-        let (items, is_loose) = self.items(source);
+        let call =
+            |this: &mut Self, item| this.call(callback, Arguments::open([item]), op.call.site);
+        let (outcomes, is_loose) = self.for_each_item(source, call);
         let (mut results, mut if_none) = (Vec::new(), Vec::new());
-        for item in self.bounded(items) {
-            let arguments = Arguments::open([item.clone()]);
-            let run = |this: &mut Self| this.call(callback, arguments, op.call.site);
-            let result = if is_loose { self.perhaps(run) } else { run(self) };
+        for (item, result) in outcomes {
             match (op.row.does, self.truth(&result)) {
                 (Does::Map, _) => results.push((result.or_unknown(), true)),
                 (Does::FlatMap, _) => {
@@ -225,7 +248,7 @@ impl<'a> Machine<'a> {
     pub(super) fn quantify(&mut self, op: &Operation) -> Test {
         let (items, is_loose) = self.items(op.operand(0));
         let mut tests = Vec::new();
-        for item in self.bounded(items) {
+        for item in items {
             let value = match op.operands.get(1) {
                 Some(callback) => {
                     self.perhaps(|this| this.call(callback, Arguments::open([item]), op.call.site))

@@ -60,7 +60,7 @@ impl<'a> Machine<'a> {
             Does::SafeParse => self.safely_parsed(first, second),
             Does::DecodeInto => self.decode_into(op),
             Does::Argument => match op.operands.first().and_then(Value::constant) {
-                Some(key) => Value::input(&key),
+                Some(key) => self.unless_trusted(Value::input(&key)),
                 None if op.operands.is_empty() => Value::input(""),
                 None => Value::input("*"),
             },
@@ -105,10 +105,8 @@ impl<'a> Machine<'a> {
         let fallback = op.operands.get(1).filter(|_| op.operands.len() > 2);
         source.map(|source| match source {
             Value::Object(id) if self.heap.get(*id).kind == Kind::List => {
-                let (items, is_loose) = self.items(source);
-                let results: Vec<_> =
-                    self.bounded(items).into_iter().map(|item| apply(self, item)).collect();
-                self.heap.list(results, is_loose)
+                let (results, is_loose) = self.for_each_item(source, apply);
+                self.heap.list(results.into_iter().map(|(_, result)| result), is_loose)
             }
             absent if absent.is_absent() => fallback.unwrap_or(absent).clone(),
             present => apply(self, present.clone()),
@@ -153,7 +151,9 @@ impl<'a> Machine<'a> {
     /// `Unmarshal(input, &target)` or, with one operand, the request's own arguments into it.
     fn decode_into(&mut self, op: &Operation) -> Value {
         let input = if op.operands.len() > 1 { op.operand(0).clone() } else { Value::input("") };
-        let target = op.operands.last().and_then(Value::object).filter(|_| input.is_tainted());
+        let input = self.message.clone().unwrap_or(input);
+        let target = op.operands.last().and_then(Value::object);
+        let target = target.filter(|_| self.may_hold_input(&input));
         match target {
             Some(id) if !self.fields(id).is_empty() => self.fill_with_input(id, &input, 0),
             Some(id) if self.heap.get(id).kind == Kind::List => self.heap.push(id, input),

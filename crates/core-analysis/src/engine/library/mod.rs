@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use super::machine::Machine;
 use super::value::{Arguments, External, Value};
-use crate::rules::model::{Call, Does, Selector, Start};
+use crate::rules::model::{Call, Does, Mark, Selector, Start};
 use crate::source::Site;
 
 /// A call of something outside the project.
@@ -72,7 +72,7 @@ impl<'a> Machine<'a> {
 
     /// `is_method` says that the receiver is the first operand.
     pub(super) fn perform(&mut self, row: &Call, call: &Invocation, is_method: bool) -> Value {
-        let operands = match row.args[..] {
+        let mut operands = match row.args[..] {
             [] => call
                 .receiver
                 .filter(|_| is_method)
@@ -82,12 +82,20 @@ impl<'a> Machine<'a> {
                 .collect(),
             _ => self.select(&row.args, call),
         };
+        // What a library made of some input is text to a function of text.
+        if row.does.changes_text() {
+            operands.iter_mut().for_each(|operand| *operand = operand.exposed());
+        }
         let operation = Operation { row, call, operands };
         let result = (self.text_operation(&operation))
             .or_else(|| self.check_operation(&operation))
             .or_else(|| self.collection_operation(&operation))
             .unwrap_or_else(|| self.flow_operation(&operation));
         let result = if row.index { as_index(&result) } else { result };
+        let result = match call.callee.word.starts_with(char::is_uppercase) {
+            true => result.map_taints(|taint| taint.marked(Mark::Object, true)),
+            false => result,
+        };
         match &row.returns {
             Some(kind) if row.does == Does::List => {
                 self.inherit(&result, self.external(crate::ir::name(kind)));

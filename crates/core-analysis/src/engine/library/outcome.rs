@@ -5,7 +5,10 @@ use mcpgate_model::Flaw;
 use super::Operation;
 use super::text::promised;
 use crate::Weakness;
-use crate::engine::assurance::{ABSOLUTE, Assurance, DOT_SEGMENTS, OPTION, OUTSIDE};
+use crate::engine::assurance::{
+    ABSOLUTE, Assurance, DENIED_WORD, DOT_SEGMENTS, OPTION, OTHER_SCHEME, OTHER_START, OUTSIDE,
+    STRUCTURE, WRITING_START,
+};
 use crate::engine::fact::{self, Fact, Test};
 use crate::engine::pattern::refused_text;
 use crate::engine::text::{HOLE, Taint};
@@ -23,10 +26,34 @@ pub(super) fn judge(subject: &Value, check: impl Fn(&Taint) -> Outcomes) -> Test
     let (mut yes, mut no) = (Vec::new(), Vec::new());
     for taint in subject.taints() {
         let outcomes = check(taint);
-        fact::add(&mut yes, &[fact::about(taint, outcomes.0)]);
-        fact::add(&mut no, &[fact::about(taint, outcomes.1)]);
+        for (facts, outcome) in [(&mut yes, outcomes.0), (&mut no, outcomes.1)] {
+            fact::add(facts, &[fact::about(taint, outcome)]);
+            fact::add(facts, of_whole(taint, outcome).as_slice());
+        }
     }
     Test::new(yes, no)
+}
+
+/// A check of a text's first word, or of a URL's scheme, speaks of all of it.
+fn of_whole(taint: &Taint, outcome: Assurance) -> Option<Fact> {
+    let (whole, part) = taint.subject.part.split_at_checked(1).filter(|it| !it.1.is_empty())?;
+    let is_first = [" 0/", " next/", " shift/", "match/"].iter().any(|it| part.starts_with(it));
+    let bits = match () {
+        () if taint.has(Mark::Scheme) => OTHER_SCHEME,
+        () if is_first || !outcome.clears(Flaw::Shell) => OTHER_START | WRITING_START,
+        () => 0,
+    };
+    let denied = if outcome.clears(Flaw::Shell) { 0 } else { DENIED_WORD };
+    let subject = fact::Subject { part: name(whole), ..taint.subject };
+    Some(outcome.masked(bits | denied))
+        .filter(|it| !it.is_empty())
+        .map(|it| Fact::Checked(subject, it))
+}
+
+/// The text lacks this, which counts as a deny-list if it is a word.
+pub(super) fn denied(text: &str) -> Assurance {
+    let is_word = text.len() > 1 && text.contains(char::is_alphabetic) || text.contains(HOLE);
+    Assurance::excluding(if is_word { DENIED_WORD } else { 0 })
 }
 
 pub(super) fn confinement(subject: &Value, site: Site) -> Test {
@@ -73,7 +100,10 @@ pub(super) fn type_of(subject: &Value) -> Value {
         _ => {
             let scalars =
                 ["number", "boolean", "undefined"].map(|kind| Value::text(kind).given(&harmless));
-            Value::any(["string", "object"].map(Value::text).into_iter().chain(scalars))
+            let is_flat =
+                |it: &Taint| it.assurance.rules_out(STRUCTURE) && !it.assurance.clears(Flaw::Shell);
+            let object = (!subject.taints().all(is_flat)).then(|| Value::text("object"));
+            Value::any([Value::text("string")].into_iter().chain(object).chain(scalars))
         }
     })
 }
@@ -135,7 +165,15 @@ pub(super) fn starts_with(taint: &Taint, prefix: &str, site: Site) -> Outcomes {
         }
         _ => NOTHING,
     };
-    (accepted.and(not_an_option), refused)
+    let start = match prefix {
+        _ if !taint.before.is_empty() => NOTHING,
+        _ if prefix.starts_with("http") => Assurance::excluding(OTHER_SCHEME),
+        _ if prefix.starts_with(|c: char| c.is_alphabetic() || c == HOLE) => {
+            Assurance::starting_with([prefix])
+        }
+        _ => NOTHING,
+    };
+    (accepted.and(not_an_option).and(start), refused.and(denied(prefix)))
 }
 
 pub(super) fn ends_with(taint: &Taint, suffix: &str, site: Site) -> Outcomes {
@@ -171,7 +209,7 @@ pub(super) fn holds(taint: &Taint, text: &str, site: Site) -> Outcomes {
         _ if taint.has(Mark::Host) => (NOTHING, host_denied(taint, site)),
         _ if is_domain => (Assurance::weak(Weakness::UrlCheckedAsText, site), NOTHING),
         _ if text.contains(HOLE) => (NOTHING, Assurance::unread(false)),
-        _ => (NOTHING, unless_vacuous(taint, refused_text(text))),
+        _ => (NOTHING, unless_vacuous(taint, refused_text(text)).and(denied(text))),
     }
 }
 
@@ -190,7 +228,8 @@ pub(super) fn equal_to(taint: &Taint, text: &str, site: Site) -> Outcomes {
         () if text.len() == 1 && !text.contains(HOLE) && taint.is_item() => {
             (Assurance::among(text), refused_text(text))
         }
-        () => (Assurance::TOTAL, NOTHING),
+        () if taint.is_whole() => (Assurance::TOTAL, NOTHING),
+        () => (Assurance::one_of([text]), denied(text)),
     }
 }
 

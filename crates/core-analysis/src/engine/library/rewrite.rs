@@ -2,7 +2,7 @@
 
 use super::Operation;
 use crate::Weakness;
-use crate::engine::assurance::{Assurance, DOT_SEGMENTS};
+use crate::engine::assurance::{Assurance, DENIED_WORD, DOT_SEGMENTS};
 use crate::engine::machine::Machine;
 use crate::engine::pattern::{Anchor, refused_text};
 use crate::engine::text::{HOLE, Taint, Text};
@@ -65,7 +65,7 @@ impl<'a> Machine<'a> {
             (None, Value::Regex(pattern) | Value::Str(pattern)) => {
                 let missed = self
                     .reading(*pattern, Anchor::Nowhere)
-                    .map_or(Assurance::unread(true), |r| r.missed);
+                    .map_or(Assurance::unread(true), |it| it.missed.readmit_bits(DENIED_WORD));
                 let is_once =
                     is_first_only && !pattern.starts_with(GLOBAL_REGEX) && !pattern.contains('^');
                 (

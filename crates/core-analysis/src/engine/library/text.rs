@@ -5,19 +5,23 @@ use mcpgate_model::Flaw;
 use super::Operation;
 use super::members::trimmed;
 use crate::Weakness;
-use crate::engine::assurance::{ABSOLUTE, Assurance, DOT_SEGMENTS, SHELL_SYNTAX, UNSCOPED_SYNTAX};
+use crate::engine::assurance::{
+    ABSOLUTE, Assurance, DOT_SEGMENTS, INNER_SHELL_SYNTAX, SHELL_SYNTAX, UNSCOPED_SYNTAX,
+};
+use crate::engine::effect::Effect;
 use crate::engine::heap::Kind;
 use crate::engine::machine::Machine;
 use crate::engine::text::{HOLE, Taint, Text};
 use crate::engine::value::{Arguments, Value};
 use crate::ir::{GLOBAL_REGEX, name};
-use crate::language::Language;
 use crate::rules::model::{Call, Does, Mark};
 
 impl<'a> Machine<'a> {
     pub(super) fn text_operation(&mut self, op: &Operation) -> Option<Value> {
         let first = op.operand(0);
         let result = match op.row.does {
+            Does::Json if let Some(message) = &self.message => message.clone(),
+            Does::Json => self.part_of(first, &op.call.callee.word),
             Does::Same => first.clone(),
             Does::Stringify
                 if op.operand(1).constant().is_some_and(|encoding| {
@@ -52,11 +56,8 @@ impl<'a> Machine<'a> {
             // A row that promises something of the text is a parser.
             Does::Number if !op.row.excludes.is_empty() => {
                 // NaN is as false as null is.
-                let refusal = if self.language() == Language::JavaScript {
-                    Value::Null
-                } else {
-                    Value::Failure
-                };
+                let refusal =
+                    if self.semantics().omitted_is_null { Value::Null } else { Value::Failure };
                 return Some(self.accepted(op, Value::Number(None), refusal));
             }
             Does::Number => return Some(self.number(first)),
@@ -91,7 +92,9 @@ impl<'a> Machine<'a> {
             return value;
         }
         if row.marks.contains(&Mark::Address) {
-            self.found.resolved.extend(value.taints().map(|taint| taint.subject.parameter));
+            self.found
+                .effects
+                .extend(value.taints().map(|it| Effect::Resolves(it.subject.parameter)));
         }
         let value = value.map(|value| match value {
             Value::Object(_) => self.text_of(value).into(),
@@ -107,6 +110,13 @@ impl<'a> Machine<'a> {
         let value = if row.marks.contains(&Mark::Decoded) { self.sealed(value) } else { value };
         let is_extract = row.marks.iter().any(|mark| matches!(mark, Mark::Host | Mark::FromBase));
         let value = value.map_taints(|taint| {
+            let is_again =
+                row.marks.contains(&Mark::ShellWord) && taint.assurance.rules_out(SHELL_SYNTAX);
+            let taint = if is_again {
+                taint.assured(Assurance::excluding(INNER_SHELL_SYNTAX))
+            } else {
+                taint
+            };
             row.marks
                 .iter()
                 .fold(taint.changed().assured(assurance), |t, mark| marked(t, *mark, op))
@@ -146,7 +156,8 @@ impl<'a> Machine<'a> {
                 }
             }));
         }
-        if pieces.is_empty() { Value::Unknown } else { self.concat(&pieces) }
+        let joined = if pieces.is_empty() { Value::Unknown } else { self.concat(&pieces) };
+        joined.map_taints(|taint| taint.marked(Mark::Object, true))
     }
 
     /// A reference that starts with input can replace the base's host.

@@ -6,11 +6,24 @@ mod indexed;
 
 use rustc_hash::FxHashMap;
 
+use super::Semantics;
 use super::builder::{Builder, Declare, Lower, binary};
 use super::literal::unquote;
 use super::syntax::Node;
 use crate::ir::{Expr, Name, Operator, Over, Pattern, name};
 use indexed::{Indexed, indexed};
+
+pub(super) const SEMANTICS: Semantics = Semantics {
+    types_are_enforced: true,
+    indexes_types: true,
+    files_share_names: true,
+    has_embedding: true,
+    has_zero_values: true,
+    calling_a_type_converts: true,
+    loops_give_positions: true,
+    constructor_prefix: Some("New"),
+    ..Semantics::PLAIN
+};
 
 /// Types, functions and variables are declared in a first stage, so that the second can attach
 /// methods to types from other files of the package. `init` functions run in a third.

@@ -4,9 +4,18 @@ mod definition;
 mod expression;
 mod module;
 
+use super::Semantics;
 use super::builder::{Builder, Declare, Lower};
 use super::syntax::Node;
 use crate::ir::{Catches, Expr, Handler, Operator, Over, Pattern, Try, name};
+
+pub(super) const SEMANTICS: Semantics = Semantics {
+    has_this: true,
+    omitted_is_null: true,
+    exports_are_apart: true,
+    shell_gets_all_words: true,
+    ..Semantics::PLAIN
+};
 
 pub(super) fn lower(builder: &mut Builder, root: Node) {
     let mut script = Script { builder, exports: Vec::new() };
@@ -71,7 +80,7 @@ impl Script<'_> {
             "export_statement" => this.export(node),
             "if_statement" => this.if_statement(node),
             "switch_statement" => this.scoped(|this| this.switch(node)),
-            "for_in_statement" => this.for_each(node),
+            "for_in_statement" => this.serving(node, |this| this.for_each(node)),
             "for_statement" => this.scoped(|this| this.counting_loop(node)),
             "while_statement" => this.repeat_while(|this| {
                 (this.field(node, "condition"), this.body(node.field("body")))

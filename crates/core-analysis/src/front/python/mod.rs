@@ -3,9 +3,18 @@
 mod definition;
 mod expression;
 
+use super::Semantics;
 use super::builder::{Builder, Declare, Lower, binary};
 use super::syntax::Node;
 use crate::ir::{Catches, Expr, Handler, Name, Operator, Over, Pattern, Try, VariableId, name};
+
+pub(super) const SEMANTICS: Semantics = Semantics {
+    has_dictionaries: true,
+    has_docstrings: true,
+    has_decorators: true,
+    indexes_types: true,
+    ..Semantics::PLAIN
+};
 
 pub(super) fn lower(builder: &mut Builder, root: Node) {
     let mut python = Python { builder, outer_names: Vec::new(), receiver: None };
@@ -44,9 +53,11 @@ impl Python<'_> {
             "import_from_statement" => this.import_from(node),
             "if_statement" => this.if_statement(node),
             "match_statement" => this.scoped(|this| this.match_statement(node)),
-            "for_statement" => this.for_statement(node),
-            "while_statement" => this.repeat_while(|this| {
-                (this.field(node, "condition"), this.block(node.field("body")))
+            "for_statement" => this.serving(node, |this| this.for_statement(node)),
+            "while_statement" => this.serving(node, |this| {
+                this.repeat_while(|this| {
+                    (this.field(node, "condition"), this.block(node.field("body")))
+                })
             }),
             "try_statement" => this.try_statement(node),
             "with_statement" => this.with_statement(node),

@@ -29,6 +29,16 @@ impl<'t> Attributes<'t> {
         self.attributes.iter().any(|attribute| is_test(attribute.text()))
     }
 
+    /// Less those that the compiler, or a derive, reads.
+    pub(super) fn of_macros(&self) -> Self {
+        let is_macro =
+            |node: &Node| node.text().contains("name") && !node.text().starts_with("serde");
+        Self {
+            attributes: self.attributes.iter().copied().filter(is_macro).collect(),
+            doc: Vec::new(),
+        }
+    }
+
     pub(super) fn doc(&self) -> Option<Name> {
         (!self.doc.is_empty()).then(|| name(&self.doc.join("\n")))
     }

@@ -5,12 +5,24 @@ mod expression;
 mod macros;
 mod pattern;
 
+use super::Semantics;
 use super::builder::{Builder, Declare, Lower};
 use super::syntax::Node;
 use crate::ir::{
     Class, Expr, Field, Function, Name, Parameter, ParameterKind, Pattern, Role, name,
 };
 use attribute::Attributes;
+
+pub(super) const SEMANTICS: Semantics = Semantics {
+    has_decorators: true,
+    types_are_enforced: true,
+    indexes_types: true,
+    fields_are_apart: true,
+    has_tuple_structs: true,
+    names_packages_freely: true,
+    grows_text_in_place: true,
+    ..Semantics::PLAIN
+};
 
 /// Names are declared in a first stage, so that the second can attach methods to any type.
 pub(super) fn lower(builder: &mut Builder, root: Node) {
@@ -68,7 +80,10 @@ impl Rust<'_> {
                 "impl_item" => return this.implementation(node),
                 "let_declaration" => return this.let_declaration(node),
                 "function_item" => this.named_function(node, attributes),
-                "struct_item" => this.structure(node, attributes),
+                "struct_item" => {
+                    let class = this.structure(node, attributes);
+                    this.decorate(class, &attributes.of_macros())
+                }
                 "enum_item" => this.enumeration(node),
                 "trait_item" => this.default_methods(node),
                 "const_item" | "static_item" => this.lazy(|this| this.field(node, "value")),

@@ -160,6 +160,19 @@ impl<'a> Modules<'a> {
     }
 }
 
+/// In a folder that is on the search path.
+pub(super) fn installed(disk: &Disk, from: &str, specifier: &str) -> Option<Target> {
+    let (added, roots, packages, folders, outside) = Default::default();
+    let (modules, dotted) = (
+        Modules { disk, added, roots, packages, folders, outside },
+        specifier.trim_start_matches('.'),
+    );
+    let root = (specifier.len() - dotted.len())
+        .checked_sub(1)
+        .map_or(Some(""), |up| ancestors(from).nth(up));
+    modules.module(root?, &dotted.replace('.', "/"), true)
+}
+
 fn distinct(folders: impl Iterator<Item = String>) -> Vec<String> {
     let mut seen = BTreeSet::new();
     folders.filter(|folder| seen.insert(folder.clone())).collect()

@@ -35,7 +35,6 @@ impl Scripts {
             condition_names: vec!["node".into(), condition.into()],
             extensions: ENDINGS.map(String::from).into(),
             main_fields: vec!["main".into(), "module".into()],
-            builtin_modules: true,
             // The view resolves links, and the host's variables have no say.
             symlinks: false,
             node_path: false,
@@ -52,23 +51,12 @@ impl Scripts {
     pub(super) fn resolve(&self, from: &str, text: &str, specifier: &str) -> Option<String> {
         let View { disk, packages } = &self.view;
         let is_relative = specifier.starts_with('.');
-        let is_required =
-            || ['"', '\''].iter().any(|q| text.contains(&format!("require({q}{specifier}{q}")));
-        let mut resolvers = [&self.importing, &self.requiring];
-        if !is_relative && is_required() {
-            resolvers.reverse();
-        }
-        let is_code = |path: &String| {
-            Language::of(path) == Some(Language::JavaScript)
-                && (is_relative || path != from && !path.split('/').any(|name| name == INSTALLED))
+        let is_own = |path: &String| {
+            is_relative || path != from && !path.split('/').any(|name| name == INSTALLED)
         };
-        let resolved = resolvers.iter().find_map(|resolver| {
-            let found = resolver.resolve_file(disk.root.join(from), specifier);
-            // A broken tsconfig.json must not hide what can be found without it.
-            let found =
-                found.or_else(|_| resolver.resolve(disk.root.join(parent(from)), specifier));
-            self.view.file(found.ok()?.path()).filter(is_code)
-        });
+        let is_code =
+            |path: &String| Language::of(path) == Some(Language::JavaScript) && is_own(path);
+        let resolved = self.as_runtime(from, text, specifier, is_own);
         // A broken manifest, or one that names a bundle, of which no one file is the source.
         resolved.or_else(|| {
             let (folder, rest) = match is_relative {
@@ -81,6 +69,30 @@ impl Scripts {
             let stems = inner.iter().filter_map(|inner| join(folder, &format!("{inner}/{rest}")));
             let stems = stems.flat_map(|stem| [format!("{stem}/index"), stem].into_iter().rev());
             { stems }.find_map(|stem| with_any_ending(disk, &stem)).filter(is_code)
+        })
+    }
+
+    /// With no guess where that fails. A path in tsconfig.json wins over a module of Node's.
+    pub(super) fn as_runtime(
+        &self,
+        from: &str,
+        text: &str,
+        specifier: &str,
+        is_wanted: impl Fn(&String) -> bool,
+    ) -> Option<String> {
+        let root = &self.view.disk.root;
+        let is_required =
+            || ['"', '\''].iter().any(|q| text.contains(&format!("require({q}{specifier}{q}")));
+        let mut resolvers = [&self.importing, &self.requiring];
+        if !specifier.starts_with('.') && is_required() {
+            resolvers.reverse();
+        }
+        resolvers.iter().filter(|_| !specifier.starts_with("node:")).find_map(|resolver| {
+            let found = resolver.resolve_file(root.join(from), specifier);
+            // A broken tsconfig.json must not hide what can be found without it.
+            let found = found.or_else(|_| resolver.resolve(root.join(parent(from)), specifier));
+            let path = self.view.file(found.ok()?.path())?;
+            (Language::of(&path) == Some(Language::JavaScript) && is_wanted(&path)).then_some(path)
         })
     }
 

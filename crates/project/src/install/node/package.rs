@@ -49,7 +49,9 @@ pub(in crate::install) async fn fetch(
     let manifest = Manifest::read(&root);
     let version = manifest.package["version"].as_str().map(str::to_owned);
     let release = Package { version, ..package.clone() };
-    let scope = Scope { root, entry_files: manifest.entry_files(), ..Scope::default() };
+    let around = vec![(installed.path().into(), Path::new("node_modules").join(&package.name))];
+    let scope =
+        Scope { root, entry_files: manifest.entry_files(), installed: around, ..Scope::default() };
     Ok(Prepared {
         scope,
         manifest,

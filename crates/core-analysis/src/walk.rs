@@ -1,9 +1,9 @@
 //! Looks at code without running it.
 
-use crate::ir::{Argument, Expr, Name, Pattern, Property, Unit};
+use crate::ir::{Argument, Expr, Function, FunctionId, Name, Pattern, Property, Unit};
 
 /// Visits an expression and its parts. Nested functions and type annotations are left out.
-pub(super) fn walk<'a>(expr: &'a Expr, visit: &mut dyn FnMut(&'a Expr)) {
+pub(crate) fn walk<'a>(expr: &'a Expr, visit: &mut dyn FnMut(&'a Expr)) {
     visit(expr);
     let mut each = |part: &'a Expr| walk(part, visit);
     match expr {
@@ -40,7 +40,7 @@ pub(super) fn walk<'a>(expr: &'a Expr, visit: &mut dyn FnMut(&'a Expr)) {
     }
 }
 
-pub(super) fn given(argument: &Argument) -> &Expr {
+pub(crate) fn given(argument: &Argument) -> &Expr {
     let (Argument::Plain(value)
     | Argument::Named(_, value)
     | Argument::Spread(value)
@@ -48,14 +48,14 @@ pub(super) fn given(argument: &Argument) -> &Expr {
     value
 }
 
-pub(super) fn held(property: &Property) -> &Expr {
+pub(crate) fn held(property: &Property) -> &Expr {
     let (Property::Named(_, value) | Property::Computed(_, value) | Property::Spread(value)) =
         property;
     value
 }
 
 /// The last name in an expression: `c` of `a.b.c()`. Empty when there is none.
-pub(super) fn word(unit: &Unit, expr: &Expr) -> Name {
+pub(crate) fn word(unit: &Unit, expr: &Expr) -> Name {
     match expr {
         Expr::Variable(id) => unit.variables[*id as usize].name,
         Expr::Member(_, word, _) | Expr::Str(word) | Expr::Import(word) => *word,
@@ -68,7 +68,7 @@ pub(super) fn word(unit: &Unit, expr: &Expr) -> Name {
 }
 
 /// Whether any text, name or key in the expression passes the test.
-pub(super) fn spells(unit: &Unit, expr: &Expr, test: impl Fn(&str) -> bool) -> bool {
+pub(crate) fn spells(unit: &Unit, expr: &Expr, test: impl Fn(&str) -> bool) -> bool {
     let mut is_found = false;
     walk(expr, &mut |part| {
         is_found = is_found
@@ -83,7 +83,7 @@ pub(super) fn spells(unit: &Unit, expr: &Expr, test: impl Fn(&str) -> bool) -> b
 }
 
 /// Whether the code ends in a `return` or a throw.
-pub(super) fn leaves(expr: &Expr) -> bool {
+pub(crate) fn leaves(expr: &Expr) -> bool {
     match expr {
         Expr::Return(_) | Expr::Throw(_) => true,
         Expr::Block(parts) => parts.iter().any(leaves),
@@ -92,10 +92,31 @@ pub(super) fn leaves(expr: &Expr) -> bool {
 }
 
 /// The name that an assignment gives its value.
-pub(super) fn assigned_name(unit: &Unit, pattern: &Pattern) -> Option<Name> {
+pub(crate) fn assigned_name(unit: &Unit, pattern: &Pattern) -> Option<Name> {
     match pattern {
         Pattern::Variable(id) => Some(unit.variables[*id as usize].name),
         Pattern::Member(_, member) => Some(*member),
         _ => None,
+    }
+}
+
+impl Unit {
+    /// The functions that hold this text, or that use a constant which is given it.
+    pub(crate) fn functions_spelling(&self, text: Name) -> Vec<FunctionId> {
+        let is_text = |expr: &Expr| matches!(expr, Expr::Str(own) if *own == text);
+        let (mut constants, mut found) = (Vec::new(), Vec::new());
+        for (id, function) in (0..).zip(&self.functions) {
+            walk(&function.body, &mut |expr| match expr {
+                Expr::Assign(pattern, value) if is_text(value) => {
+                    constants.extend(assigned_name(self, pattern));
+                }
+                other => found.extend(is_text(other).then_some(id)),
+            });
+        }
+        let uses = |function: &Function| function.mentions.iter().any(|it| constants.contains(it));
+        found.extend((0..).zip(&self.functions).filter(|(_, it)| uses(it)).map(|(id, _)| id));
+        found.sort_unstable();
+        found.dedup();
+        found
     }
 }

@@ -1,0 +1,69 @@
+//! What a network client is given beside an address: a credential, or a hook that vets addresses.
+
+use super::effect::Effect;
+use super::heap::Kind;
+use super::library::Invocation;
+use super::machine::Machine;
+use super::value::Value;
+use crate::ir::Name;
+use crate::rules::model::Does;
+
+/// Options hold headers, and are no larger than this.
+const MAX_OPTION_DEPTH: usize = 2;
+const MAX_OPTIONS: usize = 24;
+
+impl Machine<'_> {
+    pub(super) fn note_options(&mut self, call: &Invocation) {
+        let Invocation { callee, arguments, site, .. } = *call;
+        let mut options = arguments.named.clone();
+        // `header(name, value)` or `bearer_auth(value)`.
+        options.extend(match &arguments.positional[..] {
+            [Value::Str(key), value] => Some((*key, value.clone())),
+            [.., value] => Some((callee.word, value.clone())),
+            [] => None,
+        });
+        arguments
+            .values()
+            .for_each(|value| self.add_options(value, MAX_OPTION_DEPTH, &mut options));
+        for (key, value) in options {
+            if matches!(value, Value::Closure(_)) {
+                let row = self.library().attributes.of_value(key);
+                let is_hook = row.is_some_and(|row| row.does == Does::VetsAddresses);
+                self.found.effects.extend(is_hook.then_some(Effect::VetsAddresses));
+            } else if self.is_credential(key, &value) {
+                let makers = callee.chain().filter_map(|link| Some(link.call.as_ref()?.1));
+                self.found.effects.extend(makers.chain([site]).map(Effect::SendsCredential));
+            }
+        }
+    }
+
+    /// `session.headers["Authorization"] = value`.
+    pub(super) fn note_option_set(&mut self, holder: &Value, key: &Value, value: &Value) {
+        if let (Value::External(holder), Value::Str(key)) = (holder, key)
+            && self.is_credential(*key, value)
+        {
+            let makers = holder.chain().filter_map(|link| Some(link.call.as_ref()?.1));
+            self.found.effects.extend(makers.map(Effect::SendsCredential));
+        }
+    }
+
+    fn is_credential(&self, key: Name, value: &Value) -> bool {
+        self.rules.vocabulary.promises.credentials.iter().any(|own| own.eq_ignore_ascii_case(&key))
+            && !value.possibilities().all(Value::is_absent)
+            && self.taints_within(value).is_empty()
+    }
+
+    fn add_options(&self, value: &Value, depth: usize, options: &mut Vec<(Name, Value)>) {
+        let objects = value.possibilities().filter_map(Value::object).map(|id| self.heap.get(id));
+        for object in objects.filter(|it| depth > 0 && it.fields.len() <= MAX_OPTIONS) {
+            for (key, cell) in object
+                .fields
+                .iter()
+                .filter(|_| matches!(object.kind, Kind::Record | Kind::Instance))
+            {
+                options.push((*key, cell.value.clone()));
+                self.add_options(&cell.value, depth - 1, options);
+            }
+        }
+    }
+}

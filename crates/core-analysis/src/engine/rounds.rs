@@ -1,0 +1,74 @@
+//! Runs all handlers, and again for as long as one of them stores input that the others had not met.
+
+use mcpgate_model::{GapCode, Step};
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use super::entry::Run;
+use super::machine::{Machine, World};
+use super::plan::Plan;
+use crate::source::Project;
+use crate::{Flow, Guard, Rules, Unread};
+
+/// The handlers of one batch share their summaries. The batches do not depend on the number of
+/// cores, and so neither does the result.
+const MAX_BATCHES: usize = 4;
+const SMALLEST_BATCH: usize = 8;
+/// Each round takes stored input one handler further.
+const MAX_ROUNDS: usize = 8;
+
+pub(super) fn run_handlers(
+    project: &Project,
+    rules: &Rules,
+    world: &mut World,
+    plans: &[Plan],
+) -> Vec<Run> {
+    let plans: Vec<_> = plans.iter().enumerate().collect();
+    let (mut stored, mut round) = (FxHashSet::default(), 0);
+    loop {
+        let run_batch = |batch: &[(usize, &Plan)]| {
+            let mut machine = Machine::new(project, rules, world);
+            batch.iter().map(|(number, plan)| machine.analyse(*number, plan)).collect::<Vec<_>>()
+        };
+        let batches = plans.par_chunks(plans.len().div_ceil(MAX_BATCHES).max(SMALLEST_BATCH));
+        let mut runs: Vec<_> = batches.with_max_len(1).flat_map_iter(run_batch).collect();
+        let stores_more = |number: &usize| {
+            let Run { entry, stored: own, .. } = &runs[*number];
+            !own.is_subset(&stored) && entry.unread.iter().all(|it| it.code != GapCode::BudgetSpent)
+        };
+        let storing: Vec<_> = (0..runs.len()).filter(stores_more).collect();
+        round += 1;
+        if storing.is_empty() || round == MAX_ROUNDS {
+            let message = "Stored input passes from handler to handler too often to follow.";
+            let unread = Unread { code: GapCode::BudgetSpent, message: message.into() };
+            storing.into_iter().for_each(|number| runs[number].entry.unread.push(unread.clone()));
+            give_back_stored_flows(&mut runs);
+            return runs;
+        }
+        let mut machine = Machine::new(project, rules, world);
+        for number in storing {
+            stored.extend(machine.analyse(number, plans[number].1).stored);
+            stored.extend(&runs[number].stored);
+        }
+        let (instances, clock) = (machine.index.instances, machine.heap.clock);
+        let changes = machine.heap.into_changes();
+        world.advance(changes, instances, clock);
+    }
+}
+
+/// A flow belongs to the entry point whose parameter it is.
+fn give_back_stored_flows(runs: &mut [Run]) {
+    for reader in 0..runs.len() {
+        for (number, mut flow) in std::mem::take(&mut runs[reader].stored_flows) {
+            let declaration = runs[reader].entry.declaration.clone();
+            let Some(Run { entry, .. }) = runs.get_mut(number) else { continue };
+            let message = format!("`{}` enters the handler", flow.parameter);
+            flow.steps.insert(0, Step { location: entry.location.clone(), message });
+            let own =
+                if flow.guard == Guard::Sound { &mut entry.guarded } else { &mut entry.flows };
+            if !own.iter().any(|own| own.is_same(&flow)) {
+                own.push(Flow { reader: Some(declaration), ..flow });
+            }
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Code in installed packages is read when input enters it.
+
+#![cfg(test)]
+
+mod common;
+
+use common::{RULES, findings, folder, names, python, script};
+use mcpgate_core_analysis::{Analysis, Scope, analyse};
+
+fn with_installed(project: (&str, String), installed: &[(&str, &str)]) -> Analysis {
+    let (project, installed) = (folder(&[project]), folder(installed));
+    let installed = vec![(installed.path().to_owned(), Default::default())];
+    analyse(&Scope { root: project.path().to_owned(), installed, ..Scope::default() }, &RULES)
+}
+
+fn flaws(analysis: &Analysis) -> Vec<String> {
+    let found = findings(analysis, None, &RULES).into_iter().filter(|it| it.parameter.is_some());
+    found.map(|it| format!("{} {} {}", it.severity, it.rule, it.location.path)).collect()
+}
+
+const MANIFEST: (&str, &str) = ("node_modules/acme/package.json", r#"{"main": "lib.js"}"#);
+
+#[test]
+fn a_sink_in_a_package_is_reported_where_the_project_calls_it() {
+    let server = ("server.js", script("import { show } from 'acme';", "show(word)"));
+    let code = "exports.show = (name) => require('child_process').execSync('show ' + name);";
+    let analysis = with_installed(server, &[MANIFEST, ("node_modules/acme/lib.js", code)]);
+    assert_eq!(flaws(&analysis), ["high injection/shell server.js"]);
+    assert!(analysis.entries[0].unknown_libraries.is_empty());
+}
+
+#[test]
+fn a_python_package_that_quotes_its_input_is_safe() {
+    for (word, expected) in [("name", 1), ("shlex.quote(name)", 0)] {
+        let code = format!("import os, shlex\ndef show(name):\n    os.system('show ' + {word})");
+        let package = (".venv/lib/python3.11/site-packages/acme/__init__.py", code.as_str());
+        let server = ("server.py", python("import acme", "acme.show(word)"));
+        assert_eq!(flaws(&with_installed(server, &[package])).len(), expected, "{word}");
+    }
+}
+
+#[test]
+fn a_package_that_is_not_there_is_listed_for_the_tool_whose_input_enters_it() {
+    let analysis = with_installed(("server.py", python("import acme", "acme.show(word)")), &[]);
+    assert_eq!(names(&analysis), ["t", "idle"]);
+    let listed = analysis.entries.iter().map(|entry| entry.unknown_libraries.len());
+    assert_eq!(listed.collect::<Vec<_>>(), [1, 0]);
+}
