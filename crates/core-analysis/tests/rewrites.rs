@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+use proptest::test_runner::{Config, RngAlgorithm, TestError, TestRng, TestRunner};
 use serde::Deserialize;
 
 const QUICK_CASES: u32 = 40;
@@ -82,7 +82,9 @@ fn check(pieces: &str) {
         pieces.insert(place.index(pieces.len()), guard);
         expect(&project(&language, layout, &pieces), &[])
     });
-    outcome.unwrap_or_else(|error| panic!("{error}"));
+    if let Err(TestError::Fail(reason, _) | TestError::Abort(reason)) = outcome {
+        panic!("{reason}");
+    }
 }
 
 #[test]

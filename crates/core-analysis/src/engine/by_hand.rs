@@ -4,19 +4,20 @@ use super::heap::Kind;
 use super::machine::{Frame, Machine};
 use super::plan::{Plan, STEPS_PER_LISTING};
 use super::register::Registered;
-use super::value::{Arguments, Value};
+use super::value::{Arguments, FunctionKey, Value};
 use crate::front::CALL_METHOD;
-use crate::ir::{Name, name};
-use crate::rules::model::Input;
-use crate::source::Site;
+use crate::ir::{Name, Parameter, name};
+use crate::rules::model::{Input, Registration};
+use crate::source::{File, Site};
 
 const LIST_METHOD: &str = "tools/list";
 
 impl<'a> Machine<'a> {
     pub(super) fn served_by_hand(&mut self) -> Vec<Plan<'a>> {
-        let is_by_hand = |row: &&_| matches!(row, crate::rules::model::Registration { inputs, .. } if *inputs == [Input::Message]);
+        let is_by_hand = |row: &&Registration| row.inputs == [Input::Message];
         let mut plans: Vec<Plan> = Vec::new();
-        for (handler, site) in self.dispatchers() {
+        let dispatchers = self.dispatchers();
+        for (handler, site) in dispatchers.clone() {
             self.frame = Frame { file: site.file, ..Frame::default() };
             let Some(row) = self.library().registrations.rows().iter().find(is_by_hand) else {
                 continue;
@@ -28,7 +29,12 @@ impl<'a> Machine<'a> {
             let asking = self.messages(&dispatcher.handler, LIST_METHOD, [&Value::Unknown; 3]);
             self.budgeted(STEPS_PER_LISTING, |this| this.call(&dispatcher.handler, asking, site));
             self.message = None;
-            let (definitions, tested) = (self.definitions(), self.tested_names(&dispatcher));
+            let (mut definitions, tested) = (self.definitions(), self.tested_names(&dispatcher));
+            let is_near = self.project.connected([site.file].into_iter());
+            if dispatchers.iter().any(|(_, other)| !is_near[other.file as usize]) {
+                let near = || self.project.files.iter().zip(&is_near).filter(|(_, is_near)| **is_near);
+                definitions.retain(|(own, _)| near().any(|(file, _)| file.text.contains(own.as_str())));
+            }
             for (own, definition) in &definitions {
                 let details = Arguments::of([definition.clone()]);
                 plans.push(Plan::new(
@@ -47,9 +53,10 @@ impl<'a> Machine<'a> {
 
     /// What a table holds under the method's name, or else the functions that spell that name.
     fn dispatchers(&mut self) -> Vec<(Value, Site)> {
-        let is_server = |file: &crate::source::File| {
+        let is_server = |file: &File| {
+            let lists = || file.text.contains(LIST_METHOD) && file.text.contains("jsonrpc");
             file.text.contains(CALL_METHOD)
-                && self.rules.other_server(&file.path, &file.text).is_some()
+                && (lists() || self.rules.other_server(&file.path, &file.text).is_some())
         };
         let files: Vec<_> =
             (0..).zip(&self.project.files).filter(|(_, it)| is_server(it)).collect();
@@ -60,14 +67,8 @@ impl<'a> Machine<'a> {
             let spelling = file.unit.dispatchers.iter().map(|function| (id, *function));
             found.extend(spelling.filter_map(|key| self.signed(&self.index.closures.get(&key)?.0)));
         }
-        let place = |key| Site { file: key, span: Default::default() };
-        let placed = |it: std::sync::Arc<super::value::Closure>| {
-            (
-                Value::Closure(it.clone()),
-                Site { span: self.function(it.key).span, ..place(it.key.0) },
-            )
-        };
-        found.into_iter().map(placed).collect()
+        let site = |key: FunctionKey| Site { file: key.0, span: self.function(key).span };
+        found.into_iter().map(|it| (Value::Closure(it.clone()), site(it.key))).collect()
     }
 
     /// Arguments for a function that is given a message or its parts, going by their names. It may
@@ -79,15 +80,13 @@ impl<'a> Machine<'a> {
         parts: [&Value; 3],
     ) -> Arguments {
         let message = self.request(parts);
-        for key in
-            message.object().into_iter().flat_map(|id| ["method", "Method"].map(|it| (id, it)))
-        {
-            self.heap.replace(key.0, name(key.1), Value::text(method));
+        for key in ["method", "Method"] {
+            self.store(&message, &Value::text(key), Value::text(method));
         }
         let Some(function) = self.signed(handler) else { return Arguments::default() };
         let receiver = function.owner.filter(|_| function.receiver.is_none());
         let receiver = receiver.and_then(|class| self.instance(&Value::Object(class)));
-        let own = |parameter: &crate::ir::Parameter| match parameter.name.to_lowercase() {
+        let own = |parameter: &Parameter| match parameter.name.to_lowercase() {
             word if word.ends_with("id") => Value::Unknown,
             word if word == "self" => receiver.clone().unwrap_or_default(),
             word if word == "method" => Value::text(method),

@@ -99,15 +99,29 @@ impl<'a> Machine<'a> {
         let worthwhile = value
             .choices()
             .filter(|(value, _)| !(value.is_absent() || (has_definite && is_vague(value))));
-        let choices: Vec<_> = worthwhile.collect();
+        let mut choices: Vec<_> = worthwhile.collect();
+        let is_input = |value: &Value| match value {
+            Value::Object(id) => self.heap.get(*id).items.iter().any(Value::is_tainted),
+            other => other.is_tainted(),
+        };
+        choices.sort_by_key(|(value, _)| !is_input(value));
+        let (inputs, mut of_input) = (choices.partition_point(|it| is_input(it.0)), Value::Unset);
         let start = self.frame.state.clone();
         let mut merged = None;
-        for (value, facts) in &choices {
+        for (at, (value, facts)) in choices.iter().enumerate() {
             self.frame.state = start.clone();
-            let result = self.tentatively(|this| match choices.len() {
+            let mut result = self.tentatively(|this| match choices.len() {
                 1 => work(this, value),
                 _ => this.branch(|this| work(this, value)),
             });
+            let is_test =
+                |value: &Value| value.possibilities().all(|it| matches!(it, Value::Bool(_)));
+            if at < inputs {
+                of_input = of_input.join(result.clone());
+            } else if inputs > 0 && is_test(&of_input) && of_input.possibilities().count() == 2 {
+                // Where the value is something else no input goes on in it, whatever a test says.
+                result = of_input.clone();
+            }
             let outcome = (std::mem::take(&mut self.frame.state), result.given(facts));
             merged = Some(match merged {
                 Some(earlier) => self.merge(earlier, outcome),

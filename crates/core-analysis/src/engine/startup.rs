@@ -25,7 +25,9 @@ impl<'a> Machine<'a> {
         let entries = self.project.entry_files.iter().map(|file| self.project.file(*file));
         // A module that is neither a server's nor connected to one runs only if it is imported.
         let is_core = |file: &crate::source::File| {
-            file.imports_sdk(self.rules) || file.may_register(self.rules)
+            file.imports_sdk(self.rules)
+                || file.may_register(self.rules)
+                || !file.unit.dispatchers.is_empty()
         };
         let cores =
             (0..).zip(&self.project.files).filter(|(_, file)| is_core(file)).map(|(id, _)| id);

@@ -157,6 +157,8 @@ pub(crate) enum Does {
     Within,
     RequireWithin,
     Search,
+    /// A search that says only whether there is a match.
+    Finds,
     MatchStart,
     MatchWhole,
     Test,

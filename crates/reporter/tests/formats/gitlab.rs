@@ -27,7 +27,7 @@ fn sast_follows_its_schema() {
 fn sast_has_the_open_findings_and_fails_when_incomplete() {
     let sast = parsed(&compared(), Format::GitlabSast);
     assert_eq!(sast["scan"]["status"], "success");
-    assert_eq!(sast["vulnerabilities"].as_array().unwrap().len(), 4);
+    assert_eq!(sast["vulnerabilities"].as_array().unwrap().len(), 3);
     insta::assert_snapshot!("vulnerability", format!("{:#}", sast["vulnerabilities"][0]));
     for report in [unstarted(), hostile()] {
         assert_eq!(parsed(&report, Format::GitlabSast)["scan"]["status"], "failure");

@@ -87,7 +87,7 @@ fn assert_inert(report: &Report) {
 }
 
 #[test]
-fn sarif_has_a_result_for_each_open_finding() {
+fn sarif_has_a_result_for_each_open_sink() {
     insta::assert_snapshot!("sarif", render(&report(server()), Format::Sarif, &Style::default()));
     let invocation = &parsed(&unstarted(), Format::Sarif)["runs"][0]["invocations"][0];
     assert_eq!(invocation["executionSuccessful"], true);
@@ -105,11 +105,15 @@ fn sarif_stays_within_the_hosts_limits() {
         );
     }
     let mut crowded = server();
-    crowded.findings.extend(vec![crowded.findings[4].clone(); 5000]);
+    for line in 1000..6000 {
+        let mut finding = crowded.findings[4].clone();
+        finding.location.line = line;
+        crowded.findings.push(finding);
+    }
     let run = &parsed(&report(crowded), Format::Sarif)["runs"][0];
     assert_eq!(run["results"].as_array().unwrap().len(), 5000);
     assert_eq!(run["results"][0]["properties"]["severity"], "critical");
-    assert!(run["invocations"].to_string().contains("The 4 least severe"));
+    assert!(run["invocations"].to_string().contains("The 3 least severe"));
 }
 
 #[test]
@@ -118,7 +122,7 @@ fn sarif_tells_new_from_existing_and_omits_the_accepted() {
     let each = |list: &Value, pointer: &str| -> Vec<Value> {
         list.as_array().unwrap().iter().map(|it| it.pointer(pointer).unwrap().clone()).collect()
     };
-    assert_eq!(each(&run["results"], "/baselineState"), ["new", "new", "unchanged", "new"]);
+    assert_eq!(each(&run["results"], "/baselineState"), ["new", "unchanged", "new"]);
     assert_eq!(
         each(&run["invocations"][0]["toolExecutionNotifications"], "/descriptor/id"),
         ["acceptance-unused", "tool-timeout", "base", "gate-edit", "tool-change"]
@@ -164,7 +168,7 @@ fn an_incomplete_audit_delivers_its_findings_and_closes_no_alert() {
     assert_eq!(partial["properties"]["complete"], false);
     assert!(category(&partial).starts_with("mcpgate-partial/demo/"));
     assert_eq!(category(&partial), category(&run(0, Some("start-failed"))));
-    assert_ne!(category(&partial), category(&run(1, Some("time-limit"))));
+    assert_ne!(category(&partial), category(&run(2, Some("time-limit"))));
 
     let lacks_shard =
         report(server()).covering(None, None, vec![Gap::new(GapCode::ShardMissing, "")]);

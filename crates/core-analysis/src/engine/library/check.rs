@@ -67,6 +67,10 @@ impl<'a> Machine<'a> {
                 return Some(self.refusing(test, subject.clone(), Value::Failure, class));
             }
             Does::Search => return Some(self.search_with(op, Anchor::Nowhere)),
+            Does::Finds => {
+                let found = self.search_with(op, Anchor::Nowhere);
+                self.truth(&found)
+            }
             Does::MatchStart => return Some(self.search_with(op, Anchor::Start)),
             Does::MatchWhole => return Some(self.search_with(op, Anchor::Both)),
             Does::Empty => self.emptiness(subject),
@@ -140,7 +144,19 @@ impl<'a> Machine<'a> {
             self.note_method_read(text);
         }
         self.steps += (left.choices().count() * right.choices().count() / 2) as u64;
-        self.test_each(left, |a| self.test_each(right, |b| self.equals_one(a, b, site)))
+        let test = |left: &Value, right: &Value| {
+            self.test_each(left, |a| self.test_each(right, |b| self.equals_one(a, b, site)))
+        };
+        let whole = test(left, right);
+        let (input, other) = if left.is_tainted() { (left, right) } else { (right, left) };
+        if !input.is_tainted() || input.possibilities().all(Value::is_tainted) {
+            return whole;
+        }
+        // Where the value is something else, no input goes on in it.
+        let own = test(&input.filter(Value::is_tainted), other);
+        let is_text =
+            other.possibilities().all(|it| matches!(it, Value::Str(it) if !it.is_empty()));
+        Test { yes: own.yes.filter(|_| is_text).or(whole.yes), no: whole.no }
     }
 
     fn equals_one(&self, left: &Value, right: &Value, site: Site) -> Test {
