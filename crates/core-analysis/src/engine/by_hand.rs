@@ -32,8 +32,10 @@ impl<'a> Machine<'a> {
             let (mut definitions, tested) = (self.definitions(), self.tested_names(&dispatcher));
             let is_near = self.project.connected([site.file].into_iter());
             if dispatchers.iter().any(|(_, other)| !is_near[other.file as usize]) {
-                let near = || self.project.files.iter().zip(&is_near).filter(|(_, is_near)| **is_near);
-                definitions.retain(|(own, _)| near().any(|(file, _)| file.text.contains(own.as_str())));
+                let near =
+                    || self.project.files.iter().zip(&is_near).filter(|(_, is_near)| **is_near);
+                definitions
+                    .retain(|(own, _)| near().any(|(file, _)| file.text.contains(own.as_str())));
             }
             for (own, definition) in &definitions {
                 let details = Arguments::of([definition.clone()]);

@@ -66,8 +66,14 @@ impl Heap<'_> {
 
     pub(super) fn without_twins(&mut self, mut items: Vec<Value>) -> Vec<Value> {
         let (mut firsts, is_crowded) = (FxHashMap::default(), items.len() > MAX_APART);
+        let (is_long, mut others) =
+            (items.len() > MAX_ORDERED && self.first_own.is_some(), Vec::new());
         items.retain(|item| {
-            let Some(id) = self.made(item).filter(|_| is_crowded) else { return true };
+            let Some(id) = self.made(item).filter(|_| is_crowded) else {
+                let is_new = !is_long || !others.iter().any(|other| item.is_same(other));
+                others.extend((is_long && is_new).then(|| item.clone()));
+                return is_new;
+            };
             let twin = firsts.insert(self.likeness(id), id);
             twin.map(|twin| self.unite(twin, id)).is_none()
         });

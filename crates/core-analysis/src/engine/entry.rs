@@ -114,6 +114,7 @@ impl<'a> Machine<'a> {
 
     pub(super) fn begin_handler(&mut self, file: FileId, dispatched: Option<Name>) {
         self.thrown.clear();
+        self.heap.work.take();
         self.summaries.handler += 1;
         self.summaries.cycles.kept = Vec::from_iter(dispatched);
         (self.settled_at, self.dispatched, self.message) = (self.heap.clock, dispatched, None);

@@ -12,6 +12,8 @@ use crate::ir::{Name, name};
 
 /// Starts the name of a parameter of an earlier call. The number of its entry point follows.
 const STORED: char = '\u{2}';
+/// To compare fewer objects in one place costs more than to keep them.
+const MAX_TWINS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Lasting {
@@ -113,6 +115,10 @@ impl Machine<'_> {
 
     /// Each call leaves objects of its own in a place, and most are like the ones before.
     fn drop_twins(&mut self, place: Place) {
+        let own = |value: &&Value| value.objects().any(|id| !self.heap.is_shared(id));
+        if self.heap.at(place).flat_map(Value::possibilities).filter(own).count() <= MAX_TWINS {
+            return;
+        }
         let mut traits = Traits::default();
         let mut outliner = Outliner::new(&self.heap, &mut traits, Constants::None);
         outliner.opens_lasting = true;
