@@ -15,7 +15,7 @@ flock 9
 system() {
   local wanted packages
   mapfile -t wanted < <(dpkg-query -Wf '${Essential} ${Package}\n' | sed -n 's/^yes //p')
-  wanted+=(ca-certificates git python3-pip python3-venv)
+  wanted+=(ca-certificates git libstdc++6 python3-pip python3-venv)
   mapfile -t packages < <(apt-cache depends --recurse --installed --important "${wanted[@]}" |
     grep -Fxf <(dpkg-query -Wf '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p') | sort -u)
   mkdir -p root/usr/{bin,sbin,lib,lib64,local/bin} root/var/lib/dpkg
