@@ -38,7 +38,7 @@ pub(crate) fn look_inside(
             break;
         }
         has_tools |= lacks_tools;
-        let (deeper, more) = engine::run(project, rules);
+        let (deeper, more) = engine::run(project, rules, |_, _| Vec::new());
         wanted = more;
         for entry in deeper.entries {
             let key = |entry: &Entry| (entry.declaration.kind, entry.declaration.name.clone());

@@ -94,12 +94,16 @@ pub enum Weakness {
     OnlyStartChecked,
     WordsDenied,
     CallerSwitches,
+    NamesHidden,
 }
 
 impl Weakness {
     /// Whether it is a limit on what a whole command, script or query may do.
     pub fn limits_power(self) -> bool {
-        matches!(self, Self::OnlyStartChecked | Self::WordsDenied | Self::CallerSwitches)
+        matches!(
+            self,
+            Self::OnlyStartChecked | Self::WordsDenied | Self::CallerSwitches | Self::NamesHidden
+        )
     }
 
     /// Completes a sentence that starts "..., and".
@@ -123,6 +127,7 @@ impl Weakness {
             Self::ShellSyntaxAllowed => "the check lets `<`, `>` or a line break through",
             Self::OnlyStartChecked => "only its start is checked, so anything can follow",
             Self::WordsDenied => "a list of forbidden words leaves other ways to say the same",
+            Self::NamesHidden => "code gets at the hidden built-in names through any object",
             Self::CallerSwitches => "the caller can switch the check off with another parameter",
         }
     }

@@ -49,6 +49,8 @@ pub(crate) struct Variable {
     pub(crate) place: Place,
     /// Another function assigns it, so a handler cannot rely on its start-up value.
     pub(crate) shared: bool,
+    /// Of the expression that mentions it.
+    pub(crate) span: Span,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -40,8 +40,10 @@ const STACK_BYTES: usize = 256 * 1024 * 1024;
 pub fn analyse(scope: &Scope, rules: &Rules) -> Analysis {
     let analyse = || {
         let mut project = source::Project::load(scope, rules);
-        let (own, (mut findings, secrets)) =
-            rayon::join(|| engine::run(&project, rules), || hard_coded::findings(&project, rules));
+        let (own, (mut findings, secrets)) = rayon::join(
+            || engine::run(&project, rules, auth::findings),
+            || hard_coded::findings(&project, rules),
+        );
         let matched = text_rules::findings(&project, rules);
         let uses_sdk = project.files.iter().any(|file| file.imports_sdk(rules));
         let mut found = dependencies::look_inside(&mut project, scope, rules, own);

@@ -3,7 +3,7 @@
 use crate::ir::{Argument, Expr, Function, FunctionId, Name, Pattern, Property, Unit};
 
 /// Visits an expression and its parts. Nested functions and type annotations are left out.
-pub(crate) fn walk<'a>(expr: &'a Expr, visit: &mut dyn FnMut(&'a Expr)) {
+fn walk<'a>(expr: &'a Expr, visit: &mut dyn FnMut(&'a Expr)) {
     visit(expr);
     let mut each = |part: &'a Expr| walk(part, visit);
     match expr {
@@ -48,7 +48,7 @@ pub(crate) fn given(argument: &Argument) -> &Expr {
     value
 }
 
-pub(crate) fn held(property: &Property) -> &Expr {
+fn held(property: &Property) -> &Expr {
     let (Property::Named(_, value) | Property::Computed(_, value) | Property::Spread(value)) =
         property;
     value
@@ -82,17 +82,8 @@ pub(crate) fn spells(unit: &Unit, expr: &Expr, test: impl Fn(&str) -> bool) -> b
     is_found
 }
 
-/// Whether the code ends in a `return` or a throw.
-pub(crate) fn leaves(expr: &Expr) -> bool {
-    match expr {
-        Expr::Return(_) | Expr::Throw(_) => true,
-        Expr::Block(parts) => parts.iter().any(leaves),
-        _ => false,
-    }
-}
-
 /// The name that an assignment gives its value.
-pub(crate) fn assigned_name(unit: &Unit, pattern: &Pattern) -> Option<Name> {
+fn assigned_name(unit: &Unit, pattern: &Pattern) -> Option<Name> {
     match pattern {
         Pattern::Variable(id) => Some(unit.variables[*id as usize].name),
         Pattern::Member(_, member) => Some(*member),

@@ -46,3 +46,14 @@ fn a_package_that_is_not_there_is_listed_for_the_tool_whose_input_enters_it() {
     let listed = analysis.entries.iter().map(|entry| entry.unknown_libraries.len());
     assert_eq!(listed.collect::<Vec<_>>(), [1, 0]);
 }
+
+#[test]
+fn tools_that_a_package_defines_are_found() {
+    let server = ("server.js", "import { serve } from 'acme';\nserve();".to_owned());
+    let tools =
+        script("import { execSync } from 'node:child_process';", "execSync(`show ${word}`)");
+    let code = format!("{tools}export function serve() {{ server.connect(); }}");
+    let analysis = with_installed(server, &[MANIFEST, ("node_modules/acme/lib.js", &code)]);
+    assert_eq!(names(&analysis), ["t"]);
+    assert_eq!(flaws(&analysis), ["high injection/shell node_modules/acme/lib.js"]);
+}

@@ -1,82 +1,57 @@
 //! Flaws of authorization that the source shows.
 //!
-//! The functions that read a caller's credential are run for a caller without one, for one with a
-//! wrong one, and for anyone. Each rule compares what happens.
+//! The engine tells what the functions that read a credential do for a caller without one, for one
+//! with a wrong one, and for one with the right one. Each rule compares those.
 
-mod assign;
-mod call;
-mod code;
-mod eval;
 mod fails_open;
-mod library;
-mod lifetime;
-mod outcome;
-mod outline;
-mod run;
 mod shared_state;
 mod siblings;
 mod survey;
-mod value;
 
-use code::Code;
 use mcpgate_model::{EntryKind, Evidence, Finding, Severity, Step};
-use outcome::Outcome;
-use run::{Caller, Setting};
 use survey::Survey;
 
-use crate::ir::{FunctionId, Name, name};
-use crate::rules::authorization::Term;
-use crate::source::{FileId, Project, Site};
-use crate::{Entry, Rules};
-
-/// What the engine knows of the code behind a tool.
-pub(crate) struct Handler {
-    pub(crate) tool: String,
-    /// The registered function, then those that it wraps.
-    pub(crate) functions: Vec<(FileId, FunctionId)>,
-    /// The library call that wraps it.
-    pub(crate) wrapper: Option<Name>,
-    /// Its registration asks the SDK for a check.
-    pub(crate) is_guarded: bool,
-}
+use crate::Entry;
+use crate::engine::caller::{Handler, Outcome, Server};
+use crate::rules::authorization::{Term, Terms};
+use crate::source::Site;
 
 struct Tool<'a> {
     entry: &'a Entry,
-    handler: &'a Handler,
+    handler: &'a Handler<'a>,
     /// It takes a credential as an argument, on a server with more than one caller.
     takes_credential: bool,
+    outcome: std::cell::OnceCell<Outcome>,
 }
 
-struct Audit<'r, 'a> {
-    survey: Survey<'r, 'a>,
+struct Audit<'a> {
+    server: &'a Server<'a>,
+    terms: &'a Terms,
+    survey: Survey<'a>,
     tools: Vec<Tool<'a>>,
-    rules: &'a Rules,
 }
 
-pub(crate) fn findings(
-    project: &Project,
-    rules: &Rules,
-    in_server: &[bool],
-    handlers: &[Handler],
-    entries: &[Entry],
-) -> Vec<Finding> {
-    let code = Code::new(project, &rules.authorization, in_server);
-    let tools = tools(&code, handlers, entries);
-    let survey = Survey::of(&code, handlers.iter().map(|handler| name(&handler.tool)).collect());
-    let audit = Audit { survey, tools, rules };
+pub(crate) fn findings(server: &Server, entries: &[Entry]) -> Vec<Finding> {
+    let (terms, tools) = (&server.rules.authorization, tools(server, entries));
+    let audit = Audit { server, terms, survey: Survey::of(server), tools };
     [audit.shared_state(), audit.unchecked_tools(), audit.open_middleware()].concat()
 }
 
-fn tools<'a>(code: &Code, handlers: &'a [Handler], entries: &'a [Entry]) -> Vec<Tool<'a>> {
-    let serves_http = std::cell::LazyCell::new(|| code.has_text(Term::Http));
+fn tools<'a>(server: &Server<'a>, entries: &'a [Entry]) -> Vec<Tool<'a>> {
+    let serves_http = std::cell::LazyCell::new(|| server.has_text(Term::Http));
     let mut by_name = rustc_hash::FxHashMap::default();
-    by_name.extend(handlers.iter().rev().map(|handler| (&handler.tool, handler)));
+    by_name.extend(server.handlers.iter().rev().map(|handler| (&handler.tool, handler)));
     let tool = |entry: &'a Entry| {
         let handler = *by_name.get(&entry.declaration.name)?;
         let parameters = entry.declaration.input_schema["properties"].as_object();
-        let has_credential =
-            parameters.is_some_and(|all| all.keys().any(|key| code.terms.is_credential(key)));
-        Some(Tool { entry, handler, takes_credential: has_credential && *serves_http })
+        let has_credential = parameters
+            .is_some_and(|all| all.keys().any(|key| server.rules.authorization.is_credential(key)));
+        Some(Tool {
+            entry,
+            handler,
+            takes_credential: has_credential && *serves_http,
+            outcome: Default::default(),
+        })
     };
     entries
         .iter()
@@ -91,16 +66,15 @@ impl Tool<'_> {
     }
 }
 
-impl Audit<'_, '_> {
-    /// What each of the tool's functions does for this caller.
-    fn call(&self, tool: &Tool, caller: Caller) -> Vec<Outcome> {
-        let (name, trusts_arguments) = (Some(name(tool.name())), tool.takes_credential);
-        let setting = Setting { caller, tool: name, trusts_arguments, kept: None };
-        tool.handler.functions.iter().map(|key| self.survey.run_with(*key, setting)).collect()
+impl Audit<'_> {
+    fn call<'t>(&self, tool: &'t Tool) -> &'t Outcome {
+        tool.outcome.get_or_init(|| {
+            self.server.call(tool.handler, tool.takes_credential, &self.survey.question)
+        })
     }
 
     fn step(&self, site: Site, message: impl Into<String>) -> Step {
-        Step { location: self.survey.code.project.location(site), message: message.into() }
+        Step { location: self.server.project.location(site), message: message.into() }
     }
 
     /// A finding at one of its steps. What the source leaves in doubt is one step lower.
@@ -112,7 +86,7 @@ impl Audit<'_, '_> {
         steps: Vec<Step>,
         at: usize,
     ) -> Option<Finding> {
-        let rule = self.rules.get(rule)?;
+        let rule = self.server.rules.get(rule)?;
         let severity: Severity = if is_certain { rule.severity } else { rule.severity.lowered() };
         let location = steps.get(at)?.location.clone();
         Some(Finding { steps, ..Finding::new(rule, severity, Evidence::Flow, location, message) })

@@ -2,15 +2,10 @@
 
 use mcpgate_model::{Capability, EntryKind, Finding, Flaw, Step};
 
-use super::outcome::Outcome;
-use super::run::Caller;
-use super::value::{Key, Thing};
 use super::{Audit, Tool};
-use crate::ir::{Expr, Name};
-use crate::language::Language;
+use crate::engine::caller::{RIGHT, WITHOUT, WRONG};
 use crate::rules::authorization::Term;
 use crate::source::Site;
-use crate::walk::word;
 
 const RULE: &str = "auth/unchecked-tool";
 /// One checked tool is no pattern.
@@ -36,14 +31,13 @@ struct Judged<'t, 'a> {
     power: Option<&'static str>,
 }
 
-impl<'a> Audit<'_, 'a> {
+impl<'a> Audit<'a> {
     pub(super) fn unchecked_tools(&self) -> Vec<Finding> {
         let may_check = |tool: &Tool| tool.takes_credential || self.has_declared_check(tool);
         if self.survey.readers.is_empty() && !self.tools.iter().any(may_check) {
             return Vec::new();
         }
-        let code = self.survey.code;
-        let private = self.tools.iter().filter(|tool| !code.terms.says(Term::Public, tool.name()));
+        let private = self.tools.iter().filter(|tool| !self.terms.says(Term::Public, tool.name()));
         let mut sensitive = private.clone().filter(|tool| self.power(tool).is_some());
         if !sensitive.any(|tool| self.judge(tool).check == Check::None) {
             return Vec::new();
@@ -54,10 +48,7 @@ impl<'a> Audit<'_, 'a> {
         }
         let gates: Vec<_> = self.survey.gates().collect();
         let selects_tools = |gate| {
-            code.function(gate)
-                .mentions
-                .iter()
-                .any(|word| code.terms.is(Term::ToolSelectors, *word))
+            self.server.mentions(gate).iter().any(|word| self.terms.is(Term::ToolSelectors, *word))
         };
         if gates.iter().copied().any(selects_tools) {
             return Vec::new();
@@ -70,16 +61,14 @@ impl<'a> Audit<'_, 'a> {
     }
 
     fn judge<'t>(&self, tool: &'t Tool<'a>) -> Judged<'t, 'a> {
-        let without = self.call(tool, Caller::WithoutCredential);
-        let read = without.iter().find_map(|outcome| outcome.read);
-        let is_unseen = without.is_empty() || without.iter().any(|outcome| outcome.is_cut_short);
-        let check = if read.is_some()
-            && self.call(tool, Caller::WithWrongCredential).iter().any(Outcome::checks)
-        {
+        let outcome = self.call(tool);
+        let read = outcome.read.map(|credential| credential.origin);
+        let is_unseen = tool.handler.functions.is_empty() || outcome.is_cut_short;
+        let check = if outcome.checks(WRONG | RIGHT) {
             Check::Permission
         } else if self.has_declared_check(tool) {
             Check::Declared
-        } else if without.iter().any(Outcome::checks) {
+        } else if outcome.checks(WITHOUT) {
             Check::Presence
         } else if read.is_some() || is_unseen || tool.handler.wrapper.is_some() {
             Check::Unclear
@@ -90,35 +79,13 @@ impl<'a> Audit<'_, 'a> {
     }
 
     fn has_declared_check(&self, tool: &Tool) -> bool {
-        let (code, handler) = (self.survey.code, tool.handler);
-        let is_check = |name: &str| code.terms.says(Term::Checks, name);
-        let is_decorated = |&(file, id): &Key| {
-            let is_foreign_check = |decorator: &&Expr| {
-                let callee =
-                    if let Expr::Call(call) = decorator { &call.callee } else { *decorator };
-                is_check(&word(code.unit(file), callee))
-                    && code.constant(file, callee).thing == Thing::Foreign
-            };
-            let source = code.project.file(file);
-            let may_be_check = |import: &Name| {
-                code.terms.list(Term::Checks).iter().any(|word| import.contains(word))
-            };
-            source.language == Language::Python
-                && source.unit.imports.iter().any(may_be_check)
-                && code
-                    .outline(file)
-                    .decorators
-                    .get(&id)
-                    .is_some_and(|all| all.iter().any(is_foreign_check))
-        };
-        handler.is_guarded
-            || handler.wrapper.is_some_and(|wrapper| is_check(&wrapper))
-            || handler.functions.iter().any(is_decorated)
+        let is_check = |wrapper: crate::ir::Name| self.terms.says(Term::Checks, &wrapper);
+        tool.handler.is_guarded || tool.handler.wrapper.is_some_and(is_check)
     }
 
     /// Completes "The tool ...". None for a tool that is not sensitive.
     pub(super) fn power(&self, tool: &Tool) -> Option<&'static str> {
-        let terms = self.survey.code.terms;
+        let terms = self.terms;
         let can = |capability| tool.entry.reachable.contains_key(&capability);
         let steers =
             |flaws: &[Flaw]| tool.entry.flows.iter().any(|flow| flaws.contains(&flow.flaw));

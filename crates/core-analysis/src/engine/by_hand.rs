@@ -100,7 +100,7 @@ impl<'a> Machine<'a> {
         let is_bound = function.receiver.is_some() && self.function(function.key).this.is_none();
         let arguments =
             Arguments::open(parameters.skip(usize::from(is_bound)).map(own).collect::<Vec<_>>());
-        self.lasting.epoch += 1;
+        self.lasting.epoch.of_code += 1;
         self.message = Some(message);
         arguments
     }
@@ -108,7 +108,7 @@ impl<'a> Machine<'a> {
     /// Once the method is known, what is parsed is no longer the message. Go parses its parts apart.
     pub(super) fn note_method_read(&mut self, text: Name) {
         if text == CALL_METHOD && self.message.take().is_some() {
-            self.lasting.epoch += 1;
+            self.lasting.epoch.of_code += 1;
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::fact::Fact;
 use super::heap::Kind;
 use super::machine::{Frame, Life, Machine, Running, State};
 use super::value::{Arguments, Closure, External, Value};
@@ -250,6 +251,7 @@ impl<'a> Machine<'a> {
         }
         let summary = match self.is_starting() {
             true => self.call_at_start(closure, arguments, site),
+            false if self.is_visiting() => self.follow_for_caller(closure, arguments, site),
             false => self.follow(closure, arguments, site),
         };
         match summary {
@@ -300,9 +302,13 @@ impl<'a> Machine<'a> {
             Frame { file, scopes, owner, state, ..Frame::default() },
         );
         let inherited = self.inherited.len();
-        let checks =
-            caller.state.facts.iter().filter(|fact| matches!(fact, super::fact::Fact::Checked(..)));
+        let checks = caller
+            .state
+            .facts
+            .iter()
+            .filter(|fact| matches!(fact, Fact::Checked(..) | Fact::Caller(_)));
         self.inherited.extend(checks);
+        self.steps += self.inherited.len() as u64 / 16;
         self.steps += u64::from(function.slots) / 16;
         let result = work(self, function);
         self.inherited.truncate(inherited);
@@ -332,12 +338,14 @@ impl<'a> Machine<'a> {
             }
             let mut facts = state.facts;
             facts.retain(|fact| {
-                matches!(fact, super::fact::Fact::Checked(..) | super::fact::Fact::IsSet(_))
+                matches!(fact, Fact::Checked(..) | Fact::IsSet(_) | Fact::Caller(_))
             });
             Some((facts, value))
         });
         self.stack.pop();
-        self.condense_throws(thrown);
+        if !self.is_visiting() {
+            self.condense_throws(thrown);
+        }
         returned
     }
 
@@ -372,6 +380,8 @@ impl<'a> Machine<'a> {
                     let value = given.unwrap_or_else(|| {
                         self.omitted(closure, index, parameter.name, &arguments)
                     });
+                    let value =
+                        if self.is_visiting() { self.supplied(parameter, value) } else { value };
                     match &parameter.annotation {
                         Some(annotation) if !value.is_tainted() => self.coerce(value, annotation),
                         _ => value,

@@ -126,6 +126,9 @@ impl<'a> Machine<'a> {
         let id = self.heap.create_with(Kind::Instance, parent);
         if let Some(class) = class.object().filter(|_| self.is_starting()) {
             self.index.instances.insert(class, id);
+            if self.may_repeat() {
+                self.index.repeated_classes.insert(class);
+            }
         }
         id
     }
@@ -273,7 +276,8 @@ impl<'a> Machine<'a> {
 
     /// It was made somewhere else, so it lasts, and what its constructor does is not this caller's doing.
     fn invented_instance(&mut self, class: ObjectId) -> ObjectId {
-        let (id, bookmark) = (self.blank_instance(&Value::Object(class)), self.found.bookmark());
+        let id = self.as_callback(|this| this.blank_instance(&Value::Object(class)));
+        let bookmark = self.found.bookmark();
         self.index.instances.insert(class, id);
         if self.holder(class, name(CONSTRUCTOR)).is_some() {
             let (life, site) = (self.frame.state.life, self.site(Default::default()));

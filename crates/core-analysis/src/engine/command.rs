@@ -72,7 +72,23 @@ impl<'a> Machine<'a> {
                 Some(Flaw::Shell)
             }
             Some(program) if has_no_script || !program.query.is_empty() => language_of(program),
-            _ => None,
+            Some(_) => None,
+            // Quotes around the input, in a text of several lines, show a script of the program's own kind.
+            None => {
+                for mut text in input.iter().map(|it| self.text_of(it)).collect::<Vec<_>>() {
+                    let is_quoted = |it: &Taint| {
+                        it.before
+                            .rsplit('\n')
+                            .next()
+                            .is_some_and(|line| open_quote(line, "\"").is_some())
+                    };
+                    text.taints.retain(is_quoted);
+                    if text.shape.contains('\n') && !words.is_empty() {
+                        self.deliver(Flaw::Code, &text, Basis::Shape, call);
+                    }
+                }
+                None
+            }
         };
         for (flaw, input) in
             flaw.into_iter().flat_map(|flaw| input.iter().map(move |it| (flaw, it)))

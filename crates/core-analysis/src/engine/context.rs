@@ -42,7 +42,7 @@ struct Walk<'h> {
 impl Machine<'_> {
     /// None when the arguments reach too much.
     pub(super) fn context(&mut self, closure: &Closure, arguments: &Arguments) -> Option<Context> {
-        let (epoch, (hasher, objects, roots, values)) = (self.epoch(), Default::default());
+        let (epoch, (hasher, objects, roots, values)) = (self.epoch().of_code, Default::default());
         let is_literal = self.lasting.holds_input();
         let mut walk = Walk { heap: &self.heap, hasher, objects, roots, is_literal, values };
         epoch.hash(&mut walk.hasher);
@@ -98,6 +98,7 @@ impl Walk<'_> {
             Value::Bool(flag) => self.add(flag),
             Value::Number(number) => self.add(number),
             Value::Str(text) | Value::Regex(text) => self.add(text),
+            Value::Caller(carried) => self.add(carried),
             Value::Alias(id, key) => self.add((id, key)),
             Value::Text(text) => {
                 self.add((text.shape, text.variable));

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::assurance::Assurance;
+use super::caller::ANY_CLASS;
 use super::effect::Effect;
 use super::fact::{self, Fact, Test};
 use super::heap::Kind;
@@ -74,6 +75,9 @@ impl<'a> Machine<'a> {
             single => single,
         };
         let has_failed = last.possibilities().all(|value| matches!(value, Value::Failure));
+        if self.is_visiting() {
+            self.note_answer(has_failed);
+        }
         let exit = State { facts: self.frame.state.facts.clone(), ..State::default() };
         let value = self.sealed(value.or_unknown());
         self.frame.returns.push((exit, value));
@@ -85,12 +89,11 @@ impl<'a> Machine<'a> {
             // Only the test that led straight here is the reason for this throw.
             let latest =
                 self.frame.state.facts.iter().rev().take_while(|f| !matches!(f, Fact::Fork { .. }));
-            let refusals = latest.filter(|f| matches!(f, Fact::Refused(..)));
-            self.thrown.push(Thrown {
-                class,
-                refusals: refusals.copied().collect(),
-                calls_left: 0,
-            });
+            let refusals = match self.is_visiting() {
+                true => self.signs_of_throw(),
+                false => latest.filter(|f| matches!(f, Fact::Refused(..))).copied().collect(),
+            };
+            self.thrown.push(Thrown { class, refusals, calls_left: 0 });
             self.frame.state.life = Life::Failed;
         }
     }
@@ -140,7 +143,7 @@ impl<'a> Machine<'a> {
         then: impl FnOnce(&mut Self) -> Value,
         otherwise: impl FnOnce(&mut Self) -> Value,
     ) -> Value {
-        let (id, by_operator) = (self.heap.tick(), test.is_by_operator());
+        let (id, by_operator) = (self.heap.tick(), test.is_by_operator() && !self.is_visiting());
         let fork = |side| Fact::Fork { id, side, by_operator };
         let (yes, no) = match (test.yes, test.no) {
             _ if !self.is_running() => return Value::Unset,
@@ -252,7 +255,10 @@ impl<'a> Machine<'a> {
         let value = join(first_value, second_value);
         let mut merged =
             if by_operator { fact::both(&own, others) } else { fact::either(&own, others) };
-        merged.retain(|fact| matches!(fact, Fact::Checked(..)));
+        merged.retain(|fact| match fact {
+            Fact::Caller(sign) => sign.outlives_branch(),
+            other => matches!(other, Fact::Checked(..)),
+        });
         fact::add(&mut state.facts, &merged);
         (state, value)
     }
@@ -302,6 +308,9 @@ impl<'a> Machine<'a> {
 
     pub(super) fn enter_scope(&mut self, frame: FrameId) {
         if self.unit().captures[frame as usize] {
+            if self.may_repeat() {
+                self.index.repeated_frames.insert((self.frame.file, frame));
+            }
             let (object, outer) = (self.heap.create(Kind::Scope), self.frame.scopes.take());
             self.frame.scopes = Some(Arc::new(ScopeLink { frame, object, outer }));
         }
@@ -317,9 +326,9 @@ impl<'a> Machine<'a> {
         };
         is_loose |= self.bound(&mut items);
         let (key, steps) = ((self.summaries.handler, std::ptr::from_ref(repeat)), self.steps);
-        if self.summaries.loop_steps.get(&key).is_some_and(|spent| *spent > COSTLY_LOOP_STEPS)
-            && self.may_join(&items)
-        {
+        let is_costly =
+            self.summaries.loop_steps.get(&key).is_some_and(|spent| *spent > COSTLY_LOOP_STEPS);
+        if (is_costly || self.heap.is_strained) && self.may_join(&items) {
             (items, is_loose) = (vec![self.heap.thinned(Value::any(items))], true);
         }
         let is_table = self.is_starting() && repeat.over == Over::Pairs;
@@ -350,7 +359,11 @@ impl<'a> Machine<'a> {
         items.len() > 1
             && !self.is_starting()
             && !items.iter().all(|item| matches!(item, Value::Str(_) | Value::Regex(_)))
-            && (self.dispatched.is_none() || self.found.has(Effect::ReadsName))
+            && !self.is_seeking()
+    }
+
+    pub(super) fn is_seeking(&self) -> bool {
+        self.dispatched.is_some() && !self.found.has(Effect::ReadsName)
     }
 
     /// Joins the later items of a long table, and says whether it did.
@@ -409,7 +422,7 @@ fn catches(handler: &Handler, error: &Thrown) -> bool {
         Catches::Everything => true,
         Catches::Classes(classes) => {
             let mut lineage = error.class.iter().flat_map(|class| class.split('|'));
-            lineage.any(|class| classes.iter().any(|own| *own == class))
+            lineage.any(|class| class == ANY_CLASS || classes.iter().any(|own| *own == class))
         }
         Catches::Some => false,
     }
@@ -424,6 +437,17 @@ fn handler_state(start: &State, end: &State, caught: &[Thrown], passed: &[Thrown
         let checks = end.facts.iter().filter(|fact| matches!(fact, Fact::Checked(..)));
         fact::add(&mut state.facts, &checks.copied().collect::<Vec<_>>());
     }
+    let signs = |error: &Thrown| {
+        error
+            .refusals
+            .iter()
+            .filter(|it| matches!(it, Fact::Caller(_)))
+            .copied()
+            .collect::<Vec<_>>()
+    };
+    state
+        .facts
+        .extend(caught.iter().map(signs).reduce(|a, b| fact::either(&a, &b)).unwrap_or_default());
     for refusal in caught.iter().flat_map(|error| &error.refusals) {
         if let Fact::Refused(subject, site) = *refusal {
             let swallowed = Assurance::weak(Weakness::SwallowedRefusal, site);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::fact::{Fact, Subject};
-use super::heap::{Heap, ObjectId};
+use super::heap::{Heap, Object, ObjectId};
 use super::text::Taint;
 use super::value::{Arguments, Choice, Closure, External, ScopeLink, Scopes, Value};
 use crate::ir::Name;
@@ -18,6 +18,8 @@ pub(super) struct Copier<'c, 'a> {
     rename: &'c dyn Fn(Name) -> Name,
     /// What takes each object's place. An object that lasts keeps its own.
     objects: FxHashMap<ObjectId, ObjectId>,
+    /// So does one before this.
+    pub(super) first_copied: ObjectId,
     externals: FxHashMap<*const External, Arc<External>>,
     /// How many calls of a library the value being copied is an argument of.
     depth: usize,
@@ -30,7 +32,7 @@ impl<'c, 'a> Copier<'c, 'a> {
         (from, to): (&[ObjectId], &[ObjectId]),
     ) -> Self {
         let objects = from.iter().copied().zip(to.iter().copied()).collect();
-        Self { heap, rename, objects, externals: FxHashMap::default(), depth: 0 }
+        Self { heap, rename, objects, first_copied: 0, externals: FxHashMap::default(), depth: 0 }
     }
 
     pub(super) fn value(&mut self, value: &Value) -> Value {
@@ -71,10 +73,12 @@ impl<'c, 'a> Copier<'c, 'a> {
         facts.iter().map(copy).collect()
     }
 
-    /// A copy of the object's content, also when the object itself has a place.
-    pub(super) fn content(&mut self, id: ObjectId) -> ObjectId {
-        let copy = self.heap.create(self.heap.get(id).kind);
-        self.fill(copy, id);
+    /// A copy of what was written to the object after some time, also when the object has a place.
+    pub(super) fn content(&mut self, id: ObjectId, since: u32) -> ObjectId {
+        let mut object = self.heap.get(id).clone();
+        object.fields.retain(|_, cell| cell.changed > since);
+        let copy = self.heap.create(object.kind);
+        self.fill(copy, object);
         copy
     }
 
@@ -90,20 +94,20 @@ impl<'c, 'a> Copier<'c, 'a> {
         let id = if self.objects.contains_key(&id) { id } else { self.heap.resolved(id) };
         match self.objects.get(&id) {
             Some(copy) => *copy,
-            None if self.heap.is_lasting(id) => id,
+            None if id < self.first_copied || self.heap.is_lasting(id) => id,
             None => {
                 let copy = self.heap.create(self.heap.get(id).kind);
                 self.objects.insert(id, copy);
-                self.fill(copy, id);
+                self.fill(copy, self.heap.get(id).clone());
                 copy
             }
         }
     }
 
-    fn fill(&mut self, copy: ObjectId, id: ObjectId) {
-        let (mut object, now) = (self.heap.get(id).clone(), self.heap.tick());
+    fn fill(&mut self, copy: ObjectId, mut object: Object) {
+        let now = self.heap.tick();
         object.values_mut().for_each(|value| *value = self.value(value));
-        object.fields.values_mut().for_each(|cell| cell.written = now);
+        object.fields.values_mut().for_each(|cell| (cell.written, cell.changed) = (now, now));
         object.if_empty = self.facts(&object.if_empty);
         (object.created, object.changed, object.is_lasting) = (now, now, false);
         *self.heap.untracked(copy) = object;

@@ -3,10 +3,11 @@
 
 use std::hash::{BuildHasher, Hash, Hasher};
 
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHasher};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet, FxHasher};
 
 use super::heap::{Heap, Kind, Object, ObjectId};
-use super::value::Value;
+use super::text::Text;
+use super::value::{External, Value};
 
 /// This many objects in one place are kept apart.
 const MAX_APART: usize = 6;
@@ -17,24 +18,34 @@ const MAX_UNFOLDED: usize = 32;
 const MAX_ORDERED: usize = 48;
 
 impl Heap<'_> {
-    pub(super) fn thinned(&mut self, value: Value) -> Value {
+    pub(super) fn thinned(&mut self, mut value: Value) -> Value {
+        let is_long = |it: &Value| it.input_held().len() > MAX_APART;
+        if self.is_strained && value.possibilities().any(is_long) {
+            value = value.map(|it| match it {
+                Value::Text(text) => text.condensed().into(),
+                Value::External(made) => {
+                    let input =
+                        Text { taints: made.input.clone(), ..Text::unknown() }.condensed().taints;
+                    Value::External(External { input, ..External::clone(made) }.into())
+                }
+                other => other.clone(),
+            });
+        }
         if !matches!(value, Value::Union(_)) || self.first_own.is_none() {
             return value;
         }
-        let is_stale = |it: &Value| matches!(it, Value::Object(id) if self.resolved(*id) != *id);
-        let has_stale = value.possibilities().any(is_stale);
-        let value = match has_stale {
-            true => value.map(|it| self.made(it).map_or_else(|| it.clone(), Value::Object)),
-            false => value,
-        };
-        if value.possibilities().filter_map(|it| self.made(it)).count() <= MAX_APART {
+        let value = self.refreshed(value);
+        if value.possibilities().filter_map(|it| self.made(it)).count()
+            <= if self.is_strained { 1 } else { MAX_APART }
+        {
             return value;
         }
         let mut firsts = FxHashMap::default();
         value.map(|value| match self.made(value) {
             Some(id) => {
                 let likeness = self.likeness(id);
-                let is_known = firsts.len() < MAX_KINDS || firsts.contains_key(&likeness);
+                let is_known = !self.is_strained
+                    && (firsts.len() < MAX_KINDS || firsts.contains_key(&likeness));
                 let likeness =
                     if is_known { likeness } else { self.family(id).unwrap_or(likeness) };
                 let first = *firsts.entry(likeness).or_insert(id);
@@ -45,34 +56,101 @@ impl Heap<'_> {
         })
     }
 
-    /// Makes a small graph of a large tree that a recursion builds or walks.
-    pub(super) fn fold(&mut self, value: &Value) {
+    /// Makes a small graph of a large tree that is built or walked. Objects before `first` stay.
+    pub(super) fn fold(&mut self, value: &Value, first: ObjectId) {
         let mut objects = Vec::new();
-        self.reach(value, |id| !self.is_shared(id), &mut |value| {
-            objects.extend(self.made(value));
+        self.reach(value, |id| id >= first && !self.is_shared(id), &mut |value| {
+            objects.extend(self.made(value).filter(|id| *id >= first));
             false
         });
-        let mut firsts = FxHashMap::default();
-        for id in objects.iter().copied().filter(|_| objects.len() > MAX_UNFOLDED) {
+        if objects.len() <= MAX_UNFOLDED {
+            return;
+        }
+        let (live, mut firsts) = (self.with_input(&objects), FxHashMap::default());
+        for &id in &objects {
             let keys: Vec<_> = self.get(id).fields.keys().copied().collect();
             // Lists and tables have no fields to show that they are of one kind.
-            let is_wanted = !keys.is_empty() || objects.len() > 2 * MAX_UNFOLDED;
+            let is_wanted =
+                !keys.is_empty() || !live.contains(&id) || objects.len() > 2 * MAX_UNFOLDED;
             if let Some(family) = self.family(id).filter(|_| is_wanted) {
-                let first = *firsts.entry((family, keys)).or_insert(id);
+                let first = *firsts.entry((family, keys, live.contains(&id))).or_insert(id);
                 self.unite(first, id);
             }
+        }
+        let kept: FxHashSet<_> = objects.into_iter().map(|id| self.resolved(id)).collect();
+        kept.into_iter().for_each(|id| self.tidy(id));
+    }
+
+    /// Those of the objects that hold input, or hold one of them that does.
+    fn with_input(&self, objects: &[ObjectId]) -> FxHashSet<ObjectId> {
+        let mut live = FxHashSet::default();
+        loop {
+            let known = live.len();
+            for &id in objects.iter().rev() {
+                let is_live = |it: &Value| {
+                    it.is_tainted() || self.made(it).is_some_and(|id| live.contains(&id))
+                };
+                if self.get(id).values().flat_map(Value::possibilities).any(is_live) {
+                    live.insert(id);
+                }
+            }
+            if live.len() == known {
+                return live;
+            }
+        }
+    }
+
+    /// Drops the references that have come to lead to one object, and the constants that have met.
+    fn tidy(&mut self, id: ObjectId) {
+        let mut object = self.get(id).clone();
+        if object.is_several && object.items.len() > MAX_APART {
+            (object.items, object.is_loose) = (vec![Value::any(object.items)], true);
+        }
+        let is_plain = |it: &Value| match it {
+            Value::Str(_) | Value::Number(_) => true,
+            Value::Text(text) => text.taints.is_empty(),
+            Value::External(made) => {
+                made.is_rootless() && made.input.is_empty() && made.hidden.is_none()
+            }
+            _ => false,
+        };
+        for value in object.values_mut() {
+            let is_vague = value.possibilities().any(|it| matches!(it, Value::Unknown));
+            if is_vague && value.possibilities().any(is_plain) {
+                *value = value.filter(|it| !is_plain(it));
+            }
+            *value = self.refreshed(std::mem::take(value));
+        }
+        if object.is_loose {
+            object.items.dedup_by(|a, b| a.is_same(b));
+        }
+        *self.untracked(id) = object;
+    }
+
+    fn refreshed(&self, value: Value) -> Value {
+        let is_stale = |it: &Value| matches!(it, Value::Object(id) if self.resolved(*id) != *id);
+        let has_stale = value.possibilities().any(is_stale);
+        match has_stale {
+            true => value.map(|it| self.made(it).map_or_else(|| it.clone(), Value::Object)),
+            false => value,
         }
     }
 
     pub(super) fn without_twins(&mut self, mut items: Vec<Value>) -> Vec<Value> {
         let (mut firsts, is_crowded) = (FxHashMap::default(), items.len() > MAX_APART);
-        let (is_long, mut others) =
-            (items.len() > MAX_ORDERED && self.first_own.is_some(), Vec::new());
+        let (is_long, mut seen, mut others) =
+            (items.len() > MAX_ORDERED, FxHashSet::default(), Vec::new());
         items.retain(|item| {
             let Some(id) = self.made(item).filter(|_| is_crowded) else {
-                let is_new = !is_long || !others.iter().any(|other| item.is_same(other));
-                others.extend((is_long && is_new).then(|| item.clone()));
-                return is_new;
+                return match item {
+                    Value::Object(id) if is_long => seen.insert(*id),
+                    _ if is_long && self.first_own.is_some() => {
+                        let is_new = !others.iter().any(|other| item.is_same(other));
+                        others.extend(is_new.then(|| item.clone()));
+                        is_new
+                    }
+                    _ => true,
+                };
             };
             let twin = firsts.insert(self.likeness(id), id);
             twin.map(|twin| self.unite(twin, id)).is_none()
@@ -80,15 +158,22 @@ impl Heap<'_> {
         items
     }
 
-    /// Whether a list of unknown length has an item that can stand for this one too.
+    /// Whether a long list has an item that can stand for this one too.
     pub(super) fn takes_in(&mut self, list: ObjectId, value: &Value) -> bool {
         let Object { items, is_loose, .. } = self.get(list);
-        if !is_loose || items.len() < MAX_APART || self.first_own.is_none() {
+        let is_long = items.len() > MAX_ORDERED;
+        if !(is_long || *is_loose && items.len() >= MAX_APART) || self.first_own.is_none() {
             return false;
         }
         self.charge(items.len());
         let Some(id) = self.made(value) else {
-            return items.len() > MAX_ORDERED && items.iter().any(|item| item.is_same(value));
+            if !is_long || matches!(value, Value::Str(_) | Value::Closure(_) | Value::Object(_)) {
+                return is_long && items.iter().any(|item| item.is_same(value));
+            }
+            let all = self.untracked(list).items.pop().unwrap_or_default().join(value.clone());
+            let all = self.thinned(all);
+            self.untracked(list).items.push(all);
+            return true;
         };
         let (own, mut items) = (self.likeness(id), items.iter().filter_map(|it| self.made(it)));
         let twin = items.find(|item| self.likeness(*item) == own);
@@ -152,6 +237,7 @@ impl Heap<'_> {
         let join = |own: &mut Value, other: Value| *own = std::mem::take(own).join(other);
         for (key, cell) in gone.fields {
             let own = object.fields.entry(key).or_insert_with(|| cell.clone());
+            own.changed = own.changed.max(cell.changed);
             join(&mut own.value, cell.value);
         }
         object.is_loose |= gone.is_loose || object.items.len() != gone.items.len();

@@ -53,7 +53,11 @@ impl Machine<'_> {
         let (first_own, mut traits, mut value) =
             (self.heap.next_id(), Traits::default(), Value::Unset);
         // The rounds of nested loops multiply.
-        let fine_rounds = FINE_ROUNDS.saturating_sub(self.summaries.cycles.loops.div_ceil(2));
+        let fine_rounds = if self.heap.is_strained {
+            0
+        } else {
+            FINE_ROUNDS.saturating_sub(self.summaries.cycles.loops.div_ceil(2))
+        };
         self.summaries.cycles.loops += 1;
         for round in 0.. {
             let (before, logged) = (self.frame.state.slots.clone(), self.heap.writes.len());
@@ -61,7 +65,7 @@ impl Machine<'_> {
             value = value.join(self.perhaps(&mut run));
             let (mut outliner, mut has_grown) =
                 (Outliner::new(&self.heap, &mut traits, Constants::All), false);
-            outliner.is_coarse = round >= fine_rounds;
+            (outliner.is_coarse, outliner.first_opened) = (round >= fine_rounds, first_own);
             for (slot, (now, earlier)) in self.frame.state.slots.iter().zip(before).enumerate() {
                 let is_own = matches!(earlier, Value::Unset) && self.unset_reads == unset_reads;
                 if !is_own && !now.is_same(&earlier) {
@@ -100,7 +104,7 @@ impl Machine<'_> {
         is_coarse: bool,
     ) -> Option<Returned> {
         if self.stack.iter().any(|call| call.function == closure.key) {
-            arguments.values().for_each(|value| self.heap.fold(value));
+            arguments.values().for_each(|value| self.heap.fold(value, 0));
         }
         let context = self.outline(closure, &arguments, is_coarse);
         if let Some(returned) = self.recall(&context) {
@@ -156,14 +160,9 @@ impl Machine<'_> {
         site: Site,
     ) -> Option<Returned> {
         self.summaries.cycles.open[at].was_used = false;
-        let outer = std::mem::replace(&mut self.blurred_below, self.heap.next_id());
-        let mut arguments = arguments.clone();
-        let named = arguments.named.iter_mut().map(|(_, value)| value);
-        arguments.positional.iter_mut().chain(named).for_each(|it| *it = self.blurred(it.clone()));
-        let returned = self.branch(|this| this.measured(closure, arguments, site));
-        self.blurred_below = outer;
+        let returned = self.run_blurred(closure, arguments.clone(), site);
         if self.summaries.cycles.open[at].was_used {
-            returned.iter().for_each(|(_, value)| self.heap.fold(value));
+            returned.iter().for_each(|(_, value)| self.heap.fold(value, 0));
         }
         let cycles = &mut self.summaries.cycles;
         let (open, (facts, value)) = (&mut cycles.open[at], returned.clone()?);
@@ -177,6 +176,29 @@ impl Machine<'_> {
         returned
     }
 
+    pub(super) fn run_blurred(
+        &mut self,
+        closure: &Closure,
+        mut arguments: Arguments,
+        site: Site,
+    ) -> Option<Returned> {
+        let outer = std::mem::replace(&mut self.blurred_below, self.heap.next_id());
+        let named = arguments.named.iter_mut().map(|(_, value)| value);
+        arguments.positional.iter_mut().chain(named).for_each(|it| *it = self.blurred(it.clone()));
+        let returned = self.branch(|this| this.measured(closure, arguments, site));
+        self.blurred_below = outer;
+        returned
+    }
+
+    pub(super) fn keep_words(&mut self, arguments: &Arguments) {
+        let kept = &mut self.summaries.cycles.kept;
+        for word in arguments.values().filter_map(Value::constant) {
+            if is_word(&word) && kept.len() < MAX_KEPT_WORDS && !kept.contains(&word) {
+                kept.push(word);
+            }
+        }
+    }
+
     /// A constant that an outline does not tell may be any other.
     pub(super) fn blurred(&self, value: Value) -> Value {
         let is_untold = |value: &Value| match value {
@@ -187,14 +209,12 @@ impl Machine<'_> {
     }
 
     fn outline(&mut self, closure: &Closure, arguments: &Arguments, is_coarse: bool) -> Context {
-        let (epoch, mut traits) = (self.epoch(), Traits::default());
+        let (epoch, mut traits) = (self.epoch().of_code, Traits::default());
         let has_input = arguments.values().any(|value| self.may_hold_input(value));
-        let kept = &mut self.summaries.cycles.kept;
-        for word in arguments.values().filter_map(Value::constant).filter(|_| has_input) {
-            if is_word(&word) && kept.len() < MAX_KEPT_WORDS && !kept.contains(&word) {
-                kept.push(word);
-            }
+        if has_input && !is_coarse {
+            self.keep_words(arguments);
         }
+        let kept = &self.summaries.cycles.kept;
         let facts = [&self.inherited[..], &self.frame.state.facts].concat();
         let mut outliner = Outliner::new(&self.heap, &mut traits, Constants::Only(kept));
         (outliner.facts, outliner.is_coarse) = (&facts, is_coarse);

@@ -51,6 +51,8 @@ pub(super) struct Hit<'a> {
     pub(super) check: Option<Site>,
     pub(super) spliced: bool,
     pub(super) position: Position,
+    /// Its start is checked, which may be all that this sink needs.
+    pub(super) is_limited: bool,
     /// The calls that lead to it, outermost first.
     pub(super) calls: Option<Arc<Hop>>,
 }
@@ -133,7 +135,11 @@ impl Findings<'_> {
     }
 
     pub(super) fn uses(&self) -> impl Iterator<Item = (Capability, Site)> {
-        self.effects.iter().filter_map(|effect| match *effect {
+        self.uses_since(Bookmark::default())
+    }
+
+    pub(super) fn uses_since(&self, since: Bookmark) -> impl Iterator<Item = (Capability, Site)> {
+        self.effects[since.effects..].iter().filter_map(|effect| match *effect {
             Effect::Uses(capability, site) => Some((capability, site)),
             _ => None,
         })

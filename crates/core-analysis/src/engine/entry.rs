@@ -29,7 +29,7 @@ const STEPS_PER_KILOBYTE: u64 = 400;
 const MAX_CONSTANTS: usize = 64;
 const MAX_CONSTANT_BYTES: usize = 128;
 /// The name under which models describe the methods of a request.
-const REQUEST: &str = "mcp.request";
+pub(super) const REQUEST: &str = "mcp.request";
 
 /// What one handler was found to do.
 pub(super) struct Run {
@@ -116,6 +116,7 @@ impl<'a> Machine<'a> {
         self.thrown.clear();
         self.heap.work.take();
         self.summaries.handler += 1;
+        (self.summaries.handler_start, self.heap.is_strained) = (self.steps, false);
         self.summaries.cycles.kept = Vec::from_iter(dispatched);
         (self.settled_at, self.dispatched, self.message) = (self.heap.clock, dispatched, None);
         self.frame = Frame { file, ..Frame::default() };
@@ -138,12 +139,13 @@ impl<'a> Machine<'a> {
             return;
         }
         let found = std::mem::take(&mut self.found);
-        (self.trusted, self.lasting.epoch) = (switches, self.lasting.epoch + 1);
+        self.trusted = switches;
+        self.lasting.epoch.of_input += 1;
         self.call_handler(plan);
         self.leave_behind(number);
         let guarded = self.settled_hits();
-        (self.found, self.trusted, self.lasting.epoch) =
-            (found, Vec::new(), self.lasting.epoch + 1);
+        (self.found, self.trusted) = (found, Vec::new());
+        self.lasting.epoch.of_input += 1;
         for hit in hits.iter_mut().filter(|hit| hit.guard == Guard::None) {
             let twin =
                 guarded.iter().find(|it| (it.site, it.subject()) == (hit.site, hit.subject()));

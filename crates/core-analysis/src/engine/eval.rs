@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::heap::{Kind, ObjectId};
-use super::machine::{Life, Machine};
+use super::machine::{Follow, Life, Machine};
 use super::value::{Arguments, Closure, Value};
 use crate::ir::{Argument, Expr, FrameId, FunctionId, Name, Pattern, Place, Property, VariableId};
 
@@ -11,17 +11,12 @@ impl<'a> Machine<'a> {
     pub(super) fn eval(&mut self, expr: &'a Expr) -> Value {
         match expr {
             _ if !self.is_running() => Value::Unset,
-            Expr::Unknown => Value::Unknown,
-            Expr::Null => Value::Null,
-            Expr::Bool(value) => Value::Bool(*value),
-            Expr::Number(value) => Value::Number(*value),
-            Expr::Str(text) => Value::Str(*text),
-            Expr::Regex(pattern) => Value::Regex(*pattern),
-            _ => self.step(|this| this.compound(expr)),
+            _ if self.is_visiting() => self.step(|this| this.eval_for_caller(expr)),
+            _ => constant(expr).unwrap_or_else(|| self.step(|this| this.compound(expr))),
         }
     }
 
-    fn compound(&mut self, expr: &'a Expr) -> Value {
+    pub(super) fn compound(&mut self, expr: &'a Expr) -> Value {
         match expr {
             Expr::Variable(id) => self.read(*id),
             Expr::Import(specifier) => self.import(*specifier),
@@ -89,22 +84,30 @@ impl<'a> Machine<'a> {
                 self.inherit(&heir, parent);
                 Value::Null
             }
-            _ => self.control(expr),
+            _ => constant(expr).unwrap_or_else(|| self.control(expr)),
         }
     }
 
-    pub(super) fn closure(&mut self, id: FunctionId, defaults: Arc<[(usize, Value)]>) -> Value {
-        let key = (self.frame.file, id);
-        let closure = Value::Closure(Arc::new(Closure {
-            key,
+    pub(super) fn new_closure(
+        &mut self,
+        id: FunctionId,
+        defaults: Arc<[(usize, Value)]>,
+    ) -> Closure {
+        Closure {
+            key: (self.frame.file, id),
             scopes: self.frame.scopes.clone(),
             object: self.heap.create(Kind::Scope),
             owner: self.frame.owner,
             receiver: None,
             defaults,
             preset: None,
-        }));
-        if self.is_starting() {
+        }
+    }
+
+    pub(super) fn closure(&mut self, id: FunctionId, defaults: Arc<[(usize, Value)]>) -> Value {
+        let (key, closure) =
+            ((self.frame.file, id), Value::Closure(self.new_closure(id, defaults).into()));
+        if self.is_starting() || matches!(self.follow, Follow::Only(_)) {
             let name = self.function(key).name;
             self.index.closures.entry(key).or_insert_with(|| (closure.clone(), name));
         }
@@ -178,7 +181,7 @@ impl<'a> Machine<'a> {
         arguments.positional.extend(items);
     }
 
-    fn captured(&self, frame: FrameId) -> Option<ObjectId> {
+    pub(super) fn captured(&self, frame: FrameId) -> Option<ObjectId> {
         let links =
             std::iter::successors(self.frame.scopes.as_deref(), |link| link.outer.as_deref());
         { links }.find(|link| link.frame == frame).map(|link| link.object)
@@ -235,6 +238,9 @@ impl<'a> Machine<'a> {
         if self.frame.state.life != Life::Running {
             return;
         }
+        let value =
+            if self.is_visiting() { self.assign_for_caller(pattern, value) } else { Some(value) };
+        let Some(value) = value else { return };
         match pattern {
             Pattern::Ignore => {}
             Pattern::Variable(id) => self.write(*id, value),
@@ -297,7 +303,7 @@ impl<'a> Machine<'a> {
     ) -> Value {
         let is_certain = |value: &Value| match value {
             Value::Text(text) => text.variable.is_none() && !text.taints.iter().any(|t| t.is_raw),
-            Value::Unknown | Value::External(_) => false,
+            Value::Unknown | Value::External(_) | Value::Caller(_) => false,
             other => !other.is_absent(),
         };
         if !matches!(value, Value::Unset) && value.possibilities().all(is_certain) {
@@ -309,6 +315,18 @@ impl<'a> Machine<'a> {
             .map(|value| if value.is_absent() { default.clone() } else { value.clone() })
             .join(default)
     }
+}
+
+fn constant(expr: &Expr) -> Option<Value> {
+    Some(match expr {
+        Expr::Unknown => Value::Unknown,
+        Expr::Null => Value::Null,
+        Expr::Bool(value) => Value::Bool(*value),
+        Expr::Number(value) => Value::Number(*value),
+        Expr::Str(text) => Value::Str(*text),
+        Expr::Regex(pattern) => Value::Regex(*pattern),
+        _ => return None,
+    })
 }
 
 /// A model gives one value for a Go call. It is the first result, unless it is an error or the

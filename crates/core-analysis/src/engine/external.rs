@@ -5,6 +5,7 @@ use std::sync::Arc;
 use mcpgate_model::{Capability, Flaw};
 
 use super::assurance::Assurance;
+use super::caller::GUARDED;
 use super::effect::{Basis, Effect};
 use super::fact::{Fact, Test};
 use super::heap::Kind;
@@ -13,8 +14,9 @@ use super::machine::Machine;
 use super::text::{Taint, Text};
 use super::value::{Arguments, Closure, External, Value};
 use crate::ir::{Name, name};
+use crate::rules::authorization::Term;
 use crate::rules::library::last_word;
-use crate::rules::model::{Does, Mark, Meaning};
+use crate::rules::model::{Call, Does, Mark, Meaning, Sink};
 use crate::source::Site;
 
 /// A longer name keeps its start, which says whose it is, and its last word.
@@ -110,6 +112,9 @@ impl<'a> Machine<'a> {
         }
         if let Some(value) = self.constructor_argument(object, key) {
             return value;
+        }
+        if is_inside_reply(object) {
+            return Value::Unknown;
         }
         let member = self.method_of(object, key);
         match self.library().attributes.find(&member.name, member.word) {
@@ -260,26 +265,7 @@ impl<'a> Machine<'a> {
         let is_given_text = || arguments.positional.first().is_some_and(Value::is_tainted);
         let row = row.filter(|row| row.does != Does::Invoke || !is_given_text());
         let row = row.or(value_row.filter(|_| reached.is_empty()));
-        if receiver.is_none_or(|it| matches!(it, Value::External(_) | Value::Unknown)) {
-            self.note_options(&call);
-            match row {
-                _ if self.is_starting() || reached.iter().any(|it| it.reads_whole_text()) => {}
-                Some(row) if row.encodes() => {
-                    self.judge_shapes(&call, Basis::Encoded, |it| it == Flaw::Sql)
-                }
-                Some(row) if !is_method || row.does == Does::Nothing => {}
-                _ => self.judge_shapes(&call, Basis::Shape, |flaw| {
-                    matches!(flaw, Flaw::Sql | Flaw::Line)
-                        || row.is_none() && reached.iter().all(|it| it.flaw.is_none())
-                        || flaw == Flaw::UrlPath && reached.is_empty()
-                }),
-            }
-        } else if !self.is_starting()
-            && row.is_none()
-            && !reached.iter().any(|it| it.reads_whole_text())
-        {
-            self.judge_shapes(&call, Basis::Shape, |flaw| reached.is_empty() || flaw == Flaw::Line);
-        }
+        self.judge_unknown_use(&call, row.map(|row| (row, is_method)), &reached);
         if let Some(row) = row {
             return self.perform(row, &call, is_method);
         }
@@ -287,6 +273,37 @@ impl<'a> Machine<'a> {
             return self.external(name(returns));
         }
         self.unmodelled(&call, !reached.is_empty())
+    }
+
+    /// Judges the texts that no row of a sink accounts for. With the call's model comes whether it
+    /// is that of a plain value's method.
+    fn judge_unknown_use(
+        &mut self,
+        call: &Invocation,
+        model: Option<(&Call, bool)>,
+        reached: &[&Sink],
+    ) {
+        let is_library =
+            call.receiver.is_none_or(|it| matches!(it, Value::External(_) | Value::Unknown));
+        if is_library {
+            self.note_options(call);
+        }
+        let is_unknown = model.is_none() && reached.iter().all(|it| it.flaw.is_none());
+        match model {
+            _ if self.is_starting() || reached.iter().any(|it| it.reads_whole_text()) => {}
+            None if !is_library => {
+                self.judge_shapes(call, Basis::Shape, |it| reached.is_empty() || it == Flaw::Line)
+            }
+            Some((row, _)) if is_library && row.encodes() => {
+                self.judge_shapes(call, Basis::Encoded, |it| it == Flaw::Sql)
+            }
+            Some((row, is_method)) if !is_library || !is_method || row.does == Does::Nothing => {}
+            _ => self.judge_shapes(call, Basis::Shape, |flaw| {
+                is_unknown
+                    || matches!(flaw, Flaw::Sql | Flaw::Line)
+                    || flaw == Flaw::UrlPath && reached.is_empty()
+            }),
+        }
     }
 
     fn is_collection(&self, external: &External) -> bool {
@@ -329,7 +346,7 @@ impl<'a> Machine<'a> {
     }
 
     /// The input after a library with no model has had it.
-    fn doubted(&self, input: &[Taint]) -> Text {
+    pub(super) fn doubted(&self, input: &[Taint]) -> Text {
         let doubted =
             |taint: &Taint| self.with_path_facts(taint).changed().assured(Assurance::unread(true));
         Text::of(input.iter().map(doubted))
@@ -355,8 +372,11 @@ impl<'a> Machine<'a> {
             let given = given.filter(|_| !is_sink);
             let input = call.receiver.filter(|receiver| receiver.is_tainted()).cloned().or(given);
             let callback = callback.filter(is_function);
-            let run =
-                |this: &mut Self| this.call(&callback, Arguments::open(input.clone()), call.site);
+            let run = |this: &mut Self| {
+                this.as_callback(|this| {
+                    this.call(&callback, Arguments::open(input.clone()), call.site)
+                })
+            };
             results.push(if input.is_some() { self.repeatedly(run) } else { self.perhaps(run) });
         }
         Value::any(results).filter(|result| result.is_tainted() || result.object().is_some())
@@ -369,6 +389,8 @@ impl<'a> Machine<'a> {
         let row = named.and_then(|named| self.library().calls.find(&named.name, named.word));
         if let (Some(Does::Wraps), Some((call, _))) = (row.map(|row| row.does), &decorator.call) {
             call.positional.iter().take(1).for_each(|original| self.wrap(function, original));
+        } else if named.is_some_and(|it| self.rules.authorization.says(Term::Checks, &it.word)) {
+            self.heap.replace(function.object, name(GUARDED), Value::Bool(true));
         } else if self.meaning(decorator) == Some(Meaning::Validator) {
             self.heap.replace(
                 function.object,
@@ -385,4 +407,12 @@ impl<'a> Machine<'a> {
         }
         self.heap.replace(wrapper.object, name("__wrapped__"), original.clone());
     }
+}
+
+/// What a client's method gives may repeat the input that it was asked with. Deeper inside, it is the
+/// outside world's answer.
+fn is_inside_reply(value: &External) -> bool {
+    let first = value.chain().take_while(|link| !link.input.is_empty()).last();
+    let is_method = |callee: &External| callee.name.contains(['(', '?']);
+    value.call.is_none() && first.and_then(|it| it.parent.as_deref()).is_some_and(is_method)
 }

@@ -1,6 +1,7 @@
 //! What is known on one path through the code, or of one possible value.
 
 use super::assurance::Assurance;
+use super::caller::{self, Sign};
 use super::text::Taint;
 use crate::ir::Name;
 use crate::source::Site;
@@ -14,6 +15,7 @@ pub(super) enum Fact {
     OnInput,
     /// This environment variable has a value.
     IsSet(Name),
+    Caller(Sign),
     /// The path forked here. A fork that no input decides is the operator's to decide.
     Fork {
         id: u32,
@@ -33,7 +35,8 @@ impl Subject {
     /// A list and its items are one subject, so that checking each item checks the list.
     fn covers(self, other: Self) -> bool {
         let is_same = self.parameter == other.parameter
-            || without_items(&self.parameter) == without_items(&other.parameter);
+            || self.parameter.len() != other.parameter.len()
+                && without_items(&self.parameter) == without_items(&other.parameter);
         is_same && (self.part == other.part || other.part.starts_with(self.part.as_str()))
     }
 }
@@ -90,6 +93,9 @@ pub(super) fn either(first: &[Fact], second: &[Fact]) -> Vec<Fact> {
                 common => Fact::Checked(subject, common),
             },
             Fact::Refused(subject, _) if !common(subject).is_empty() => continue,
+            Fact::Caller(Sign::Among(_)) => {
+                Fact::Caller(Sign::Among(caller::reach(first) | caller::reach(second)))
+            }
             Fact::IsSet(_) if !(first.contains(fact) && second.contains(fact)) => continue,
             other => other,
         };
@@ -127,8 +133,11 @@ impl Test {
     }
 
     pub(super) fn given(self, facts: &[Fact]) -> Self {
-        let extend = |side: Vec<Fact>| if facts.is_empty() { side } else { both(facts, &side) };
-        Self { yes: self.yes.map(extend), no: self.no.map(extend) }
+        let extend = |side: Vec<Fact>| match facts {
+            [] => Some(side),
+            _ => Some(both(facts, &side)).filter(|all| caller::reach(all) != 0),
+        };
+        Self { yes: self.yes.and_then(extend), no: self.no.and_then(extend) }
     }
 
     /// The test of a value that is one of two things.

@@ -30,7 +30,7 @@ impl<'a> Machine<'a> {
                 self.found.effects.extend(row.capability.map(|it| Effect::Uses(it, hit.site)));
             }
             // Arithmetic on an address, or a search of ranges, is a check that leaves no fact behind.
-            let is_resolved = hit.guard == Guard::Partial(Weakness::HostNotResolved)
+            let is_resolved = hit.guard == Guard::Broken(Weakness::HostNotResolved)
                 && self.found.has(Effect::Resolves(hit.parameter));
             if is_resolved || hit.flaw == Flaw::Ssrf && self.found.has(Effect::VetsAddresses) {
                 hit.guard = hit.guard.max(Guard::Unjudged);
@@ -116,8 +116,11 @@ impl<'a> Machine<'a> {
 
 /// A test that only picks a route, with the input going unchecked down another, states no confinement.
 fn demote_routing_checks(hits: &mut [Hit]) {
-    let open: Vec<_> =
-        hits.iter().filter(|hit| hit.guard == Guard::None).map(Hit::subject).collect();
+    let open: Vec<_> = hits
+        .iter()
+        .filter(|hit| hit.guard == Guard::None && !hit.is_limited)
+        .map(Hit::subject)
+        .collect();
     for hit in hits {
         let is_routing = match hit.guard {
             Guard::Broken(weakness) => weakness != Weakness::SwallowedRefusal,

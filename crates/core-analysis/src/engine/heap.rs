@@ -35,7 +35,9 @@ pub(super) enum Kind {
 #[derive(Clone, Debug)]
 pub(super) struct Cell {
     pub(super) value: Value,
+    /// When it was last written for certain, and when at all.
     pub(super) written: u32,
+    pub(super) changed: u32,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -99,6 +101,8 @@ pub(super) struct Heap<'a> {
     /// What it took out of lasting fields, as it wrote input or wrote over some.
     pub(super) replaced: Vec<(ObjectId, Name, Value)>,
     pub(super) replacements: u32,
+    /// The handler is very long, so fewer objects are kept apart.
+    pub(super) is_strained: bool,
     /// How many values were looked at, and are not yet counted as steps.
     pub(super) work: std::cell::Cell<usize>,
 }
@@ -252,7 +256,7 @@ impl<'a> Heap<'a> {
     /// as a possibility.
     pub(super) fn set(&mut self, id: ObjectId, key: Name, value: Value) {
         let old = self.get(id).fields.get(&key).filter(|it| !matches!(it.value, Value::Alias(..)));
-        let Some(Cell { value: old, written }) = old.cloned() else {
+        let Some(Cell { value: old, written, .. }) = old.cloned() else {
             return self.replace(id, key, value);
         };
         // A lasting flag or table may be set by any call, in any order.
@@ -260,7 +264,7 @@ impl<'a> Heap<'a> {
         let is_weak = is_lasting && !value.is_tainted() && !old.is_tainted();
         if is_weak || written < self.branch_start || self.get(id).is_several {
             let value = self.thinned(old.join(value));
-            self.put(id, key, Cell { value, written });
+            self.put(id, key, value, written);
             return;
         }
         if is_lasting {
@@ -272,10 +276,11 @@ impl<'a> Heap<'a> {
 
     pub(super) fn replace(&mut self, id: ObjectId, key: Name, value: Value) {
         let written = self.tick();
-        self.put(id, key, Cell { value, written });
+        self.put(id, key, value, written);
     }
 
-    pub(super) fn put(&mut self, id: ObjectId, key: Name, cell: Cell) {
+    pub(super) fn put(&mut self, id: ObjectId, key: Name, value: Value, written: u32) {
+        let cell = Cell { value, written, changed: self.tick() };
         self.write_to((id, Some(key))).fields.insert(key, cell);
     }
 
@@ -289,6 +294,7 @@ impl<'a> Heap<'a> {
         let is_taken_in = self.takes_in(id, &value);
         let list = self.get_mut(id);
         if is_taken_in {
+            list.is_loose = true;
             return;
         }
         list.is_loose |= is_lasting

@@ -3,6 +3,7 @@
 use super::assurance::Assurance;
 use super::fact::{self, Fact};
 use super::heap::{Kind, ObjectId};
+use super::library::of_whole;
 use super::machine::Machine;
 use super::member::key_name;
 use super::text::{Taint, Text};
@@ -76,7 +77,7 @@ impl<'a> Machine<'a> {
                 let index = key_name(key).unwrap_or_default();
                 Text::of(text.taints.iter().map(|taint| piece(*taint, &index))).into()
             }
-            (Value::Null, _) => Value::Null,
+            (Value::Null, _) | (Value::Caller(_), Value::Number(_)) => object.clone(),
             (Value::External(made), _) if !made.input.is_empty() => self.member(object, name("[]")),
             _ => Value::Unknown,
         });
@@ -111,7 +112,11 @@ impl<'a> Machine<'a> {
         let keys = self.keys(id);
         self.note_constants(key, &keys);
         let proven = |taint: &Taint| one_of(taint, &keys).unwrap_or(Assurance::TOTAL);
-        let found: Vec<_> = key.taints().map(|taint| fact::about(taint, proven(taint))).collect();
+        let listed = Assurance::one_of(keys.iter().map(|key| key.as_str()));
+        let starts =
+            key.taints().filter_map(|taint| of_whole(taint, listed)).filter(|_| !keys.is_empty());
+        let found: Vec<_> =
+            key.taints().map(|taint| fact::about(taint, proven(taint))).chain(starts).collect();
         let values: Vec<_> =
             keys.iter().map(|key| self.own_field(id, *key, false).unwrap_or_default()).collect();
         let object = self.heap.get(id);
@@ -150,6 +155,7 @@ impl<'a> Machine<'a> {
             Value::Text(text) if !text.taints.is_empty() => {
                 text.map(|taint| taint.part(key)).into()
             }
+            Value::Caller(_) => value.clone(),
             _ => Value::Unknown,
         })
     }
@@ -193,6 +199,9 @@ impl<'a> Machine<'a> {
         let id = match source {
             Value::Object(id) => *id,
             Value::Null | Value::Failure => return (Vec::new(), true, Over::Values),
+            Value::Caller(_) => {
+                return (vec![(source.clone(), source.clone())], true, Over::Values);
+            }
             Value::Str(text) if text.len() <= MAX_SPELLED_BYTES => {
                 let letters =
                     text.chars().map(|c| unnumbered(Value::text(c.encode_utf8(&mut [0; 4]))));

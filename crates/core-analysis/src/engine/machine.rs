@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::budget::Budget;
+use super::caller::Visit;
 use super::effect::{Effect, Findings};
 use super::fact::Fact;
 use super::heap::{Heap, Kind, Object, ObjectId};
@@ -17,13 +18,16 @@ use super::unread::Hidden;
 use super::value::{Closure, External, FunctionKey, Scopes, Value};
 use crate::Rules;
 use crate::front::Semantics;
-use crate::ir::{Function, Name, Span, Unit};
+use crate::ir::{FrameId, Function, Name, Span, Unit};
 use crate::language::Language;
 use crate::rules::library::Library;
 use crate::source::{FileId, Project, Site};
 
 /// Evaluation recurses, on threads whose stack is sized for this many levels.
 pub(super) const MAX_NESTING: u32 = 4000;
+
+/// A path with this many facts is in a parser, and keeps no more of the parts of its input.
+const MAX_FACTS: usize = 64;
 
 /// What start-up leaves behind, shared by every handler's machine.
 #[derive(Default)]
@@ -59,6 +63,9 @@ pub(super) struct Directory {
     /// The first closure made of each function, and the name that it goes by.
     pub(super) closures: IndexMap<FunctionKey, (Value, Name), FxBuildHasher>,
     pub(super) has_run: FxHashSet<FunctionKey>,
+    /// The functions that ran, and the classes that were built, in code that may run for each request.
+    pub(super) repeated_frames: FxHashSet<(FileId, FrameId)>,
+    pub(super) repeated_classes: FxHashSet<ObjectId>,
     /// What start-up was found to do.
     pub(super) effects: FxHashSet<Effect>,
 }
@@ -147,6 +154,9 @@ pub(super) struct Machine<'a> {
     pub(super) summaries: Summaries<'a>,
     pub(super) lasting: Lasting,
     pub(super) budget: Budget,
+    pub(super) visit: Visit<'a>,
+    /// How many of the running functions a library has called.
+    pub(super) callbacks: u32,
     pub(super) patterns: FxHashMap<(Name, Anchor), Option<Reading>>,
     /// Present during start-up, when registrations count.
     pub(super) registered: Option<Vec<Registered<'a>>>,
@@ -200,6 +210,8 @@ impl<'a> Machine<'a> {
             summaries: Summaries::default(),
             lasting: Lasting::default(),
             budget: Budget::default(),
+            visit: Visit::default(),
+            callbacks: 0,
             patterns: FxHashMap::default(),
             registered: None,
             is_sweeping: false,
@@ -251,6 +263,18 @@ impl<'a> Machine<'a> {
 
     pub(super) fn is_starting(&self) -> bool {
         self.registered.is_some()
+    }
+
+    pub(super) fn as_callback<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
+        self.callbacks += 1;
+        let result = run(self);
+        self.callbacks -= 1;
+        result
+    }
+
+    /// Whether start-up is trying code that may well run for each request.
+    pub(super) fn may_repeat(&self) -> bool {
+        self.is_starting() && (self.is_sweeping || self.callbacks > 0)
     }
 
     /// Runs `work` with at most `steps` of what is left, on a path that is running afterwards.
@@ -313,6 +337,12 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn assume(&mut self, facts: &[Fact]) {
+        let is_kept =
+            |fact: &&Fact| !matches!(fact, Fact::Checked(subject, _) if subject.part.len() > 1);
+        if self.inherited.len() + self.frame.state.facts.len() > MAX_FACTS {
+            let facts: Vec<_> = facts.iter().filter(is_kept).copied().collect();
+            return super::fact::add(&mut self.frame.state.facts, &facts);
+        }
         super::fact::add(&mut self.frame.state.facts, facts);
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::heap::{Cell, Kind, ObjectId};
+use rustc_hash::FxHashSet;
+
+use super::heap::{Kind, ObjectId};
 use super::machine::Machine;
 use super::text::{Taint, Text};
 use super::value::{Arguments, Closure, Value};
@@ -20,6 +22,11 @@ impl<'a> Machine<'a> {
     pub(super) fn member_at(&mut self, object: &Value, key: Name, site: Site) -> Value {
         let is_newtype_field = key == "0" && self.semantics().has_tuple_structs;
         let value = object.map(|object| match object {
+            _ if self.is_visiting()
+                && let Some(value) = self.member_for_caller(object, key) =>
+            {
+                value
+            }
             // Wrappers such as `Parameters<T>` are modelled as the value inside them.
             Value::Object(id) if is_newtype_field && self.is_named_struct(*id) => object.clone(),
             Value::Object(id) => match self.lookup(*id, key) {
@@ -156,7 +163,7 @@ impl<'a> Machine<'a> {
                 // In an import cycle the value may be known later.
                 if let Some((id, key)) = place.filter(|_| !matches!(result, Value::Unknown)) {
                     let written = self.heap.get(id).fields.get(&key).map_or(0, |cell| cell.written);
-                    self.heap.put(id, key, Cell { value: result.clone(), written });
+                    self.heap.put(id, key, result.clone(), written);
                 }
                 result
             }
@@ -276,7 +283,7 @@ impl<'a> Machine<'a> {
         for source in source.possibilities() {
             let from = match source {
                 Value::Object(from) if *from != id => *from,
-                Value::Text(_) | Value::External(_) | Value::Unknown => {
+                Value::Text(_) | Value::External(_) | Value::Unknown | Value::Caller(_) => {
                     self.inherit(&Value::Object(id), source.clone());
                     continue;
                 }
@@ -315,9 +322,9 @@ impl<'a> Machine<'a> {
     /// The input in the value as it would be written out.
     pub(super) fn taints_within(&self, value: &Value) -> Vec<Taint> {
         let is_data = |id| self.may_have_input(id) && self.heap.get(id).kind != Kind::Scope;
-        let mut taints = Vec::new();
+        let (mut taints, mut seen) = (Vec::new(), FxHashSet::default());
         self.heap.reach(value, is_data, &mut |value| {
-            taints.extend(value.exposed().taints());
+            taints.extend(value.input_held().iter().filter(|taint| seen.insert(**taint)));
             false
         });
         taints

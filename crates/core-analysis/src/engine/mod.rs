@@ -5,6 +5,7 @@ mod assurance;
 mod budget;
 mod by_hand;
 mod call;
+pub(crate) mod caller;
 mod class;
 mod client;
 mod command;
@@ -21,7 +22,6 @@ mod eval;
 mod external;
 mod fact;
 mod flows;
-mod handlers;
 mod heap;
 mod instructions;
 mod items;
@@ -37,6 +37,7 @@ mod plan;
 mod position;
 mod register;
 mod rounds;
+mod saturation;
 mod schema;
 mod shape;
 mod sink;
@@ -50,17 +51,19 @@ mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use caller::Server;
 use machine::{Follow, Machine, World};
-use mcpgate_model::{EntryKind, GapCode};
+use mcpgate_model::{EntryKind, Finding, GapCode};
 use plan::Plan;
 use rustc_hash::FxHashSet;
 use unread::Hidden;
+pub(crate) use value::FunctionKey;
 
 use crate::ir::Name;
 use crate::rules::library::Library;
 use crate::rules::model::Does;
 use crate::source::{FileId, Project};
-use crate::{Analysis, Entry, Rules, Unread, Variable, auth};
+use crate::{Analysis, Entry, Rules, Unread, Variable};
 
 const MAX_SPARE_DEFINITIONS: usize = 4;
 /// Functions that read the environment, and those that call them by name.
@@ -74,8 +77,13 @@ pub(crate) struct Wanted {
     pub(crate) for_tools: BTreeSet<(FileId, Name)>,
 }
 
-/// Everything in an [`Analysis`] that takes running the code to know.
-pub(crate) fn run(project: &Project, rules: &Rules) -> (Analysis, Wanted) {
+/// Everything in an [`Analysis`] that takes running the code to know. `inspect` may ask more of the
+/// started server.
+pub(crate) fn run(
+    project: &Project,
+    rules: &Rules,
+    inspect: fn(&Server, &[Entry]) -> Vec<Finding>,
+) -> (Analysis, Wanted) {
     let nothing = World::default();
     let mut starter = Machine::new(project, rules, &nothing);
     starter.start();
@@ -83,7 +91,13 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> (Analysis, Wanted) {
     let handlers = starter.handlers(&plans);
     let mut unregistered = starter.definitions();
     unregistered.retain(|(name, _)| plans.iter().all(|plan| *name != plan.name));
-    let (started, cut_short, clock) = (starter.found, starter.budget.cut_short, starter.heap.clock);
+    let (started, cut_short) = (std::mem::take(&mut starter.found), starter.budget.cut_short);
+    // With no entry point, any file may be the server's.
+    for file in project.files.iter().filter(|_| plans.is_empty()) {
+        starter.is_sweeping = false;
+        starter.module(file.namespace);
+    }
+    let clock = starter.heap.clock;
     let mut world = World { index: starter.index, ..World::default() };
     world.index.effects.extend(&started.effects);
     world.advance(starter.heap.into_changes(), Default::default(), clock);
@@ -156,10 +170,9 @@ pub(crate) fn run(project: &Project, rules: &Rules) -> (Analysis, Wanted) {
     }
     analysis.unread.sort();
     analysis.unread.dedup();
-    if project.files.last().is_none_or(|file| !file.is_dependency) {
-        analysis.findings =
-            auth::findings(project, rules, &in_server, &handlers, &analysis.entries);
-    }
+    let server =
+        Server { project, rules, in_server: &in_server, handlers: &handlers, world: &world };
+    analysis.findings = inspect(&server, &analysis.entries);
     analysis.uses_sdk |= !analysis.entries.is_empty();
     crate::discard(world);
     (analysis, wanted)

@@ -72,7 +72,7 @@ impl<'a> Machine<'a> {
         let (start, limit) = (self.spent(), std::mem::replace(&mut self.step_limit, u64::MAX));
         let branches =
             (std::mem::take(&mut self.heap.branch_start), std::mem::take(&mut self.open_forks));
-        let project = self.project;
+        let (project, callbacks) = (self.project, std::mem::take(&mut self.callbacks));
         let stages = files.iter().map(|file| project.file(*file).unit.stages.len()).max();
         for stage in 0..stages.unwrap_or_default() {
             for &file in files {
@@ -95,6 +95,7 @@ impl<'a> Machine<'a> {
         (self.heap.branch_start, self.open_forks) = branches;
         self.step_limit = limit.saturating_add(self.spent().saturating_sub(start));
         (self.frame, self.stack) = outer;
+        self.callbacks = callbacks;
         Value::Null
     }
 

@@ -38,14 +38,31 @@ impl<'a> Machine<'a> {
         tests.reduce(Test::merged).unwrap_or_else(Test::open)
     }
 
+    /// Where an optional value was left out, none of its input goes on in it.
+    fn test_optional(&self, value: &Value, test: impl Fn(&Value) -> Test) -> Test {
+        let is_left_out =
+            |(value, facts): &(&Value, &[Fact])| matches!(value, Value::Null) && facts.is_empty();
+        let whole = self.test_each(value, &test);
+        if !value.choices().any(|it| is_left_out(&it)) || !value.is_tainted() {
+            return whole;
+        }
+        let given = value.choices().filter(|it| !is_left_out(it));
+        let no = given
+            .map(|(value, facts)| test(value).given(facts))
+            .reduce(Test::merged)
+            .and_then(|it| it.no);
+        Test { no: no.or(whole.no), ..whole }
+    }
+
     pub(super) fn truth(&self, value: &Value) -> Test {
-        self.test_each(value, |value| match value {
+        self.test_optional(value, |value| match value {
             Value::Null => Test::constant(false),
             Value::Bool(value) => Test::constant(*value),
             Value::Number(Some(number)) => Test::constant(*number != 0),
             Value::Str(text) => Test::constant(!text.is_empty()),
             Value::Text(text) if text.shape.chars().any(|c| c != HOLE) => Test::constant(true),
             Value::Text(text) => emptiness(text, Taint::is_whole),
+            Value::Caller(carried) => carried.test(),
             Value::External(external) => self.external_truth(external),
             Value::Object(id) if self.semantics().has_dictionaries => match self.heap.get(*id) {
                 object if matches!(object.kind, Kind::List | Kind::Record) => {
@@ -62,10 +79,11 @@ impl<'a> Machine<'a> {
 
     /// Whether the value is neither null nor an error.
     pub(super) fn presence(&self, value: &Value) -> Test {
-        self.test_each(value, |value| match value {
+        self.test_optional(value, |value| match value {
             Value::Null | Value::Failure => Test::constant(false),
             Value::Text(text) if text.taints.is_empty() && text.variable.is_none() => Test::open(),
             Value::Text(text) => emptiness(text, |taint| taint.is_raw),
+            Value::Caller(carried) => carried.test(),
             Value::External(external) => self.external_truth(external),
             Value::Unknown | Value::Number(None) => Test::open(),
             _ => Test::constant(true),
@@ -279,7 +297,7 @@ fn in_range(left: &Value, right: &Value) -> Option<Test> {
 
 /// Input that is empty or missing is harmless. What an unknown function made of it may be a verdict.
 fn emptiness(text: &Text, is_all_of_it: impl Fn(&Taint) -> bool) -> Test {
-    if text.taints.iter().any(|taint| taint.has(Mark::Verdict)) {
+    if !text.taints.is_empty() && text.taints.iter().all(|taint| taint.has(Mark::Verdict)) {
         let side = |outcome| {
             text.taints.iter().map(|t| fact::about(t, Assurance::unread(outcome))).collect()
         };

@@ -28,11 +28,11 @@ pub(super) enum Constants<'k> {
 
 #[derive(Default)]
 pub(super) struct Traits {
-    pub(super) of_input: FxHashSet<u64>,
     pub(super) others: FxHashSet<u64>,
-    /// Which parameter and which code is where, and no more. The finer traits combine in so many
+    /// Which parameter is where, and which code, and no more. The finer traits combine in so many
     /// ways that only the first rounds of anything can wait for them all.
     coarse: FxHashSet<u64>,
+    code: FxHashSet<u64>,
 }
 
 pub(super) struct Outliner<'o> {
@@ -43,6 +43,8 @@ pub(super) struct Outliner<'o> {
     pub(super) facts: &'o [Fact],
     /// Otherwise an object that lasts is known by its class, since a change to it starts a new epoch.
     pub(super) opens_lasting: bool,
+    /// An earlier object is known by its number, since changes to it are watched apart.
+    pub(super) first_opened: ObjectId,
     /// Only a coarse trait is news.
     pub(super) is_coarse: bool,
     seen: FxHashSet<ObjectId>,
@@ -55,7 +57,16 @@ pub(super) fn is_word(text: &str) -> bool {
 
 impl Traits {
     fn sets(&self, is_coarse: bool) -> impl Iterator<Item = &FxHashSet<u64>> {
-        [&self.coarse, &self.of_input, &self.others].into_iter().take(if is_coarse { 1 } else { 3 })
+        [&self.coarse, &self.code, &self.others].into_iter().take(if is_coarse { 2 } else { 3 })
+    }
+
+    /// How many coarse ones there are of input, and how many of code.
+    pub(super) fn counts(&self) -> (usize, usize) {
+        (self.coarse.len(), self.code.len())
+    }
+
+    pub(super) fn forget_input(&mut self) {
+        self.coarse.clear();
     }
 
     pub(super) fn digest(&self, is_coarse: bool) -> u64 {
@@ -66,8 +77,8 @@ impl Traits {
 
 impl<'o> Outliner<'o> {
     pub(super) fn new(heap: &'o Heap, traits: &'o mut Traits, constants: Constants<'o>) -> Self {
-        let (facts, opens_lasting, is_coarse, seen) = Default::default();
-        Self { heap, traits, constants, facts, opens_lasting, is_coarse, seen }
+        let (facts, opens_lasting, first_opened, is_coarse, seen) = Default::default();
+        Self { heap, traits, constants, facts, opens_lasting, first_opened, is_coarse, seen }
     }
 
     /// Adds the traits of the value in some place, and says whether one of them is new.
@@ -81,11 +92,13 @@ impl<'o> Outliner<'o> {
     }
 
     fn note(&mut self, place: u64, what: impl Hash) {
-        self.traits.others.insert(FxBuildHasher.hash_one((place, what)));
+        if !self.is_coarse {
+            self.traits.others.insert(FxBuildHasher.hash_one((place, what)));
+        }
     }
 
-    fn note_coarse(&mut self, place: u64, what: impl Hash) {
-        self.traits.coarse.insert(FxBuildHasher.hash_one((place, what)));
+    fn note_code(&mut self, place: u64, what: impl Hash) {
+        self.traits.code.insert(FxBuildHasher.hash_one((place, what)));
     }
 
     fn taints(&mut self, place: u64, taints: &[Taint], depth: u8) {
@@ -98,11 +111,10 @@ impl<'o> Outliner<'o> {
             self.heap.charge(2);
             let taint = taint.given(self.facts);
             let coarse = (root(taint.subject.parameter), taint.assurance);
-            self.note_coarse(place, coarse);
-            self.traits.of_input.insert(match is_coarse {
-                true => FxBuildHasher.hash_one((place, coarse)),
-                false => FxBuildHasher.hash_one((place, taint.kind())),
-            });
+            self.traits.coarse.insert(FxBuildHasher.hash_one((place, coarse)));
+            if !is_coarse {
+                self.note(place, taint.kind());
+            }
         }
     }
 
@@ -115,7 +127,7 @@ impl<'o> Outliner<'o> {
             }
             (Value::Object(id), _) => self.object(place, *id, depth),
             (Value::Closure(closure), _) => {
-                self.note_coarse(place, closure.key);
+                self.note_code(place, closure.key);
                 value.objects().skip(1).for_each(|scope| self.object(place, scope, depth));
                 value.parts().for_each(|part| self.value(place, part, depth));
             }
@@ -123,7 +135,7 @@ impl<'o> Outliner<'o> {
                 self.taints(place, &external.input, depth);
                 if !external.is_rootless() {
                     self.note(place, (external.name.split('(').next(), external.word));
-                    self.note_coarse(place, external.name.split(['(', '.']).next());
+                    self.note_code(place, external.name.split(['(', '.']).next());
                 }
             }
             (Value::Results(values), _) => {
@@ -147,17 +159,18 @@ impl<'o> Outliner<'o> {
     }
 
     fn object(&mut self, place: u64, id: ObjectId, depth: u8) {
-        if self.heap.is_shared(id) {
-            return self.note_coarse(place, id);
+        let id = self.heap.resolved(id);
+        if id < self.first_opened || self.heap.is_shared(id) {
+            return self.note_code(place, id);
         }
-        if !self.seen.insert(self.heap.resolved(id)) {
+        if !self.seen.insert(id) {
             return;
         }
         let (object, deeper) = (self.heap.get(id), depth.saturating_add(1));
         let (fields, held) = (object.fields.iter(), object.unkeyed());
         if object.is_lasting && !self.opens_lasting {
             let class = object.parents.first().and_then(Value::object);
-            return self.note_coarse(place, class.filter(|class| self.heap.is_shared(*class)));
+            return self.note_code(place, class.filter(|class| self.heap.is_shared(*class)));
         }
         for (key, cell) in fields {
             self.value(within(place, key, depth), &cell.value, deeper);

@@ -39,7 +39,7 @@ fn in_query(before: &str) -> Position {
     let statement = before.rsplit(';').next().unwrap_or_default().trim();
     let takes_statement = regex!(
         r"(?isx)
-        ^(explain|profile) (\s*\([^()]*\) | \s+(analy[sz]e|verbose|query|plan|for|extended|format\s*=\s*\w+) | \s*\x01)* $
+        (\bexplain|^profile) (\s*\([^()]*\) | \s+(analy[sz]e|verbose|query|plan|for|extended|format\s*=\s*\w+) | \s*\x01)* $
         | (\bfrom|\bas|^copy) \s*\($
         | ^(create|declare|prepare)\b .* \b(as|for)$
         | ^use\s+\S+$"
@@ -128,6 +128,7 @@ mod tests {
             ("/* the caller's */ ", Framed),
             ("\u{1} ", Open),
             ("SELECT * FROM ", Inside),
+            ("SELECT reset();\u{1}EXPLAIN (\u{1}) ", Framed),
             ("SELECT a AS ", Inside),
             ("SELECT * FROM t WHERE id IN (", Inside),
             ("EXPLAIN SELECT * FROM t WHERE ", Inside),

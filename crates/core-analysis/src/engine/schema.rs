@@ -95,13 +95,23 @@ impl<'a> Machine<'a> {
         for (key, field) in schema["properties"].as_object().into_iter().flatten() {
             self.guarantees(field, taint.field(key), facts);
         }
+        let choices = schema["anyOf"].as_array().into_iter().flatten();
+        let mut structured =
+            choices.filter(|it| it.get("properties").or(it.get("items")).is_some());
+        // Only one of the choices has members.
+        if let (Some(only), None) = (structured.next(), structured.next()) {
+            self.guarantees(only, taint, facts);
+        }
         if let Some(items) = schema.get("items") {
             self.guarantees(items, taint.field("[]"), facts);
         }
     }
 
     fn guarantee(&mut self, schema: &Json) -> Assurance {
-        if let Some(choices) = schema.get("anyOf").or(schema.get("oneOf")).and_then(Json::as_array)
+        // A type beside the choices is what a later step has made of them.
+        let choices = schema.get("anyOf").or(schema.get("oneOf")).and_then(Json::as_array);
+        if let Some(choices) =
+            choices.filter(|_| schema["type"] != "number" && schema["type"] != "boolean")
         {
             let of = |choice: &Json| match choice["type"] == "string" {
                 true => self.guarantee(choice).and(Assurance::excluding(STRUCTURE)),

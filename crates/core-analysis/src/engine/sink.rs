@@ -2,6 +2,7 @@
 
 use mcpgate_model::{Capability, Flaw};
 
+use super::assurance::OTHER_START;
 use super::effect::{Basis, Effect, Hit};
 use super::heap::Kind;
 use super::library::Invocation;
@@ -10,8 +11,8 @@ use super::position::position;
 use super::text::{Taint, Text};
 use super::value::Value;
 use super::verdict;
-use crate::rules::model::Sink;
-use crate::{Guard, Position};
+use crate::rules::model::{Sink, Start};
+use crate::{Guard, Position, Weakness};
 
 impl<'a> Machine<'a> {
     /// Records what the call does as a sink, and gives the rows that apply.
@@ -40,7 +41,17 @@ impl<'a> Machine<'a> {
         if self.is_exempt(sink, call) {
             return false;
         }
-        let values = self.select(&sink.args, call);
+        // With its query given by position, a driver takes a keyword of that name for a bound value.
+        let by_position = sink.args.first().filter(|it| {
+            sink.flaw == Some(Flaw::Sql)
+                && matches!(it.start, Start::Position(at) if at < call.arguments.positional.len())
+        });
+        let selectors = sink
+            .args
+            .iter()
+            .filter(|it| by_position.is_none() || !matches!(it.start, Start::Keyword(_)));
+        let values: Vec<_> =
+            selectors.flat_map(|it| self.select(std::slice::from_ref(it), call)).collect();
         let (values, others): (Vec<_>, Vec<_>) =
             values.into_iter().partition(|it| self.has_words(sink, it));
         if let Some(flaw) = sink.flaw {
@@ -130,12 +141,37 @@ impl<'a> Machine<'a> {
                         .is_enforced(&self.project.file(call.site.file).text)
                 };
                 hit.guard = verdict::promise(flaw, &taint, row, is_enforced);
+                hit.is_limited = taint.assurance.rules_out(OTHER_START);
+            }
+            if hit.guard == Guard::None && hit.position != Position::Inside {
+                hit.guard = self
+                    .limit_beside(flaw, &taint, text, (row, call))
+                    .map_or(Guard::None, Guard::Broken);
             }
             if flaw == Flaw::Shell && hit.guard == Guard::Sound {
                 self.quoted_word(&taint, basis, call);
             }
             self.found.hits.push(hit);
         }
+    }
+
+    /// A limit that the source puts on something else than this input, and that this input gets round.
+    fn limit_beside(
+        &mut self,
+        flaw: Flaw,
+        taint: &Taint,
+        text: &Text,
+        (row, call): (Option<&Sink>, &Invocation),
+    ) -> Option<Weakness> {
+        let limits = row.map(|row| self.select(&row.limits, call)).unwrap_or_default();
+        if limits.iter().any(|it| it.object().is_some() || matches!(it, Value::Null)) {
+            return Some(Weakness::NamesHidden);
+        }
+        let mut programs = text.taints.iter().filter(|it| it.before.is_empty());
+        let is_listed =
+            programs.any(|it| self.with_path_facts(it).assurance.rules_out(OTHER_START));
+        (flaw == Flaw::Shell && is_listed && !taint.before.is_empty())
+            .then_some(Weakness::OnlyStartChecked)
     }
 
     pub(super) fn with_path_facts(&self, taint: &Taint) -> Taint {
@@ -162,6 +198,7 @@ impl<'a> Machine<'a> {
             check: taint.assurance.weakness.map(|(_, site)| site),
             spliced: !taint.before.is_empty(),
             position: position(flaw, taint, text, self.rules),
+            is_limited: false,
             calls: None,
         }
     }

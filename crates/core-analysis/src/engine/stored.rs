@@ -1,8 +1,11 @@
 //! State that lasts between calls: what start-up made, and what a handler has put there since.
 
+use std::hash::BuildHasher;
+
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
+use super::context::root;
 use super::copy::Copier;
 use super::heap::{ObjectId, Place};
 use super::machine::Machine;
@@ -15,10 +18,20 @@ const STORED: char = '\u{2}';
 /// To compare fewer objects in one place costs more than to keep them.
 const MAX_TWINS: usize = 8;
 
+/// Changes with all that a summary may have read, beside its context.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Epoch {
+    pub(super) of_code: u32,
+    /// Few calls are run again for this. What one would now do with stored input, the next round of
+    /// handlers finds.
+    pub(super) of_input: u32,
+}
+
 #[derive(Default)]
 pub(super) struct Lasting {
-    /// Changes with all that a summary may have read, beside its context.
-    pub(super) epoch: u32,
+    pub(super) epoch: Epoch,
+    /// Counts the times that a handler has stored some of its own input.
+    pub(super) stores: u32,
     /// How many of the heap's writes have been looked at.
     writes_seen: usize,
     traits: Traits,
@@ -29,7 +42,7 @@ pub(super) struct Lasting {
 impl Lasting {
     /// Whether the running handler has stored some of its input.
     pub(super) fn holds_input(&self) -> bool {
-        !self.traits.of_input.is_empty()
+        self.traits.counts().0 > 0
     }
 }
 
@@ -46,21 +59,36 @@ pub(super) fn origin(parameter: &str) -> Option<(usize, &str)> {
 
 impl Machine<'_> {
     /// Takes in the writes so far.
-    pub(super) fn epoch(&mut self) -> u32 {
+    pub(super) fn epoch(&mut self) -> Epoch {
         let from = std::mem::replace(&mut self.lasting.writes_seen, self.heap.writes.len());
         let written = self.heap.written_since(from).filter(|(id, _)| self.heap.is_lasting(*id));
         for place in written.collect::<Vec<_>>() {
             let values: Vec<_> = self.heap.at(place).cloned().collect();
+            let known = self.lasting.traits.counts();
             let mut outliner = Outliner::new(&self.heap, &mut self.lasting.traits, Constants::None);
             outliner.is_coarse = true;
             // Each call makes its objects anew, so their numbers say nothing.
             let label = (Some(place.0).filter(|id| self.heap.is_shared(*id)), place.1);
-            let new = values.iter().filter(|value| outliner.add(label, value)).count();
-            self.lasting.epoch += new as u32;
+            values.iter().for_each(|value| _ = outliner.add(label, value));
+            let (now, epoch) = (self.lasting.traits.counts(), &mut self.lasting.epoch);
+            epoch.of_input += u32::from(now.0 > known.0);
+            epoch.of_code += u32::from(now.1 > known.1);
+            let is_own = &mut |it: &Value| it.taints().any(|it| !is_stored(&it.subject.parameter));
+            let stores =
+                values.iter().any(|it| self.heap.reach(it, |id| !self.heap.is_lasting(id), is_own));
+            self.lasting.stores += u32::from(stores);
             self.lasting.places.insert(place);
             values.iter().for_each(|value| self.make_lasting(value));
         }
-        self.lasting.epoch + self.heap.replacements
+        Epoch {
+            of_input: self.lasting.epoch.of_input + self.heap.replacements,
+            ..self.lasting.epoch
+        }
+    }
+
+    pub(super) fn input_stores(&mut self) -> u32 {
+        self.epoch();
+        self.lasting.stores
     }
 
     pub(super) fn make_lasting(&mut self, value: &Value) {
@@ -78,7 +106,7 @@ impl Machine<'_> {
     }
 
     /// Ends a handler. What it stored of its input is from now on known as an earlier call's, which
-    /// this call's checks say nothing of. Gives the traits of all input in the places that it wrote.
+    /// this call's checks say nothing of. Tells whose input is now in the places that it wrote.
     pub(super) fn leave_behind(&mut self, entry: usize) -> FxHashSet<u64> {
         self.epoch();
         let rename = |parameter: Name| match parameter.as_str() {
@@ -94,23 +122,22 @@ impl Machine<'_> {
                 cell.value = std::mem::take(&mut cell.value).join(earlier);
             }
         }
-        let (places, mut stored) = (std::mem::take(&mut self.lasting.places), Traits::default());
+        let (places, mut stored) = (std::mem::take(&mut self.lasting.places), FxHashSet::default());
         for &place in &places {
             let mut values: Vec<_> = self.heap.at(place).cloned().collect();
             let mut copier = Copier::new(&mut self.heap, &rename, (&[], &[]));
             values.iter_mut().for_each(|value| *value = copier.value(value));
             let label = (Some(place.0).filter(|id| self.heap.is_shared(*id)), place.1);
-            let mut outliner = Outliner::new(&self.heap, &mut stored, Constants::None);
-            outliner.is_coarse = true;
-            values.iter().filter(|it| it.is_tainted()).for_each(|it| _ = outliner.add(label, it));
+            let roots = values.iter().flat_map(Value::taints).map(|it| root(it.subject.parameter));
+            stored.extend(roots.map(|root| FxBuildHasher.hash_one((label, root))));
             self.heap.at_mut(place).zip(values).for_each(|(own, value)| *own = value);
             self.heap.untracked(place.0).if_empty.clear();
         }
         places.into_iter().for_each(|place| self.drop_twins(place));
-        self.lasting.epoch += u32::from(self.lasting.holds_input());
-        self.lasting.traits.of_input.clear();
+        self.lasting.epoch.of_input += u32::from(self.lasting.holds_input());
+        self.lasting.traits.forget_input();
         (self.lasting.writes_seen, self.heap.writes) = (0, Vec::new());
-        stored.of_input
+        stored
     }
 
     /// Each call leaves objects of its own in a place, and most are like the ones before.

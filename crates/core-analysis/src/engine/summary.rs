@@ -14,10 +14,12 @@ use super::copy::Copier;
 use super::cycle::Cycles;
 use super::effect::{Bookmark, Effect, Hit, Hop};
 use super::fact::{self, Fact};
-use super::heap::{Kind, ObjectId};
+use super::heap::{Cell, Kind, ObjectId};
 use super::machine::{Follow, Machine, Thrown};
+use super::saturation::Saturation;
+use super::stored::Epoch;
 use super::value::{Arguments, Closure, FunctionKey, Value};
-use crate::ir::Loop;
+use crate::ir::{Loop, Name};
 use crate::source::Site;
 
 /// A cheaper function is run again, which is quicker than to compare its contexts.
@@ -25,14 +27,18 @@ const WORTH_KEEPING_STEPS: u64 = 100;
 /// How often one handler runs a function for exact contexts.
 const RUNS_WITH_INPUT: u32 = 32;
 const RUNS_WITHOUT_INPUT: u32 = 4;
-/// How often it runs one for fine outlines after that.
-const RUNS_IN_FINE_OUTLINE: u32 = 8;
-/// In a call with no input, data that may be more things than this is not known at all.
+/// How often it runs one for fine outlines after that, and then for coarse ones.
+const RUNS_IN_OUTLINE: u32 = 8;
+/// A handler is very long after this many steps, or after fewer once its batch has taken many.
+const LONG_HANDLER_STEPS: u64 = 150_000;
+const LONG_BATCH_STEPS: u64 = 600_000;
+const STEPS_IN_LONG_BATCH: u64 = 10_000;
+/// In a call with no input, or a very long handler, only code and input are known of more choices.
 const MAX_IDLE_CHOICES: usize = 32;
-/// After this many, a recursion with no input has shown the handler all that it does.
-const RUNS_OF_IDLE_CYCLE: u32 = 12;
 /// A longer run counts as several.
-const STEPS_PER_RUN: u64 = 4_000;
+const STEPS_PER_RUN: u64 = 1_000;
+/// A call that makes more objects than this may be building a tree.
+const MAX_OBJECTS: u32 = 64;
 
 /// What holds when a function returns, and its value.
 pub(super) type Returned = (Vec<Fact>, Value);
@@ -42,10 +48,15 @@ pub(super) struct Summaries<'a> {
     by_context: FxHashMap<u64, Rc<Summary<'a>>>,
     usage: FxHashMap<FunctionKey, Usage>,
     pub(super) cycles: Cycles,
+    pub(super) saturations: FxHashMap<FunctionKey, Saturation>,
+    /// Counts the calls with input that were not run, since the handler had seen their sinks.
+    pub(super) passed_over: u32,
     /// What each loop has cost the handler with some number.
     pub(super) loop_steps: FxHashMap<(u32, *const Loop), u64>,
     /// Counts the handlers that have been run.
     pub(super) handler: u32,
+    /// The steps that had been spent when the last began.
+    pub(super) handler_start: u64,
 }
 
 struct Summary<'a> {
@@ -56,12 +67,17 @@ struct Summary<'a> {
     effects: Vec<Effect>,
     /// What the call left in the objects of its context, by their number.
     filled: Vec<(usize, ObjectId)>,
+    /// The first of the objects that are the summary's own.
+    first_own: ObjectId,
+    /// It left input where later calls find it.
+    stores: bool,
+    /// Present if it may name the input that its handler had stored.
+    input_epoch: Option<u32>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Usage {
     is_costly: bool,
-    is_recursive: bool,
     running: u32,
     /// In the handler with this number.
     runs: (u32, u32),
@@ -70,10 +86,14 @@ struct Usage {
 /// The state of the machine as a call begins.
 #[derive(Clone, Copy)]
 pub(super) struct Start {
-    found: Bookmark,
+    pub(super) found: Bookmark,
+    pub(super) first_own: ObjectId,
+    pub(super) stores: u32,
+    pub(super) writes: usize,
     thrown: usize,
+    passed_over: u32,
     clock: u32,
-    epoch: u32,
+    epoch: Epoch,
 }
 
 impl<'a> Machine<'a> {
@@ -93,9 +113,12 @@ impl<'a> Machine<'a> {
             _ => {}
         }
         let is_wide = |value: &Value| value.possibilities().nth(MAX_IDLE_CHOICES).is_some();
-        if arguments.positional.iter().any(is_wide) && !has_input(self, &arguments) {
+        if arguments.positional.iter().any(is_wide)
+            && (self.heap.is_strained || !has_input(self, &arguments))
+        {
             for value in arguments.positional.iter_mut().filter(|value| is_wide(value)) {
-                let is_code = |it: &&Value| matches!(it, Value::Closure(_));
+                let is_code =
+                    |it: &&Value| matches!(it, Value::Closure(_)) || self.may_hold_input(it);
                 let code = value.possibilities().filter(is_code).cloned();
                 *value = Value::any(code.chain([Value::Unknown]));
             }
@@ -123,19 +146,22 @@ impl<'a> Machine<'a> {
         if !usage.is_costly && usage.running == 0 {
             return self.measured(closure, given, site);
         }
+        self.note_strain();
         let runs = if usage.runs.0 == handler { usage.runs.1 } else { 0 };
-        if runs >= RUNS_OF_IDLE_CYCLE && usage.is_recursive && !self.is_given_input(closure, &given)
-        {
-            return unknown();
-        }
-        let context = self.context(closure, &given);
+        let is_saturated = runs >= RUNS_WITH_INPUT + 2 * RUNS_IN_OUTLINE
+            || self.heap.is_strained
+            || self.summaries.saturations.get(&closure.key).is_some_and(Saturation::is_quiet);
+        let context = if is_saturated { None } else { self.context(closure, &given) };
         if let Some(returned) = context.as_ref().and_then(|context| self.recall(context)) {
             return returned;
         }
         let has_input = context.as_ref().is_none_or(|context| context.has_input);
         let most = if has_input { RUNS_WITH_INPUT } else { RUNS_WITHOUT_INPUT };
+        if is_saturated || runs >= most + 2 * RUNS_IN_OUTLINE {
+            return self.saturated(closure, given, site);
+        }
         if runs >= most || usage.running > 0 && self.recurses(closure, site) {
-            return self.in_outline(closure, given, site, runs >= most + RUNS_IN_FINE_OUTLINE);
+            return self.in_outline(closure, given, site, runs >= most + RUNS_IN_OUTLINE);
         }
         let (start, first_own) = (self.start_call(), self.heap.next_id());
         let oldest = std::mem::replace(&mut self.heap.oldest_written, first_own);
@@ -146,6 +172,13 @@ impl<'a> Machine<'a> {
             self.remember(context, start, &returned);
         }
         returned
+    }
+
+    fn note_strain(&mut self) {
+        let most =
+            if self.steps > LONG_BATCH_STEPS { STEPS_IN_LONG_BATCH } else { LONG_HANDLER_STEPS };
+        self.heap.is_strained =
+            self.steps - self.summaries.handler_start > most && !self.is_seeking();
     }
 
     fn count_runs(&mut self, closure: &Closure, count: u32) {
@@ -160,7 +193,16 @@ impl<'a> Machine<'a> {
 
     pub(super) fn start_call(&mut self) -> Start {
         let (found, thrown) = (self.found.bookmark(), self.thrown.len());
-        Start { found, thrown, epoch: self.epoch(), clock: self.heap.clock }
+        Start {
+            found,
+            thrown,
+            epoch: self.epoch(),
+            clock: self.heap.clock,
+            first_own: self.heap.next_id(),
+            stores: self.lasting.stores,
+            passed_over: self.summaries.passed_over,
+            writes: self.heap.writes.len(),
+        }
     }
 
     pub(super) fn measured(
@@ -169,13 +211,17 @@ impl<'a> Machine<'a> {
         arguments: Arguments,
         site: Site,
     ) -> Option<Returned> {
-        let (steps, found) = (self.steps, self.found.bookmark());
+        let (steps, found, first_own) = (self.steps, self.found.bookmark(), self.heap.next_id());
         let usage = self.usage(closure);
         let counts = usage.is_costly || usage.running > 0;
-        usage.is_recursive |= usage.running > 0;
         usage.running += 1;
         self.count_runs(closure, u32::from(counts));
+        let start = counts.then(|| self.start_call());
         let returned = self.run(closure, arguments, site);
+        start.into_iter().for_each(|start| self.note_run(closure, start, &returned));
+        if self.heap.next_id() - first_own > MAX_OBJECTS && !self.is_seeking() {
+            returned.iter().for_each(|(_, value)| self.heap.fold(value, first_own));
+        }
         let is_costly = self.steps - steps > WORTH_KEEPING_STEPS;
         let usage = self.usage(closure);
         (usage.running, usage.is_costly) = (usage.running - 1, usage.is_costly || is_costly);
@@ -188,25 +234,38 @@ impl<'a> Machine<'a> {
 
     /// The caller may go on to change what it got, so the summary keeps a copy.
     pub(super) fn remember(&mut self, context: Context, start: Start, returned: &Option<Returned>) {
-        if self.epoch() != start.epoch || self.is_spent() {
+        if self.epoch() != start.epoch
+            || self.is_spent()
+            || self.summaries.passed_over != start.passed_over
+        {
             return;
         }
         self.found.condense(start.found);
+        let first_own = self.heap.next_id();
         let mut copier =
             Copier::new(&mut self.heap, &|same| same, (&context.objects, &context.objects));
+        copier.first_copied = start.first_own;
         let returned = returned.as_ref().map(|(facts, value)| (facts.clone(), copier.value(value)));
         let mut filled = Vec::new();
         for (at, &id) in context.objects.iter().enumerate() {
             if copier.heap.get(id).changed > start.clock {
-                filled.push((at, copier.content(id)));
+                filled.push((at, copier.content(id, start.clock)));
             }
         }
+        let stores = self.lasting.stores != start.stores;
+        let gives_input = returned.iter().any(|(_, value)| self.may_hold_input(value));
+        let is_of_input = stores
+            || self.lasting.holds_input()
+                && (gives_input || !filled.is_empty() || self.found.hits.len() > start.found.hits);
         let summary = Summary {
             returned,
             thrown: self.thrown[start.thrown..].to_vec(),
             hits: self.found.hits[start.found.hits..].to_vec(),
             effects: self.found.effects[start.found.effects..].to_vec(),
             filled,
+            first_own,
+            stores,
+            input_epoch: is_of_input.then_some(start.epoch.of_input),
             context,
         };
         self.summaries.by_context.insert(summary.context.key, Rc::new(summary));
@@ -215,16 +274,21 @@ impl<'a> Machine<'a> {
     /// Does again what an earlier call of this context did.
     pub(super) fn recall(&mut self, context: &Context) -> Option<Option<Returned>> {
         let summary = self.summaries.by_context.get(&context.key)?.clone();
+        if summary.input_epoch.is_some_and(|own| own != self.epoch().of_input) {
+            return None;
+        }
+        self.lasting.stores += u32::from(summary.stores);
         let rename = |parameter| renamed(parameter, &summary.context.roots, &context.roots);
         let (first_own, places) =
             (self.heap.next_id(), (&*summary.context.objects, &*context.objects));
         let mut copier = Copier::new(&mut self.heap, &rename, places);
+        copier.first_copied = summary.first_own;
         let returned = summary.returned.as_ref();
         let returned = returned.map(|(facts, value)| (copier.facts(facts), copier.value(value)));
         let thrown = |it: &Thrown| Thrown { refusals: copier.facts(&it.refusals), ..*it };
         self.thrown.extend(summary.thrown.iter().map(thrown));
         let filled = summary.filled.iter().filter_map(|&(at, content)| {
-            Some((*context.objects.get(at)?, copier.content(content)))
+            Some((*context.objects.get(at)?, copier.content(content, 0)))
         });
         for (id, content) in filled.collect::<Vec<_>>() {
             self.branch(|this| this.absorb(id, content));
@@ -240,6 +304,12 @@ impl<'a> Machine<'a> {
     /// The object has the same outline as the one that got this content, so only input is news.
     fn absorb(&mut self, id: ObjectId, content: ObjectId) {
         if self.heap.get(id).kind != Kind::List {
+            let is_news = |(key, cell): &(&Name, &Cell)| {
+                self.heap.field(id, **key).is_none() || self.may_hold_input(&cell.value)
+            };
+            let news = self.heap.get(content).fields.iter().filter(is_news);
+            self.heap.untracked(content).fields =
+                news.map(|(key, cell)| (*key, cell.clone())).collect();
             return self.merge_into(id, &Value::Object(content));
         }
         for item in self.heap.get(content).items.clone() {

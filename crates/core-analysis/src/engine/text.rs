@@ -15,10 +15,11 @@ const SHAPE_TAIL_BYTES: usize = 160;
 /// One parameter can be in one string in this many ways, before those of one kind are merged.
 const MAX_VARIANTS: usize = 6;
 /// In a string with this many inputs, one member of a parameter stands for the others.
-const MAX_TAINTS: usize = 16;
+const MAX_TAINTS: usize = 12;
 /// Deeper members of a parameter go by the name of this one.
 const MAX_FIELDS: usize = 4;
-const MAX_PATH_BYTES: usize = 96;
+/// Likewise for the parts of parts.
+const MAX_PARTS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Text {
@@ -101,7 +102,9 @@ impl Taint {
     /// all speak of the host.
     pub(super) fn part(self, key: &str) -> Self {
         let mut subject = self.subject;
-        if !self.has(Mark::Host) && subject.part.len() < MAX_PATH_BYTES {
+        if !self.has(Mark::Host)
+            && subject.part.bytes().filter(|byte| *byte == b'/').count() < MAX_PARTS
+        {
             subject.part = name(&format!("{}{key}/", subject.part));
         }
         Self { subject, ..self.changed() }
@@ -180,22 +183,48 @@ impl Text {
         text
     }
 
-    fn add(&mut self, taint: Taint) {
-        if self.taints.len() >= MAX_TAINTS {
-            let coarse = |it: &Taint| (it.assurance, it.marks, root(it.subject.parameter));
-            let own = coarse(&taint);
-            if self.taints.iter().any(|it| it.assurance == own.0 && coarse(it) == own) {
-                return;
+    /// With each parameter once.
+    pub(super) fn condensed(&self) -> Self {
+        let mut text = Self { taints: Vec::new(), ..*self };
+        for taint in &self.taints {
+            if !text.takes_in(*taint) {
+                text.taints.push(*taint);
             }
+        }
+        text
+    }
+
+    /// Whether some input of the same parameter can stand for this too.
+    fn takes_in(&mut self, taint: Taint) -> bool {
+        let own = root(taint.subject.parameter);
+        let is_kin = |it: &&mut Taint| {
+            it.subject.parameter.starts_with(own) && root(it.subject.parameter) == own
+        };
+        let kin =
+            self.taints.iter_mut().filter(is_kin).min_by_key(|it| it.assurance != taint.assurance);
+        kin.map(|kin| kin.assurance = kin.assurance.or(taint.assurance)).is_some()
+    }
+
+    fn add(&mut self, taint: Taint) {
+        if self.taints.len() >= MAX_TAINTS && self.takes_in(taint) {
+            return;
         }
         let is_variant = |own: &&Taint| own.subject.parameter == taint.subject.parameter;
         let is_crowded = self.taints.iter().filter(is_variant).count() >= MAX_VARIANTS;
-        let kind = is_crowded.then(|| taint.kind());
+        let kind = std::cell::LazyCell::new(|| taint.kind());
         let is_twin = |own: &&mut Taint| {
             let own = Taint { assurance: taint.assurance, ..**own };
-            own == taint
-                || (own.subject.parameter, own.marks) == (taint.subject.parameter, taint.marks)
-                    && kind.as_ref().is_some_and(|kind| own.kind() == *kind)
+            let sort = |it: &Taint| {
+                (
+                    it.subject.parameter,
+                    it.marks,
+                    it.before
+                        .as_bytes()
+                        .last()
+                        .map(|last| if last.is_ascii_alphanumeric() { b'a' } else { *last }),
+                )
+            };
+            own == taint || is_crowded && sort(&own) == sort(&taint) && own.kind() == *kind
         };
         match self.taints.iter_mut().find(is_twin) {
             Some(twin) if twin.assurance == taint.assurance => {}

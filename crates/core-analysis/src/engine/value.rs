@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::caller::{Carried, Sign};
 use super::fact::{self, Fact, Test};
 use super::heap::ObjectId;
 use super::text::{HOLE, Taint, Text};
@@ -39,6 +40,8 @@ pub(super) enum Value {
     /// Several return values.
     Results(Arc<[Value]>),
     Union(Arc<[Choice]>),
+    /// Something of the request, in a run that asks about the caller.
+    Caller(Carried),
 }
 
 /// One possibility, and what holds if it is the real one.
@@ -48,7 +51,7 @@ pub(super) struct Choice {
     pub(super) facts: Vec<Fact>,
 }
 
-pub(super) type FunctionKey = (FileId, FunctionId);
+pub(crate) type FunctionKey = (FileId, FunctionId);
 
 #[derive(Clone, Debug)]
 pub(super) struct Closure {
@@ -254,6 +257,15 @@ impl Value {
         })
     }
 
+    /// The input in one possibility, also where a library has made something of it.
+    pub(super) fn input_held(&self) -> &[Taint] {
+        match self {
+            Self::Text(text) => &text.taints,
+            Self::External(made) => &made.input,
+            _ => &[],
+        }
+    }
+
     /// The input in it, not counting what is inside objects.
     pub(super) fn taints(&self) -> impl Iterator<Item = &Taint> {
         self.possibilities().flat_map(|value| match value {
@@ -299,8 +311,16 @@ impl Value {
         if let Self::Results(values) = &self {
             return Self::Results(values.iter().map(|value| value.clone().given(facts)).collect());
         }
+        let is_constant =
+            !matches!(self, Self::Union(_) | Self::Unknown | Self::Text(_) | Self::External(_));
         let choice = |(value, own): (&Self, &[Fact])| {
             let mut all = fact::both(facts, own);
+            all.retain(|fact| match fact {
+                // Only a constant that a test of the credential picks is a verdict on it.
+                Fact::Caller(Sign::Tested(..)) => is_constant || own.contains(fact),
+                Fact::Caller(sign) => matches!(sign, Sign::Among(_)),
+                _ => true,
+            });
             // Input that is handed on was not refused; the test only chose how to treat it.
             all.retain(|fact| !(matches!(fact, Fact::Refused(..)) && value.is_tainted()));
             Choice { value: value.map_taints(|taint| taint.given(facts)), facts: all }
@@ -342,6 +362,7 @@ impl Value {
             }
             (Self::Union(a), Self::Union(b)) => Arc::ptr_eq(a, b),
             (Self::Results(a), Self::Results(b)) => Arc::ptr_eq(a, b),
+            (Self::Caller(a), Self::Caller(b)) => a == b,
             (Self::Alias(..), _) => false,
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }
@@ -350,6 +371,14 @@ impl Value {
 
 fn insert(choices: &mut Vec<Choice>, value: &Value, facts: &[Fact]) {
     let stand_in = match value {
+        Value::External(made)
+            if choices.len() >= MAX_CALLS_APART
+                && made.is_rootless()
+                && made.input.is_empty()
+                && made.hidden.is_none() =>
+        {
+            Some(Value::Unknown)
+        }
         _ if choices.len() < MAX_CONSTANTS || value.is_tainted() => None,
         Value::Object(_) | Value::Closure(_) | Value::External(_)
             if choices.len() >= MAX_CHOICES =>

@@ -31,10 +31,6 @@ pub(super) fn flaw_at(flaw: Flaw, taint: &Taint) -> Option<Flaw> {
 
 pub(super) fn guard(flaw: Flaw, taint: &Taint, shape: &str) -> Guard {
     let known = taint.assurance;
-    let is_confinable = matches!(flaw, Flaw::Path | Flaw::Ssrf);
-    if is_confinable && known.is_swallowed() {
-        return Guard::Broken(Weakness::SwallowedRefusal);
-    }
     let own = match flaw {
         Flaw::Shell => shell(taint),
         Flaw::Argument => {
@@ -49,8 +45,11 @@ pub(super) fn guard(flaw: Flaw, taint: &Taint, shape: &str) -> Guard {
         Flaw::Ssrf => host(taint, shape),
     };
     match own {
-        _ if known.clears(flaw) => Guard::Sound,
         Guard::Sound => Guard::Sound,
+        _ if matches!(flaw, Flaw::Path | Flaw::Ssrf) && known.is_swallowed() => {
+            Guard::Broken(Weakness::SwallowedRefusal)
+        }
+        _ if known.clears(flaw) => Guard::Sound,
         _ if known.doubts(flaw) => Guard::Unjudged,
         other => other,
     }
@@ -162,10 +161,11 @@ fn host(taint: &Taint, shape: &str) -> Guard {
     match known.weakness.map(|(weakness, _)| weakness) {
         _ if is_subdomain && known.lacks("/") => Guard::Sound,
         _ if taint.before.is_empty() && known.lacks("/:.") => Guard::Sound,
-        Some(weakness @ (Weakness::UrlCheckedAsText | Weakness::HostWithoutBoundary)) => {
-            Guard::Broken(weakness)
-        }
-        Some(weakness @ Weakness::HostNotResolved) => Guard::Partial(weakness),
+        Some(
+            weakness @ (Weakness::UrlCheckedAsText
+            | Weakness::HostWithoutBoundary
+            | Weakness::HostNotResolved),
+        ) => Guard::Broken(weakness),
         // The prefix comes from the settings, and may or may not end in a separator.
         Some(Weakness::PrefixWithoutSeparator) => Guard::Unjudged,
         _ => Guard::None,

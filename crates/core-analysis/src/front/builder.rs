@@ -35,6 +35,7 @@ struct Mention {
     scope: usize,
     function: FunctionId,
     assigns: bool,
+    span: Span,
 }
 
 pub(super) struct Builder {
@@ -239,7 +240,13 @@ impl Builder {
     }
 
     fn mention(&mut self, name: Name, assigns: bool) -> VariableId {
-        self.mentions.push(Mention { name, scope: self.scope, function: self.function, assigns });
+        self.mentions.push(Mention {
+            name,
+            scope: self.scope,
+            function: self.function,
+            assigns,
+            span: self.span,
+        });
         self.mentions.len() as VariableId - 1
     }
 
@@ -274,7 +281,12 @@ impl Builder {
             if !matches!(place, Place::Local(_)) && !mention.assigns {
                 self.unit.functions[mention.function as usize].mentions.push(mention.name);
             }
-            self.unit.variables.push(Variable { name: mention.name, place, shared });
+            self.unit.variables.push(Variable {
+                name: mention.name,
+                place,
+                shared,
+                span: mention.span,
+            });
         }
         for function in &mut self.unit.functions {
             function.mentions.sort_unstable_by_key(Name::precomputed_hash);

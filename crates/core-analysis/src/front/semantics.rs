@@ -7,6 +7,9 @@ pub(crate) struct Semantics {
     /// A record's keys are data and not members. A missing one throws, and an empty one is false.
     pub(crate) has_dictionaries: bool,
     pub(crate) has_docstrings: bool,
+    pub(crate) has_exceptions: bool,
+    /// `next(error)` refuses a request.
+    pub(crate) hands_errors_to_callbacks: bool,
     /// A registration can be put on a function, which then gives the entry point its name.
     pub(crate) has_decorators: bool,
     /// A method's receiver is none of its parameters.
@@ -40,6 +43,8 @@ impl Semantics {
     pub(super) const PLAIN: Self = Self {
         has_dictionaries: false,
         has_docstrings: false,
+        has_exceptions: false,
+        hands_errors_to_callbacks: false,
         has_decorators: false,
         has_this: false,
         omitted_is_null: false,

@@ -23,6 +23,9 @@ pub(crate) struct Sink {
     pub(crate) input: Vec<Selector>,
     /// The program that gets `args`, when the call implies it.
     pub(crate) program: Option<String>,
+    /// Options with which the source means to confine the code, and that do not.
+    #[serde(default)]
+    pub(crate) limits: Vec<Selector>,
     /// A file mode, which may turn reading into writing.
     #[serde(default)]
     pub(crate) mode: Vec<Selector>,

@@ -90,7 +90,7 @@ impl<'a> Machine<'a> {
     }
 
     /// A check that refuses by throwing or, in a language without exceptions, by giving `refusal`.
-    pub(super) fn refusing(
+    pub(in crate::engine) fn refusing(
         &mut self,
         test: Test,
         value: Value,
@@ -159,7 +159,7 @@ impl<'a> Machine<'a> {
         Test { yes: own.yes.filter(|_| is_text).or(whole.yes), no: whole.no }
     }
 
-    fn equals_one(&self, left: &Value, right: &Value, site: Site) -> Test {
+    pub(in crate::engine) fn equals_one(&self, left: &Value, right: &Value, site: Site) -> Test {
         match (left, right) {
             (Value::Null, Value::Failure) | (Value::Failure, Value::Null) => Test::constant(false),
             (Value::Null, other) | (other, Value::Null) => self.presence(other).negated(),
@@ -319,16 +319,15 @@ impl<'a> Machine<'a> {
         if !subject.is_tainted() {
             return Value::Unknown;
         }
-        let reading = match pattern {
-            Value::Regex(pattern) | Value::Str(pattern) => self.reading(*pattern, anchor),
-            _ => None,
-        };
+        let source =
+            if let Value::Regex(own) | Value::Str(own) = pattern { *own } else { Name::default() };
+        let reading = self.reading(source, anchor).filter(|_| !source.is_empty());
         let test = judge(subject, |taint| match reading {
             None => (Assurance::unread(true), Assurance::unread(false)),
             Some(reading) if taint.has(Mark::Host) => {
                 let listed =
                     if reading.is_whole { Assurance::doubting(&[Flaw::Ssrf]) } else { NOTHING };
-                (reading.matched.and(listed), reading.missed.and(host_denied(taint, site)))
+                (reading.matched.and(listed), reading.missed.and(host_denied(taint, &source, site)))
             }
             Some(reading) if reading.leaves_host_open => (
                 reading.matched.and(Assurance::weak(Weakness::UrlCheckedAsText, site)),

@@ -11,6 +11,8 @@ mod text;
 
 use std::sync::Arc;
 
+pub(super) use outcome::of_whole;
+
 use super::machine::Machine;
 use super::value::{Arguments, External, Value};
 use crate::rules::model::{Call, Does, Mark, Selector, Start};

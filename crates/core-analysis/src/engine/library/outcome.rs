@@ -1,6 +1,7 @@
 //! What each outcome of a check proves about the input.
 
 use mcpgate_model::Flaw;
+use regex::regex;
 
 use super::Operation;
 use super::text::promised;
@@ -35,9 +36,10 @@ pub(super) fn judge(subject: &Value, check: impl Fn(&Taint) -> Outcomes) -> Test
 }
 
 /// A check of a text's first word, or of a URL's scheme, speaks of all of it.
-fn of_whole(taint: &Taint, outcome: Assurance) -> Option<Fact> {
+pub(in crate::engine) fn of_whole(taint: &Taint, outcome: Assurance) -> Option<Fact> {
     let (whole, part) = taint.subject.part.split_at_checked(1).filter(|it| !it.1.is_empty())?;
-    let is_first = [" 0/", " next/", " shift/", "match/"].iter().any(|it| part.starts_with(it));
+    let is_first =
+        [" 0/", " next/", " shift/", "match/", "/pop/"].iter().any(|it| part.starts_with(it));
     let bits = match () {
         () if taint.has(Mark::Scheme) => OTHER_SCHEME,
         () if is_first || !outcome.clears(Flaw::Shell) => OTHER_START | WRITING_START,
@@ -116,11 +118,13 @@ fn within(taint: &Taint, site: Site) -> Assurance {
     }
 }
 
-/// A host that is not on a list of bad ones.
-pub(super) fn host_denied(taint: &Taint, site: Site) -> Assurance {
+/// A host that is not like `text`. Only a test for a local host says that those are to be kept out.
+pub(super) fn host_denied(taint: &Taint, text: &str, site: Site) -> Assurance {
+    let is_local = regex!(r"(?i)localhost|\b(127|10|169|192)\\?\.|::1|\.(local|internal)\b");
     match taint.has(Mark::Address) {
         true => Assurance::doubting(&[Flaw::Ssrf]),
-        false => Assurance::weak(Weakness::HostNotResolved, site),
+        false if is_local.is_match(text) => Assurance::weak(Weakness::HostNotResolved, site),
+        false => NOTHING,
     }
 }
 
@@ -143,7 +147,7 @@ pub(super) fn starts_with(taint: &Taint, prefix: &str, site: Site) -> Outcomes {
     let not_an_option = if prefix.starts_with(['-', HOLE]) { NOTHING } else { at_start(OPTION) };
     let is_folder = prefix.len() > 1 && prefix.starts_with('/') || prefix.contains(HOLE);
     let accepted = match prefix.split_once("://") {
-        _ if taint.has(Mark::Host) => return (NOTHING, host_denied(taint, site)),
+        _ if taint.has(Mark::Host) => return (NOTHING, host_denied(taint, prefix, site)),
         Some((_, "")) => NOTHING,
         Some((_, rest)) if rest.contains(['/', '?']) => Assurance::confining_host(site),
         Some(_) => Assurance::weak(Weakness::UrlCheckedAsText, site),
@@ -178,14 +182,14 @@ pub(super) fn starts_with(taint: &Taint, prefix: &str, site: Site) -> Outcomes {
 
 pub(super) fn ends_with(taint: &Taint, suffix: &str, site: Site) -> Outcomes {
     match (taint.has(Mark::Host), suffix.starts_with('.')) {
-        (true, true) => (Assurance::confining_host(site), host_denied(taint, site)),
+        (true, true) => (Assurance::confining_host(site), host_denied(taint, suffix, site)),
         (true, false) if suffix.starts_with(HOLE) => {
-            (Assurance::doubting(&[Flaw::Ssrf]), host_denied(taint, site))
+            (Assurance::doubting(&[Flaw::Ssrf]), host_denied(taint, suffix, site))
         }
         // Such as the bracket that closes an IPv6 address.
         (true, false) if !suffix.contains(char::is_alphanumeric) => (NOTHING, NOTHING),
         (true, false) => {
-            (Assurance::weak(Weakness::HostWithoutBoundary, site), host_denied(taint, site))
+            (Assurance::weak(Weakness::HostWithoutBoundary, site), host_denied(taint, suffix, site))
         }
         // Code that sees to a resolved path's last separator may keep its bases that way too.
         (false, _) if suffix == "/" && taint.has(Mark::Absolute) => {
@@ -204,9 +208,9 @@ pub(super) fn holds(taint: &Taint, text: &str, site: Site) -> Outcomes {
     match text {
         _ if taint.has(Mark::Ancestor) => (within(taint, site), NOTHING),
         _ if taint.has(Mark::Host) && is_domain => {
-            (Assurance::weak(Weakness::HostWithoutBoundary, site), host_denied(taint, site))
+            (Assurance::weak(Weakness::HostWithoutBoundary, site), host_denied(taint, text, site))
         }
-        _ if taint.has(Mark::Host) => (NOTHING, host_denied(taint, site)),
+        _ if taint.has(Mark::Host) => (NOTHING, host_denied(taint, text, site)),
         _ if is_domain => (Assurance::weak(Weakness::UrlCheckedAsText, site), NOTHING),
         _ if text.contains(HOLE) => (NOTHING, Assurance::unread(false)),
         _ => (NOTHING, unless_vacuous(taint, refused_text(text)).and(denied(text))),
@@ -221,7 +225,9 @@ pub(super) fn equal_to(taint: &Taint, text: &str, site: Site) -> Outcomes {
         () if taint.has(Mark::Ancestor) && text.contains(['/', HOLE]) => {
             (within(taint, site), NOTHING)
         }
-        () if taint.has(Mark::Host) => (Assurance::confining_host(site), host_denied(taint, site)),
+        () if taint.has(Mark::Host) => {
+            (Assurance::confining_host(site), host_denied(taint, text, site))
+        }
         () if text == ".." && taint.separator.is_some() => {
             (Assurance::TOTAL, unless_vacuous(taint, refused_text(text)))
         }

@@ -11,6 +11,8 @@ use crate::ir::{Catches, Expr, Handler, Operator, Over, Pattern, Try, name};
 
 pub(super) const SEMANTICS: Semantics = Semantics {
     has_this: true,
+    has_exceptions: true,
+    hands_errors_to_callbacks: true,
     omitted_is_null: true,
     exports_are_apart: true,
     shell_gets_all_words: true,

@@ -11,6 +11,7 @@ use crate::ir::{Catches, Expr, Handler, Name, Operator, Over, Pattern, Try, Vari
 pub(super) const SEMANTICS: Semantics = Semantics {
     has_dictionaries: true,
     has_docstrings: true,
+    has_exceptions: true,
     has_decorators: true,
     indexes_types: true,
     ..Semantics::PLAIN

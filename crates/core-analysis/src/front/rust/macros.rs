@@ -34,7 +34,14 @@ impl Rust<'_> {
             "concat" => self.with_arguments(tokens, |this, list| template(this.values(list))),
             "matches" => self.matches_macro(tokens),
             "json" | "object" => self.json(&inside(tokens)),
-            "println" | "eprintln" | "trace" | "debug" | "info" | "warn" | "error" => Expr::Unknown,
+            // A log's arguments lead nowhere, so they are not parsed.
+            level @ ("println" | "eprintln" | "trace" | "debug" | "info" | "warn" | "error") => {
+                let (log, level) = (
+                    Expr::Import(name("log")),
+                    if level.ends_with("ln") { "print" } else { level },
+                );
+                self.builder.method(log, level, Expr::text(tokens.text()), node.span())
+            }
             _ => self.with_arguments(tokens, |this, list| {
                 let arguments = this.values(list).into_iter().map(Argument::Plain).collect();
                 this.field(node, "macro").call(arguments, node.span())

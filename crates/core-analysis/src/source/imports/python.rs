@@ -96,7 +96,9 @@ impl<'a> Modules<'a> {
         let found = found.min_by_key(|target| target.files.is_empty());
         let found =
             found.or_else(|| self.roots.iter().find_map(|it| self.module(it, &module, false)));
-        let found = found.filter(|target| target.files.last().is_none_or(|file| file != from));
+        // A script that is named like a library means the library. A package may import from itself.
+        let is_other = |file: &String| file != from || from.ends_with("__init__.py");
+        let found = found.filter(|target| target.files.last().is_none_or(is_other));
         let found = found.or_else(|| self.in_root_package(&module));
         if found.as_ref().is_some_and(|target| !target.files.is_empty()) {
             return found;
