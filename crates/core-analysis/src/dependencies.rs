@@ -37,8 +37,12 @@ pub(crate) fn look_inside(
         if !dependencies.add(project, wanted.for_input, false) && !has_tools {
             break;
         }
-        has_tools |= lacks_tools;
         let (deeper, more) = engine::run(project, rules, |_, _| Vec::new());
+        // A package's resources alone would make a server whose tools were not found look read.
+        has_tools = (has_tools || lacks_tools) && deeper.entries.iter().any(is_tool);
+        if lacks_tools && has_tools {
+            found.unread = deeper.unread;
+        }
         wanted = more;
         for entry in deeper.entries {
             let key = |entry: &Entry| (entry.declaration.kind, entry.declaration.name.clone());

@@ -57,3 +57,24 @@ fn tools_that_a_package_defines_are_found() {
     assert_eq!(names(&analysis), ["t"]);
     assert_eq!(flaws(&analysis), ["high injection/shell node_modules/acme/lib.js"]);
 }
+
+#[test]
+fn a_base_class_in_a_package_registers_each_of_its_subclasses() {
+    let server = ("server.js", "import { serve } from 'acme';\nserve();".to_owned());
+    let code = "import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
+import { execSync } from 'node:child_process';
+class Base {
+  constructor(server) { this.server = server; this.name = this.constructor.toolName; }
+  register() { this.server.registerTool(this.name, {}, (given) => this.execute(given)); }
+}
+export class Show extends Base {
+  static toolName = 'show';
+  execute({ word }) { execSync(`show\0${word}`); }
+}
+export class Count extends Base { static toolName = 'count'; execute() {} }
+export const serve = () => framework.run(new McpServer({}), [Show, Count]);";
+    let analysis = with_installed(server, &[MANIFEST, ("node_modules/acme/lib.js", code)]);
+    assert_eq!(names(&analysis), ["show", "count"]);
+    assert_eq!(flaws(&analysis), ["high injection/shell node_modules/acme/lib.js"]);
+    assert_eq!(analysis.unread, []);
+}

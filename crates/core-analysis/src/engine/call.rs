@@ -245,6 +245,9 @@ impl<'a> Machine<'a> {
         mut arguments: Arguments,
         site: Site,
     ) -> Value {
+        if let Some(result) = self.run_module_body(closure) {
+            return result;
+        }
         if let Some(preset) = &closure.preset {
             arguments.positional.splice(0..0, preset.positional.iter().cloned());
             arguments.named.splice(0..0, preset.named.iter().cloned());

@@ -20,6 +20,9 @@ impl<'a> Machine<'a> {
         let object = self.heap.get_mut(id);
         (object.parents, object.class) =
             (parents, Some((self.frame.file, index, self.frame.scopes.clone())));
+        for base in self.lineage(id).into_iter().skip(1) {
+            self.index.subclasses.entry(base).or_default().push(id);
+        }
         let outer = self.frame.owner.replace(id);
         for (key, value) in &class.members {
             let value = self.eval(value);

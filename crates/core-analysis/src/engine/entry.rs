@@ -263,7 +263,9 @@ impl<'a> Machine<'a> {
         unread.dedup_by(|a, b| a.code == GapCode::BudgetSpent && a.code == b.code);
         // A listed resource has no handler of its own.
         let has_handler = row.role != Role::List || row.kind != EntryKind::Resource;
-        if has_handler && unread.is_empty() && !self.is_callable(handler) {
+        // A package's dispatcher that never met the name has lost the way to the tool's own code.
+        let is_lost = self.project.file(site.file).is_dependency && self.is_seeking();
+        if has_handler && unread.is_empty() && (is_lost || !self.is_callable(handler)) {
             let message = format!(
                 "The handler of what is registered at {} is not in the analysed source. Scan a folder that holds it.",
                 self.project.place(*site)

@@ -58,6 +58,7 @@ type Instances = FxHashMap<ObjectId, ObjectId>;
 pub(super) struct Directory {
     /// The classes that define a method of this name.
     pub(super) methods: FxHashMap<Name, Vec<ObjectId>>,
+    pub(super) subclasses: FxHashMap<ObjectId, Vec<ObjectId>>,
     /// The latest instance of each class.
     pub(super) instances: Instances,
     /// The first closure made of each function, and the name that it goes by.

@@ -181,6 +181,9 @@ impl<'a> Machine<'a> {
         let (object, this) = (self.heap.get(id), Value::Object(id));
         match object.kind {
             Kind::Module => return self.missing_export(id, key),
+            Kind::Instance if key == "constructor" && self.semantics().has_this => {
+                return object.parents.first().cloned().unwrap_or_default();
+            }
             Kind::List if object.parents.is_empty() => {
                 return match key.parse() {
                     Ok(index) => self.item(&this, &Value::Number(Some(index))),

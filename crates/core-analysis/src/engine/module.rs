@@ -1,15 +1,19 @@
 //! Modules: running their top-level code, and finding names in them.
 
+use std::sync::LazyLock;
+
 use super::heap::{Kind, ObjectId};
 use super::machine::{Frame, Machine, State};
 use super::unread::Hidden;
-use super::value::{External, Value};
+use super::value::{Closure, External, FunctionKey, Scopes, Value};
 use crate::front::Semantics;
 use crate::ir::{Expr, Name, name};
 use crate::source::{FileId, NamespaceId};
 
 /// A statement that starts the whole server earns more as it goes.
 const STEPS_PER_STATEMENT: u64 = 20_000;
+/// A property of a bundled module's body.
+const HAS_RUN: &str = "<has run>";
 
 impl<'a> Machine<'a> {
     pub(super) fn globals(&self) -> ObjectId {
@@ -59,7 +63,7 @@ impl<'a> Machine<'a> {
                 self.heap.replace(globals, name("<module>"), Value::Object(module));
                 self.heap.replace(globals, name("module"), Value::Object(module));
             }
-            self.step(|this| this.run_files(files));
+            self.step(|this| this.as_module(|this| this.run_files(files)));
         }
         let module = self.heap.field(globals, name("<module>")).and_then(Value::object);
         let exports = module.and_then(|module| self.heap.field(module, name("exports")));
@@ -67,36 +71,67 @@ impl<'a> Machine<'a> {
     }
 
     /// A module runs once whoever imports it, so its writes are certain and its budget its own.
-    fn run_files(&mut self, files: &[FileId]) -> Value {
+    fn as_module(&mut self, run: impl FnOnce(&mut Self)) -> Value {
         let outer = (std::mem::take(&mut self.frame), std::mem::take(&mut self.stack));
         let (start, limit) = (self.spent(), std::mem::replace(&mut self.step_limit, u64::MAX));
         let branches =
             (std::mem::take(&mut self.heap.branch_start), std::mem::take(&mut self.open_forks));
-        let (project, callbacks) = (self.project, std::mem::take(&mut self.callbacks));
+        let callbacks = std::mem::take(&mut self.callbacks);
+        run(self);
+        (self.heap.branch_start, self.open_forks) = branches;
+        self.step_limit = limit.saturating_add(self.spent().saturating_sub(start));
+        ((self.frame, self.stack), self.callbacks) = (outer, callbacks);
+        Value::Null
+    }
+
+    fn run_files(&mut self, files: &[FileId]) {
+        let project = self.project;
         let stages = files.iter().map(|file| project.file(*file).unit.stages.len()).max();
         for stage in 0..stages.unwrap_or_default() {
             for &file in files {
-                let Some(&id) = project.file(file).unit.stages.get(stage) else { continue };
-                let function = self.function((file, id));
-                let state = State {
-                    slots: vec![Value::Unset; function.slots as usize],
-                    ..State::default()
-                };
-                self.frame = Frame { file, state, ..Frame::default() };
-                self.enter_scope(function.frame);
-                let Expr::Block(statements) = &function.body else { continue };
-                for statement in statements {
-                    let allowance = self.startup_allowance(STEPS_PER_STATEMENT);
-                    self.budgeted(allowance, |this| this.eval(statement));
-                    self.frame.state.facts.clear();
+                if let Some(&id) = project.file(file).unit.stages.get(stage) {
+                    self.run_top_level((file, id), None);
                 }
             }
         }
-        (self.heap.branch_start, self.open_forks) = branches;
-        self.step_limit = limit.saturating_add(self.spent().saturating_sub(start));
-        (self.frame, self.stack) = outer;
-        self.callbacks = callbacks;
-        Value::Null
+    }
+
+    fn run_top_level(&mut self, key: FunctionKey, scopes: Scopes) {
+        let function = self.function(key);
+        let state =
+            State { slots: vec![Value::Unset; function.slots as usize], ..State::default() };
+        self.frame = Frame { file: key.0, state, scopes, ..Frame::default() };
+        self.enter_scope(function.frame);
+        let statements = match &function.body {
+            Expr::Block(statements) => &statements[..],
+            only => std::slice::from_ref(only),
+        };
+        for statement in statements {
+            let allowance = self.startup_allowance(STEPS_PER_STATEMENT);
+            self.budgeted(allowance, |this| this.eval(statement));
+            self.frame.state.facts.clear();
+        }
+    }
+
+    /// A bundler wraps each module in a function, alone or under its file's name.
+    pub(super) fn module_body(&mut self, given: &Value) -> Value {
+        let named = given.object().and_then(|id| self.heap.get(id).values().next());
+        let body = named.unwrap_or(given).clone();
+        if let Value::Closure(closure) = &body {
+            self.heap.replace(closure.object, name(HAS_RUN), Value::Bool(false));
+        }
+        body
+    }
+
+    /// None for a function that is no module's body.
+    pub(super) fn run_module_body(&mut self, body: &Closure) -> Option<Value> {
+        static KEY: LazyLock<Name> = LazyLock::new(|| name(HAS_RUN));
+        if matches!(self.heap.field(body.object, *KEY)?, Value::Bool(true)) {
+            return Some(Value::Null);
+        }
+        self.heap.replace(body.object, *KEY, Value::Bool(true));
+        self.index.has_run.insert(body.key);
+        Some(self.as_module(|this| this.run_top_level(body.key, body.scopes.clone())))
     }
 
     /// `import x from "m"` gives a CommonJS module itself.

@@ -1,5 +1,7 @@
 //! Input schemas, read from literals, builders and types, and what they guarantee.
 
+use std::collections::BTreeMap;
+
 use mcpgate_model::Flaw;
 use serde_json::{Map, Value as Json, json};
 
@@ -52,6 +54,11 @@ impl<'a> Machine<'a> {
             let json = self.schema(schema, &mut reader);
             self.enforce(&json, reader, input, false);
             return self.typed_input(&schema.filter(|schema| schema.object().is_some()), input, 0);
+        } else if let Some(record) = input.object().filter(|_| !self.is_starting()) {
+            for spread in self.heap.get(record).parents.clone().iter().filter(|it| it.is_tainted())
+            {
+                self.parsed(schema, spread);
+            }
         }
         input.clone()
     }
@@ -95,12 +102,20 @@ impl<'a> Machine<'a> {
         for (key, field) in schema["properties"].as_object().into_iter().flatten() {
             self.guarantees(field, taint.field(key), facts);
         }
-        let choices = schema["anyOf"].as_array().into_iter().flatten();
-        let mut structured =
-            choices.filter(|it| it.get("properties").or(it.get("items")).is_some());
-        // Only one of the choices has members.
-        if let (Some(only), None) = (structured.next(), structured.next()) {
-            self.guarantees(only, taint, facts);
+        // A member is as each of the choices that have it allows.
+        let mut members: BTreeMap<&str, Vec<Json>> = BTreeMap::new();
+        for choice in schema["anyOf"].as_array().into_iter().flatten() {
+            let fields = choice["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(key, it)| (key.as_str(), it));
+            for (key, field) in fields.chain(choice.get("items").map(|items| ("[]", items))) {
+                members.entry(key).or_default().push(field.clone());
+            }
+        }
+        for (key, choices) in members {
+            self.guarantees(&any_of(choices), taint.field(key), facts);
         }
         if let Some(items) = schema.get("items") {
             self.guarantees(items, taint.field("[]"), facts);

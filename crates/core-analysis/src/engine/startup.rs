@@ -57,6 +57,14 @@ impl<'a> Machine<'a> {
                 break;
             }
         }
+        let is_named = |this: &mut Self, it: &Registered| {
+            let details = this.details(&it.details);
+            (it.row.kind, it.row.role) == (EntryKind::Tool, crate::rules::model::Role::Define)
+                && !this.names(&details, it.row.kind, &it.handler).is_empty()
+        };
+        if !self.registered.clone().iter().flatten().any(|it| is_named(self, it)) {
+            levels.iter().take(1).flatten().for_each(|key| self.register_subclasses(*key));
+        }
         self.register_implementations();
     }
 
@@ -116,6 +124,27 @@ impl<'a> Machine<'a> {
             return;
         }
         self.tentatively(|this| this.run_uncalled(key));
+    }
+
+    /// A base class may register each of its subclasses, whose names only they know.
+    fn register_subclasses(&mut self, key: FunctionKey) {
+        let Some((Value::Closure(method), own)) = self.index.closures.get(&key).cloned() else {
+            return;
+        };
+        let all =
+            method.owner.and_then(|base| self.index.subclasses.get(&base)).into_iter().flatten();
+        let leaves: Vec<_> =
+            all.filter(|it| !self.index.subclasses.contains_key(it)).copied().collect();
+        let site = Site { file: key.0, span: self.function(key).span };
+        for class in leaves {
+            self.frame = Frame { file: key.0, ..Frame::default() };
+            self.index.has_run.remove(&key);
+            self.budgeted(self.startup_allowance(STEPS_PER_FUNCTION), |this| {
+                let instance = this.instance(&Value::Object(class)).unwrap_or_default();
+                this.tentatively(|this| this.call_method(&instance, own, Arguments::open([]), site))
+            });
+        }
+        self.index.has_run.insert(key);
     }
 
     pub(super) fn run_uncalled(&mut self, key: FunctionKey) {

@@ -23,6 +23,8 @@ pub(crate) const CALL_METHOD: &str = "tools/call";
 /// Lowers whatever parses. None when the parser gave up on the text.
 pub(crate) fn lower(path: &str, text: &str) -> Option<Unit> {
     let language = Language::of(path)?;
+    // The parser takes a zero byte for the end of the file. A string may hold one.
+    let text = &*text.replace('\0', " ");
     let tree = Tree::parse(Grammar::of(path, language), text, 0)?;
     let mut builder = Builder::new();
     match language {

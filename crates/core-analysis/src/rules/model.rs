@@ -203,6 +203,8 @@ pub(crate) enum Does {
     Inherit,
     AsModule,
     // Functions and control.
+    /// Gives a bundled module's top-level code, which runs at its first call.
+    ModuleBody,
     Invoke,
     CallWith,
     Apply,

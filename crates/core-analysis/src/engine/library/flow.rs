@@ -15,6 +15,7 @@ impl<'a> Machine<'a> {
         let rest =
             |from| Arguments { positional: op.from(from).to_vec(), ..op.call.arguments.clone() };
         match op.row.does {
+            Does::ModuleBody => self.module_body(first),
             Does::Invoke => self.step(|this| this.call(first, rest(1), site)),
             Does::CallWith => {
                 self.step(|this| this.call(&this.rebound(first, Some(second), None), rest(2), site))
