@@ -38,10 +38,13 @@ impl<'a> Machine<'a> {
         tests.reduce(Test::merged).unwrap_or_else(Test::open)
     }
 
-    /// Where an optional value was left out, none of its input goes on in it.
+    /// Where an optional value was left out for its default, none of its input goes on in it.
     fn test_optional(&self, value: &Value, test: impl Fn(&Value) -> Test) -> Test {
-        let is_left_out =
-            |(value, facts): &(&Value, &[Fact])| matches!(value, Value::Null) && facts.is_empty();
+        let is_left_out = |(value, facts): &(&Value, &[Fact])| {
+            matches!(value, Value::Null | Value::Unknown | Value::External(_))
+                && value.input_held().is_empty()
+                && facts.is_empty()
+        };
         let whole = self.test_each(value, &test);
         if !value.choices().any(|it| is_left_out(&it)) || !value.is_tainted() {
             return whole;

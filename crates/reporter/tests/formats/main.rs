@@ -236,6 +236,30 @@ fn one_tool_that_trips_two_rules_on_one_line_shows_both_everywhere() {
 }
 
 #[test]
+fn sinks_behind_one_broken_check_are_one_entry() {
+    for (second_check, entries) in [("paths.py:9", 1), ("paths.py:30", 2)] {
+        let mut server = server();
+        let first = Finding { check: Some("paths.py:9".to_owned()), ..server.findings[1].clone() };
+        let mut second = Finding {
+            check: Some(second_check.to_owned()),
+            subject: "other sink".to_owned(),
+            ..first.clone()
+        };
+        (second.location.line, second.tool) =
+            (first.location.line + 5, Some("second_tool".to_owned()));
+        server.findings = vec![first, second];
+        let report = report(server);
+        let results = &parsed(&report, Format::Sarif)["runs"][0]["results"];
+        assert_eq!(results.as_array().unwrap().len(), entries);
+        assert!(results.to_string().contains("second_tool"));
+        assert_eq!(
+            parsed(&report, Format::Json)["servers"][0]["findings"].as_array().unwrap().len(),
+            2
+        );
+    }
+}
+
+#[test]
 fn a_sentence_added_to_a_long_description_is_shown() {
     let before: String = (0..500).map(|number| format!("Fact {number} holds. ")).collect();
     let mut report = compared();
