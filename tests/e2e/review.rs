@@ -49,7 +49,8 @@ fn assert_only_adds_a_review(reviewed: &Scan, plain: &Scan) {
 #[test]
 fn a_three_step_sequence_proves_what_the_fuzzer_misses_and_then_needs_no_model() {
     let project = labels();
-    let plain = project.scan(SERVER).exits(0).finds(&[]);
+    let plain =
+        project.scan(SERVER).exits(1).finds(&["injection/shell high flow draft_label text"]);
     assert!(!plain.json.contains("\"review\""));
 
     // The preview is sound, and the tool `erase` does not exist.
@@ -102,7 +103,8 @@ fn a_sequence_cannot_block_by_asking_for_what_the_tools_are_for() {
     let project = labels();
     let runs_scripts = project
         .read("server.py")
-        .replace("f\"echo {approved.pop(ticket)}\"", "approved.pop(ticket)");
+        .replace("f\"echo {approved.pop(ticket)}\"", "approved.pop(ticket)")
+        .replace("the printer's program on an approved label", "an approved shell command");
     let project = project
         .with("server.py", &runs_scripts)
         .with("mcpgate.toml", "[tools.preview_label]\nskip = true\n");

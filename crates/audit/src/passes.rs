@@ -91,9 +91,8 @@ pub(crate) fn add(findings: &mut Vec<Finding>, proven: Finding) -> bool {
     {
         return false;
     }
-    let is_its_suspicion = |known: &Finding| {
-        known.proof.is_none() && proven.subject.starts_with(&format!("{} via ", known.subject))
-    };
+    let is_its_suspicion =
+        |known: &Finding| known.proof.is_none() && known.location == proven.location;
     let is_same = |known: &Finding| known.subject == proven.subject || is_its_suspicion(known);
     match findings.iter_mut().find(|known| is_alike(known) && is_same(known)) {
         Some(known) if known.severity > proven.severity => return false,

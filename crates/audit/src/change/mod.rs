@@ -195,10 +195,16 @@ fn mark_existing(findings: &mut [Finding], earlier: &[Finding]) {
 
 fn excuses(old: &Finding, new: &Finding) -> bool {
     let is_flow = !old.steps.is_empty() && !new.steps.is_empty();
+    // A sequence's proof has taken the place of what the source shows at its sink.
+    let line = |it: &Finding| Some(it.location.excerpt.as_ref()?.text.trim().to_owned());
+    let is_its_proof = old.proof.as_ref().is_some_and(|proof| !proof.later_steps().is_empty())
+        && new.proof.is_none()
+        && line(old) == line(new);
     (&old.rule, old.entry, &old.tool, &old.parameter)
         == (&new.rule, new.entry, &new.tool, &new.parameter)
         && new.severity <= old.severity
-        && (old.subject == new.subject || is_flow && is_same_call(&old.subject, &new.subject))
+        && (old.subject == new.subject
+            || is_flow && (is_its_proof || is_same_call(&old.subject, &new.subject)))
 }
 
 /// Of twins, this picks the one that was there before, so that the other gets the annotation.

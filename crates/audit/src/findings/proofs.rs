@@ -140,8 +140,11 @@ impl Judge<'_> {
         let runs = |flaw| {
             matches!(flaw, Flaw::Shell | Flaw::Argument | Flaw::Code | Flaw::Deserialization)
         };
+        let user = proof.later_steps().last().map(|step| &step.tool);
+        let user = user.or(self.declaration.map(|tool| &tool.name));
         let related = self.source.flows.iter().filter(|flow| {
             same_parameter(&flow.parameter, parameter)
+                && flow.reader.as_ref().is_none_or(|reader| Some(&reader.name) == user)
                 && (flow.flaw == flaw || runs(flow.flaw) && runs(flaw))
         });
         related
@@ -214,7 +217,9 @@ impl Judge<'_> {
             finding.reaches_only_siblings = is_confined && flow.guard.leaks_only_siblings();
         }
         if let Some(step) = user {
-            finding.subject = format!("{} via {}", finding.subject, step.tool).trim_start().into();
+            // Its id is the same whether or not the source shows how the input is stored.
+            let own = flow.filter(|flow| flow.reader.is_none()).map_or("", |flow| &flow.subject);
+            finding.subject = format!("{own} via {}", step.tool).trim_start().into();
         }
         Some(finding)
     }
