@@ -31,3 +31,13 @@ fn go() {
     assert_eq!(flaws_in("go", head, r#"exec.Command("sh", "-c", "ls " + in.Word).Run()"#), SHELL);
     assert_eq!(flaws_in("go", head, r#"exec.Command("ls", "--", in.Word).Run()"#), "");
 }
+
+#[test]
+fn any_item_of_a_loop_may_be_the_last() {
+    let head = "import os, acme
+def last(word):
+    for item in [word] + acme.more():
+        kept = item
+    return kept";
+    assert_eq!(flaws_in("py", head, "os.system('ls ' + last(word))"), SHELL);
+}

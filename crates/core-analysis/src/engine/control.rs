@@ -338,7 +338,16 @@ impl<'a> Machine<'a> {
                     if is_table {
                         this.note_table_row(item);
                     }
-                    this.round(repeat, item.clone());
+                    let round = |this: &mut Self| {
+                        this.round(repeat, item.clone());
+                        Value::Null
+                    };
+                    // Any of them may be the last, so none overwrites what another has left.
+                    if is_loose && items.len() > 1 && !this.is_starting() {
+                        this.perhaps(round)
+                    } else {
+                        round(this)
+                    };
                 }
             });
             Value::Null
