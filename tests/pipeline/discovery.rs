@@ -5,7 +5,7 @@ use crate::common::discovery_samples::*;
 
 #[test]
 fn a_server_that_cannot_be_read_is_named_until_it_is_excluded() {
-    for (file, text) in [("shop/src/main/java/Shop.java", JAVA), ("shop/app.py", GRADIO)] {
+    for (file, text) in [("shop/src/main/java/Shop.java", JAVA), ("shop/app.py", UNMODELLED)] {
         let project = honest().with(file, text);
         assert_eq!(keys(&project.scan(STATIC).exits(3)), ["first", "shop"]);
         project.with("mcpgate.toml", "exclude = ['shop']").scan(STATIC).exits(0);
@@ -13,12 +13,20 @@ fn a_server_that_cannot_be_read_is_named_until_it_is_excluded() {
 }
 
 #[test]
+fn a_gradio_app_beside_another_server_is_one_of_its_own() {
+    let app = "import os, gradio\ndef show(word: str):\n    os.system('ls ' + word)\ngradio.Interface(show, 'text', 'text').launch(mcp_server=True)\n";
+    assert_eq!(keys(&honest().with("shop/app.py", app).scan(STATIC).exits(1)), ["first", "shop"]);
+    let no_server = app.replace("True", "False");
+    assert_eq!(keys(&honest().with("shop/app.py", &no_server).scan(STATIC).exits(0)), ["."]);
+}
+
+#[test]
 fn one_that_shares_its_folder_with_another_has_a_gap_of_its_own() {
-    let project = honest().with("first/ui.py", GRADIO);
+    let project = honest().with("first/ui.py", UNMODELLED);
     project
         .scan(STATIC)
         .exits(3)
-        .gap("server-not-audited", &["first/ui.py", "Gradio", "`exclude`"]);
+        .gap("server-not-audited", &["first/ui.py", "has no model", "`exclude`"]);
     project.with("mcpgate.toml", "exclude = ['first/ui.py']").scan(STATIC).exits(0);
 }
 

@@ -241,11 +241,7 @@ fn servers_that_cannot_be_read_are_known_by_their_signs_and_clients_are_not() {
         ("a.php", "use PhpMcp\\Server\\Server;", "use PhpMcp\\Client\\Client;"),
         ("a.swift", "import MCP\nlet s = Server(name: n)", "import MCP\nlet c = Client(name: n)"),
         ("a.ex", "use Hermes.Server, name: n", "use Hermes.Client, name: n"),
-        (
-            "a.py",
-            "import gradio\napp.launch(mcp_server=True)",
-            "import gradio\napp.launch(mcp_server=False)",
-        ),
+        ("a.py", "from mcpengine import MCPEngine", "from mcp import ClientSession"),
         (
             "a.js",
             by_hand,
