@@ -95,14 +95,20 @@ impl<'a> Machine<'a> {
         call: &Invocation,
         is_applied: bool,
     ) -> Option<Value> {
-        let is_in_source =
-            |text: &String| self.project.files.iter().any(|it| it.text.contains(text));
+        let is_in_source = |word: &String| {
+            let is_off = |rest: &str| rest.trim_start_matches([' ', '=']).starts_with("False");
+            self.project
+                .files
+                .iter()
+                .any(|it| it.text.split(word).skip(1).any(|rest| !is_off(rest)))
+        };
         if !row.when.is_empty() && !self.is_for(row, call)
             || !row.needs.is_empty() && !row.needs.iter().any(is_in_source)
         {
             return None;
         }
         let mut details = call.arguments.clone();
+        details.positional.truncate(if row.by_keyword { 1 } else { usize::MAX });
         let handler = match row.role {
             Role::Mount => Value::Null,
             // Its methods are attached later.

@@ -298,9 +298,12 @@ pub(crate) struct Registration {
     pub(crate) when: Vec<String>,
     /// The handler is this method of a class that extends one of `names`.
     pub(crate) method: Option<String>,
-    /// The row applies only in a project whose source holds one of these.
+    /// The row applies only in a project whose source holds one of these, and does not set it to false.
     #[serde(default)]
     pub(crate) needs: Vec<String>,
+    /// After the handler, only keywords say what the entry point is.
+    #[serde(default)]
+    pub(crate) by_keyword: bool,
     /// The SDK does not check arguments against the schema.
     #[serde(default)]
     pub(crate) unchecked: bool,
