@@ -2,7 +2,7 @@
 //! used: what it returns and throws, what it checks, and what it does with its input.
 //!
 //! A function that recurses, or that meets too many contexts, is run for their outlines instead,
-//! which are few. So no call is left out, and the cost follows the size of the code.
+//! which are few. Past those it is saturated, so the cost follows the size of the code.
 
 use std::rc::Rc;
 use std::sync::Arc;
