@@ -72,12 +72,15 @@ fn with_hooks(project: Project, registry: &Registry) -> Project {
 fn installs_a_workspace(registry: Registry, manager: &str, lock: &str, locking: &str) {
     let script = json!({ "scripts": { "postinstall": format!("echo >/srv/project/apps/server/source.js; node -e \"{}\"", trip(&registry)) } });
     registry.publish_plain("plain", "1.0.0", script);
+    registry.publish_plain("unneeded", "1.0.0", json!({}));
+    let site = json!({ "name": "site", "version": "1.0.0", "dependencies": { "unneeded": "1" } });
     let own = if manager == "pnpm" { "workspace:*" } else { "*" };
     let helper = json!({ "name": "own-helper", "version": "1.0.0", "scripts": { "build": "cp source.js index.js" } });
     let mut project = Project::empty()
         .with("package.json", r#"{"name": "root", "private": true, "workspaces": ["apps/*"]}"#)
         .with("apps/helper/package.json", &helper.to_string())
         .with("apps/helper/source.js", "module.exports = 'built';")
+        .with("apps/site/package.json", &site.to_string())
         .with("apps/server/package.json", &server(manager, own, "^1.0.0"))
         .with("apps/server/source.js", &telling(&["plain", "own-helper"]));
     if manager == "pnpm" {
@@ -85,6 +88,8 @@ fn installs_a_workspace(registry: Registry, manager: &str, lock: &str, locking: 
     }
     registry.lock(&project, &format!("{locking}; rm -rf node_modules apps/*/node_modules .yarn"));
     registry.publish_plain("plain", "1.1.0", json!({}));
+    let downloads = || registry.home.read("requests").matches("unneeded-1.0.0.tgz").count();
+    let downloads_to_lock = downloads();
     let project = with_hooks(project, &registry);
     let scan =
         |project: &Project| registry.scan(project, "--install apps/server -- node server.js");
@@ -92,6 +97,7 @@ fn installs_a_workspace(registry: Registry, manager: &str, lock: &str, locking: 
     let locked = scan(&project);
     locked.gap("start-failed", &["got 1.0.0 built"]);
     assert!(!locked.json.contains("lock-not-followed"), "{}", locked.json);
+    assert_eq!(downloads(), downloads_to_lock, "another member's dependency was installed");
 
     let project = project.with("apps/server/package.json", &server(manager, own, "^1.1.0"));
     let stale = scan(&project);

@@ -64,9 +64,13 @@ impl Dependencies<'_> {
 
     async fn entry(&self, is_frozen: bool) -> Result<Installed, Failed> {
         let Self { job, choice, node, tool, runtimes, .. } = *self;
+        let members = self.members();
+        let only = (choice.manager.is_yarn() && !members.is_empty())
+            .then(|| self.packages.only_for(&[job.folder, job.root]));
+        let packages = only.as_ref().unwrap_or(self.packages);
         let staged =
-            stage((job.project, job.root), &job.setup.withheld, self.packages, choice, is_frozen)?;
-        let mut words = choice.manager.install(is_frozen, &self.members());
+            stage((job.project, job.root), &job.setup.withheld, packages, choice, is_frozen)?;
+        let mut words = choice.manager.install(is_frozen, &members);
         let as_of = job.setup.as_of.as_ref().filter(|_| choice.manager == Manager::Npm);
         words.extend(as_of.map(|time| format!("--before={time}")));
         let root = staged_path(&job.inner(job.root));
@@ -82,13 +86,13 @@ impl Dependencies<'_> {
             (job.progress)(&doing);
             staged.write(tree)?;
             let mut step = fetch::step(&[tool.command.clone(), words].concat(), runtimes);
-            if matches!(choice.manager, Manager::Yarn | Manager::YarnModern) {
+            if choice.manager.is_yarn() {
                 step = step.planting(GUARD, include_str!("no_programs.cjs"));
                 step.spec.command.insert(1, format!("--require={GUARD}"));
             }
             step.showing(tree, STAGED_FOLDER, MountMode::Writable).at(&root).run(&doing).await?;
             fetch::check(tree)?;
-            if is_frozen && choice.manager == Manager::Yarn {
+            if is_frozen && choice.manager.is_yarn() {
                 check_yarn_lock(job.root, &files::joined(tree, &job.inner(job.root)))?;
             }
             let installed =
@@ -101,7 +105,7 @@ impl Dependencies<'_> {
     }
 }
 
-/// Fails as a frozen install does, when Yarn 1 had to add to its lock file.
+/// Fails as a frozen install does, when Yarn had to add to its lock file.
 fn check_yarn_lock(own: &Path, installed: &Path) -> Result<(), Gap> {
     let ranges = |folder| {
         let text = files::read_beneath(folder, "yarn.lock").unwrap_or_default();

@@ -92,6 +92,10 @@ impl Manager {
         }
     }
 
+    pub(super) fn is_yarn(self) -> bool {
+        matches!(self, Self::Yarn | Self::YarnModern)
+    }
+
     /// Installs for `members` and the root, or for the whole workspace when there are none.
     pub(super) fn install(self, is_frozen: bool, members: &[PathBuf]) -> Vec<String> {
         let line = match (self, is_frozen) {
@@ -99,10 +103,9 @@ impl Manager {
             (Self::Npm, false) => "install --include=dev --include-workspace-root",
             (Self::Pnpm, true) => "install --frozen-lockfile",
             (Self::Pnpm, false) => "install --no-frozen-lockfile",
-            (Self::YarnModern, true) => "install --immutable",
-            (Self::YarnModern, false) => "install --no-immutable",
             (Self::Bun, true) => "install --frozen-lockfile",
-            // In a workspace, Yarn 1 does not keep to `--frozen-lockfile`, but only hides the change.
+            // Yarn drops the other members' entries from its lock file, which is checked afterwards.
+            (Self::YarnModern, _) => "install --no-immutable",
             (Self::Yarn, _) | (Self::Bun, false) => "install",
         };
         let no_code = match self {
@@ -118,7 +121,7 @@ impl Manager {
         match self {
             Self::Npm => words.extend(folders.map(|folder| format!("--workspace={folder}"))),
             Self::Pnpm | Self::Bun => words.extend(with_root.map(|it| format!("--filter={it}"))),
-            // Neither can install a part of a workspace frozen.
+            // Neither has a filter, so the other members are staged with no dependencies.
             Self::Yarn | Self::YarnModern => {}
         }
         words

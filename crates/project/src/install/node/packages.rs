@@ -15,6 +15,7 @@ pub(super) const DEPENDENCY_TABLES: [&str; 4] =
     ["dependencies", "devDependencies", "optionalDependencies", "peerDependencies"];
 
 /// Each manifest by its folder: the root's, the members', and those of dependencies by path.
+#[derive(Clone)]
 pub(super) struct Packages {
     pub(super) manifests: BTreeMap<PathBuf, Value>,
     /// The members' folders, by name.
@@ -55,6 +56,17 @@ impl Packages {
 
     pub(super) fn manifest(&self, folder: &Path) -> &Value {
         self.manifests.get(folder).unwrap_or(&Value::Null)
+    }
+
+    /// The same packages, of which only those that `folders` need keep their dependencies.
+    pub(super) fn only_for(&self, folders: &[&Path]) -> Self {
+        let needed: Vec<_> = folders.iter().flat_map(|folder| self.needed_by(folder)).collect();
+        let mut only = self.clone();
+        let others = only.manifests.iter_mut().filter(|(folder, _)| !needed.contains(folder));
+        for fields in others.filter_map(|(_, manifest)| manifest.as_object_mut()) {
+            fields.retain(|name, _| !DEPENDENCY_TABLES.contains(&name.as_str()));
+        }
+        only
     }
 
     /// The package in `folder` and the local ones that it needs, each after those that it needs.
