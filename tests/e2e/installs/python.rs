@@ -82,11 +82,13 @@ fn uv_installs_a_workspace_from_its_lock_file_and_uv_run_uses_that() {
     locked.gap("start-failed", &["got 1.0.0 built built"]);
     assert!(!locked.json.contains("lock-not-followed"), "{}", locked.json);
 
+    // With no source package left, uv does it all.
+    let installer = "import importlib.metadata as m\nVERSION = m.distribution('plain').read_text('INSTALLER').strip()";
     let project = project
         .with("pyproject.toml", &(manifest("'plain>=1.1'") + &index))
-        .with("unbuilt.py", "VERSION = 'own'");
+        .with("unbuilt.py", installer);
     let stale = scan(&project);
-    stale.gap("start-failed", &["got 1.1.0 own built"]);
+    stale.gap("start-failed", &["got 1.1.0 uv built"]);
     stale.gap("lock-not-followed", &["uv.lock does not match"]);
     registry.assert_never_asked_for("helper");
 

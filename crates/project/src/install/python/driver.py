@@ -94,23 +94,28 @@ def poetry(arguments: list[str]) -> int:
     return 0
 
 
-def install(arguments: list[str]) -> int:
+def compile_modules(_: list[str]) -> int:
     """A server is started many times and keeps nothing, so its modules are compiled now. pip would
-    use one processor for that."""
-    status = pip(["install", "--no-compile", *arguments])
+    use one processor for that, and uv would run what it has installed."""
     compileall.compile_dir(os.path.join(sys.prefix, "lib"), quiet=2, workers=0)
-    return status
+    return 0
+
+
+def install(arguments: list[str]) -> int:
+    return pip(["install", "--no-compile", *arguments]) or compile_modules([])
 
 
 def in_environment(arguments: list[str]) -> int:
-    """Runs a verb under the Python of the environment in the first argument, made if need be."""
+    """Makes the environment in the first argument if need be, and runs any verb under its Python."""
     python = os.path.join(arguments[0], "bin", "python")
     if not os.path.exists(python):
         venv.create(arguments[0], symlinks=True)
+    if len(arguments) == 1:
+        return 0
     os.environ["MCPGATE_PIP"] = pip_location()
     os.execv(python, [python, "-I", __file__, *arguments[1:]])
 
 
 if __name__ == "__main__":
-    verbs = [pip, download, describe, release_time, poetry, install, in_environment]
+    verbs = [pip, download, describe, release_time, poetry, compile_modules, install, in_environment]
     sys.exit({verb.__name__: verb for verb in verbs}[sys.argv[1]](sys.argv[2:]))

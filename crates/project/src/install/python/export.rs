@@ -1,5 +1,5 @@
-//! A manager's own list of what a project needs, in pip's format. pip then fetches it from the
-//! user's index and checks the hashes.
+//! A manager's own list of what a project needs, in pip's format. That is then fetched from the
+//! user's index, and the hashes are checked.
 
 use std::fs;
 

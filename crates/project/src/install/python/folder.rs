@@ -118,6 +118,7 @@ async fn exported(
         return Ok(None);
     }
     wanted.is_locked = true;
+    wanted.uv = (lock == uv::LOCK).then(|| uv::required(job));
     let text = files::read_beneath(job.root, uv::LOCK).unwrap_or_default();
     let links = regex::regex!(r#"url = "(https?://[^"<\s]+)""#).captures_iter(&text);
     wanted.links = links.map(|found| found[1].to_owned()).collect();

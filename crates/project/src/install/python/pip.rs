@@ -10,6 +10,7 @@ use pep508_rs::pep440_rs::VersionSpecifiers;
 use serde_json::Value;
 
 use super::requirements::{Requirements, is_inert};
+use super::uv;
 use crate::cache::{self, Installed};
 use crate::files;
 use crate::install::interpreter::Interpreter;
@@ -114,6 +115,12 @@ impl<'a> Pip<'a> {
         let key = vec![self.python.key(), UserSettings::key(PIP), terms, day];
         cache::entry(Some(key), async |folder| {
             (self.progress)(doing);
+            // uv cannot hand a source package over to be built offline, and pip can.
+            if let Some(required) = wanted.uv.as_deref().filter(|_| wanted.is_hashed())
+                && Box::pin(uv::install(self, (required, lines), (folder, place), doing)).await?
+            {
+                return Ok(());
+            }
             let work = cache::scratch()?;
             let wheels = Box::pin(self.wheels(wanted.clone(), work.path(), doing)).await?;
             let mut words =
@@ -155,7 +162,7 @@ impl<'a> Pip<'a> {
             .with(&[("PATH", &format!("{PACKAGE_FOLDER}/bin"))])
     }
 
-    fn offline(&self, verb: &str, arguments: &[&str]) -> Step {
+    pub(super) fn offline(&self, verb: &str, arguments: &[&str]) -> Step {
         let command = [&[self.python.program(), "-I", DRIVER, verb], arguments].concat();
         with_driver(Step::offline(&command, &self.python.runtimes))
     }

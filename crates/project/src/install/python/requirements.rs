@@ -21,6 +21,8 @@ pub(super) struct Requirements {
     pub(super) is_locked: bool,
     /// Where the lock file has its files, for when the index lacks one.
     pub(super) links: Vec<String>,
+    /// If uv made the list, the releases of it that the project accepts.
+    pub(super) uv: Option<String>,
     skipped: Vec<String>,
     included: BTreeSet<PathBuf>,
 }
@@ -91,6 +93,11 @@ impl Requirements {
         } else {
             self.skipped.push(line.to_owned());
         }
+    }
+
+    /// Whether each line names files of the index by their hashes.
+    pub(super) fn is_hashed(&self) -> bool {
+        self.lines.iter().all(|line| line.contains(" --hash") && !line.contains("://"))
     }
 
     /// Takes out the lines that ask for a package.

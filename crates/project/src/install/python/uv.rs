@@ -1,6 +1,9 @@
-//! Has uv say what a project needs.
+//! Has uv say what a project needs, and install that.
+
+use std::path::Path;
 
 use mcpgate_model::{Gap, GapCode};
+use mcpgate_sandbox::MountMode;
 use mcpgate_sandbox::world::HOME;
 use pep508_rs::pep440_rs::Version;
 use serde_json::Value;
@@ -120,6 +123,31 @@ pub(super) async fn export(job: &Job<'_>, pyproject: &Value, pip: &Pip<'_>) -> R
         }
     })
     .await
+}
+
+/// Makes an environment in `folder`, for a jail to show at `place`. False if uv could not get a wheel
+/// for each line from the user's index. `uv sync` would take them from the project's.
+pub(super) async fn install(
+    pip: &Pip<'_>,
+    (required, lines): (&str, &[String]),
+    (folder, place): (&Path, &str),
+    doing: &str,
+) -> Result<bool, Failed> {
+    let mut runtimes = pip.python.runtimes.clone();
+    let uv = provide(Some(pip), required, &mut runtimes).await?;
+    let run = |step: Step| step.showing(folder, place, MountMode::Writable).run(doing);
+    run(pip.offline("in_environment", &[place])).await?;
+    let python = format!("--python={place}/bin/python");
+    let options = "pip install --no-deps --no-build --require-hashes --no-cache --quiet";
+    let words = [&*uv.program].into_iter().chain(options.split(' '));
+    let words: Vec<_> = words.chain([&*python, "--requirements=/run/wanted.txt"]).collect();
+    let step = online(&words, &runtimes).planting("/run/wanted.txt", &lines.join("\n"));
+    if let Err(failed) = run(step).await {
+        tracing::debug!(failed.gap.message, "uv left the install to pip");
+        return Ok(false);
+    }
+    run(pip.offline("in_environment", &[place, "compile_modules"])).await?;
+    Ok(true)
 }
 
 /// Each with its version, and not its hashes or markers, or the project itself.
