@@ -79,6 +79,7 @@ fn helpers_and_private_test_packages_beside_a_server_are_no_servers() {
         .with("package.json", r#"{"private": true, "workspaces": ["packages/*"]}"#)
         .with("packages/demo/package.json", r#"{"name": "demo", "bin": "index.js"}"#)
         .with("packages/demo/index.js", SCRIPT)
+        .with("moved/package.json", r#"{"name": "demo", "bin": {"demo-mcp": "index.js"}}"#)
         .with(
             "packages/cli/package.json",
             r#"{"name": "mcp-setup", "bin": "a.js", "keywords": ["mcp"]}"#,

@@ -93,11 +93,17 @@ fn folders(top: &Path, survey: &Survey, search: &Search) -> BTreeSet<PathBuf> {
         let is_from_harden = || holds("profile.json") && holds("seccomp.json");
         let is_marked =
             is_nested && holds(CONFIG_FILE) && !is_from_harden() || manifest.is_registry_entry();
+        // The server has moved, and left its manifest behind.
+        let is_left_over = || {
+            let mut servers = projects.all.iter().filter(|(other, _)| creating.contains(other));
+            servers.any(|(_, server)| server.name().is_some() && server.name() == manifest.name())
+                && !survey.sources.iter().any(|file| Path::new(file).starts_with(folder))
+        };
         // Its tools are in a dependency. One that uses an SDK and creates no server is a client.
         let is_launcher = manifest.says_server()
             && !has_sdk_user
             && (creating.is_empty()
-                || manifest.is_built_as_server()
+                || manifest.is_built_as_server() && !is_left_over()
                 || manifest
                     .entry_files()
                     .iter()
