@@ -118,6 +118,15 @@ pub fn named_in(log: &str, variables: &[Variable]) -> Dummies {
         .collect()
 }
 
+/// The first of the values that the log lists for a variable.
+pub fn choices_in(log: &str) -> Dummies {
+    let demand = regex::regex!(
+        r#"([A-Z][A-Z0-9]*_[A-Z0-9_]+)\b[^_]{0,20}(?:_errors)?[^_]{0,80}?(?i:one of\W{1,4}|(?:expected|should be) \\?['"])([\w.-]+)"#
+    );
+    let found = demand.captures_iter(log).map(|it| (it[1].to_owned(), it[2].to_owned()));
+    found.filter(|(name, _)| !DUMMY_RULES.never.is_match(name)).collect()
+}
+
 /// Has the dummy credentials start as the log says that one must.
 pub fn add_prefix_named_in(log: &str, dummies: &mut Dummies) {
     let demand = regex::regex!(
@@ -135,6 +144,19 @@ mod tests {
 
     fn variable(name: &str, required: bool) -> Variable {
         Variable { name: name.into(), default: None, required }
+    }
+
+    #[test]
+    fn a_variable_gets_the_first_value_that_the_log_allows() {
+        for log in [
+            "{\n  _errors: [],\n  APP_ROLE: {\n    _errors: [\n      \"Invalid discriminator value. Expected 'reader' | 'editor'\"",
+            "APP_ROLE must be one of: reader, editor",
+            "APP_ROLE\n  Input should be 'reader' or 'editor'",
+            r#"APP_ROLE: Invalid option: expected one of \"reader\"|\"editor\""#,
+        ] {
+            assert_eq!(choices_in(log), [("APP_ROLE".into(), "reader".into())].into(), "{log}");
+        }
+        assert_eq!(choices_in("APP_KEY: expected string, received undefined"), Dummies::new());
     }
 
     #[test]

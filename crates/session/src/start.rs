@@ -103,6 +103,7 @@ impl<'a> Launcher<'a> {
         for (name, value) in self.unset(dummies::named_in(&refused.log, &self.variables)) {
             supplied.dummies.entry(name).or_insert(value);
         }
+        supplied.dummies.extend(self.unset(dummies::choices_in(&refused.log)));
         dummies::add_prefix_named_in(&refused.log, &mut supplied.dummies);
         supplied
             .stand_ins
