@@ -114,7 +114,7 @@ fn what_passes_a_limit_is_unread() {
 
 #[test]
 fn a_file_that_is_too_large_counts_only_if_the_server_may_run_it() {
-    let large = "1,".repeat(2_000_000);
+    let large = "1,".repeat(3_000_000);
     let beside = |main: String| analyse_files(&[("s.py", main), ("big.py", large.clone())]);
     assert_eq!(unread(&beside(server("t") + "import big\n")), ["file-too-large"]);
     let unused = beside(server("t"));

@@ -24,7 +24,7 @@ pub(crate) const CALL_METHOD: &str = "tools/call";
 pub(crate) fn lower(path: &str, text: &str) -> Option<Unit> {
     let language = Language::of(path)?;
     // The parser takes a zero byte for the end of the file. A string may hold one.
-    let text = &*text.replace('\0', " ");
+    let text = &*regex::regex!(r"\x00").replace_all(text, " ");
     let tree = Tree::parse(Grammar::of(path, language), text, 0)?;
     let mut builder = Builder::new();
     match language {

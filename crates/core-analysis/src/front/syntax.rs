@@ -12,6 +12,7 @@ use crate::language::Language;
 /// text built to keep it in error recovery takes far more.
 const BYTES_PER_PROGRESS_REPORT: usize = 5;
 const SPARE_PROGRESS_REPORTS: usize = 1000;
+const PIECE_BYTES: usize = 1 << 20;
 
 pub(super) struct Grammar {
     language: tree_sitter::Language,
@@ -60,12 +61,19 @@ impl Grammar {
 /// Nodes are stored in pre-order, so a node's first child follows it.
 struct Stored {
     kind: u16,
-    field: u16,
-    is_named: bool,
-    is_comment: bool,
+    field: u8,
+    sort: Sort,
     span: Span,
     /// The index after this node's last descendant.
     after: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sort {
+    /// Punctuation or a keyword.
+    Token,
+    Named,
+    Comment,
 }
 
 pub(super) struct Tree<'a> {
@@ -78,36 +86,66 @@ pub(super) struct Tree<'a> {
 
 impl<'a> Tree<'a> {
     pub(super) fn parse(grammar: &'static Grammar, text: &'a str, offset: u32) -> Option<Self> {
-        let parsed = grammar.parse(text)?;
-        let nodes = Vec::with_capacity(parsed.root_node().descendant_count());
-        let mut tree = Self { grammar, text, offset, nodes };
-        let mut cursor = parsed.walk();
-        let mut open = Vec::new();
-        loop {
-            open.push(tree.nodes.len());
-            tree.store(cursor.node(), cursor.field_id().map_or(0, u16::from));
-            if cursor.goto_first_child() {
-                continue;
-            }
-            loop {
-                let closed = open.pop()?;
-                tree.nodes[closed].after = tree.nodes.len() as u32;
-                if cursor.goto_next_sibling() {
-                    break;
-                }
-                if !cursor.goto_parent() {
-                    return Some(tree);
-                }
-            }
-        }
+        Self::in_pieces(grammar, (text, offset), PIECE_BYTES)
     }
 
-    fn store(&mut self, node: tree_sitter::Node, field: u16) {
-        let span = Span { start: node.start_byte() as u32, end: node.end_byte() as u32 };
+    /// The parser's own tree is several times this one's size, so a bundle is parsed in pieces. A cut
+    /// before a declaration changes nothing if the text up to it is whole.
+    fn in_pieces(
+        grammar: &'static Grammar,
+        (text, offset): (&'a str, u32),
+        size: usize,
+    ) -> Option<Self> {
+        let (mut tree, mut start) = (Self { grammar, text, offset, nodes: Vec::new() }, 0);
+        let cuts = regex::regex!(r";\r?\n(var|const|function) ");
+        while let Some(cut) = cuts.find_at(text, text.ceil_char_boundary(start + size))
+            && let Some(piece) = grammar.parse(&text[start..=cut.start()])
+            && !piece.root_node().has_error()
+        {
+            tree.append(&piece, start as u32);
+            start = cut.start() + 1;
+        }
+        tree.append(&grammar.parse(&text[start..])?, start as u32);
+        Some(tree)
+    }
+
+    fn append(&mut self, piece: &tree_sitter::Tree, start: u32) {
+        let (root, mut cursor) = (piece.root_node(), piece.walk());
+        self.nodes.reserve(root.descendant_count());
+        if self.nodes.is_empty() || root.is_error() {
+            self.store(root, 0, start);
+        }
+        let mut open = vec![if root.is_error() { self.nodes.len() - 1 } else { 0 }];
+        let mut has_next = cursor.goto_first_child();
+        while !open.is_empty() {
+            if has_next {
+                open.push(self.nodes.len());
+                self.store(cursor.node(), cursor.field_id().map_or(0, u16::from), start);
+                if cursor.goto_first_child() {
+                    continue;
+                }
+            } else {
+                cursor.goto_parent();
+            }
+            let closed = open.pop().unwrap_or_default();
+            self.nodes[closed].after = self.nodes.len() as u32;
+            has_next = cursor.goto_next_sibling();
+        }
+        (self.nodes[0].after, self.nodes[0].span.end) =
+            (self.nodes.len() as u32, start + root.end_byte() as u32);
+    }
+
+    fn store(&mut self, node: tree_sitter::Node, field: u16, start: u32) {
+        let [start, end] = [node.start_byte(), node.end_byte()].map(|at| start + at as u32);
         let kind = node.kind_id();
         let is_error = usize::from(kind) >= self.grammar.kinds.len();
-        let (is_named, is_comment) = (node.is_named(), node.is_extra() && !is_error);
-        self.nodes.push(Stored { kind, field, is_named, is_comment, span, after: 0 });
+        let sort = match node.is_named() {
+            _ if node.is_extra() && !is_error => Sort::Comment,
+            true => Sort::Named,
+            false => Sort::Token,
+        };
+        let (span, field) = (Span { start, end }, u8::try_from(field).unwrap_or_default());
+        self.nodes.push(Stored { kind, field, sort, span, after: 0 });
     }
 
     pub(super) fn root(&self) -> Node<'_> {
@@ -137,7 +175,7 @@ impl<'a> Node<'a> {
 
     /// False for punctuation and keywords.
     pub(super) fn is_named(self) -> bool {
-        self.stored().is_named
+        self.stored().sort != Sort::Token
     }
 
     pub(super) fn span(self) -> Span {
@@ -166,7 +204,7 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn children(self) -> impl Iterator<Item = Node<'a>> {
-        self.tokens().filter(|node| node.stored().is_named && !node.stored().is_comment)
+        self.tokens().filter(|node| node.stored().sort == Sort::Named)
     }
 
     pub(super) fn first(self) -> Option<Node<'a>> {
@@ -207,5 +245,24 @@ impl<'a> Node<'a> {
         operands.extend(rest);
         operands.reverse();
         operands
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_has_the_same_tree_whole_and_in_pieces() {
+        let start = "var a = 1;\nfunction b() { return é; };\r\nconst c = [a];\n";
+        for rest in ["", "var d = `;\nvar e;\nvar `;\nvar f;", "(() => {\nvar g;\nvar h;\n})();"] {
+            let text = format!("{start}{rest}");
+            let nodes = |size| {
+                let grammar = Grammar::of("a.js", Language::JavaScript);
+                let tree = Tree::in_pieces(grammar, (&text, 0), size).unwrap();
+                Vec::from_iter(tree.nodes.iter().map(|it| (it.kind, it.field, it.span, it.after)))
+            };
+            assert_eq!(nodes(1), nodes(text.len()), "{text}");
+        }
     }
 }

@@ -10,7 +10,7 @@ use crate::language::Language;
 
 /// Memory follows the number of tokens and not of bytes, which a minifier packs three times as
 /// densely. A file's syntax tree is freed once it is lowered, and what it was lowered to stays.
-const MAX_FILE_TOKENS: usize = 3_000_000;
+const MAX_FILE_TOKENS: usize = 5_000_000;
 const MAX_TOTAL_TOKENS: usize = 8_000_000;
 const MAX_TOTAL_BYTES: usize = 128 << 20;
 /// Larger files are parsed one after another, so that the peak does not grow with the cores.
