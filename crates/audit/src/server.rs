@@ -117,6 +117,7 @@ async fn stages(
     };
     let installed = program.iter().flatten().find_map(|it| prepared.installed_scope(setup, it));
     if let Some(scope) = installed.filter(|_| analysis.lacks_packages) {
+        progress("reading the source of the dependencies");
         analysis = analyse(&scope, rules);
     }
     let (analysis, entry_file) = (&analysis, &prepared.entry_file(&analysis));

@@ -78,3 +78,20 @@ export const serve = () => framework.run(new McpServer({}), [Show, Count]);";
     assert_eq!(flaws(&analysis), ["high injection/shell node_modules/acme/lib.js"]);
     assert_eq!(analysis.unread, []);
 }
+
+/// A package whose `show` takes so many steps before it comes to its sink.
+fn after_steps(count: usize) -> Analysis {
+    let work = "name.a.b;".repeat(count / 3);
+    let code = format!(
+        "exports.show = (name) => {{ {work} require('child_process').execSync('show ' + name); }};"
+    );
+    let server = ("server.js", script("import { show } from 'acme';", "show(word)"));
+    with_installed(server, &[MANIFEST, ("node_modules/acme/lib.js", &code)])
+}
+
+#[test]
+fn a_long_way_through_a_package_does_not_block_and_a_very_long_one_leaves_it_unknown() {
+    assert_eq!(flaws(&after_steps(40_000)), ["medium injection/shell server.js"]);
+    let cut = &after_steps(420_000).entries[0];
+    assert_eq!((cut.unknown_libraries.len(), &cut.unread[..]), (1, &[][..]));
+}

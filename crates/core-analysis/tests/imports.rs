@@ -247,3 +247,12 @@ fn an_alias_opens_nothing_beyond_the_root_and_no_pipe() {
     );
     assert_eq!(sinks(&outer.path().join("root")), BTreeSet::new());
 }
+
+#[test]
+fn a_function_is_found_through_a_cycle_that_only_a_type_checker_sees() {
+    let first = format!("import typing\nif typing.TYPE_CHECKING:\n    import second\n{PYTHON}");
+    let second = "from first import show as inner\ndef show(label):\n    return inner(label)\n";
+    let server = python("import first\nfrom second import show");
+    let more = [("apps/a/second.py", second)];
+    assert_reaches(("apps/a/server.py", &server), ("apps/a/first.py", &first), &more);
+}

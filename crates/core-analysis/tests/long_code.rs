@@ -6,8 +6,8 @@ mod common;
 
 use common::{PYTHON, RULES, analyse_files, findings};
 
-/// Enough for a function to be run for outlines, and then for a handler to be very long.
-const CALLS: [usize; 3] = [40, 80, 1500];
+/// Enough for a function to be run for outlines, and then to be saturated.
+const CALLS: [usize; 3] = [40, 80, 400];
 
 /// The flaws of a tool that runs `often` so many times, with `N` for the count, and then `last`.
 fn flaws(helper: &str, calls: usize, often: &str, last: &str) -> Vec<String> {
@@ -55,5 +55,24 @@ fn what_the_last_call_returns_or_fills_in_still_holds_the_input() {
     for ((helper, often, last), calls) in cases.into_iter().flat_map(|it| CALLS.map(|n| (it, n))) {
         let found = flaws(helper, calls, often, last);
         assert!(found == ["high word"] || found == ["medium word"], "{helper} {calls}: {found:?}");
+    }
+}
+
+#[test]
+fn the_last_call_puts_the_same_input_into_another_sort_of_text() {
+    let (helper, often) =
+        ("os.system(value)", r#"helper("echo N '" + word.replace("'", "") + "'")"#);
+    for calls in CALLS {
+        let last = r#"helper("echo " + word.replace("'", ""))"#;
+        assert_eq!(flaws(helper, calls, often, last), ["high word"], "{calls}");
+    }
+}
+
+#[test]
+fn the_last_call_brings_other_code_inside_an_object() {
+    let (helper, often) = ("extra['run'](value)", "helper('N' + word, {'run': lambda it: it})");
+    for calls in CALLS {
+        let last = "helper(word, {'run': lambda it: os.system('echo ' + it)})";
+        assert_eq!(flaws(helper, calls, often, last), ["high word"], "{calls}");
     }
 }

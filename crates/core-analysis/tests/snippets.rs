@@ -41,3 +41,77 @@ def last(word):
     return kept";
     assert_eq!(flaws_in("py", head, "os.system('ls ' + last(word))"), SHELL);
 }
+
+#[test]
+fn a_folder_from_the_settings_is_a_promise_unless_the_caller_may_go_without_it() {
+    let head = "import os\nBASE = os.environ['NOTES']";
+    assert_eq!(flaws_in("py", head, "open(os.path.join(BASE, word))"), "high access/path");
+    assert_eq!(flaws_in("py", head, "open(os.path.join(os.getcwd(), word))"), "medium access/path");
+    let both = "open(word if os.path.isabs(word) else f'{BASE}/{word}')";
+    assert_eq!(flaws_in("py", head, both), "medium access/path");
+    let apart = "(os.makedirs(word), open(f'{BASE}/{word}'))";
+    assert!(!flaws_in("py", head, apart).contains("high"));
+
+    let head = "import fs from 'fs'; import path from 'path'; const base = process.env.NOTES;";
+    assert_eq!(flaws_in("js", head, "fs.readFileSync(path.join(base, word))"), "high access/path");
+    let resolved = "fs.readFileSync(path.resolve(base, word))";
+    assert_eq!(flaws_in("js", head, resolved), "medium access/path");
+    let here = "dir, _ := os.Getwd(); os.ReadFile(dir + \"/\" + in.Word)";
+    assert_eq!(flaws_in("go", "\"os\"", here), "medium access/path");
+}
+
+#[test]
+fn a_word_is_inserted_where_its_index_says() {
+    let run = |at: &str| {
+        let head = format!(
+            "import subprocess\ndef run(word):\n    line = ['git', 'grep', '--']\n    line.insert({at}, word)\n    subprocess.run(line)"
+        );
+        flaws_in("py", &head, "run(word)")
+    };
+    assert_eq!([run("0"), run("-1"), run("3")], [SHELL, "medium injection/argument", ""]);
+}
+
+#[test]
+fn a_list_of_problems_counts_when_it_is_copied_joined_or_built_from_matches() {
+    let check = "import os, re
+def problems(word):
+    return [it for it in [word] if not re.fullmatch('[a-z]+', it)]
+def matches(word):
+    return list({it.lower() for it in re.findall('[^a-z]', word)})
+def extended(word):
+    found = []
+    found.extend(problems(word))
+    return found";
+    for list in ["problems(word) + []", "matches(word)", "extended(word)"] {
+        assert_eq!(flaws_in("py", check, &format!("{list} or os.system('echo ' + word)")), "");
+        assert_eq!(flaws_in("py", check, &format!("{list} and os.system('echo ' + word)")), SHELL);
+    }
+}
+
+#[test]
+fn a_check_holds_for_a_member_of_arguments_that_may_be_missing() {
+    let head = "import { execSync } from 'node:child_process';
+        const run = (all, test) => { const { word } = all || {};
+            if (word && !test.test(word)) throw new Error(); execSync(`ls ${word}`); };";
+    let flaws = |test: &str| {
+        let tool = format!("server.tool('u', {{ word: z.string() }}, (all) => run(all, {test}));");
+        let analysis = common::analyse_files(&[("s.js", common::script(head, "0") + &tool)]);
+        analysis.entries[1].flows.len()
+    };
+    assert_eq!([flaws("/^[a-z]+$/"), flaws("/[a-z]/")], [0, 1]);
+}
+
+#[test]
+fn a_string_takes_no_branch_that_is_meant_for_options() {
+    let head = "import { execSync } from 'node:child_process';
+        const show = (it) => typeof it === 'string' ? it : execSync(`ls ${it.folder}`);";
+    assert_eq!(flaws_in("js", head, "show(word)"), "");
+    assert_eq!(flaws_in("js", head, "show({ folder: word })"), SHELL);
+}
+
+#[test]
+fn a_shell_line_in_a_list_is_seen_whatever_the_method_is_called() {
+    let head = "import { Pods } from 'acme';";
+    let call = "new Pods().exec('box', ['sh', '-c', `ls ${word}`])";
+    assert_eq!(flaws_in("js", head, call), "medium injection/shell");
+}

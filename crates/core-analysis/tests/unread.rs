@@ -265,3 +265,10 @@ fn servers_that_cannot_be_read_are_known_by_their_signs_and_clients_are_not() {
         assert!(codes(&analysis.unread).ends_with("server-not-read"), "{file}");
     }
 }
+
+#[test]
+fn a_resource_whose_template_has_no_scheme_is_named_after_its_function() {
+    let text =
+        format!("{PYTHON}@mcp.resource('/notes/{{title}}')\ndef note(title): return title\n");
+    assert_eq!(names(&analyse_files(&[("s.py", text)])), ["note"]);
+}

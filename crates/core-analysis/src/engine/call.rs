@@ -310,6 +310,8 @@ impl<'a> Machine<'a> {
             .facts
             .iter()
             .filter(|fact| matches!(fact, Fact::Checked(..) | Fact::Caller(_)));
+        // Each level of a recursion makes the same checks.
+        let checks: Vec<_> = checks.filter(|fact| !self.inherited.contains(fact)).collect();
         self.inherited.extend(checks);
         self.steps += self.inherited.len() as u64 / 16;
         self.steps += u64::from(function.slots) / 16;

@@ -317,9 +317,11 @@ impl<'a> Machine<'a> {
     }
 
     fn repeat(&mut self, repeat: &'a Loop) {
+        let (mut if_empty, grown) = (Vec::new(), self.grown.len());
         let (mut items, mut is_loose) = match &repeat.source {
             Some(source) => {
                 let source = self.eval(source);
+                if_empty = self.if_all_empty([&source]);
                 self.iterate(&source, repeat.over)
             }
             None => (vec![Value::Unknown], true),
@@ -328,7 +330,7 @@ impl<'a> Machine<'a> {
         let (key, steps) = ((self.summaries.handler, std::ptr::from_ref(repeat)), self.steps);
         let is_costly =
             self.summaries.loop_steps.get(&key).is_some_and(|spent| *spent > COSTLY_LOOP_STEPS);
-        if (is_costly || self.heap.is_strained) && self.may_join(&items) {
+        if is_costly && self.may_join(&items) {
             (items, is_loose) = (vec![self.heap.thinned(Value::any(items))], true);
         }
         let is_table = self.is_starting() && repeat.over == Over::Pairs;
@@ -357,6 +359,9 @@ impl<'a> Machine<'a> {
         } else {
             run(self)
         };
+        for at in grown..self.grown.len() {
+            fact::add(&mut self.heap.untracked(self.grown[at]).if_empty, &if_empty);
+        }
         if !self.is_starting() && self.steps - steps > COSTLY_LOOP_STEPS / 100 {
             *self.summaries.loop_steps.entry(key).or_default() += self.steps - steps;
         }

@@ -8,6 +8,7 @@ use super::fact::{Fact, Subject};
 use super::heap::{Heap, Object, ObjectId};
 use super::text::Taint;
 use super::value::{Arguments, Choice, Closure, External, ScopeLink, Scopes, Value};
+use super::work::charge;
 use crate::ir::Name;
 
 /// No model looks deeper into the arguments of arguments, and a copy of them all doubles each time.
@@ -36,7 +37,7 @@ impl<'c, 'a> Copier<'c, 'a> {
     }
 
     pub(super) fn value(&mut self, value: &Value) -> Value {
-        self.heap.charge(4);
+        charge(4);
         match value {
             Value::Text(text) if !text.taints.is_empty() => text.map(|it| self.taint(it)).into(),
             Value::Object(id) => Value::Object(self.object(*id)),

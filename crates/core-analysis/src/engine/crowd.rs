@@ -6,8 +6,8 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet, FxHasher};
 
 use super::heap::{Heap, Kind, Object, ObjectId};
-use super::text::Text;
-use super::value::{External, Value};
+use super::value::Value;
+use super::work::charge;
 
 /// This many objects in one place are kept apart.
 const MAX_APART: usize = 6;
@@ -18,34 +18,19 @@ const MAX_UNFOLDED: usize = 32;
 const MAX_ORDERED: usize = 48;
 
 impl Heap<'_> {
-    pub(super) fn thinned(&mut self, mut value: Value) -> Value {
-        let is_long = |it: &Value| it.input_held().len() > MAX_APART;
-        if self.is_strained && value.possibilities().any(is_long) {
-            value = value.map(|it| match it {
-                Value::Text(text) => text.condensed().into(),
-                Value::External(made) => {
-                    let input =
-                        Text { taints: made.input.clone(), ..Text::unknown() }.condensed().taints;
-                    Value::External(External { input, ..External::clone(made) }.into())
-                }
-                other => other.clone(),
-            });
-        }
+    pub(super) fn thinned(&mut self, value: Value) -> Value {
         if !matches!(value, Value::Union(_)) || self.first_own.is_none() {
             return value;
         }
         let value = self.refreshed(value);
-        if value.possibilities().filter_map(|it| self.made(it)).count()
-            <= if self.is_strained { 1 } else { MAX_APART }
-        {
+        if value.possibilities().filter_map(|it| self.made(it)).count() <= MAX_APART {
             return value;
         }
         let mut firsts = FxHashMap::default();
         value.map(|value| match self.made(value) {
             Some(id) => {
                 let likeness = self.likeness(id);
-                let is_known = !self.is_strained
-                    && (firsts.len() < MAX_KINDS || firsts.contains_key(&likeness));
+                let is_known = firsts.len() < MAX_KINDS || firsts.contains_key(&likeness);
                 let likeness =
                     if is_known { likeness } else { self.family(id).unwrap_or(likeness) };
                 let first = *firsts.entry(likeness).or_insert(id);
@@ -165,7 +150,7 @@ impl Heap<'_> {
         if !(is_long || *is_loose && items.len() >= MAX_APART) || self.first_own.is_none() {
             return false;
         }
-        self.charge(items.len());
+        charge(items.len());
         let Some(id) = self.made(value) else {
             if !is_long || matches!(value, Value::Str(_) | Value::Closure(_) | Value::Object(_)) {
                 return is_long && items.iter().any(|item| item.is_same(value));
@@ -199,7 +184,7 @@ impl Heap<'_> {
     /// Constants and code count, so that the rows of a table of tools stay apart.
     fn likeness(&self, id: ObjectId) -> u64 {
         let (object, mut hasher) = (self.get(id), FxHasher::default());
-        self.charge(object.fields.len());
+        charge(object.fields.len());
         let class = object.parents.first().and_then(Value::object).filter(|it| self.is_shared(*it));
         (object.kind, object.is_lasting, class).hash(&mut hasher);
         for (key, cell) in &object.fields {
@@ -229,7 +214,7 @@ impl Heap<'_> {
         }
         let signpost = Object { united_with: Some(kept), ..Object::default() };
         let gone = std::mem::replace(self.untracked(other), signpost);
-        self.charge(4 * gone.fields.len() + gone.items.len());
+        charge(4 * gone.fields.len() + gone.items.len());
         let object = self.untracked(kept);
         object.is_several = true;
         object.changed = object.changed.max(gone.changed);

@@ -53,11 +53,7 @@ impl Machine<'_> {
         let (first_own, mut traits, mut value) =
             (self.heap.next_id(), Traits::default(), Value::Unset);
         // The rounds of nested loops multiply.
-        let fine_rounds = if self.heap.is_strained {
-            0
-        } else {
-            FINE_ROUNDS.saturating_sub(self.summaries.cycles.loops.div_ceil(2))
-        };
+        let fine_rounds = FINE_ROUNDS.saturating_sub(self.summaries.cycles.loops.div_ceil(2));
         self.summaries.cycles.loops += 1;
         for round in 0.. {
             let (before, logged) = (self.frame.state.slots.clone(), self.heap.writes.len());

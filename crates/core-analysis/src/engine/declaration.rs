@@ -108,7 +108,7 @@ impl<'a> Machine<'a> {
         };
         let mut texts = details.values.iter().filter(is_text);
         let is_uri =
-            |value: &&Value| kind == EntryKind::Resource && self.prose(value).contains(':');
+            |value: &&Value| kind == EntryKind::Resource && self.prose(value).contains([':', '{']);
         let positional = texts.find(|value| !is_uri(value)).cloned();
         let given = match details.values.first().filter(|first| is_text(first) && !is_uri(first)) {
             Some(first) if details.named.iter().all(|(key, _)| *key != "name") => {

@@ -26,6 +26,8 @@ use crate::{Entry, Flow, Guard, Unread, Variable, Weakness};
 /// A handler gets this much, and this much more for each kilobyte of source.
 const BASE_STEPS: u64 = 2_000_000;
 const STEPS_PER_KILOBYTE: u64 = 400;
+/// Once a batch has spent as much as this many handlers may, its others get a tenth.
+const LONG_BATCH: u64 = 2;
 const MAX_CONSTANTS: usize = 64;
 const MAX_CONSTANT_BYTES: usize = 128;
 /// The name under which models describe the methods of a request.
@@ -109,14 +111,14 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn handler_steps(&self) -> u64 {
-        BASE_STEPS + STEPS_PER_KILOBYTE * (self.project.bytes as u64 / 1024)
+        let usual = BASE_STEPS + STEPS_PER_KILOBYTE * (self.project.bytes as u64 / 1024);
+        if self.steps < LONG_BATCH * usual { usual } else { usual / 10 }
     }
 
     pub(super) fn begin_handler(&mut self, file: FileId, dispatched: Option<Name>) {
         self.thrown.clear();
-        self.heap.work.take();
+        super::work::take_steps();
         self.summaries.handler += 1;
-        (self.summaries.handler_start, self.heap.is_strained) = (self.steps, false);
         self.summaries.cycles.kept = Vec::from_iter(dispatched);
         (self.settled_at, self.dispatched, self.message) = (self.heap.clock, dispatched, None);
         self.frame = Frame { file, ..Frame::default() };
@@ -149,7 +151,7 @@ impl<'a> Machine<'a> {
         for hit in hits.iter_mut().filter(|hit| hit.guard == Guard::None) {
             let twin =
                 guarded.iter().find(|it| (it.site, it.subject()) == (hit.site, hit.subject()));
-            if twin.is_some_and(|twin| twin.guard != Guard::None) {
+            if twin.is_some_and(|twin| !matches!(twin.guard, Guard::None | Guard::Unjudged)) {
                 hit.guard = Guard::Broken(Weakness::CallerSwitches);
             }
         }

@@ -5,7 +5,11 @@ use std::sync::Arc;
 use super::heap::{Kind, ObjectId};
 use super::machine::{Follow, Life, Machine};
 use super::value::{Arguments, Closure, Value};
+use super::work::charge;
 use crate::ir::{Argument, Expr, FrameId, FunctionId, Name, Pattern, Place, Property, VariableId};
+
+/// Past this many, what is spread into one object from outside the project is one value.
+const MAX_PARENTS: usize = 16;
 
 impl<'a> Machine<'a> {
     pub(super) fn eval(&mut self, expr: &'a Expr) -> Value {
@@ -116,8 +120,16 @@ impl<'a> Machine<'a> {
 
     pub(super) fn inherit(&mut self, heir: &Value, parent: Value) {
         let Some(heir) = heir.object() else { return };
-        if !self.heap.get(heir).parents.iter().any(|own| own.is_same(&parent)) {
-            self.heap.get_mut(heir).parents.push(parent);
+        let parents = &self.heap.get(heir).parents;
+        charge(parents.len());
+        if parents.iter().any(|own| own.is_same(&parent)) {
+            return;
+        }
+        let parents = &mut self.heap.get_mut(heir).parents;
+        let is_crowded = parents.len() >= MAX_PARENTS && parent.object().is_none();
+        match parents.iter_mut().rfind(|own| is_crowded && own.object().is_none()) {
+            Some(last) => *last = std::mem::take(last).join(parent),
+            None => parents.push(parent),
         }
     }
 
@@ -255,7 +267,10 @@ impl<'a> Machine<'a> {
             Pattern::List(items, rest) => self.unpack(items, rest.as_deref(), &value),
             Pattern::Record(fields, rest) => {
                 for (key, target) in fields {
-                    let field = self.member(&value, *key);
+                    let field = match target {
+                        Pattern::Variable(_) => self.unpacked_member(&value, *key),
+                        _ => self.member(&value, *key),
+                    };
                     self.assign(target, field);
                 }
                 if let Some(rest) = rest {

@@ -3,6 +3,7 @@
 use super::assurance::Assurance;
 use super::caller::{self, Sign};
 use super::text::Taint;
+use super::work::charge;
 use crate::ir::Name;
 use crate::source::Site;
 
@@ -32,6 +33,12 @@ pub(super) struct Subject {
 }
 
 impl Subject {
+    /// Whether it is a member of `holder`, at any depth.
+    pub(super) fn is_in(self, holder: Self) -> bool {
+        let rest = self.parameter.strip_prefix(holder.parameter.as_str());
+        rest.is_some_and(|rest| holder.parameter.is_empty() || rest.starts_with('.'))
+    }
+
     /// A list and its items are one subject, so that checking each item checks the list.
     fn covers(self, other: Self) -> bool {
         let is_same = self.parameter == other.parameter
@@ -52,6 +59,7 @@ fn without_items(parameter: &str) -> &[u8] {
 
 /// Adds what `facts` say about a subject to what is already known of it.
 pub(super) fn assurance(known: Assurance, subject: Subject, facts: &[Fact]) -> Assurance {
+    charge(facts.len() / 2);
     facts.iter().fold(known, |known, fact| match fact {
         Fact::Checked(checked, assurance) if checked.covers(subject) => known.and(*assurance),
         _ => known,
@@ -72,6 +80,7 @@ pub(super) fn both(first: &[Fact], second: &[Fact]) -> Vec<Fact> {
 }
 
 pub(super) fn add(facts: &mut Vec<Fact>, more: &[Fact]) {
+    charge(more.len() * (facts.len() + more.len()) / 8);
     for fact in more {
         if !matches!(fact, Fact::Fork { .. }) && !facts.contains(fact) {
             facts.push(*fact);
@@ -81,17 +90,19 @@ pub(super) fn add(facts: &mut Vec<Fact>, more: &[Fact]) {
 
 /// One of the two holds, and which is unknown.
 pub(super) fn either(first: &[Fact], second: &[Fact]) -> Vec<Fact> {
-    let mut facts = Vec::new();
+    let (mut facts, mut subjects) = (Vec::new(), Vec::new());
     for fact in first.iter().chain(second) {
         let common = |subject| {
             let of = |side| assurance(Assurance::default(), subject, side);
             of(first).or(of(second))
         };
         let kept = match *fact {
-            Fact::Checked(subject, _) => match common(subject) {
-                common if common.is_empty() => Fact::OnInput,
-                common => Fact::Checked(subject, common),
-            },
+            Fact::Checked(subject, _) if subjects.contains(&subject) => continue,
+            Fact::Checked(subject, _) => {
+                subjects.push(subject);
+                let common = Some(common(subject)).filter(|it| !it.is_empty());
+                common.map_or(Fact::OnInput, |it| Fact::Checked(subject, it))
+            }
             Fact::Refused(subject, _) if !common(subject).is_empty() => continue,
             Fact::Caller(Sign::Among(_)) => {
                 Fact::Caller(Sign::Among(caller::reach(first) | caller::reach(second)))

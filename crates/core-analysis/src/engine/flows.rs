@@ -9,7 +9,7 @@ use super::stored::{is_stored, origin};
 use crate::rules::library::last_word;
 use crate::rules::vocabulary::Words;
 use crate::source::Site;
-use crate::{Flow, Guard, Sink, Weakness};
+use crate::{Flow, Guard, Position, Sink, Weakness};
 
 impl<'a> Machine<'a> {
     /// The hits that stand, now that the whole run is known: one for each flaw, parameter and place.
@@ -37,6 +37,7 @@ impl<'a> Machine<'a> {
             }
         }
         demote_routing_checks(&mut hits);
+        demote_default_folders(&mut hits);
         hits.sort_by_key(|hit| (hit.site, hit.flaw, hit.parameter, hit.guard));
         hits.dedup_by_key(|hit| (hit.site, hit.subject()));
         hits
@@ -130,6 +131,17 @@ fn demote_routing_checks(hits: &mut [Hit]) {
         if is_routing && open.contains(&hit.subject()) {
             (hit.guard, hit.check) = (Guard::None, None);
         }
+    }
+}
+
+/// A folder that the caller may go without is a default, and no promise.
+fn demote_default_folders(hits: &mut [Hit]) {
+    let is_free = |hit: &&Hit| {
+        (hit.flaw, hit.position, hit.guard) == (Flaw::Path, Position::Whole, Guard::None)
+    };
+    let free: Vec<_> = hits.iter().filter(is_free).map(Hit::subject).collect();
+    for hit in hits.iter_mut().filter(|hit| free.contains(&hit.subject())) {
+        hit.position = hit.position.max(Position::Open);
     }
 }
 

@@ -5,6 +5,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::fact::Fact;
 use super::value::{Scopes, Value};
+use super::work::charge;
 use crate::ir::Name;
 use crate::source::FileId;
 
@@ -101,10 +102,6 @@ pub(super) struct Heap<'a> {
     /// What it took out of lasting fields, as it wrote input or wrote over some.
     pub(super) replaced: Vec<(ObjectId, Name, Value)>,
     pub(super) replacements: u32,
-    /// The handler is very long, so fewer objects are kept apart.
-    pub(super) is_strained: bool,
-    /// How many values were looked at, and are not yet counted as steps.
-    pub(super) work: std::cell::Cell<usize>,
 }
 
 impl<'a> Heap<'a> {
@@ -115,10 +112,6 @@ impl<'a> Heap<'a> {
     /// The shared objects that were changed, and the new ones.
     pub(super) fn into_changes(self) -> (FxHashMap<ObjectId, Object>, Vec<Object>) {
         (self.copied, self.own)
-    }
-
-    pub(super) fn charge(&self, values: usize) {
-        self.work.set(self.work.get() + values);
     }
 
     pub(super) fn next_id(&self) -> ObjectId {
@@ -235,7 +228,7 @@ impl<'a> Heap<'a> {
         let mut next = Some(value);
         while let Some(value) = next {
             for value in value.possibilities() {
-                self.charge(1);
+                charge(1);
                 if is_wanted(value) {
                     return true;
                 }

@@ -115,13 +115,19 @@ impl<'a> Machine<'a> {
         let listed = Assurance::one_of(keys.iter().map(|key| key.as_str()));
         let starts =
             key.taints().filter_map(|taint| of_whole(taint, listed)).filter(|_| !keys.is_empty());
-        let found: Vec<_> =
-            key.taints().map(|taint| fact::about(taint, proven(taint))).chain(starts).collect();
+        let starts: Vec<_> = starts.collect();
+        let found: Vec<_> = key
+            .taints()
+            .map(|taint| fact::about(taint, proven(taint)))
+            .chain(starts.clone())
+            .collect();
         let values: Vec<_> =
             keys.iter().map(|key| self.own_field(id, *key, false).unwrap_or_default()).collect();
         let object = self.heap.get(id);
         let spread = object.parents.iter().filter(|parent| parent.is_tainted()).cloned();
-        let others = Value::any(spread.chain(object.rest.clone()));
+        // An entry that was added later is on the list too, whatever its key.
+        let added = object.rest.clone().map(|rest| rest.given(&starts));
+        let others = Value::any(spread.chain(added));
         let refused = |taint: &Taint| match one_of(taint, &keys) {
             Some(_) => fact::about(
                 taint,
@@ -263,7 +269,22 @@ impl<'a> Machine<'a> {
     pub(super) fn joined_lists(&mut self, parts: &[Value]) -> Value {
         let mut all = Arguments::default();
         parts.iter().for_each(|part| self.spread(part, &mut all));
-        self.heap.list(all.positional, all.more.is_some())
+        let (list, if_empty) =
+            (self.heap.list(all.positional, all.more.is_some()), self.if_all_empty(parts));
+        list.object()
+            .into_iter()
+            .for_each(|id| self.heap.untracked(id).if_empty.clone_from(&if_empty));
+        list
+    }
+
+    /// What the checks prove that would have put a problem or a match into one of these lists.
+    pub(super) fn if_all_empty<'v>(&self, lists: impl IntoIterator<Item = &'v Value>) -> Vec<Fact> {
+        let mut facts = Vec::new();
+        for list in lists.into_iter().filter(|list| !list.is_tainted() && !self.is_starting()) {
+            fact::add(&mut facts, &self.emptiness(list).yes.unwrap_or_default());
+        }
+        facts.retain(|fact| matches!(fact, Fact::Checked(..)));
+        facts
     }
 }
 

@@ -191,6 +191,7 @@ pub(super) struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub(super) fn new(project: &'a Project, rules: &'a Rules, world: &'a World) -> Self {
+        super::work::take_steps();
         let mut heap = Heap::over(&world.objects, world.clock);
         heap.first_own = world.started.map(|(first, _)| first);
         // A namespace's names and exports are the objects 2n and 2n + 1.
@@ -290,7 +291,7 @@ impl<'a> Machine<'a> {
 
     /// One step and one level of recursion. Gives `Unknown` once either limit is reached.
     pub(super) fn step(&mut self, work: impl FnOnce(&mut Self) -> Value) -> Value {
-        self.steps += 1 + self.heap.work.take() as u64 / 16;
+        self.steps += 1 + super::work::take_steps();
         if self.is_spent() || self.nesting >= MAX_NESTING {
             let is_noted =
                 matches!(self.found.effects.last(), Some(Effect::Meets(Hidden::Long(_))));
@@ -304,7 +305,7 @@ impl<'a> Machine<'a> {
         let value = self.heap.thinned(value);
         self.nesting -= 1;
         if let Value::Union(choices) = &value {
-            self.steps += (choices.len() * choices.len().min(24) / 8) as u64;
+            self.steps += choices.len() as u64 / 2;
         }
         value
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use super::assurance::{Assurance, STRUCTURE};
 use super::heap::{Kind, ObjectId};
 use super::machine::Machine;
 use super::text::{Taint, Text};
@@ -59,7 +60,14 @@ impl<'a> Machine<'a> {
         {
             return value;
         }
-        let field = |taint: &Taint| if taint.is_raw { taint.field(&key) } else { taint.part(&key) };
+        let field = |taint: &Taint| match taint.is_raw {
+            // A string or a number has no members, so this is for a value of another type that was not told apart.
+            true if key != "0" && self.with_path_facts(taint).assurance.rules_out(STRUCTURE) => {
+                taint.part(&key).assured(Assurance::unread(true))
+            }
+            true => taint.field(&key),
+            false => taint.part(&key),
+        };
         self.unless_trusted(Text::of(text.taints.iter().map(field)).into())
     }
 

@@ -48,6 +48,7 @@ mod text;
 mod unread;
 mod value;
 mod verdict;
+mod work;
 
 use std::collections::{BTreeMap, BTreeSet};
 

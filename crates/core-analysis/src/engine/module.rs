@@ -139,6 +139,21 @@ impl<'a> Machine<'a> {
         module.object().and_then(|id| self.lookup(id, name("default"))).unwrap_or(module)
     }
 
+    /// In a cycle of imports, a module may have yet to define the name. The real order can be
+    /// another, since imports that are only for a type checker are run here too.
+    pub(super) fn unpacked_member(&mut self, holder: &Value, key: Name) -> Value {
+        match (self.member(holder, key), holder) {
+            (Value::Unknown, &Value::Object(id))
+                if self.heap.get(id).kind == Kind::Module
+                    && id != self.exports()
+                    && self.holder(id, key).is_none() =>
+            {
+                Value::Alias(id, key)
+            }
+            (member, _) => member,
+        }
+    }
+
     pub(super) fn missing_export(&mut self, module: ObjectId, key: Name) -> Value {
         if let Some(namespace) = self.project.submodule(module / 2, &key) {
             return self.module(namespace);

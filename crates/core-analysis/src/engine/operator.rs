@@ -40,10 +40,14 @@ impl<'a> Machine<'a> {
 
     /// Where an optional value was left out for its default, none of its input goes on in it.
     fn test_optional(&self, value: &Value, test: impl Fn(&Value) -> Test) -> Test {
-        let is_left_out = |(value, facts): &(&Value, &[Fact])| {
-            matches!(value, Value::Null | Value::Unknown | Value::External(_))
-                && value.input_held().is_empty()
-                && facts.is_empty()
+        let is_left_out = |(own, facts): &(&Value, &[Fact])| {
+            let says_so = |fact: &Fact| {
+                matches!(fact, Fact::Checked(holder, Assurance::TOTAL)
+                    if value.taints().all(|it| it.subject.is_in(*holder)))
+            };
+            matches!(own, Value::Null | Value::Unknown | Value::External(_))
+                && own.input_held().is_empty()
+                && (facts.is_empty() || facts.iter().any(says_so))
         };
         let whole = self.test_each(value, &test);
         if !value.choices().any(|it| is_left_out(&it)) || !value.is_tainted() {

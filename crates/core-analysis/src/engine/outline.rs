@@ -10,6 +10,7 @@ use super::fact::Fact;
 use super::heap::{Heap, ObjectId};
 use super::text::Taint;
 use super::value::Value;
+use super::work::charge;
 use crate::ir::Name;
 
 /// Deeper than this inside a value, it counts that something is there, and not where.
@@ -108,7 +109,7 @@ impl<'o> Outliner<'o> {
             if is_coarse && std::mem::replace(&mut last, own) == own {
                 continue;
             }
-            self.heap.charge(2);
+            charge(2);
             let taint = taint.given(self.facts);
             let coarse = (root(taint.subject.parameter), taint.assurance);
             self.traits.coarse.insert(FxBuildHasher.hash_one((place, coarse)));
@@ -119,7 +120,7 @@ impl<'o> Outliner<'o> {
     }
 
     fn value(&mut self, place: u64, value: &Value, depth: u8) {
-        self.heap.charge(2);
+        charge(2);
         let kind = std::mem::discriminant(value);
         match (value, self.constants) {
             (Value::Text(text), _) if !text.taints.is_empty() => {

@@ -95,7 +95,7 @@ fn in_code(before: &str) -> Position {
     }
 }
 
-/// An unknown folder may be the working one, and one that starts with input is the caller's choice.
+/// A path that starts with input is the caller's choice.
 fn in_path(taint: &Taint, text: &Text) -> Position {
     let Some((folder, stem)) = taint.before.rsplit_once('/') else {
         return if taint.before.is_empty() { Position::Whole } else { Position::Open };
@@ -103,11 +103,10 @@ fn in_path(taint: &Taint, text: &Text) -> Position {
     let is_chosen = text.taints.iter().any(|other| other.before.is_empty());
     // `notes/day-/../..` leads nowhere, unless the dots are collapsed before the path is opened.
     let can_climb = stem.is_empty() || taint.has(Mark::Normal);
-    if folder.contains(char::is_alphanumeric) && can_climb && !is_chosen {
-        Position::Inside
-    } else {
-        Position::Open
-    }
+    // `resolve(base, path)` is also how a path is made absolute, wherever the server runs.
+    let is_resolved = taint.has(Mark::Absolute) && taint.has(Mark::Resets);
+    let is_base = folder.contains(char::is_alphanumeric) || folder.contains(HOLE) && !is_resolved;
+    if is_base && can_climb && !is_chosen { Position::Inside } else { Position::Open }
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
-//! The last resort for a function that meets too many outlines, and for all in a very long handler.
-//! It is run again only for a call that brings it something new: other input, input with fewer checks,
-//! other code or another flag. Any other call has shown its sinks before, and passes on its input.
+//! The last resort for a function that meets too many outlines, or that costs much and has no sink.
+//! It is run again only for a call that brings it something new: other input, input with fewer checks
+//! or in another sort of text, other code or another flag. Any other call has shown its sinks before, and passes on its input.
 
 use std::collections::BTreeMap;
 
@@ -11,9 +11,10 @@ use super::assurance::Assurance;
 use super::context::root;
 use super::effect::Effect;
 use super::fact::{self, Fact};
-use super::heap::Kind;
+use super::heap::{Kind, ObjectId};
 use super::machine::Machine;
 use super::summary::{Returned, Start};
+use super::text::Place;
 use super::value::{Arguments, Closure, FunctionKey, Value};
 use crate::ir::Name;
 use crate::source::Site;
@@ -41,6 +42,11 @@ pub(super) struct Saturation {
 }
 
 impl Saturation {
+    /// It has reached no sink, with input or without.
+    pub(super) fn is_idle(&self) -> bool {
+        !self.has_flows && self.uses.keys().all(|it| *it == Capability::EnvAccess)
+    }
+
     pub(super) fn is_quiet(&self) -> bool {
         self.runs >= QUIET_RUNS
             && !(self.has_flows || self.gives_input || self.fills || self.checks)
@@ -51,8 +57,10 @@ impl Saturation {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Given {
     Nothing,
-    Input(&'static str),
+    Input(&'static str, Place),
     Code(FunctionKey),
+    /// An object that start-up made, which may hold any code.
+    Shared(ObjectId),
     Flag(bool),
     Word(Name),
 }
@@ -68,15 +76,16 @@ impl Machine<'_> {
             self.keep_words(&arguments);
         }
         let (given, handler) = (self.given(closure, &arguments), self.summaries.handler);
-        let has_input = given.iter().any(|((_, it), _)| matches!(it, Given::Input(_)));
+        let has_input = given.iter().any(|((_, it), _)| matches!(it, Given::Input(..)));
         let known = self.summaries.saturations.entry(closure.key).or_default();
         let mut is_new = false;
         // A handler's flows are its own. What a function does where there are none is the same for all.
-        let is_own = has_input
-            && (known.has_flows || known.uses.keys().any(|it| *it != Capability::EnvAccess));
+        let is_own = has_input && !known.is_idle();
         for ((at, part), assurance) in given {
             let (place, assurance) = match part {
-                Given::Input(_) if !is_own => ((at, Given::Input("")), Assurance::NONE),
+                Given::Input(..) if !is_own => {
+                    ((at, Given::Input("", Place::default())), Assurance::NONE)
+                }
                 _ => ((at, part), assurance),
             };
             let earlier = known.given.get(&place).filter(|(own, _)| *own == handler || !is_own);
@@ -133,8 +142,9 @@ impl Machine<'_> {
         known.results =
             value.possibilities().chain(value.parts()).filter(is_code).cloned().collect();
         known.runs += 1;
-        known.has_flows |=
-            self.found.hits.len() > start.found.hits || self.input_stores() != start.stores;
+        known.has_flows |= self.found.hits.len() > start.found.hits
+            || self.input_stores() != start.stores
+            || self.summaries.passed_over != start.passed_over;
         known.gives_input = known.gives_input || self.may_hold_input(&value);
         let mut written = self
             .heap
@@ -162,26 +172,31 @@ impl Machine<'_> {
                 Value::Str(word) if self.summaries.cycles.kept.contains(word) => {
                     Some(((at, Given::Word(*word)), none))
                 }
-                Value::Closure(own) => Some(((at, Given::Code(own.key)), none)),
                 _ => None,
             }));
             self.heap.reach(value, |id| !self.heap.is_lasting(id), &mut |part| {
-                if matches!(part, Value::Str(word) if self.dispatched == Some(*word)) {
-                    given.extend(self.dispatched.map(|word| ((at, Given::Word(word)), none)));
-                }
+                let own = match part {
+                    Value::Str(word) if self.dispatched == Some(*word) => Some(Given::Word(*word)),
+                    Value::Closure(own) => Some(Given::Code(own.key)),
+                    _ => None,
+                };
+                let shared = part.objects().filter(|id| self.heap.is_shared(*id));
+                given.extend(
+                    own.into_iter().chain(shared.map(Given::Shared)).map(|it| ((at, it), none)),
+                );
                 for taint in part.input_held() {
                     let own = taint.assurance;
-                    let entry = input.entry((at, taint.subject)).or_insert(own);
+                    let entry = input.entry((at, taint.subject, taint.place())).or_insert(own);
                     *entry = own.or(*entry);
                 }
                 false
             });
         }
-        given.extend(input.into_iter().map(|((at, subject), own)| {
+        given.extend(input.into_iter().map(|((at, subject, place), own)| {
             let checks = [&self.inherited, &self.frame.state.facts]
                 .into_iter()
                 .fold(own, |all, facts| fact::assurance(all, subject, facts));
-            ((at, Given::Input(root(subject.parameter))), checks)
+            ((at, Given::Input(root(subject.parameter), place)), checks)
         }));
         given
     }

@@ -95,7 +95,11 @@ impl<'a> Machine<'a> {
     }
 
     fn guarantees(&mut self, schema: &Json, taint: Taint, facts: &mut Vec<Fact>) {
-        let own = self.guarantee(schema);
+        let mut own = self.guarantee(schema);
+        // What is said of a list's items is said of the list too.
+        if schema["type"] == "string" && !taint.is_item() {
+            own = own.and(Assurance::excluding(STRUCTURE));
+        }
         if !own.is_empty() && !taint.subject.parameter.is_empty() {
             facts.push(fact::about(&taint, own));
         }

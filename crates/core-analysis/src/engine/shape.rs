@@ -32,8 +32,7 @@ impl Machine<'_> {
             });
         }
         texts.retain(|text| text.taints.iter().any(|taint| !taint.before.is_empty()));
-        lists
-            .retain(|id| is_possible(Flaw::Shell) && self.is_shell_call(&self.heap.get(*id).items));
+        lists.retain(|id| self.is_shell_call(&self.heap.get(*id).items));
         let shapes = &self.rules.shapes;
         if texts.is_empty() && lists.is_empty()
             || self.library().is_sdk(&call.callee.name)

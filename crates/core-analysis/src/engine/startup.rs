@@ -62,7 +62,10 @@ impl<'a> Machine<'a> {
             (it.row.kind, it.row.role) == (EntryKind::Tool, crate::rules::model::Role::Define)
                 && !this.names(&details, it.row.kind, &it.handler).is_empty()
         };
-        if !self.registered.clone().iter().flatten().any(|it| is_named(self, it)) {
+        let all = self.registered.replace(Vec::new()).unwrap_or_default();
+        let has_named = all.iter().any(|it| is_named(self, it));
+        self.registered = Some(all);
+        if !has_named {
             levels.iter().take(1).flatten().for_each(|key| self.register_subclasses(*key));
         }
         self.register_implementations();

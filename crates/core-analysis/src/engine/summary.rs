@@ -19,6 +19,7 @@ use super::machine::{Follow, Machine, Thrown};
 use super::saturation::Saturation;
 use super::stored::Epoch;
 use super::value::{Arguments, Closure, FunctionKey, Value};
+use crate::Guard;
 use crate::ir::{Loop, Name};
 use crate::source::Site;
 
@@ -29,11 +30,16 @@ const RUNS_WITH_INPUT: u32 = 32;
 const RUNS_WITHOUT_INPUT: u32 = 4;
 /// How often it runs one for fine outlines after that, and then for coarse ones.
 const RUNS_IN_OUTLINE: u32 = 8;
-/// A handler is very long after this many steps, or after fewer once its batch has taken many.
-const LONG_HANDLER_STEPS: u64 = 150_000;
-const LONG_BATCH_STEPS: u64 = 600_000;
-const STEPS_IN_LONG_BATCH: u64 = 10_000;
-/// In a call with no input, or a very long handler, only code and input are known of more choices.
+/// A function that has never reached a sink is saturated once it has cost a batch this much, if it
+/// costs this much each time. It formats, parses or computes.
+const IDLE_STEPS: u64 = 30_000;
+const IDLE_STEPS_PER_RUN: u64 = 2_000;
+/// What one batch may spend in the installed packages that it calls. A call gets half of what is left.
+const DEPENDENCY_STEPS: u64 = 600_000;
+const FEWEST_DEPENDENCY_STEPS: u64 = 10_000;
+/// On a longer way through a package, values have been merged, and with them what was checked.
+const CLEAR_DEPENDENCY_STEPS: u64 = 10_000;
+/// In a call with no input, only code is known of more choices.
 const MAX_IDLE_CHOICES: usize = 32;
 /// A longer run counts as several.
 const STEPS_PER_RUN: u64 = 1_000;
@@ -53,10 +59,9 @@ pub(super) struct Summaries<'a> {
     pub(super) passed_over: u32,
     /// What each loop has cost the handler with some number.
     pub(super) loop_steps: FxHashMap<(u32, *const Loop), u64>,
+    dependency_steps: u64,
     /// Counts the handlers that have been run.
     pub(super) handler: u32,
-    /// The steps that had been spent when the last began.
-    pub(super) handler_start: u64,
 }
 
 struct Summary<'a> {
@@ -81,6 +86,9 @@ struct Usage {
     running: u32,
     /// In the handler with this number.
     runs: (u32, u32),
+    /// In the whole batch.
+    all_runs: u64,
+    steps: u64,
 }
 
 /// The state of the machine as a call begins.
@@ -90,8 +98,8 @@ pub(super) struct Start {
     pub(super) first_own: ObjectId,
     pub(super) stores: u32,
     pub(super) writes: usize,
+    pub(super) passed_over: u32,
     thrown: usize,
-    passed_over: u32,
     clock: u32,
     epoch: Epoch,
 }
@@ -113,26 +121,42 @@ impl<'a> Machine<'a> {
             _ => {}
         }
         let is_wide = |value: &Value| value.possibilities().nth(MAX_IDLE_CHOICES).is_some();
-        if arguments.positional.iter().any(is_wide)
-            && (self.heap.is_strained || !has_input(self, &arguments))
-        {
+        if arguments.positional.iter().any(is_wide) && !has_input(self, &arguments) {
             for value in arguments.positional.iter_mut().filter(|value| is_wide(value)) {
-                let is_code =
-                    |it: &&Value| matches!(it, Value::Closure(_)) || self.may_hold_input(it);
-                let code = value.possibilities().filter(is_code).cloned();
+                let code =
+                    value.possibilities().filter(|it| matches!(it, Value::Closure(_))).cloned();
                 *value = Value::any(code.chain([Value::Unknown]));
             }
         }
         let earlier = self.found.hits.len();
-        let returned = self.summarised(closure, arguments, site);
         let is_leaving = self.project.file(closure.key.0).is_dependency
             && !self.project.file(site.file).is_dependency;
+        let returned = match is_leaving {
+            true => self.in_dependency(|this| this.summarised(closure, arguments, site)),
+            false => self.summarised(closure, arguments, site),
+        };
+        let usage = *self.usage(closure);
+        let is_far = is_leaving && usage.steps > CLEAR_DEPENDENCY_STEPS * usage.all_runs;
         for hit in self.found.hits[earlier..].iter_mut().filter(|_| !self.stack.is_empty()) {
             hit.calls = Some(Arc::new(Hop { site, function: closure.key, next: hit.calls.take() }));
             if is_leaving && self.project.file(hit.site.file).is_dependency {
+                if is_far {
+                    hit.guard = hit.guard.max(Guard::Unjudged);
+                }
                 hit.inner = Some(std::mem::replace(&mut hit.site, site));
             }
         }
+        returned
+    }
+
+    /// A package that takes more stays as unknown as one that is not installed.
+    fn in_dependency<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
+        let left = DEPENDENCY_STEPS.saturating_sub(self.summaries.dependency_steps);
+        let (outer, start) = (self.step_limit, self.steps);
+        self.step_limit = outer.min(self.spent() + (left / 2).max(FEWEST_DEPENDENCY_STEPS));
+        let returned = run(self);
+        self.step_limit = outer;
+        self.summaries.dependency_steps += self.steps - start;
         returned
     }
 
@@ -146,11 +170,12 @@ impl<'a> Machine<'a> {
         if !usage.is_costly && usage.running == 0 {
             return self.measured(closure, given, site);
         }
-        self.note_strain();
         let runs = if usage.runs.0 == handler { usage.runs.1 } else { 0 };
+        let is_heavy = usage.steps > IDLE_STEPS.max(IDLE_STEPS_PER_RUN * usage.all_runs);
+        let is_done = |known: &Saturation| known.is_quiet() || is_heavy && known.is_idle();
         let is_saturated = runs >= RUNS_WITH_INPUT + 2 * RUNS_IN_OUTLINE
-            || self.heap.is_strained
-            || self.summaries.saturations.get(&closure.key).is_some_and(Saturation::is_quiet);
+            || self.summaries.saturations.get(&closure.key).is_some_and(is_done)
+                && !self.is_seeking();
         let context = if is_saturated { None } else { self.context(closure, &given) };
         if let Some(returned) = context.as_ref().and_then(|context| self.recall(context)) {
             return returned;
@@ -172,13 +197,6 @@ impl<'a> Machine<'a> {
             self.remember(context, start, &returned);
         }
         returned
-    }
-
-    fn note_strain(&mut self) {
-        let most =
-            if self.steps > LONG_BATCH_STEPS { STEPS_IN_LONG_BATCH } else { LONG_HANDLER_STEPS };
-        self.heap.is_strained =
-            self.steps - self.summaries.handler_start > most && !self.is_seeking();
     }
 
     fn count_runs(&mut self, closure: &Closure, count: u32) {
@@ -222,11 +240,12 @@ impl<'a> Machine<'a> {
         if self.heap.next_id() - first_own > MAX_OBJECTS && !self.is_seeking() {
             returned.iter().for_each(|(_, value)| self.heap.fold(value, first_own));
         }
-        let is_costly = self.steps - steps > WORTH_KEEPING_STEPS;
-        let usage = self.usage(closure);
+        let (cost, usage) = (self.steps - steps, self.usage(closure));
+        let is_costly = cost > WORTH_KEEPING_STEPS;
+        (usage.all_runs, usage.steps) = (usage.all_runs + 1, usage.steps + cost);
         (usage.running, usage.is_costly) = (usage.running - 1, usage.is_costly || is_costly);
         if is_costly {
-            self.count_runs(closure, ((self.steps - steps) / STEPS_PER_RUN).min(16) as u32);
+            self.count_runs(closure, (cost / STEPS_PER_RUN).min(16) as u32);
             self.found.condense(found);
         }
         returned

@@ -30,6 +30,9 @@ pub(super) struct Text {
     pub(super) variable: Option<Name>,
 }
 
+/// The last character before some input, the open quote, the parts of a URL, and the first word.
+pub(super) type Place = (Option<char>, Option<char>, [bool; 3], Option<&'static str>);
+
 /// The caller's input, somewhere inside a string.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Taint {
@@ -110,16 +113,21 @@ impl Taint {
         Self { subject, ..self.changed() }
     }
 
-    /// All about it that decides a verdict, but for the very words before it.
-    pub(super) fn kind(&self) -> impl Hash + Eq + use<> {
-        let (before, Subject { parameter, part }) = (self.before.as_str(), self.subject);
+    /// What sort of text is before it.
+    pub(super) fn place(&self) -> Place {
+        let before = self.before.as_str();
         let first_word = before.split_once(' ').map(|(word, _)| word);
-        let place = (
+        (
             before.chars().next_back().map(|last| if last.is_alphanumeric() { 'a' } else { last }),
             open_quote(before, "'\"`"),
             ["//", "/", "?"].map(|mark| before.contains(mark)),
             first_word.filter(|word| word.len() <= 8 && word.chars().all(char::is_alphabetic)),
-        );
+        )
+    }
+
+    /// All about it that decides a verdict, but for the very words before it.
+    pub(super) fn kind(&self) -> impl Hash + Eq + use<> {
+        let (place, Subject { parameter, part }) = (self.place(), self.subject);
         let part = (part.matches('/').count() <= 1).then_some(part);
         (
             Self { before: Name::default(), subject: Subject::default(), ..*self },
@@ -183,22 +191,13 @@ impl Text {
         text
     }
 
-    /// With each parameter once.
-    pub(super) fn condensed(&self) -> Self {
-        let mut text = Self { taints: Vec::new(), ..*self };
-        for taint in &self.taints {
-            if !text.takes_in(*taint) {
-                text.taints.push(*taint);
-            }
-        }
-        text
-    }
-
     /// Whether some input of the same parameter can stand for this too.
     fn takes_in(&mut self, taint: Taint) -> bool {
         let own = root(taint.subject.parameter);
         let is_kin = |it: &&mut Taint| {
-            it.subject.parameter.starts_with(own) && root(it.subject.parameter) == own
+            it.subject.parameter.starts_with(own)
+                && root(it.subject.parameter) == own
+                && it.before.is_empty() == taint.before.is_empty()
         };
         let kin =
             self.taints.iter_mut().filter(is_kin).min_by_key(|it| it.assurance != taint.assurance);

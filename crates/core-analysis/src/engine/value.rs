@@ -7,6 +7,7 @@ use super::fact::{self, Fact, Test};
 use super::heap::ObjectId;
 use super::text::{HOLE, Taint, Text};
 use super::unread::Hidden;
+use super::work::charge;
 use crate::ir::{FrameId, FunctionId, Name, name};
 use crate::source::{FileId, Site};
 
@@ -284,12 +285,23 @@ impl Value {
 
     /// Applies `change` to each possibility, keeping its facts.
     pub(super) fn map(&self, mut change: impl FnMut(&Self) -> Self) -> Self {
-        match self {
-            Self::Union(_) => {
-                Self::any(self.choices().map(|(value, facts)| change(value).given(facts)))
+        let Self::Union(choices) = self else { return change(self) };
+        // Most changes leave all as they were, and to join them again is quadratic.
+        let first = choices.iter().enumerate().find_map(|(at, choice)| {
+            Some((at, change(&choice.value))).filter(|(_, new)| !new.is_same(&choice.value))
+        });
+        let Some((at, new)) = first else { return self.clone() };
+        let mut all = choices[..at].to_vec();
+        let later = choices[at + 1..].iter().map(|choice| change(&choice.value));
+        for (new, old) in [new].into_iter().chain(later).zip(&choices[at..]) {
+            if new.is_same(&old.value) {
+                insert(&mut all, &new, &old.facts);
+                continue;
             }
-            other => change(other),
+            let new = new.given(&old.facts);
+            new.choices().for_each(|(value, facts)| insert(&mut all, value, facts));
         }
+        Self::of_choices(all)
     }
 
     pub(super) fn map_taints(&self, mut change: impl FnMut(Taint) -> Taint) -> Self {
@@ -332,8 +344,10 @@ impl Value {
         let mut values = values.into_iter().filter(|value| !matches!(value, Self::Unset));
         let Some(first) = values.next() else { return Self::Unset };
         let Some(second) = values.next() else { return first };
-        let mut choices = Vec::new();
-        for value in [first, second].into_iter().chain(values) {
+        let own =
+            |(value, facts): (&Self, &[Fact])| Choice { value: value.clone(), facts: facts.into() };
+        let mut choices: Vec<_> = first.choices().map(own).collect();
+        for value in [second].into_iter().chain(values) {
             value.choices().for_each(|(value, facts)| insert(&mut choices, value, facts));
         }
         Self::of_choices(choices)
@@ -344,7 +358,13 @@ impl Value {
     }
 
     /// A cheap test that may miss equal values.
+    #[inline]
     pub(super) fn is_same(&self, other: &Self) -> bool {
+        std::mem::discriminant(self) == std::mem::discriminant(other)
+            && self.has_same_content(other)
+    }
+
+    fn has_same_content(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Bool(a), Self::Bool(b)) => a == b,
             (Self::Number(a), Self::Number(b)) => a == b,
@@ -357,14 +377,14 @@ impl Value {
             }
             (Self::External(a), Self::External(b)) => {
                 let site = |external: &External| external.call.as_ref().map(|(_, site)| *site);
-                let is_alike = a.name == b.name && a.input == b.input;
-                Arc::ptr_eq(a, b) || is_alike && site(a).is_none() && site(b).is_none()
+                let is_alike = || a.name == b.name && a.input == b.input;
+                Arc::ptr_eq(a, b) || site(a).is_none() && site(b).is_none() && is_alike()
             }
             (Self::Union(a), Self::Union(b)) => Arc::ptr_eq(a, b),
             (Self::Results(a), Self::Results(b)) => Arc::ptr_eq(a, b),
             (Self::Caller(a), Self::Caller(b)) => a == b,
             (Self::Alias(..), _) => false,
-            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+            _ => true,
         }
     }
 }
@@ -391,6 +411,7 @@ fn insert(choices: &mut Vec<Choice>, value: &Value, facts: &[Fact]) {
     };
     let value = stand_in.as_ref().unwrap_or(value);
     let crowd = choices.len();
+    charge(crowd / 4 + facts.len());
     for choice in choices.iter_mut() {
         match (&choice.value, value) {
             (own, _) if own.is_same(value) => {}

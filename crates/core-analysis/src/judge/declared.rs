@@ -124,6 +124,11 @@ pub(super) fn states_limit(declaration: &Declaration, rules: &Rules) -> bool {
     Words::of(&text).has_any(&rules.vocabulary.promises.limits)
 }
 
+/// Whether the tool says that `parameter` may also lead out of the usual folder.
+pub(super) fn offers_any_path(declaration: &Declaration, parameter: &str, rules: &Rules) -> bool {
+    wording(declaration, parameter).1.has_any(&rules.vocabulary.promises.any_path)
+}
+
 fn description_at<'a>(schema: &'a Value, path: &[&str]) -> Option<&'a str> {
     let field = path.iter().try_fold(schema, |schema, field| {
         schema.get("items").unwrap_or(schema).get("properties")?.get(field)

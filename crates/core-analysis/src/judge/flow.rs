@@ -2,7 +2,7 @@
 
 use mcpgate_model::{Declaration, Evidence, Finding, Flaw, Severity};
 
-use super::declared::states_limit;
+use super::declared::{offers_any_path, states_limit};
 use super::{is_power, is_stated_runner};
 use crate::{Flow, Guard, Position, Rules, Sink};
 
@@ -25,7 +25,10 @@ pub fn judge_flow(declaration: &Declaration, flow: &Flow, rules: &Rules) -> Opti
         Guard::Broken(_) => Severity::High,
         Guard::Partial(_) if is_job => Severity::Medium,
         // A base folder is a promise, whether or not it exists where the server is audited.
-        Guard::None if flow.flaw == Flaw::Path && flow.position == Position::Inside => {
+        Guard::None
+            if (flow.flaw, flow.position) == (Flaw::Path, Position::Inside)
+                && !offers_any_path(declaration, &flow.parameter, rules) =>
+        {
             Severity::High
         }
         Guard::None if flow.sends_credential => Severity::High,

@@ -180,6 +180,8 @@ pub(crate) enum Does {
     Merge,
     Push,
     Prepend,
+    /// Adds the second operand to a list, at the index that the third gives.
+    Insert,
     Extend,
     Append,
     Get,

@@ -16,6 +16,8 @@ pub(crate) struct Vocabulary {
 pub(crate) struct Promises {
     /// How a description says that the caller's code, command or query is held in.
     pub(crate) limits: Vec<String>,
+    /// How one says that a path need not stay in its folder.
+    pub(crate) any_path: Vec<String>,
     /// In the name of a flag that turns a check on or off.
     pub(crate) switches: Vec<String>,
     /// The options, headers and methods that give a client a credential.
@@ -27,6 +29,7 @@ pub(crate) struct Promises {
 impl Promises {
     pub(super) fn extend(&mut self, more: Self) {
         self.limits.extend(more.limits);
+        self.any_path.extend(more.any_path);
         self.switches.extend(more.switches);
         self.credentials.extend(more.credentials);
         self.enforced.extend(more.enforced);

@@ -344,12 +344,14 @@ impl<'a> Machine<'a> {
             .given(test.yes.as_deref().unwrap_or_default());
         let found = self.heap.create(Kind::Instance);
         self.heap.set_any(found, groups);
+        // It may stand for all matches.
+        self.heap.untracked(found).if_empty = test.no.clone().unwrap_or_default();
         Value::Object(found)
             .given(&test.yes.unwrap_or_default())
             .join(Value::Null.given(&test.no.unwrap_or_default()))
     }
 
-    pub(super) fn emptiness(&self, subject: &Value) -> Test {
+    pub(in crate::engine) fn emptiness(&self, subject: &Value) -> Test {
         self.test_each(subject, |subject| match subject {
             Value::Object(id) => Test::new(self.heap.get(*id).if_empty.clone(), Vec::new()),
             other => self.truth(other).negated(),

@@ -22,7 +22,7 @@ impl<'a> Machine<'a> {
             }
             Does::Record | Does::Table => self.new_record(op),
             Does::Merge => self.merge_all(first, op.from(1), op),
-            Does::Push | Does::Prepend | Does::Extend => self.grow(op),
+            Does::Push | Does::Prepend | Does::Insert | Does::Extend => self.grow(op),
             Does::Get => self.get(op),
             Does::Set => {
                 self.store(first, second, op.operand(2).clone());
@@ -93,7 +93,7 @@ impl<'a> Machine<'a> {
     fn sift(&mut self, op: &Operation) -> Value {
         let added = Arguments { more: Some(Value::Unknown), ..Arguments::of(op.from(1).to_vec()) };
         for id in op.operand(0).possibilities().filter_map(Value::object) {
-            self.add_items(id, &added, false);
+            self.add_items(id, &added, None);
         }
         op.operand(0).clone()
     }
@@ -151,10 +151,22 @@ impl<'a> Machine<'a> {
         let mut added = Arguments { more: op.call.arguments.more.clone(), ..Arguments::default() };
         match op.row.does {
             Does::Extend => op.from(1).iter().for_each(|source| self.spread(source, &mut added)),
+            Does::Insert => added.positional = vec![op.operand(1).clone()],
             _ => added.positional = op.from(1).to_vec(),
         }
+        let at = match (op.row.does, op.operand(2)) {
+            (Does::Prepend, _) => Some(0),
+            (Does::Insert, Value::Number(at)) => *at,
+            _ => None,
+        };
+        // A list of errors that is still empty was extended by none.
+        let extensions = op.from(1).iter().filter(|_| op.row.does == Does::Extend);
+        let if_empty = self.if_all_empty(extensions);
         for id in target.possibilities().filter_map(Value::object) {
-            self.add_items(id, &added, op.row.does == Does::Prepend);
+            self.add_items(id, &added, at);
+            if self.heap.get(id).created >= self.heap.branch_start {
+                fact::add(&mut self.heap.get_mut(id).if_empty, &if_empty);
+            }
         }
         if !self.is_starting() && self.heap.get(id).created < self.heap.branch_start {
             self.grown.push(id);
@@ -162,15 +174,17 @@ impl<'a> Machine<'a> {
         target.clone()
     }
 
-    fn add_items(&mut self, id: ObjectId, added: &Arguments, at_front: bool) {
+    fn add_items(&mut self, id: ObjectId, added: &Arguments, at: Option<i64>) {
         for item in &added.positional {
             self.heap.push(id, self.sealed(item.clone()));
         }
         let list = self.heap.get_mut(id);
         list.is_loose |= added.more.is_some();
-        if at_front {
-            let count = added.positional.len().min(list.items.len());
-            list.items.rotate_right(count);
+        let count = added.positional.len().min(list.items.len());
+        let earlier = (list.items.len() - count) as i64;
+        if let Some(at) = at {
+            let at = if at < 0 { at + earlier } else { at };
+            list.items[at.clamp(0, earlier) as usize..].rotate_right(count);
         }
     }
 
