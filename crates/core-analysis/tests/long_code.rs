@@ -76,3 +76,12 @@ fn the_last_call_brings_other_code_inside_an_object() {
         assert_eq!(flaws(helper, calls, often, last), ["high word"], "{calls}");
     }
 }
+
+#[test]
+fn a_helper_that_always_quotes_still_does_in_the_last_call() {
+    for calls in CALLS {
+        let (helper, often) = ("return shlex.quote(value)", "helper('N' + word)");
+        let found = flaws(helper, calls, often, "os.system('echo ' + helper('x' + word))");
+        assert_eq!(found, [""; 0], "{calls}");
+    }
+}

@@ -115,3 +115,12 @@ fn a_shell_line_in_a_list_is_seen_whatever_the_method_is_called() {
     let call = "new Pods().exec('box', ['sh', '-c', `ls ${word}`])";
     assert_eq!(flaws_in("js", head, call), "medium injection/shell");
 }
+
+#[test]
+fn a_text_that_starts_with_a_slash_cannot_lengthen_the_host_before_it() {
+    let head = "const rooted = (path) => path.startsWith('/') ? path : `/${path}`;";
+    let flaws = |url: &str| flaws_in("js", head, &format!("fetch({url})"));
+    assert_eq!(flaws("'https://api.example' + rooted(word)"), "medium access/url-path");
+    assert_eq!(flaws("'https://api.example' + word"), "medium access/ssrf");
+    assert!(flaws("new URL(rooted(word), 'https://api.example')").contains("access/ssrf"));
+}

@@ -272,3 +272,14 @@ fn a_resource_whose_template_has_no_scheme_is_named_after_its_function() {
         format!("{PYTHON}@mcp.resource('/notes/{{title}}')\ndef note(title): return title\n");
     assert_eq!(names(&analyse_files(&[("s.py", text)])), ["note"]);
 }
+
+#[test]
+fn another_part_of_a_namespace_package_is_a_library_and_not_missing() {
+    let unread = |module: &str| {
+        let server = common::python(&format!("from acme.{module} import show"), "show(word)");
+        let shared = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)";
+        let files = [("acme/__init__.py", shared), ("acme/own/__init__.py", ""), ("s.py", &server)];
+        analyse_files(&files).entries[0].unread.len()
+    };
+    assert_eq!([unread("other.tools"), unread("own.generated")], [0, 1]);
+}

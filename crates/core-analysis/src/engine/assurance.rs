@@ -30,6 +30,8 @@ pub(super) const OTHER_START: u64 = 1 << 32;
 pub(super) const WRITING_START: u64 = 1 << 33;
 /// One that holds a forbidden word.
 pub(super) const DENIED_WORD: u64 = 1 << 34;
+/// A text that does not start with a slash.
+pub(super) const RELATIVE: u64 = 1 << 35;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Assurance {

@@ -271,7 +271,8 @@ impl<'a> Machine<'a> {
                 pairs.map(|(lender, value)| self.lend(lender, value.clone())).collect(),
             );
         }
-        if !matches!(lender, Value::Union(_)) {
+        let mut facts = lender.choices().flat_map(|(_, facts)| facts);
+        if !facts.any(|fact| matches!(fact, Fact::Checked(..))) {
             return value;
         }
         let verdict =

@@ -20,7 +20,7 @@ use crate::front::CALL_METHOD;
 use crate::ir::{Name, name};
 use crate::rules::model::{Input, Meaning, Role};
 use crate::rules::vocabulary::Words;
-use crate::source::{FileId, Site};
+use crate::source::{FileId, Project, Site};
 use crate::{Entry, Flow, Guard, Unread, Variable, Weakness};
 
 /// A handler gets this much, and this much more for each kilobyte of source.
@@ -37,6 +37,7 @@ pub(super) const REQUEST: &str = "mcp.request";
 pub(super) struct Run {
     pub(super) entry: Entry,
     pub(super) is_resolved: bool,
+    pub(super) steps: u64,
     pub(super) variables: BTreeMap<Name, (Variable, FileId)>,
     /// The imports with no model that its input enters.
     pub(super) libraries: BTreeSet<(FileId, Name)>,
@@ -46,8 +47,14 @@ pub(super) struct Run {
     pub(super) stored_flows: Vec<(usize, Flow)>,
 }
 
+/// What one handler may spend.
+pub(super) fn usual_steps(project: &Project) -> u64 {
+    BASE_STEPS + STEPS_PER_KILOBYTE * (project.bytes as u64 / 1024)
+}
+
 impl<'a> Machine<'a> {
     pub(super) fn analyse(&mut self, number: usize, plan: &Plan<'a>) -> Run {
+        let earlier_steps = self.steps;
         let (declaration, lacks_text) = self.call_handler(plan);
         let stored = self.leave_behind(number);
         let mut hits = self.settled_hits();
@@ -81,7 +88,8 @@ impl<'a> Machine<'a> {
         };
         let (libraries, is_resolved) = (self.found.libraries(), self.is_callable(handler));
         let variables = std::mem::take(&mut self.found).variables;
-        Run { entry, is_resolved, variables, libraries, stored, stored_flows }
+        let steps = self.steps - earlier_steps;
+        Run { entry, is_resolved, steps, variables, libraries, stored, stored_flows }
     }
 
     /// Also says whether some of the declaration's text is not known.
@@ -110,8 +118,8 @@ impl<'a> Machine<'a> {
         })
     }
 
-    pub(super) fn handler_steps(&self) -> u64 {
-        let usual = BASE_STEPS + STEPS_PER_KILOBYTE * (self.project.bytes as u64 / 1024);
+    fn handler_steps(&self) -> u64 {
+        let usual = usual_steps(self.project);
         if self.steps < LONG_BATCH * usual { usual } else { usual / 10 }
     }
 

@@ -4,7 +4,7 @@ use mcpgate_model::{GapCode, Step};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use super::entry::Run;
+use super::entry::{Run, usual_steps};
 use super::machine::{Machine, World};
 use super::plan::Plan;
 use crate::source::Project;
@@ -16,6 +16,8 @@ const MAX_BATCHES: usize = 4;
 const SMALLEST_BATCH: usize = 8;
 /// Each round takes stored input one handler further.
 const MAX_ROUNDS: usize = 8;
+/// No round is begun once the earlier ones have spent as much as this many handlers may.
+const LONG_ROUNDS: u64 = 4;
 
 pub(super) fn run_handlers(
     project: &Project,
@@ -24,7 +26,7 @@ pub(super) fn run_handlers(
     plans: &[Plan],
 ) -> Vec<Run> {
     let plans: Vec<_> = plans.iter().enumerate().collect();
-    let (mut stored, mut round) = (FxHashSet::default(), 0);
+    let (mut stored, mut round, mut steps) = (FxHashSet::default(), 0, 0);
     loop {
         let run_batch = |batch: &[(usize, &Plan)]| {
             let mut machine = Machine::new(project, rules, world);
@@ -38,8 +40,9 @@ pub(super) fn run_handlers(
         };
         let storing: Vec<_> = (0..runs.len()).filter(stores_more).collect();
         round += 1;
-        if storing.is_empty() || round == MAX_ROUNDS {
-            let message = "Stored input passes from handler to handler too often to follow.";
+        steps += runs.iter().map(|run| run.steps).sum::<u64>();
+        if storing.is_empty() || round == MAX_ROUNDS || steps > LONG_ROUNDS * usual_steps(project) {
+            let message = "The input that it stores passes through too many handlers, or too much code, to follow.";
             let unread = Unread { code: GapCode::BudgetSpent, message: message.into() };
             storing.into_iter().for_each(|number| runs[number].entry.unread.push(unread.clone()));
             give_back_stored_flows(&mut runs);

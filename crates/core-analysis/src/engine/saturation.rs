@@ -35,7 +35,8 @@ pub(super) struct Saturation {
     results: Vec<Value>,
     /// It has brought input to a sink, or to where it lasts.
     has_flows: bool,
-    gives_input: bool,
+    /// Present once it has returned input, with the checks that this always had.
+    given_back: Option<Assurance>,
     /// It has put input into an object of its caller's.
     fills: bool,
     checks: bool,
@@ -49,7 +50,7 @@ impl Saturation {
 
     pub(super) fn is_quiet(&self) -> bool {
         self.runs >= QUIET_RUNS
-            && !(self.has_flows || self.gives_input || self.fills || self.checks)
+            && !(self.has_flows || self.given_back.is_some() || self.fills || self.checks)
             && self.is_alike
     }
 }
@@ -82,11 +83,9 @@ impl Machine<'_> {
         // A handler's flows are its own. What a function does where there are none is the same for all.
         let is_own = has_input && !known.is_idle();
         for ((at, part), assurance) in given {
-            let (place, assurance) = match part {
-                Given::Input(..) if !is_own => {
-                    ((at, Given::Input("", Place::default())), Assurance::NONE)
-                }
-                _ => ((at, part), assurance),
+            let place = match part {
+                Given::Input(..) if !is_own => (at, Given::Input("", Place::default())),
+                _ => (at, part),
             };
             let earlier = known.given.get(&place).filter(|(own, _)| *own == handler || !is_own);
             let now =
@@ -98,7 +97,8 @@ impl Machine<'_> {
         }
         // Nothing is known of a recursion whose first run has yet to end.
         let (gives_input, fills, checks) =
-            (known.gives_input || known.runs == 0, known.fills, known.checks);
+            (known.given_back.is_some() || known.runs == 0, known.fills, known.checks);
+        let assured = known.given_back.unwrap_or_default();
         let result = Value::any(known.results.clone());
         self.found.effects.extend(known.uses.iter().map(|(own, site)| Effect::Uses(*own, *site)));
         self.summaries.passed_over += u32::from(is_own);
@@ -122,6 +122,7 @@ impl Machine<'_> {
             .filter(|_| checks)
             .map(|it| fact::about(it, Assurance::unread(true)));
         let facts = fact::both(&doubts.collect::<Vec<_>>(), &[]);
+        let input = input.map(|taint| taint.assured(assured));
         Some((facts, result.join(if gives_input { input.into() } else { Value::Unknown })))
     }
 
@@ -145,7 +146,12 @@ impl Machine<'_> {
         known.has_flows |= self.found.hits.len() > start.found.hits
             || self.input_stores() != start.stores
             || self.summaries.passed_over != start.passed_over;
-        known.gives_input = known.gives_input || self.may_hold_input(&value);
+        self.heap.reach(&value, |id| self.may_have_input(id), &mut |part| {
+            let returned =
+                part.taints().map(|it| self.with_path_facts(&it.given(&facts)).assurance);
+            known.given_back = returned.chain(known.given_back).reduce(Assurance::or);
+            false
+        });
         let mut written = self
             .heap
             .written_since(start.writes)

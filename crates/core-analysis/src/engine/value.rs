@@ -348,7 +348,13 @@ impl Value {
             |(value, facts): (&Self, &[Fact])| Choice { value: value.clone(), facts: facts.into() };
         let mut choices: Vec<_> = first.choices().map(own).collect();
         for value in [second].into_iter().chain(values) {
-            value.choices().for_each(|(value, facts)| insert(&mut choices, value, facts));
+            for (at, (value, facts)) in value.choices().enumerate() {
+                // Two branches mostly leave the same possibilities, in the same order.
+                let is_known = |own: &Choice| own.value.is_same(value) && own.facts == facts;
+                if !choices.get(at).is_some_and(is_known) {
+                    insert(&mut choices, value, facts);
+                }
+            }
         }
         Self::of_choices(choices)
     }

@@ -3,7 +3,7 @@
 use mcpgate_model::Flaw;
 
 use super::assurance::{
-    ABSOLUTE, DENIED_WORD, DOT_SEGMENTS, OPTION, OTHER_SCHEME, OTHER_START, SHELL_SYNTAX,
+    ABSOLUTE, DENIED_WORD, DOT_SEGMENTS, OPTION, OTHER_SCHEME, OTHER_START, RELATIVE, SHELL_SYNTAX,
     WRITING_START,
 };
 use super::text::{HOLE, Taint, open_quote};
@@ -23,6 +23,7 @@ pub(super) fn flaw_at(flaw: Flaw, taint: &Taint) -> Option<Flaw> {
         rest if rest.contains(['?', '#', '=']) => None,
         "" => Some(Flaw::Ssrf),
         rest if rest.contains('/') => Some(Flaw::UrlPath),
+        _ if taint.is_whole() && taint.assurance.rules_out(RELATIVE) => Some(Flaw::UrlPath),
         // A base from the settings may end in a separator.
         rest if rest.ends_with(HOLE) && after_scheme.is_none() => Some(Flaw::UrlPath),
         _ => Some(Flaw::Ssrf),

@@ -377,8 +377,15 @@ impl Reader<'_> {
     fn follow_imports(&self, file: &mut File) -> Vec<String> {
         let (resolver, path, language) = (&self.resolver, &file.path, file.language);
         let importer = Importer::new(path, &file.text, language, &file.unit);
-        let is_package =
-            |top: &str| resolver.resolve(&importer, top).is_some_and(|it| !it.files.is_empty());
+        let is_package = |top: &str| {
+            // Other distributions have parts of a namespace package.
+            let is_shared = |file: &String| {
+                let text = self.disk.read_text(file).unwrap_or_default();
+                ["extend_path(", "declare_namespace("].iter().any(|call| text.contains(call))
+            };
+            let files = resolver.resolve(&importer, top).map(|it| it.files).unwrap_or_default();
+            !files.is_empty() && !files.iter().any(is_shared)
+        };
         let mut paths = Vec::new();
         for (index, target) in resolver.implied(&importer).into_iter().enumerate() {
             file.imports.push((implied_specifier(index), target.key));

@@ -123,7 +123,10 @@ pub(super) fn is_own(
 ) -> bool {
     match language {
         Language::Python => match specifier.split_once('.') {
-            Some((top, _)) => top.is_empty() || is_package(top),
+            Some((top, _)) => {
+                let inner = specifier.match_indices('.').nth(1).map(|(at, _)| &specifier[..at]);
+                top.is_empty() || is_package(top) || inner.is_some_and(is_package)
+            }
             None => false,
         },
         Language::JavaScript => {

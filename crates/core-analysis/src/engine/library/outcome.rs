@@ -8,7 +8,7 @@ use super::text::promised;
 use crate::Weakness;
 use crate::engine::assurance::{
     ABSOLUTE, Assurance, DENIED_WORD, DOT_SEGMENTS, OPTION, OTHER_SCHEME, OTHER_START, OUTSIDE,
-    STRUCTURE, WRITING_START,
+    RELATIVE, STRUCTURE, WRITING_START,
 };
 use crate::engine::fact::{self, Fact, Test};
 use crate::engine::pattern::refused_text;
@@ -171,6 +171,7 @@ pub(super) fn starts_with(taint: &Taint, prefix: &str, site: Site) -> Outcomes {
     };
     let start = match prefix {
         _ if !taint.before.is_empty() => NOTHING,
+        _ if prefix.starts_with('/') => Assurance::excluding(RELATIVE),
         _ if prefix.starts_with("http") => Assurance::excluding(OTHER_SCHEME),
         _ if prefix.starts_with(|c: char| c.is_alphabetic() || c == HOLE) => {
             Assurance::starting_with([prefix])
