@@ -91,10 +91,11 @@ def extended(word):
 #[test]
 fn a_check_holds_for_a_member_of_arguments_that_may_be_missing() {
     let head = "import { execSync } from 'node:child_process';
-        const run = (all, test) => { const { word } = all || {};
+        const run = (all = {}, test) => { const { word } = all || {};
             if (word && !test.test(word)) throw new Error(); execSync(`ls ${word}`); };";
     let flaws = |test: &str| {
-        let tool = format!("server.tool('u', {{ word: z.string() }}, (all) => run(all, {test}));");
+        let tool =
+            format!("server.tool('u', {{ word: z.string() }}, (all) => run(all || {{}}, {test}));");
         let analysis = common::analyse_files(&[("s.js", common::script(head, "0") + &tool)]);
         analysis.entries[1].flows.len()
     };

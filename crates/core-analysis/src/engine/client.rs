@@ -17,11 +17,10 @@ impl Machine<'_> {
         let Invocation { callee, arguments, site, .. } = *call;
         let mut options = arguments.named.clone();
         // `header(name, value)` or `bearer_auth(value)`.
-        options.extend(match &arguments.positional[..] {
-            [Value::Str(key), value] => Some((*key, value.clone())),
-            [.., value] => Some((callee.word, value.clone())),
-            [] => None,
-        });
+        if let [Value::Str(key), value] = &arguments.positional[..] {
+            options.push((*key, value.clone()));
+        }
+        options.extend(arguments.positional.last().map(|value| (callee.word, value.clone())));
         arguments
             .values()
             .for_each(|value| self.add_options(value, MAX_OPTION_DEPTH, &mut options));

@@ -33,6 +33,11 @@ impl<'a> Machine<'a> {
         if options.iter().flat_map(Value::possibilities).any(is_on) && !is_undecided(&options) {
             return self.run_in_shell(&words, Basis::Row(sink), call);
         }
+        if sink.splits {
+            let line = self.text_of(&Value::any(std::mem::take(&mut words)));
+            let split = self.words(&line);
+            self.push_words(&split, &mut words);
+        }
         self.run_words(&words, Basis::Row(sink), call);
         let input = self.select(&sink.input, call);
         self.feed(&words, &input, sink, call);

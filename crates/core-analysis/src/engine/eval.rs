@@ -7,6 +7,7 @@ use super::machine::{Follow, Life, Machine};
 use super::value::{Arguments, Closure, Value};
 use super::work::charge;
 use crate::ir::{Argument, Expr, FrameId, FunctionId, Name, Pattern, Place, Property, VariableId};
+use crate::source::Site;
 
 /// Past this many, what is spread into one object from outside the project is one value.
 const MAX_PARENTS: usize = 16;
@@ -135,6 +136,9 @@ impl<'a> Machine<'a> {
 
     fn record_literal(&mut self, class: Option<&'a Expr>, properties: &'a [Property]) -> Value {
         let id = match class.map(|class| self.eval(class)) {
+            Some(Value::External(class)) if self.is_list_type(&class) => {
+                return self.call_external(&class, None, Arguments::default(), Site::default());
+            }
             Some(class) => self.blank_instance(&class),
             None => self.heap.create(Kind::Record),
         };
@@ -326,6 +330,9 @@ impl<'a> Machine<'a> {
         }
         let default = default(self);
         self.note_default(&value, &default);
+        // The members of a default stand where the caller gave none.
+        let left_out = default.object().and_then(|_| self.presence(&value).no);
+        let default = default.given(&left_out.unwrap_or_default());
         value
             .map(|value| if value.is_absent() { default.clone() } else { value.clone() })
             .join(default)

@@ -230,6 +230,9 @@ impl<'a> Machine<'a> {
         arguments: Arguments,
         site: Site,
     ) -> Value {
+        if let Some(result) = self.complete(callee, &arguments, site) {
+            return result;
+        }
         self.note_instructions_in_call(callee, &arguments);
         self.note_hidden_call(callee, &arguments);
         if let Some(handler) = self.register(callee, receiver, &arguments, site) {
@@ -304,6 +307,10 @@ impl<'a> Machine<'a> {
                     || flaw == Flaw::UrlPath && reached.is_empty()
             }),
         }
+    }
+
+    pub(super) fn is_list_type(&self, class: &External) -> bool {
+        self.library().calls.find(&class.name, class.word).is_some_and(|row| row.does == Does::List)
     }
 
     fn is_collection(&self, external: &External) -> bool {

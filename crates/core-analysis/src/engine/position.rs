@@ -100,7 +100,8 @@ fn in_path(taint: &Taint, text: &Text) -> Position {
     let Some((folder, stem)) = taint.before.rsplit_once('/') else {
         return if taint.before.is_empty() { Position::Whole } else { Position::Open };
     };
-    let is_chosen = text.taints.iter().any(|other| other.before.is_empty());
+    let is_free = |other: &Taint| other.before.is_empty() && !other.assurance.clears(Flaw::Path);
+    let is_chosen = text.taints.iter().any(is_free);
     // `notes/day-/../..` leads nowhere, unless the dots are collapsed before the path is opened.
     let can_climb = stem.is_empty() || taint.has(Mark::Normal);
     // `resolve(base, path)` is also how a path is made absolute, wherever the server runs.

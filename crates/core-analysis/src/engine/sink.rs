@@ -125,8 +125,9 @@ impl<'a> Machine<'a> {
 
     pub(super) fn deliver(&mut self, flaw: Flaw, text: &Text, basis: Basis<'a>, call: &Invocation) {
         let row = basis.row();
-        for taint in &text.taints {
-            let taint = self.with_path_facts(taint);
+        let taints = text.taints.iter().map(|taint| self.with_path_facts(taint));
+        let text = &Text { taints: taints.collect(), ..*text };
+        for &taint in &text.taints {
             let Some(flaw) = verdict::flaw_at(flaw, &taint) else { continue };
             let mut hit = self.hit(flaw, &taint, text, basis, call);
             if flaw == Flaw::Path && row.is_some_and(|row| row.schemes) {
@@ -168,8 +169,7 @@ impl<'a> Machine<'a> {
             return Some(Weakness::NamesHidden);
         }
         let mut programs = text.taints.iter().filter(|it| it.before.is_empty());
-        let is_listed =
-            programs.any(|it| self.with_path_facts(it).assurance.rules_out(OTHER_START));
+        let is_listed = programs.any(|it| it.assurance.rules_out(OTHER_START));
         (flaw == Flaw::Shell && is_listed && !taint.before.is_empty())
             .then_some(Weakness::OnlyStartChecked)
     }

@@ -135,7 +135,7 @@ fn quoted(taint: &Taint, also: &str, is_plain: bool) -> Guard {
 
 fn path(taint: &Taint) -> Guard {
     let known = taint.assurance;
-    let has_base = !taint.before.is_empty();
+    let has_base = !matches!(taint.before.as_str(), "" | "/");
     let weakness = known.weakness.map(|(weakness, _)| weakness);
     let stays_relative = known.rules_out(ABSOLUTE) || (has_base && !taint.has(Mark::Resets));
     match weakness {

@@ -47,6 +47,9 @@ pub(crate) struct Sink {
     /// `args` go to the input of the program that an earlier call in the chain has started.
     #[serde(default)]
     pub(crate) feeds: bool,
+    /// `args` are one line, which is split at spaces and given to no shell.
+    #[serde(default)]
+    pub(crate) splits: bool,
     pub(crate) returns: Option<String>,
 }
 

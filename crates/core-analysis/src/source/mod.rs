@@ -381,7 +381,8 @@ impl Reader<'_> {
             // Other distributions have parts of a namespace package.
             let is_shared = |file: &String| {
                 let text = self.disk.read_text(file).unwrap_or_default();
-                ["extend_path(", "declare_namespace("].iter().any(|call| text.contains(call))
+                file.ends_with(&format!("{}/__init__.py", top.replace('.', "/")))
+                    && ["extend_path(", "declare_namespace("].iter().any(|it| text.contains(it))
             };
             let files = resolver.resolve(&importer, top).map(|it| it.files).unwrap_or_default();
             !files.is_empty() && !files.iter().any(is_shared)

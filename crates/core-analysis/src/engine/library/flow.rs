@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::Operation;
 use crate::engine::heap::Kind;
 use crate::engine::machine::{Life, Machine};
-use crate::engine::value::{Arguments, Closure, Value};
+use crate::engine::value::{Arguments, Closure, External, Value};
 use crate::ir::name;
 use crate::rules::model::Does;
+use crate::source::Site;
 
 impl<'a> Machine<'a> {
     pub(super) fn flow_operation(&mut self, op: &Operation) -> Value {
@@ -28,6 +29,9 @@ impl<'a> Machine<'a> {
                 })
             }
             Does::Bind => self.rebound(first, Some(second), Some(rest(2))),
+            Does::Partial if first.external().is_some() => {
+                Value::External(self.result_of(&self.rootless(name("<partial>")), rest(0), site))
+            }
             Does::Partial => self.rebound(first, None, Some(rest(1))),
             Does::Wraps => self.wraps(op),
             Does::Then => {
@@ -128,11 +132,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Calls the `resolve` of a promise, if that is what `callee` is.
-    pub(in crate::engine) fn settle(
-        &mut self,
-        callee: &crate::engine::value::External,
-        arguments: &Arguments,
-    ) -> bool {
+    pub(in crate::engine) fn settle(&mut self, callee: &External, arguments: &Arguments) -> bool {
         let settled = callee.call.as_ref().filter(|_| callee.word == "<resolve>()");
         let Some(list) = settled.and_then(|(own, _)| own.positional.first()?.object()) else {
             return false;
@@ -140,6 +140,21 @@ impl<'a> Machine<'a> {
         self.heap
             .push(list, self.sealed(arguments.positional.first().cloned().unwrap_or_default()));
         true
+    }
+
+    /// Calls a library's function with the arguments that were set for it, if `callee` holds them.
+    pub(in crate::engine) fn complete(
+        &mut self,
+        callee: &External,
+        arguments: &Arguments,
+        site: Site,
+    ) -> Option<Value> {
+        let (preset, _) = callee.call.as_ref().filter(|_| callee.word == "<partial>()")?;
+        let (function, first) = preset.positional.split_first()?;
+        let mut all = arguments.clone();
+        all.positional.splice(0..0, first.iter().cloned());
+        all.named.extend(preset.named.iter().cloned());
+        Some(self.step(|this| this.call(function, all, site)))
     }
 
     fn safely_parsed(&mut self, schema: &Value, input: &Value) -> Value {

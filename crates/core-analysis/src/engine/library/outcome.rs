@@ -248,6 +248,9 @@ pub(super) fn with_whole(mut test: Test, input: &Value, text: &str) -> Test {
         let (side, assurance) = match text {
             "-" if is_first => (&mut test.no, Assurance::excluding(OPTION)),
             "/" if is_first => (&mut test.no, Assurance::excluding(ABSOLUTE)),
+            ".." if taint.has(Mark::FromBase) && taint.subject.part[1..].starts_with("/0") => {
+                (&mut test.no, Assurance::clearing(&[Flaw::Path]))
+            }
             "/" => (&mut test.yes, Assurance::doubting(&[Flaw::Path])),
             _ => continue,
         };

@@ -32,6 +32,7 @@ impl<'a> Machine<'a> {
             _ if replacement.is_tainted() => self.fill_placeholder(subject, literal, replacement),
             _ if subject.is_tainted() => {
                 let (removed, is_at_start) = self.removed_by(op, literal);
+                let removed = self.left_after(removed, replacement, subject);
                 subject.map_taints(|taint| after_removal(taint, removed, is_at_start, op))
             }
             _ => Value::Unknown,
@@ -88,13 +89,7 @@ impl<'a> Machine<'a> {
             }
             _ => (Assurance::unread(true), new),
         };
-        // A character put back beside a backslash or its own twin is escaped, not restored.
-        let is_escape = new.contains('\\')
-            || new.contains("''")
-            || new.contains("\"\"")
-            || new.contains("``")
-            || new.contains("'\"'");
-        let removed = if is_escape { removed } else { removed.readmit(&new) };
+        let removed = if is_escape(&new) { removed } else { removed.readmit(&new) };
         let strips_whole_segment = pattern.contains('/')
             && removed == Assurance::excluding(DOT_SEGMENTS)
             && new.is_empty();
@@ -103,6 +98,18 @@ impl<'a> Machine<'a> {
                 (Assurance::weak(Weakness::DotsStrippedOnce, op.call.site), false)
             }
             is_at_start => (removed, is_at_start),
+        }
+    }
+
+    /// A backslash before a quote is undone by one that the caller puts before it.
+    pub(super) fn left_after(&self, removed: Assurance, new: &Value, subject: &Value) -> Assurance {
+        let has_none =
+            |taint: &Taint| self.with_path_facts(taint).assurance.and(removed).lacks("\\");
+        let is_by_backslash = new.constant().is_some_and(|new| new.starts_with('\\'));
+        if is_by_backslash && !subject.taints().all(has_none) {
+            removed.readmit("'\"")
+        } else {
+            removed
         }
     }
 
@@ -133,7 +140,7 @@ impl<'a> Machine<'a> {
     }
 
     /// The known words at the start of a command line, then the input as any number of words.
-    fn words(&mut self, line: &Text) -> Value {
+    pub(in crate::engine) fn words(&mut self, line: &Text) -> Value {
         let known =
             line.shape.split(' ').take_while(|word| !word.contains(HOLE)).filter(|w| !w.is_empty());
         let mut words: Vec<_> = known.map(Value::text).collect();
@@ -147,6 +154,11 @@ impl<'a> Machine<'a> {
         words.push(Text::of(line.taints.iter().map(word)).into());
         self.heap.list(words, true)
     }
+}
+
+/// A character put back beside a backslash or its own twin is escaped, not restored.
+pub(super) fn is_escape(new: &str) -> bool {
+    ["\\", "''", "\"\"", "``", "'\"'"].iter().any(|escape| new.contains(escape))
 }
 
 /// Leading `../` are the only dot segments that a normalised path has.

@@ -4,6 +4,7 @@ use mcpgate_model::Flaw;
 
 use super::Operation;
 use super::members::trimmed;
+use super::rewrite::is_escape;
 use crate::Weakness;
 use crate::engine::assurance::{
     ABSOLUTE, Assurance, DOT_SEGMENTS, INNER_SHELL_SYNTAX, SHELL_SYNTAX, UNSCOPED_SYNTAX,
@@ -30,7 +31,7 @@ impl<'a> Machine<'a> {
             {
                 Value::Unknown
             }
-            Does::Keep | Does::Stringify => first.map_taints(Taint::changed),
+            Does::Keep | Does::Stringify => self.own_text(op).map_taints(Taint::changed),
             Does::Trim => trimmed(op),
             Does::Part => self.part_of(first, &op.call.callee.word),
             Does::Lower => recased(first, str::to_lowercase),
@@ -66,6 +67,19 @@ impl<'a> Machine<'a> {
             _ => return None,
         };
         Some(self.qualified(result, op))
+    }
+
+    /// An object may have a method that gives its text.
+    fn own_text(&mut self, op: &Operation) -> Value {
+        let instance =
+            op.operand(0).object().filter(|id| self.heap.get(*id).kind == Kind::Instance);
+        let has = |key: &_| instance.is_some_and(|id| self.holder(id, *key).is_some());
+        match ["__str__", "toString"].map(name).into_iter().find(has) {
+            Some(key) => self.step(|this| {
+                this.call_method(op.operand(0), key, Arguments::default(), op.call.site)
+            }),
+            None => op.operand(0).clone(),
+        }
     }
 
     /// The length of a list of errors is zero only if none of them was added.
@@ -148,7 +162,7 @@ impl<'a> Machine<'a> {
                 pieces.push(Value::text("/"));
             }
             pieces.push(part.map_taints(|taint| {
-                match is_later && taint.before.is_empty() {
+                match is_later && matches!(taint.before.as_str(), "" | "/") {
                     true => taint
                         .marked(Mark::Resets, marks.contains(&Mark::Resets))
                         .marked(Mark::Normal, false),
@@ -266,8 +280,15 @@ impl<'a> Machine<'a> {
             for item in items {
                 parts.extend((!parts.is_empty()).then(|| separator.clone()));
                 parts.push(item.map_taints(|mut taint| {
-                    if taint.separator.take().is_some() {
-                        taint.assurance = taint.assurance.readmit(&glue);
+                    match taint.separator.take() {
+                        Some(cut @ ('\'' | '"' | '`' | '\\'))
+                            if is_escape(&glue) || !glue.contains(cut) =>
+                        {
+                            let removed = Assurance::without(&cut.to_string());
+                            taint = taint.assured(self.left_after(removed, &separator, &item));
+                        }
+                        Some(_) => taint.assurance = taint.assurance.readmit(&glue),
+                        None => {}
                     }
                     taint.marked(Mark::Words, false)
                 }));
@@ -300,6 +321,10 @@ fn marked(mut taint: Taint, mark: Mark, op: &Operation) -> Taint {
             taint.assurance = if was_checked { weak } else { Assurance::default() };
             taint.subject.part = name("%");
             taint
+        }
+        // Nothing climbs above the root.
+        Mark::Normal if taint.before == "/" => {
+            taint.marked(mark, true).assured(Assurance::excluding(DOT_SEGMENTS))
         }
         Mark::Resets | Mark::ShellWord | Mark::Relative | Mark::Public | Mark::Scoped => taint,
         _ => taint.marked(mark, true),

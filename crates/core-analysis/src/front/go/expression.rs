@@ -92,14 +92,24 @@ impl Go<'_> {
             ("new", Some(kind)) => {
                 return Expr::Record(Some(Box::new(self.value(*kind))), Vec::new());
             }
+            ("fmt.Fprintf", Some(writer)) => {
+                let format = self.builder.member(Expr::Import(name("fmt")), name("Sprintf"));
+                let text = format.call(self.arguments(&list[1..]), node.span());
+                let writer = self.value(*writer);
+                let write = self.builder.member(writer, name("WriteString"));
+                return write.call(vec![Argument::Plain(text)], node.span());
+            }
             _ => {}
         }
-        let callee = self.field(node, "function");
-        let arguments = list.iter().map(|argument| match argument.kind() {
-            "variadic_argument" => Argument::Spread(self.optional(argument.first())),
-            _ => Argument::Plain(self.value(*argument)),
-        });
-        callee.call(arguments.collect(), node.span())
+        self.field(node, "function").call(self.arguments(&list), node.span())
+    }
+
+    fn arguments(&mut self, list: &[Node]) -> Vec<Argument> {
+        let argument = |node: &Node| match node.kind() {
+            "variadic_argument" => Argument::Spread(self.optional(node.first())),
+            _ => Argument::Plain(self.value(*node)),
+        };
+        list.iter().map(argument).collect()
     }
 
     fn binary(&mut self, node: Node) -> Expr {

@@ -6,6 +6,10 @@ use crate::front::literal::{number, template, unescape, unquote};
 use crate::front::syntax::Node;
 use crate::ir::{Argument, CONSTRUCTOR, Call, Expr, Name, Operator, Property, name};
 
+/// Tags that put their values into the text as they are.
+const JOINING_TAGS: [&str; 8] =
+    ["String.raw", "gql", "graphql", "dedent", "outdent", "stripIndent", "stripIndents", "oneLine"];
+
 impl Script<'_> {
     pub(super) fn field(&mut self, node: Node, role: &'static str) -> Expr {
         self.optional(node.field(role))
@@ -83,7 +87,12 @@ impl Script<'_> {
 
     fn call(&mut self, node: Node) -> Expr {
         let arguments = match node.field("arguments") {
-            Some(template) if template.kind() == "template_string" => self.tagged(template),
+            Some(template) if template.kind() == "template_string" => {
+                if JOINING_TAGS.contains(&node.field_text("function")) {
+                    return self.value(template);
+                }
+                self.tagged(template)
+            }
             list => self.arguments(list),
         };
         let callee = node.field_text("function");

@@ -61,6 +61,9 @@ impl Rust<'_> {
                 let inner = this.test(node.children().nth(1), subject);
                 Expr::Present(Box::new(value())).binary(Operator::And, inner, span)
             }
+            ("tuple_struct_pattern", variant) if variant.ends_with("Component::Normal") => {
+                this.builder.member(value(), name("is_normal_component")).call(Vec::new(), span)
+            }
             ("tuple_struct_pattern", "Err") => Expr::Present(Box::new(value())).negated(),
             ("identifier", _) if node.text() == "None" => {
                 Expr::Present(Box::new(value())).negated()
