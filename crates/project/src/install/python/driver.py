@@ -106,7 +106,7 @@ def install(arguments: list[str]) -> int:
 
 
 def in_environment(arguments: list[str]) -> int:
-    """Makes the environment in the first argument if need be, and runs any verb under its Python."""
+    """Makes the environment in the first argument if need be, and runs a verb with its Python."""
     python = os.path.join(arguments[0], "bin", "python")
     if not os.path.exists(python):
         venv.create(arguments[0], symlinks=True)
@@ -117,5 +117,14 @@ def in_environment(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    verbs = [pip, download, describe, release_time, poetry, compile_modules, install, in_environment]
+    verbs = [
+        pip,
+        download,
+        describe,
+        release_time,
+        poetry,
+        compile_modules,
+        install,
+        in_environment,
+    ]
     sys.exit({verb.__name__: verb for verb in verbs}[sys.argv[1]](sys.argv[2:]))
