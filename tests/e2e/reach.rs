@@ -28,3 +28,27 @@ fn settings_lost_state_missing_programs_and_a_child_that_retries_cost_no_proof()
         scan.proves_marks(name).covers_all();
     }
 }
+
+#[test]
+fn a_tool_that_does_not_complete_shows_its_reply_without_secrets() {
+    let tools = r#"
+import os
+
+@server.tool()
+def version() -> str:
+    return "1.0"
+
+@server.tool()
+def balance() -> str:
+    return f"Error: the ledger of {os.environ['LEDGER_TOKEN']} is closed"
+"#;
+    let source =
+        format!("from wire import MCPServer\nserver = MCPServer('bank'){tools}server.run()");
+    let project = Project::on_wire("servers/flawed.py").with("server.py", &source);
+    let scan = project.scan("--env LEDGER_TOKEN=sword1fish -- python3 server.py");
+    let [balance, version] = &scan.server().tools[..] else { panic!("{}", scan.json) };
+    assert_eq!((version.completed, &version.stopped_at), (Some(true), &None));
+    assert_eq!((balance.reached, balance.completed), (true, Some(false)));
+    assert!(balance.stopped_at.as_ref().unwrap().ends_with("is closed"));
+    assert!(!scan.json.contains("fish"));
+}

@@ -14,7 +14,7 @@ use crate::subject::Subject;
 use crate::trace::{Sighting, Trace};
 use crate::values;
 
-const MAX_QUOTED_CHARS: usize = 300;
+const MAX_QUOTED_BYTES: usize = 300;
 
 /// How many values of a schema a run may have to probe.
 pub fn parameter_count(schema: &Value) -> usize {
@@ -67,9 +67,16 @@ pub(crate) fn of(target: &Target) -> Coverage {
     Coverage { reach, parameters }
 }
 
+/// The start of a reply. It ends between words, as half of a secret would escape the masking.
+pub(crate) fn quote(base: &Base) -> String {
+    let text = base.outcome.text();
+    let (start, rest) = text.split_at(text.floor_char_boundary(MAX_QUOTED_BYTES));
+    let is_in_word = |it: char| !rest.is_empty() && it.is_ascii_graphic() && !"\"',".contains(it);
+    start.trim_end_matches(is_in_word).trim_end().to_owned()
+}
+
 fn reach(target: &Target) -> Result<(), Unreached> {
     let declaration = &target.entry.declaration;
-    let quote = |base: &Base| base.outcome.text().chars().take(MAX_QUOTED_CHARS).collect();
     let bases = || target.bases.iter().filter(|base| base.upstream == Upstream::Succeeds);
     if let Some(turned_away) = bases().find(|base| base.outcome.wants_sign_in())
         && !bases().any(|base| base.depth >= Depth::Acted && !base.outcome.wants_sign_in())

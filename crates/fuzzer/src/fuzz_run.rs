@@ -292,8 +292,15 @@ impl<S: Subject> FuzzRun<'_, S> {
 }
 
 fn exercise(target: &Target, candidates: &mut Vec<Proven>) -> Exercise {
+    let coverage = account::of(target);
+    // A success in the face of an upstream that fails is an error in a normal reply.
+    let furthest = target.bases.iter().find(|base| base.upstream == Upstream::Succeeds);
+    let completed =
+        coverage.reach.is_ok() && furthest.is_some_and(|base| base.depth == Depth::Succeeded);
     let mut exercise = Exercise {
-        coverage: account::of(target),
+        coverage,
+        completed,
+        stopped_at: furthest.filter(|it| !completed && !it.outcome.is_lost()).map(account::quote),
         defused: target.defused.clone(),
         ..Exercise::default()
     };

@@ -103,6 +103,9 @@ pub struct Results {
 #[derive(Clone, Default)]
 pub struct Exercise {
     pub coverage: Coverage,
+    pub completed: bool,
+    /// The reply to the call that got furthest, if that was no success.
+    pub stopped_at: Option<String>,
     pub valid_calls: Vec<ValidCall>,
     /// Every valid call with all that it did, of which a report has only a selection.
     pub traces: Vec<(Call, Vec<Event>)>,

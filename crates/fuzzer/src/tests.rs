@@ -37,6 +37,23 @@ async fn a_marker_that_runs_is_a_proof_with_a_control() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_error_in_a_normal_reply_is_where_a_tool_stopped() {
+    let long = format!("Error: {}key={}", "no ".repeat(90), "s3cret".repeat(8));
+    let start = long.split_once(" key=").unwrap().0;
+    for (text, stopped_at) in [
+        ("3 notes", None),
+        ("Error: no database", Some("Error: no database")),
+        (&long, Some(start)),
+    ] {
+        let results = Fake::new(takes_label(), |_, _| reply(text)).fuzzed().await;
+        let exercise = &results.entries[0];
+        assert!(exercise.coverage.reach.is_ok());
+        assert_eq!(exercise.completed, stopped_at.is_none());
+        assert_eq!(exercise.stopped_at.as_deref(), stopped_at);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_echo_proves_nothing() {
     let results = Fake::new(takes_label(), |it, _| reply(label(it))).fuzzed().await;
     assert_eq!((steered(&results), probing(&results)), (vec![], vec![Ok(())]));

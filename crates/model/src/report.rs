@@ -153,6 +153,12 @@ pub struct Tool {
     pub location: Option<Location>,
     /// Whether a call got past argument validation and any sign-in.
     pub reached: bool,
+    /// Whether a valid call ran to its end and gave a success. Null in a report that does not say.
+    #[serde(default)]
+    pub completed: Option<bool>,
+    /// For a tool that did not complete, the start of the reply to the call that got furthest.
+    #[serde(default)]
+    pub stopped_at: Option<String>,
     pub capabilities: Capabilities,
     pub valid_calls: Vec<ValidCall>,
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use mcpgate_model::{
-    Change, Difference, Persona, Report, Server, Severity, Status, ToolChange, Verdict,
+    Change, Difference, Persona, Report, Server, Severity, Status, Tool, ToolChange, Verdict,
 };
 
 use crate::selection;
@@ -79,9 +79,17 @@ fn coverage(report: &Report) -> String {
         (count, _) => (tools().filter(|tool| tool.reached).count(), counted(count, "tool")),
     };
     match report.servers.iter().find_map(|server| server.observer) {
-        Some(observer) => format!("{reached} of {total} reached; observer {observer}"),
+        Some(observer) => {
+            format!("{reached} of {total} reached{}; observer {observer}", completed(tools()))
+        }
         None => format!("{total}; nothing was run"),
     }
+}
+
+/// What follows the count of reached tools. A stored report may not say.
+pub(crate) fn completed<'a>(tools: impl Iterator<Item = &'a Tool>) -> String {
+    let count = tools.filter_map(|tool| tool.completed.map(usize::from)).reduce(|a, b| a + b);
+    count.map(|count| format!(", {count} completed")).unwrap_or_default()
 }
 
 /// The base, and the servers that were not audited. One sentence each.

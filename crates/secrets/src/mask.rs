@@ -98,6 +98,7 @@ impl Mask {
         self.text(&mut server.name);
         for tool in &mut server.tools {
             self.text(&mut tool.description);
+            tool.stopped_at.iter_mut().for_each(|reply| self.text(reply));
             self.json(&mut tool.input_schema);
             tool.valid_calls.iter_mut().for_each(|valid| self.json(&mut valid.call.arguments));
         }

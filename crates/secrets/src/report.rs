@@ -76,6 +76,7 @@ fn each_text(server: &mut Server, visit: Visitor) {
     server.usage.iter_mut().for_each(|usage| in_usage(usage, visit));
     for tool in &mut server.tools {
         visit(&mut tool.description, Part::Speech);
+        tool.stopped_at.iter_mut().for_each(|reply| visit(reply, Part::Speech));
         in_value(&mut tool.input_schema, Part::Speech, visit);
         tool.location.iter_mut().for_each(|location| in_location(location, visit));
         for valid in &mut tool.valid_calls {

@@ -25,6 +25,8 @@ pub(crate) fn judge(server: &mut Server, listing: &Listing, rules: &Rules) {
         digest: None,
         location: None,
         reached: false,
+        completed: None,
+        stopped_at: None,
         valid_calls: Vec::new(),
     }));
     server.digests.insert("tools".into(), tool_list_digest(&listing.tools));

@@ -241,7 +241,7 @@ impl Evidence<'_> {
             runs: exercises().map(|exercise| exercise.coverage.clone()).collect(),
         };
         if declaration.kind == EntryKind::Tool && !name.is_empty() {
-            let Exercise { coverage, valid_calls, observed, .. } = exercise;
+            let Exercise { coverage, completed, stopped_at, valid_calls, observed, .. } = exercise;
             server.tools.push(Tool {
                 name: name.clone(),
                 description: declaration.description.clone(),
@@ -254,6 +254,8 @@ impl Evidence<'_> {
                 },
                 location: source.location,
                 reached: coverage.reach.is_ok(),
+                completed: Some(completed),
+                stopped_at,
                 valid_calls,
             });
         }

@@ -27,7 +27,7 @@ pub(super) fn lists(server: &Server, settings: &Settings, outgoing: &Outgoing) -
     let mut tools: Vec<_> =
         server.tools.iter().filter(|it| !settings.tools.skips(&it.name)).collect();
     tools.sort_by_key(|tool| {
-        (tool.reached, has_succeeded(tool), tool.capabilities.reachable.is_empty(), &tool.name)
+        (tool.reached, tool.completed, tool.capabilities.reachable.is_empty(), &tool.name)
     });
     let described: Vec<_> = tools.iter().map(|tool| described(tool, server, outgoing)).collect();
     let creating = described.iter().zip(&tools).filter(|(_, tool)| is_creating(&tool.name));
@@ -54,10 +54,6 @@ fn take(tools: &mut Vec<Value>, mut room: usize) -> Vec<Value> {
     tools.extract_if(.., fits).collect()
 }
 
-fn has_succeeded(tool: &Tool) -> bool {
-    tool.valid_calls.iter().any(|call| call.succeeded)
-}
-
 fn described(tool: &Tool, server: &Server, outgoing: &Outgoing) -> Value {
     let outline = Outline { root: &tool.input_schema, outgoing };
     let can = &tool.capabilities;
@@ -73,7 +69,7 @@ fn described(tool: &Tool, server: &Server, outgoing: &Outgoing) -> Value {
     if !tool.reached {
         let said = outgoing.text(said, DESCRIPTION_CHARS);
         described["problem"] = format!("no call reached it. {said}").trim_end().into();
-    } else if !has_succeeded(tool) {
+    } else if tool.completed == Some(false) {
         described["problem"] = "every call failed".into();
     }
     described

@@ -88,6 +88,8 @@ mod tests {
             digest: None,
             location: None,
             reached: true,
+            completed: None,
+            stopped_at: None,
             capabilities: Default::default(),
             valid_calls: Vec::new(),
         }

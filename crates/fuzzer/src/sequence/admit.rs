@@ -172,6 +172,8 @@ mod tests {
             digest: None,
             location: None,
             reached: false,
+            completed: None,
+            stopped_at: None,
             capabilities: Default::default(),
             valid_calls: Vec::new(),
         };

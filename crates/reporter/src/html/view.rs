@@ -97,7 +97,7 @@ fn server(report: &Report, server: &Server) -> Value {
         "level": worst,
         "counts": counts(server.findings.iter()),
         "coverage": match server.observer {
-            Some(_) => format!("{reached} of {tools} reached"),
+            Some(_) => format!("{reached} of {tools} reached{}", overview::completed(server.tools.iter())),
             None => format!("{tools}, not run"),
         },
         "observer": server.observer,
@@ -123,6 +123,8 @@ fn grid(server: &Server) -> Vec<Value> {
             "name": tool.name,
             "description": shortened(&tool.description, MAX_TEXT),
             "is_unreached": server.observer.is_some() && !tool.reached,
+            "is_stopped": tool.reached && tool.completed == Some(false),
+            "stopped_at": tool.stopped_at,
             "cells": cells(&tool.capabilities, true),
         })
     });

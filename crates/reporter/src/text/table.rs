@@ -16,7 +16,11 @@ const UNDECLARED: &str = "!";
 pub(super) fn capabilities(server: &Server, style: &Style) -> Option<String> {
     let mut rows = Vec::new();
     for tool in &server.tools {
-        let reached = if tool.reached { "yes".to_owned() } else { style.paint(YELLOW, "no") };
+        let reached = match (tool.reached, tool.completed) {
+            (true, Some(false)) => style.paint(YELLOW, "yes, not completed"),
+            (true, _) => "yes".to_owned(),
+            (false, _) => style.paint(YELLOW, "no"),
+        };
         rows.push(row(name(&tool.name), reached, &tool.capabilities, true, style));
     }
     if server.startup != Capabilities::default() {

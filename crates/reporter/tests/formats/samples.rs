@@ -54,7 +54,20 @@ fn tool(name: &str, reached: bool, [declared, reachable, observed]: [&[Capabilit
     };
     let (description, input_schema, digest, location, valid_calls) = Default::default();
     let name = name.to_owned();
-    Tool { name, description, input_schema, digest, location, reached, capabilities, valid_calls }
+    let completed = Some(reached && observed.contains(&Capability::CommandExec));
+    let stopped_at = (completed == Some(false)).then(|| "Error: \"><b>no such page".to_owned());
+    Tool {
+        name,
+        description,
+        input_schema,
+        digest,
+        location,
+        reached,
+        completed,
+        stopped_at,
+        capabilities,
+        valid_calls,
+    }
 }
 
 fn proof(name: &str, arguments: Value) -> Proof {

@@ -29,6 +29,8 @@ fn listed(key: &str, tools: &[&str], rules: &Rules) -> Server {
             digest: None,
             location: None,
             reached: false,
+            completed: None,
+            stopped_at: None,
             capabilities: Capabilities { declared, ..Capabilities::default() },
             valid_calls: Vec::new(),
         }
