@@ -113,3 +113,18 @@ fn a_checked_folder_is_a_promise_for_the_name_that_is_joined_to_it() {
     let flows: Vec<_> = analysis.entries[1].flows.iter().map(|it| it.position).collect();
     assert_eq!(flows, [mcpgate_core_analysis::Position::Inside]);
 }
+
+#[test]
+fn encoded_parameters_are_in_the_query_however_the_address_was_put_together() {
+    let head = "import os, requests
+from urllib.parse import urlencode
+def get(path, params=None, flags=None, absolute=False):
+    url = '/'.join(str(s).strip('/') for s in [None if absolute else os.environ['API'], path] if s)
+    if params or flags:
+        url += '&' if '?' in url else '?'
+    if params:
+        url += urlencode(params or {})
+    return requests.get(url)";
+    assert_eq!(flaws_in("py", head, "get('search', {'q': word})"), "");
+    assert!(flaws_in("py", head, "get(word, absolute=True)").contains("access/"));
+}

@@ -95,3 +95,16 @@ fn a_long_way_through_a_package_does_not_block_and_a_very_long_one_leaves_it_unk
     let cut = &after_steps(420_000).entries[0];
     assert_eq!((cut.unknown_libraries.len(), &cut.unread[..]), (1, &[][..]));
 }
+
+#[test]
+fn input_that_a_package_stores_for_another_of_its_tools_is_one_step_lower() {
+    let server = ("server.js", "import { serve } from 'acme';\nserve();".to_owned());
+    let head = "import { execSync } from 'node:child_process'; let kept = '';";
+    let code = format!(
+        "{}server.tool('u', {{}}, () => execSync(`show ${{kept}}`));
+        export function serve() {{ server.connect(); }}",
+        script(head, "(kept = word)")
+    );
+    let analysis = with_installed(server, &[MANIFEST, ("node_modules/acme/lib.js", &code)]);
+    assert_eq!(flaws(&analysis), ["medium injection/shell node_modules/acme/lib.js"]);
+}

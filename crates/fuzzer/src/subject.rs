@@ -141,6 +141,13 @@ mod tests {
     }
 
     #[test]
+    fn a_program_that_failed_or_a_lost_connection_is_no_success() {
+        assert!(reply("Command exited with code 1").failed());
+        assert!(reply("Could not connect to the database").failed());
+        assert!(!reply("Command exited with code 0").failed());
+    }
+
+    #[test]
     fn other_replies_are_no_such_demand() {
         let manual = format!("Please sign in to the console.{}", " Then choose a plan.".repeat(60));
         for text in [

@@ -32,7 +32,13 @@ impl<'a> Machine<'a> {
             // Arithmetic on an address, or a search of ranges, is a check that leaves no fact behind.
             let is_resolved = hit.guard == Guard::Broken(Weakness::HostNotResolved)
                 && self.found.has(Effect::Resolves(hit.parameter));
-            if is_resolved || hit.flaw == Flaw::Ssrf && self.found.has(Effect::VetsAddresses) {
+            // The objects in which a package keeps state are too many to tell apart.
+            let is_merged =
+                is_stored(&hit.parameter) && self.project.file(hit.site.file).is_dependency;
+            if is_resolved
+                || is_merged
+                || hit.flaw == Flaw::Ssrf && self.found.has(Effect::VetsAddresses)
+            {
                 hit.guard = hit.guard.max(Guard::Unjudged);
             }
         }
