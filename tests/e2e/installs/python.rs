@@ -96,6 +96,22 @@ fn uv_installs_a_workspace_from_its_lock_file_and_uv_run_uses_that() {
 }
 
 #[test]
+fn uv_with_no_lock_file_leaves_a_source_package_and_its_needs_to_the_offline_build() {
+    let programs = packages::python("tests/managers/requirements.txt").join("bin");
+    let registry = Registry::start().with_programs(programs);
+    registry.publish_plain("plain", "1.0.0", json!({}));
+    publish_source(&registry, "unbuilt", "'plain'");
+    let manifest =
+        "[project]\nname = 'labels'\nversion = '1'\ndependencies = ['unbuilt<2', 'own_helper']
+        [tool.uv]\nworkspace.members = ['helper']\nsources.own_helper.workspace = true";
+    let project = with_local(telling("plain, unbuilt, own_helper"), &registry, "")
+        .with("pyproject.toml", manifest);
+    let scan = registry.scan(&project, "--install -- python3 tell.py");
+    scan.gap("start-failed", &["got 1.0.0 built built"]);
+    registry.assert_never_asked_for("helper");
+}
+
+#[test]
 fn uv_fills_no_address_with_the_users_index() {
     let programs = packages::python("tests/managers/requirements.txt").join("bin");
     let registry = Registry::start().with_programs(programs);
@@ -129,7 +145,7 @@ fn a_sibling_that_builds_the_project_is_built_first() {
 #[test]
 fn poetry_chooses_by_its_own_ranges_and_loads_and_builds_nothing_of_the_projects() {
     let registry = Registry::start();
-    publish_source(&registry, "unbuilt", "");
+    publish_source(&registry, "unbuilt", "'six'");
     let port = registry.elsewhere.port();
     let manifest = |dependency: &str| {
         format!(
@@ -145,18 +161,14 @@ fn poetry_chooses_by_its_own_ranges_and_loads_and_builds_nothing_of_the_projects
         registry.elsewhere.assert_untouched();
         scan
     };
-    let script = "import sys, tabulate\nprint('got', tabulate.__version__, file=sys.stderr)";
+    // Its metadata names no dependency, so Poetry would build it to learn of them.
+    let url = format!("'http://{}/files/unbuilt/1.0/unbuilt-1.0.tar.gz'", registry.address);
+    let script = "import sys, six, tabulate, unbuilt
+print('got', unbuilt.VERSION, tabulate.__version__, file=sys.stderr)";
     let project = Project::empty()
         .with("tell.py", script)
-        .with("pyproject.toml", &manifest("tabulate = '^0.8.9'"));
-    scan(&project).gap("start-failed", &["got 0.8."]);
-
-    // With no metadata, Poetry would build it to learn what it needs.
-    registry.publish("unbuilt", "1.0", &[("pyproject.toml", OWN_BACKEND)]);
-    let url =
-        format!("unbuilt.url = 'http://{}/files/unbuilt/1.0/unbuilt-1.0.tar.gz'", registry.address);
-    scan(&project.with("pyproject.toml", &manifest(&url)))
-        .gap("install-failed", &["with Poetry", "has no wheel"]);
+        .with("pyproject.toml", &manifest(&format!("tabulate = '^0.8.9', unbuilt.url = {url}")));
+    scan(&project).gap("start-failed", &["got built 0.8."]);
 }
 
 #[test]

@@ -17,6 +17,7 @@ from typing import Any
 
 WHEELS = "/srv/work/wheels"
 SOURCE = "/srv/work/source"
+UNBUILT = "mcpgate-unbuilt"
 STARTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
 
 
@@ -88,6 +89,16 @@ def release_time(arguments: list[str]) -> int:
 
 
 def poetry(arguments: list[str]) -> int:
+    """Poetry would build a source package to learn what it needs. That is left to pip, offline."""
+    inspection = importlib.import_module("poetry.inspection.info")
+
+    def leave_unbuilt(path: object) -> None:
+        open(UNBUILT, "w").close()
+        raise inspection.PackageInfoError(path, "building from source is disabled")
+
+    vars(inspection)["get_pep517_metadata"] = leave_unbuilt
+    if os.path.exists(UNBUILT):
+        print(f"# {UNBUILT}")
     sys.addaudithook(refuse_programs)
     sys.argv[1:] = arguments
     runpy.run_module("poetry", run_name="__main__")

@@ -14,6 +14,9 @@ use crate::install::staged::{STAGED_FOLDER, Staged, copy_failed, staged_path};
 use crate::install::step::{Failed, Step};
 use crate::install::user::{PIP, UserSettings};
 
+/// A line in a list that lacks what its source packages need. The driver knows it too.
+pub(super) const UNBUILT: &str = "# mcpgate-unbuilt";
+
 pub(super) struct Export {
     /// The manager's name and release.
     pub(super) manager: String,

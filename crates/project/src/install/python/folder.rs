@@ -10,7 +10,7 @@ use super::pip::{Pip, build_requirements, run_requirements};
 use super::requirements::{Origin, Requirements, name_in};
 use super::runtime::{Wanted, choose};
 use super::stage::{has_dynamic_dependencies, server_extras};
-use super::{metadata, poetry, use_environment, uv};
+use super::{export, metadata, poetry, use_environment, uv};
 use crate::files;
 use crate::install::job::{Job, PACKAGE_FOLDER, calls};
 use crate::install::staged::unreadable;
@@ -66,6 +66,8 @@ pub(in crate::install) async fn install(
         }
         wanted.lines.extend(job.setup.with.iter().cloned());
         done.lock = None;
+    } else if wanted.is_partial {
+        wanted.resolve_the_rest();
     }
     program.gaps.extend(wanted.gap());
 
@@ -117,7 +119,7 @@ async fn exported(
     if wanted.lines.is_empty() && job.folder.join(LIST).exists() {
         return Ok(None);
     }
-    wanted.is_locked = true;
+    (wanted.is_locked, wanted.is_partial) = (true, export.list.contains(export::UNBUILT));
     wanted.uv = (lock == uv::LOCK).then(|| uv::required(job));
     let text = files::read_beneath(job.root, uv::LOCK).unwrap_or_default();
     let links = regex::regex!(r#"url = "(https?://[^"<\s]+)""#).captures_iter(&text);

@@ -29,7 +29,7 @@ const WHEELS: &str = "wheels";
 const SOURCE: &str = "source";
 const QUIET: [&str; 3] = ["--quiet", "--no-input", "--disable-pip-version-check"];
 pub(super) const NOT_FOUND: &str = "No matching distribution";
-const MAX_SOURCE_PACKAGES: usize = 30;
+pub(super) const MAX_SOURCE_PACKAGES: usize = 30;
 /// A build's own requirements may have to be built.
 const MAX_DEPTH: usize = 3;
 /// Git fetches over HTTP alone, through our proxy, and reads no settings that an archive left.

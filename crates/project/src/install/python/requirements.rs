@@ -19,6 +19,8 @@ pub(super) struct Requirements {
     pub(super) locals: Vec<(PathBuf, String)>,
     /// Whether the lines are all that is needed, so that nothing is resolved.
     pub(super) is_locked: bool,
+    /// Whether the manager met a source package, and could not tell what that needs.
+    pub(super) is_partial: bool,
     /// Where the lock file has its files, for when the index lacks one.
     pub(super) links: Vec<String>,
     /// If uv made the list, the releases of it that the project accepts.
@@ -110,6 +112,11 @@ impl Requirements {
         for line in self.lines.iter_mut().filter(|line| !line.contains("://")) {
             *line = regex!(r"==[^\s;]+").replace(line, "").into_owned();
         }
+        self.resolve_the_rest();
+    }
+
+    /// Keeps the versions, and has pip add what they need.
+    pub(super) fn resolve_the_rest(&mut self) {
         for line in &mut self.lines {
             line.truncate(line.find(" --hash").unwrap_or(line.len()));
         }

@@ -1,5 +1,7 @@
 //! Has uv say what a project needs, and install that.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use mcpgate_model::{Gap, GapCode};
@@ -8,8 +10,9 @@ use mcpgate_sandbox::world::HOME;
 use pep508_rs::pep440_rs::Version;
 use serde_json::Value;
 
-use super::export::{self, Export};
-use super::pip::{Pip, accepted, other_release, pinned};
+use super::export::{self, Export, UNBUILT};
+use super::pip::{MAX_SOURCE_PACKAGES, Pip, accepted, other_release, pinned};
+use super::requirements::name_in;
 use super::stage::{has_dynamic_dependencies, server_extras, stage, without_settings};
 use crate::install::interpreter::{dotted, version_of};
 use crate::install::job::{Job, not_installed, stale};
@@ -17,6 +20,7 @@ use crate::install::rules::RULES;
 use crate::install::step::{Failed, Step};
 use crate::install::user::{PIP, UserSettings};
 use crate::manifest::parse;
+use crate::package::is_same_python_package;
 use crate::runtime::Runtimes;
 
 pub(super) const LOCK: &str = "uv.lock";
@@ -94,8 +98,7 @@ pub(super) async fn export(job: &Job<'_>, pyproject: &Value, pip: &Pip<'_>) -> R
             let as_of = pip.as_of.map(|time| format!("--exclude-newer={time}"));
             let words: Vec<_> =
                 words.iter().copied().chain(["--no-build"]).chain(as_of.as_deref()).collect();
-            let (step, files) = (online(&words, &runtimes), stage(job, LOCK, without_settings)?);
-            export::output(job, &files, [step], "choosing the dependencies with uv").await
+            resolved(job, || online(&words, &runtimes)).await
         };
         let done = |list, gap: Option<Gap>| {
             Ok(Export { manager: uv.label.clone(), list, gaps: Vec::from_iter(gap) })
@@ -111,7 +114,7 @@ pub(super) async fn export(job: &Job<'_>, pyproject: &Value, pip: &Pip<'_>) -> R
         // With no network, uv cannot tell a stale lock file from one that it has to look up.
         let name = job.name_of(LOCK);
         match resolve().await {
-            Ok(list) if packages(&list) == packages(&locked) => done(locked, None),
+            Ok(list) if agrees(&list, &locked) => done(locked, None),
             Ok(list) => done(list, Some(stale(&name, "uv"))),
             Err(failed) => {
                 let message = format!(
@@ -123,6 +126,58 @@ pub(super) async fn export(job: &Job<'_>, pyproject: &Value, pip: &Pip<'_>) -> R
         }
     })
     .await
+}
+
+/// uv would build a source package to learn what it needs. So each that it asks for is left out of
+/// its choice, and the lines that ask for it are added to its list.
+async fn resolved(job: &Job<'_>, step: impl Fn() -> Step) -> Result<String, Failed> {
+    let mut unbuilt: Vec<String> = Vec::new();
+    loop {
+        let asking = RefCell::new(BTreeSet::new());
+        let files = stage(job, LOCK, |manifest| {
+            asking.borrow_mut().extend(lines_that_ask_for(&unbuilt, &manifest));
+            without_packages(without_settings(manifest), &unbuilt)
+        })?;
+        let failed = match export::output(
+            job,
+            &files,
+            [step()],
+            "choosing the dependencies with uv",
+        )
+        .await
+        {
+            Ok(list) if unbuilt.is_empty() => return Ok(list),
+            Ok(list) => {
+                let added = Vec::from_iter(asking.take()).join("\n");
+                return Ok(format!("{UNBUILT}\n{list}\n{added}"));
+            }
+            Err(failed) => failed,
+        };
+        let known = unbuilt.len();
+        let hints = regex::regex!(r"Wheels\s+are\s+required\s+for\s+`([\w.-]+)`");
+        unbuilt.extend(hints.captures_iter(&failed.log).map(|found| found[1].to_owned()));
+        if unbuilt.len() == known || unbuilt.len() > MAX_SOURCE_PACKAGES {
+            return Err(failed);
+        }
+    }
+}
+
+fn lines_that_ask_for(names: &[String], manifest: &Value) -> Vec<String> {
+    let project = &manifest["project"];
+    let extras =
+        server_extras(manifest).into_iter().map(|it| &project["optional-dependencies"][it]);
+    let lists = [&project["dependencies"]].into_iter().chain(extras).filter_map(Value::as_array);
+    let is_named = |line: &&str| names.iter().any(|it| is_same_python_package(it, name_in(line)));
+    lists.flatten().filter_map(Value::as_str).filter(is_named).map(str::to_owned).collect()
+}
+
+fn without_packages(mut manifest: Value, names: &[String]) -> Value {
+    if !names.is_empty() {
+        let overrides = &mut manifest["tool"]["uv"]["override-dependencies"];
+        let never = names.iter().map(|name| format!("{name}; python_version < '0'").into());
+        *overrides = overrides.as_array().into_iter().flatten().cloned().chain(never).collect();
+    }
+    manifest
 }
 
 /// Makes an environment in `folder`, for a jail to show at `place`. False if uv could not get a wheel
@@ -148,6 +203,16 @@ pub(super) async fn install(
     }
     run(pip.offline("in_environment", &[place, "compile_modules"])).await?;
     Ok(true)
+}
+
+/// A partial list agrees if the lock file has all of its versions, and all of its other names.
+fn agrees(list: &str, locked: &str) -> bool {
+    let (wanted, held) = (packages(list), packages(locked));
+    let is_held = |line: &&str| match line.contains("==") {
+        true => held.contains(line),
+        false => held.iter().any(|it| is_same_python_package(name_in(it), name_in(line))),
+    };
+    wanted == held || list.contains(UNBUILT) && wanted.iter().all(is_held)
 }
 
 /// Each with its version, and not its hashes or markers, or the project itself.
