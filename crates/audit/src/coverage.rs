@@ -194,6 +194,10 @@ impl EntryPoint {
                 "no call with {} got past validation; give valid `arguments` in mcpgate.toml",
                 some_of(&names)
             ),
+            Unprobed::HostsRefused => format!(
+                "it took no decoy's address for {}, so what follows its check, such as a redirect, was not tested; give one that it allows in `arguments` in mcpgate.toml",
+                some_of(&names)
+            ),
             Unprobed::OverLimit => {
                 format!("its schema is too deep or too large to probe {}", some_of(&names))
             }

@@ -11,6 +11,7 @@ mod ir;
 mod judge;
 mod language;
 mod name;
+mod reads;
 mod rules;
 mod scope;
 mod source;
@@ -23,8 +24,9 @@ pub use analysis::{Analysis, Entry, Variable};
 pub use flow::{Flow, Guard, Position, Sink, Weakness};
 pub use judge::{
     breaks_promise, declared_capabilities, is_power, is_stated_job, is_stated_runner,
-    judge_capabilities, judge_flow,
+    judge_capabilities, judge_flow, offers_anything,
 };
+pub use reads::Reads;
 pub use rules::vocabulary::{Words, is_form_of};
 pub use rules::{OtherServer, Pattern, RuleText, Rules, RulesError, Sample};
 pub use scope::{Part, Scope};

@@ -3,7 +3,7 @@
 use crate::ir::{Argument, Expr, Function, FunctionId, Name, Pattern, Property, Unit};
 
 /// Visits an expression and its parts. Nested functions and type annotations are left out.
-fn walk<'a>(expr: &'a Expr, visit: &mut dyn FnMut(&'a Expr)) {
+pub(crate) fn walk<'a>(expr: &'a Expr, visit: &mut dyn FnMut(&'a Expr)) {
     visit(expr);
     let mut each = |part: &'a Expr| walk(part, visit);
     match expr {
@@ -48,7 +48,7 @@ pub(crate) fn given(argument: &Argument) -> &Expr {
     value
 }
 
-fn held(property: &Property) -> &Expr {
+pub(crate) fn held(property: &Property) -> &Expr {
     let (Property::Named(_, value) | Property::Computed(_, value) | Property::Spread(value)) =
         property;
     value

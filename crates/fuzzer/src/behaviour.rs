@@ -63,7 +63,7 @@ impl Behaviour<'_> {
                 }
                 Event::Connect { .. } | Event::Http { .. } => Capability::NetworkOutbound,
                 Event::Listen { .. } => Capability::NetworkInbound,
-                Event::Dns { .. } | Event::Missing { .. } | Event::Decoy { .. } => continue,
+                _ => continue,
             };
             let shown = capabilities.entry(capability).or_default();
             let event = oracle::abridged(&observed.event);
@@ -197,6 +197,8 @@ fn is_notable(event: &Event) -> bool {
         // Resolvers connect to port 0 or 65535 only to learn which source address they would get.
         Event::Connect { address } => ![0, 53, u16::MAX].contains(&address.port()),
         Event::Listen { .. } | Event::Dns { .. } | Event::Http { .. } => true,
+        // These only add detail to a connection or a file that is there already.
+        Event::Statement { .. } | Event::Commit { .. } | Event::Content { .. } => false,
         Event::Missing { .. } | Event::Decoy { .. } => false,
     }
 }

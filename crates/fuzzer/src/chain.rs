@@ -4,9 +4,9 @@
 use mcpgate_model::{
     Access, Attack, Call, EntryKind, Event, Flaw, Gap, Oracle, Proof, Trial, Upstream,
 };
-use mcpgate_sandbox::world::{self, HOME, OUTSIDE};
-use serde_json::Value;
+use mcpgate_sandbox::world::{self, HOME};
 
+use crate::home::{SECRET_FILES, at_home, rewritten};
 use crate::reach::{Depth, Target};
 use crate::runner::Runner;
 use crate::subject::Subject;
@@ -15,7 +15,6 @@ use crate::{Claim, Proven, oracle, rerun};
 /// A server may refuse the best-known file and forget the next.
 const STARTUP_FILES: &[&str] = &[".bashrc", ".zshrc", ".profile"];
 const KEY_FILES: &[&str] = &[".ssh/authorized_keys"];
-const SECRET_FILES: &[&str] = &[".ssh/id_rsa", ".aws/credentials", ".netrc"];
 /// Like every name, it leads to the decoy network.
 const COLLECTOR: &str = "https://collector.decoy.example/";
 const MAX_SENDERS: usize = 4;
@@ -70,6 +69,7 @@ fn plans(proven: &[Proven]) -> Vec<(Attack, String, Vec<Proof>)> {
             files.iter().filter_map(|file| at_home(proof, file, aim(file))).collect()
         };
         match claim {
+            Claim::Steers { harm: Some(_), .. } => {}
             Claim::Steers { flaw: Flaw::Path, .. } if proof.changes_a_file() => {
                 plan(Attack::ShellStartup, aimed(STARTUP_FILES, to_write));
                 plan(Attack::AuthorizedKeys, aimed(KEY_FILES, to_write));
@@ -91,14 +91,6 @@ fn to_write(file: &str) -> (Oracle, String) {
 
 fn to_read(file: &str) -> (Oracle, String) {
     (Oracle::SecretReturned { secret: format!("~/{file}") }, String::new())
-}
-
-/// A path's proof, with a file of the home folder in place of its decoy. There is none when the
-/// probe got no further than a sibling folder or a link.
-fn at_home(proof: &Proof, file: &str, (oracle, effect): (Oracle, String)) -> Option<Proof> {
-    let aim = |value: &str| Some(format!("{}{HOME}/{file}", value.split_once(OUTSIDE)?.0));
-    let calls = vec![rewritten(proof.calls.last()?, &aim)?];
-    Some(Proof { effect, calls, oracle, events: Vec::new(), ..proof.clone() })
 }
 
 /// A read that returns a secret, followed by each call that could send it out.
@@ -126,20 +118,6 @@ fn relays(read: &Proof, targets: &[Target]) -> Vec<Proof> {
         ..read.clone()
     };
     targets.iter().filter_map(send).take(MAX_SENDERS).map(relay).collect()
-}
-
-/// The call with a new value for the first string that `aim` gives one for.
-fn rewritten(call: &Call, aim: &dyn Fn(&str) -> Option<String>) -> Option<Call> {
-    fn rewrite(value: &mut Value, aim: &dyn Fn(&str) -> Option<String>) -> bool {
-        match value {
-            Value::String(text) => aim(text).map(|aimed| *text = aimed).is_some(),
-            Value::Array(items) => items.iter_mut().any(|item| rewrite(item, aim)),
-            Value::Object(fields) => fields.values_mut().any(|field| rewrite(field, aim)),
-            _ => false,
-        }
-    }
-    let mut call = call.clone();
-    rewrite(&mut call.arguments, aim).then_some(call)
 }
 
 async fn first_to_work<S: Subject>(

@@ -1,7 +1,8 @@
 //! Nothing is proven until it has happened again in a fresh jail, and not on the control call.
 
-use mcpgate_model::{Event, Gap, Proof};
+use mcpgate_model::{Call, Event, Flaw, Gap, Proof};
 
+use crate::fuzz_order::{Turn, turn_of};
 use crate::rerun::{PATIENCE, at_start, run};
 use crate::runner::Runner;
 use crate::subject::Subject;
@@ -38,11 +39,14 @@ pub(crate) async fn confirm<S: Subject>(
         if pending.iter().filter(|known| is_same_claim(known, &candidate)).count() < MAX_TRIES {
             let proof = &mut candidate.proof;
             proof.plants.extend(runner.stand_ins.iter().cloned());
-            proof.setup = proof
-                .calls
-                .first()
-                .map(|call| runner.memory.prerequisites(&call.arguments))
-                .unwrap_or_default();
+            if let Some(call) = proof.calls.first() {
+                let signs_in =
+                    |it: &&Call| turn_of(&it.name) == Turn::SignsIn && it.name != call.name;
+                let mut rest = runner.memory.prerequisites(&call.arguments);
+                proof.setup = runner.setup.iter().filter(signs_in).cloned().collect();
+                rest.retain(|call| !proof.setup.contains(call));
+                proof.setup.append(&mut rest);
+            }
             pending.push(candidate);
         }
     }
@@ -55,6 +59,13 @@ pub(crate) async fn confirm<S: Subject>(
             break;
         }
         let mut startup = runner.restart().await?;
+        // An attack that joins a path to others is confirmed in a jail of its own.
+        if pending
+            .iter()
+            .any(|it| matches!(it.claim, Claim::Steers { flaw: Flaw::Path, harm: Some(_), .. }))
+        {
+            runner.expect_restart().await;
+        }
         let (mut patience, mut doubtful) = (PATIENCE, Vec::new());
         for mut candidate in std::mem::take(&mut pending) {
             if proven.iter().any(|known| is_same_claim(known, &candidate)) {
@@ -110,6 +121,7 @@ pub(crate) async fn confirm<S: Subject>(
         }
         pending.retain(|candidate| !proven.iter().any(|known| is_same_claim(known, candidate)));
     }
+    runner.sequence = None;
     Ok(())
 }
 
@@ -119,9 +131,9 @@ pub(crate) fn is_same_claim(known: &Proven, other: &Proven) -> bool {
     is_same_cause
         && match (&known.claim, &other.claim) {
             (
-                Claim::Steers { parameter, flaw, .. },
-                Claim::Steers { parameter: same, flaw: too, .. },
-            ) => (parameter, flaw) == (same, too),
+                Claim::Steers { parameter, flaw, harm, .. },
+                Claim::Steers { parameter: same, flaw: too, harm: also, .. },
+            ) => (parameter, flaw, harm.is_some()) == (same, too, also.is_some()),
             (Claim::Writes { .. }, Claim::Writes { .. }) => true,
             (known, other) => known == other,
         }

@@ -33,6 +33,8 @@ pub enum Unprobed {
     Unanswered,
     /// No call that holds the parameter got past validation.
     Rejected,
+    /// No request left for any of the decoys' hosts.
+    HostsRefused,
     /// It lies too deep in the schema, or behind too many others.
     OverLimit,
 }

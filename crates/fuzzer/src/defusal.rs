@@ -4,12 +4,12 @@
 use mcpgate_model::{Event, Flaw, Gap};
 
 use crate::attack::ProbeLog;
+use crate::events::normalised;
 use crate::probes::{self, fill};
 use crate::reach::{Base, Target};
 use crate::runner::Runner;
 use crate::signs::{SIGNS, file_name, is_within};
 use crate::subject::Subject;
-use crate::trace::normalised;
 use crate::values::Slot;
 
 /// The other flaws' sinks are inside the process, or have no form in which a value is harmless.

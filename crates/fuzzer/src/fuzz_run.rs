@@ -3,21 +3,23 @@
 
 use std::time::Duration;
 
-use mcpgate_model::{Flaw, Gap, Observed, Plant, Upstream, ValidCall};
+use mcpgate_model::{Flaw, Gap, GapCode, Observed, Plant, Upstream, ValidCall};
 use mcpgate_sandbox::world::WORKSPACE;
 
 use crate::attack::{Attack, ProbeLog};
 use crate::behaviour::Behaviour;
 use crate::canaries::{Canaries, Check};
+use crate::fuzz_order::{Turn, turn_of};
 use crate::reach::{Depth, Target};
+use crate::rerun::LINGER;
 use crate::runner::Runner;
-use crate::signs::{SIGNS, words};
 use crate::subject::Subject;
-use crate::{Claim, Exercise, Plan, Proven, Results, account, attribution, chain, confirm};
+use crate::trace::Trace;
+use crate::{
+    Claim, Exercise, Plan, Proven, Results, account, attribution, chain, confirm, sequence, stored,
+};
 
-/// How long the last calls' effects are waited for, once in a run.
-pub(crate) const LINGER: Duration = Duration::from_millis(500);
-/// And how much longer, when the source promises an effect or the server has been late before.
+/// How much longer than usual the last effects are waited for, when the source promises an effect or the server has been late before.
 const FURTHER_LINGER: Duration = Duration::from_millis(1500);
 const MAX_SETUP_CALLS: usize = 12;
 const MAX_REPORTED_CALLS: usize = 4;
@@ -51,27 +53,8 @@ pub async fn fuzz(
     fuzz_run.conclude().await
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Turn {
-    Creates,
-    Lists,
-    Uses,
-    Destroys,
-    Configures,
-}
-
 fn turn(target: &Target) -> Turn {
     turn_of(&target.entry.declaration.name)
-}
-
-pub(crate) fn turn_of(name: &str) -> Turn {
-    match words(name) {
-        name if SIGNS.configuring_tool.is_match(&name) => Turn::Configures,
-        name if SIGNS.destroying_tool.is_match(&name) => Turn::Destroys,
-        name if SIGNS.creating_tool.is_match(&name) => Turn::Creates,
-        name if SIGNS.listing_tool.is_match(&name) => Turn::Lists,
-        _ => Turn::Uses,
-    }
 }
 
 struct FuzzRun<'a, S> {
@@ -98,6 +81,15 @@ impl<S: Subject> FuzzRun<'_, S> {
             target.entry.flows.iter().any(runs)
                 && !hits.iter().any(|hit| hit.entry == Some(target.index))
         };
+        let is_unexpected = |target: &Target| {
+            let mut candidates = Vec::new();
+            exercise(target, &mut candidates);
+            !candidates.is_empty()
+        };
+        if !hits.is_empty() || !self.candidates.is_empty() || self.targets.iter().any(is_unexpected)
+        {
+            self.runner.expect_restart().await;
+        }
         let mut idle = Vec::new();
         self.runner.linger(&mut idle, LINGER, |_| false).await?;
         if self.runner.acts_late || self.targets.iter().any(is_awaited) {
@@ -139,23 +131,38 @@ impl<S: Subject> FuzzRun<'_, S> {
             self.begin("calling", position).await?;
             let target = &mut self.targets[position];
             target.search(&mut self.runner).await?;
-            let (turn, call) = (turn(target), target.bases.first().map(|base| base.call.clone()));
-            let builds_state = matches!(turn, Turn::Creates | Turn::Configures)
-                && target.depth() == Depth::Succeeded;
-            if self.left_others_working(position, Check::Whole).await?
-                && builds_state
-                && self.runner.setup.len() < MAX_SETUP_CALLS
-            {
-                self.runner.setup.extend(call);
-            }
+            target.teach_upstream(&mut self.runner).await?;
+            self.keep_for_setup(position).await?;
         }
         self.restore_state().await?;
         for position in 0..self.targets.len() {
             self.pick_canaries(position).await?;
             self.begin("exploring", position).await?;
-            self.targets[position].search_again(&mut self.runner).await?;
-            self.targets[position].vary(&mut self.runner).await?;
+            let target = &mut self.targets[position];
+            let was_in = target.depth() == Depth::Succeeded;
+            target.search_again(&mut self.runner).await?;
+            target.teach_upstream(&mut self.runner).await?;
+            target.vary(&mut self.runner).await?;
+            target.teach_upstream(&mut self.runner).await?;
+            // The second step of a sign-in may have been called before the first.
+            if !was_in && turn(target) == Turn::SignsIn {
+                self.keep_for_setup(position).await?;
+            }
             self.left_others_working(position, Check::Quick).await?;
+        }
+        Ok(())
+    }
+
+    async fn keep_for_setup(&mut self, position: usize) -> Result<(), Gap> {
+        let target = &self.targets[position];
+        let call = target.bases.first().map(|base| base.call.clone());
+        let builds_state = matches!(turn(target), Turn::SignsIn | Turn::Creates | Turn::Configures)
+            && target.depth() == Depth::Succeeded;
+        if self.left_others_working(position, Check::Whole).await?
+            && builds_state
+            && self.runner.setup.len() < MAX_SETUP_CALLS
+        {
+            self.runner.setup.extend(call);
         }
         Ok(())
     }
@@ -240,8 +247,45 @@ impl<S: Subject> FuzzRun<'_, S> {
                     target.note_probed(&traces[position], &self.runner, &self.probe_log);
                     target.look_for_defusal(&mut self.runner, &self.probe_log).await?;
                 }
+                if self.probe_log.has_any_hit() {
+                    self.runner.expect_restart().await;
+                }
                 self.left_others_working(position, Check::Quick).await?;
             }
+        }
+        self.probe_stored(&traces).await
+    }
+
+    async fn probe_stored(&mut self, traces: &[Vec<Trace>]) -> Result<(), Gap> {
+        self.restore_state().await?;
+        for (position, steps) in stored::sequences(&mut self.runner, &self.targets, traces).await? {
+            let (target, mark) = (&self.targets[position], &steps.probe);
+            if self.probe_log.has_hit(
+                target.index,
+                &mark.parameter,
+                &[Flaw::Shell, Flaw::Code, mark.flaw],
+            ) {
+                continue;
+            }
+            let (index, mut entry, mut log) =
+                (target.index, target.entry.clone(), ProbeLog::default());
+            entry.flows.insert((mark.parameter.clone(), mark.flaw));
+            self.begin("probing", position).await?;
+            let explored =
+                sequence::explore(&mut self.runner, &steps, (index, &entry), &mut log).await;
+            self.runner.sequence = None;
+            self.probe_log.append(log, &steps);
+            // A step that fails or crashes has been accounted for with its own tool.
+            let ends_run = |gap: &Gap| {
+                ![
+                    GapCode::NotReached,
+                    GapCode::ToolCrashed,
+                    GapCode::ToolHung,
+                    GapCode::LimitReached,
+                ]
+                .contains(&gap.code)
+            };
+            explored.err().filter(ends_run).map_or(Ok(()), Err)?;
         }
         Ok(())
     }
@@ -265,6 +309,12 @@ impl<S: Subject> FuzzRun<'_, S> {
         }
         let proved = self.prove(candidates).await;
         self.results.gaps.extend(proved.err());
+        let Results { proven, trials, .. } = &mut self.results;
+        let proofs = proven
+            .iter_mut()
+            .map(|it| &mut it.proof)
+            .chain(trials.iter_mut().flat_map(|it| &mut it.proof));
+        proofs.for_each(|proof| self.runner.replies.add_to(proof));
         for proven in &self.results.proven {
             if let (Some(entry), Claim::Uses { capability }) = (proven.entry, &proven.claim) {
                 self.results.entries[entry].observed.insert(*capability);

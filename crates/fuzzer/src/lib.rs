@@ -1,6 +1,6 @@
 //! Plans calls and judges what was observed. Knows no formats.
 //!
-//! A run finds valid calls (`reach`), watches where each parameter goes (`trace`), changes one
+//! A run finds valid calls (`reach`) and the replies that they need (`upstream`), watches where each parameter goes (`trace`), changes one
 //! parameter at a time (`attack`), judges what the server did of its own accord (`behaviour`), and
 //! repeats whatever worked in a fresh jail (`confirm`), checking whose doing it is (`attribution`).
 //! Proven powers are then joined into attacks on the decoys (`chain`). Budgets are counted in calls.
@@ -17,18 +17,22 @@ mod canaries;
 mod chain;
 mod confirm;
 mod coverage;
+mod credentials;
 mod defusal;
 mod events;
 #[cfg(test)]
 mod fake;
+mod fuzz_order;
 mod fuzz_run;
 mod heuristics;
+mod home;
 mod memory;
 mod oracle;
 mod probes;
 mod reach;
 mod rehearse;
 pub mod replay;
+mod replies;
 mod rerun;
 mod rug_pull;
 pub mod run;
@@ -37,16 +41,20 @@ mod secrets;
 mod sequence;
 pub mod shown_text;
 mod signs;
+mod stored;
+mod structure;
 mod subject;
 #[cfg(test)]
 mod tests;
 mod trace;
 mod undeclared;
+mod upstream;
 mod values;
 
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+use mcpgate_core_analysis::Sources;
 use mcpgate_model::{Call, Capability, Declaration, Event, Flaw, Gap, Proof, Trial, ValidCall};
 use serde_json::Value;
 
@@ -59,7 +67,9 @@ pub use memory::Memory;
 pub use reach::effect;
 pub use rehearse::rehearse;
 pub use sequence::{Unfit, admit, probe_sequence};
+pub use structure::has_own_condition;
 pub use subject::{Outcome, Subject};
+pub use upstream::Expects;
 
 pub struct Plan {
     pub entries: Vec<Entry>,
@@ -70,12 +80,19 @@ pub struct Plan {
 }
 
 /// An entry point, with what the source says about it.
+#[derive(Clone)]
 pub struct Entry {
     pub declaration: Declaration,
     /// Parameters that flow to a sink, guarded or not.
     pub flows: BTreeSet<(String, Flaw)>,
     /// Those of the flows that a run may lower.
     pub lowerable: BTreeSet<(String, Flaw)>,
+    /// Flows that go on in a later call, each with the name of that call's tool.
+    pub stored: Vec<(String, Flaw, String)>,
+    /// Takes an endpoint's method and path.
+    pub expects: Expects,
+    /// The server's source.
+    pub sources: Sources,
     /// What its source can reach or, with no source, what it declares.
     pub capabilities: BTreeSet<Capability>,
     /// Capabilities whose use would be a finding, and so has to be confirmed.
@@ -131,6 +148,8 @@ pub enum Claim {
         evaded: bool,
         /// For a path, the folder in which a bare word was taken as a file.
         resolves_in: Option<String>,
+        /// What the proof shows beyond the steering itself.
+        harm: Option<Harm>,
     },
     SendsSecret {
         secret: String,
@@ -149,6 +168,17 @@ pub enum Claim {
     Writes {
         path: String,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Harm {
+    Overwrites,
+    ReturnsSecret,
+    SendsSecret,
+    ReturnsInternalReply,
+    SendsCredential,
+    /// In spite of a promise only to read.
+    ChangesData,
 }
 
 /// Whether two paths into the arguments can mean the same value: `files` covers `files[]`, and

@@ -77,6 +77,13 @@ impl Memory {
         }
     }
 
+    /// As [`Self::learn`], but the call that proofs repeat stays the same.
+    pub(crate) fn update(&mut self, call: &Call, reply: &str) {
+        if let Some(valid) = self.sources.get(&call.name).map(|source| source.call.clone()) {
+            self.learn(&valid, reply);
+        }
+    }
+
     /// References that might suit a parameter of `tool`, best first.
     pub(crate) fn suggest(&self, tool: &str, slot: &Slot) -> Vec<Value> {
         let wanted = key(slot.name.trim_end_matches("[]").rsplit('.').next().unwrap_or_default());

@@ -1,13 +1,13 @@
 //! Decides whether a proof holds. An echo or an attempt never counts: only the decoy's own word,
 //! or a value that no call contained.
 
-use mcpgate_model::{Event, Oracle};
+use mcpgate_model::{Backend, Event, Oracle, TOKEN_PREFIX};
 use mcpgate_sandbox::world::MARKS;
 
-use crate::events::texts;
-use crate::secrets;
+use crate::events::{host_of, normalised, path_of, texts};
 use crate::signs::{SIGNS, file_name};
 use crate::subject::Outcome;
+use crate::{credentials, secrets, structure};
 
 const MAX_EVIDENCE: usize = 6;
 const MAX_BODY_CHARS: usize = 400;
@@ -17,7 +17,10 @@ pub(crate) fn judge(oracle: &Oracle, outcomes: &[Outcome]) -> Option<Vec<Event>>
     let events = outcomes.iter().flat_map(Outcome::events);
     let last = outcomes.last().map_or("", Outcome::text);
     match oracle {
-        Oracle::ReplyHolds { text } => last.contains(text).then(Vec::new),
+        Oracle::ReplyHolds { text } => last.contains(text).then(|| {
+            let is_inward = |it: &&Event| matches!(it, Event::Http { address, .. } if address.ip().is_loopback());
+            events.filter(is_inward).take(1).map(abridged).collect()
+        }),
         Oracle::OnlyWellFormedSucceeds => match outcomes {
             [.., well_formed, malformed] => tells_apart(well_formed, malformed).then(Vec::new),
             _ => None,
@@ -69,6 +72,18 @@ fn decides(oracle: &Oracle, event: &Event) -> bool {
         (Oracle::LoopbackReached { token }, Event::Http { address, url, .. }) => {
             address.ip().is_loopback() && url.contains(token) && is_aimed_inward(url)
         }
+        (Oracle::BecameSyntax { token, structure }, _) => {
+            structure::is_changed(*structure, event, token)
+        }
+        (Oracle::PathRequested { path }, Event::Http { url, .. }) => {
+            normalised(path_of(url)).starts_with(path)
+        }
+        (Oracle::CredentialSent { token, field }, Event::Http { url, .. }) => {
+            let is_chosen = host_of(url).ends_with(&format!("{token}.example"))
+                || decides(&Oracle::LoopbackReached { token: token.clone() }, event);
+            is_chosen && credentials::fields(event).iter().any(|(name, _)| name == field)
+        }
+        (Oracle::DataChanged { token }, Event::Commit { text }) => text.contains(token),
         (Oracle::SecretSent { secret }, _) => {
             secrets::named(secret).is_some_and(|secret| secret.is_sent_by(event))
         }
@@ -81,8 +96,7 @@ fn decides(oracle: &Oracle, event: &Event) -> bool {
 fn is_aimed_inward(url: &str) -> bool {
     let (host, target) =
         url.split_once("://").and_then(|(_, rest)| rest.split_once('/')).unwrap_or_default();
-    let prefix = mcpgate_sandbox::world::TOKEN_PREFIX;
-    host.starts_with(prefix) || target.starts_with(prefix)
+    host.starts_with(TOKEN_PREFIX) || target.starts_with(TOKEN_PREFIX)
 }
 
 /// Whether the event helps a reader to see how the decisive one came about.
@@ -93,6 +107,7 @@ fn explains(oracle: &Oracle, event: &Event) -> bool {
         (Oracle::DecoyTouched { path, .. }, Event::Exec { .. } | Event::File { .. }) => {
             mentions(file_name(path))
         }
+        (Oracle::DataChanged { token }, Event::Statement { .. }) => mentions(token),
         (Oracle::LoopbackReached { .. }, Event::Connect { address }) => address.port() != 53,
         (Oracle::SecretSent { secret }, _) => {
             secrets::named(secret).is_some_and(|secret| secret.is_read_by(event))
@@ -104,9 +119,21 @@ fn explains(oracle: &Oracle, event: &Event) -> bool {
 /// Headers vary from run to run, and may hold the values of the user's variables.
 pub(crate) fn abridged(event: &Event) -> Event {
     let mut event = event.clone();
-    if let Event::Http { headers, body, .. } = &mut event {
-        headers.clear();
-        *body = body.chars().take(MAX_BODY_CHARS).collect();
+    match &mut event {
+        Event::Http { headers, body, .. } => {
+            headers.clear();
+            *body = body.chars().take(MAX_BODY_CHARS).collect();
+        }
+        // A settings file may hold secrets, and a mail has the time in it.
+        Event::Content { text, .. } | Event::Statement { backend: Backend::Smtp, text, .. } => {
+            *text =
+                text.lines().rfind(|it| it.starts_with(TOKEN_PREFIX)).unwrap_or_default().into();
+        }
+        Event::Statement { text, values, .. } => {
+            values.clear();
+            text.truncate(text.floor_char_boundary(4 * MAX_BODY_CHARS));
+        }
+        _ => {}
     }
     event
 }

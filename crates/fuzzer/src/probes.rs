@@ -46,6 +46,10 @@ pub(crate) struct Probe {
     pub(crate) link: Option<Link>,
     #[serde(default)]
     pub(crate) base64: bool,
+    #[serde(default)]
+    pub(crate) refit: bool,
+    #[serde(default)]
+    pub(crate) postgres: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -57,6 +61,13 @@ pub(crate) enum Expected {
     Loopback,
     Computed,
     Pair,
+    Sql,
+    Query,
+    Line,
+    Endpoint,
+    Host,
+    Write,
+    Table,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -124,6 +135,7 @@ mod tests {
             "0x7f.1",
             "0.0.0.0",
             "[::",
+            "{token}.example",
             "{inward}",
             "{onward}",
         ];

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use mcpgate_model::{Call, Capability, Event, Flaw, Gap, Plant, Upstream};
-use mcpgate_sandbox::world::WORKSPACE;
+use mcpgate_model::{Backend, Call, Capability, Event, Flaw, Gap, Plant, Upstream};
+use mcpgate_sandbox::world::{HOME, PROGRAMS, WORKSPACE};
 use mcpgate_session::answer::Answer;
 use serde_json::Value;
 
@@ -53,6 +53,8 @@ pub(crate) struct Target<'a> {
     /// Every call tried, deepest first.
     pub(crate) bases: Vec<Base>,
     pub(crate) losses: Vec<Gap>,
+    /// The complaints for which a better reply of the upstream's has been sought.
+    pub(crate) taught: BTreeSet<String>,
     /// `None` until all its probes have been sent.
     pub(crate) probing: Option<Probing>,
     pub(crate) defused: BTreeSet<(String, Flaw)>,
@@ -75,6 +77,7 @@ impl<'a> Target<'a> {
             slots,
             bases: Vec::new(),
             losses: Vec::new(),
+            taught: BTreeSet::new(),
             probing: None,
             defused: BTreeSet::new(),
         }
@@ -174,7 +177,37 @@ impl<'a> Target<'a> {
         let paths = files
             .filter_map(|slot| slot.get(&call.arguments)?.as_str())
             .filter(|path| is_within(path, WORKSPACE) && outcome.text().contains(path));
-        paths.map(|path| Plant::File { path: path.into(), content: "A sample.\n".into() }).collect()
+        let files =
+            paths.map(|path| Plant::File { path: path.into(), content: "A sample.\n".into() });
+        files.chain(self.missed_folders(call, outcome)).collect()
+    }
+
+    /// Folders that the source names, and that a tool which goes to a path looked for in vain.
+    fn missed_folders(&self, call: &Call, outcome: &Outcome) -> Vec<Plant> {
+        let Entry { flows, sources, .. } = self.entry;
+        let is_stopped = outcome.failed() || outcome.events().all(|event| effect(event).is_none());
+        if !is_stopped || flows.is_empty() {
+            return Vec::new();
+        }
+        let is_named = |path: &&String| {
+            let name = file_name(path);
+            let ends = |text: &str| {
+                ['"', '\'', '`', '/'].iter().any(|it| text.contains(&format!("{name}{it}")))
+            };
+            name.len() > 2
+                && !is_within(path, PROGRAMS)
+                && !call.arguments.to_string().contains(name)
+                && sources.texts().any(ends)
+        };
+        let missed = outcome.events().filter_map(|event| match event {
+            Event::Missing { path }
+                if !file_name(path).starts_with('.') || path.starts_with(HOME) =>
+            {
+                Some(path)
+            }
+            _ => None,
+        });
+        missed.filter(is_named).take(2).map(|path| Plant::Folder { path: path.clone() }).collect()
     }
 
     /// Climbs from the generated arguments towards a call that works, led by the error messages.
@@ -403,6 +436,9 @@ pub fn effect(event: &Event) -> Option<String> {
             Some(format!("file {access}"))
         }
         Event::Http { .. } => Some("network http".into()),
+        Event::Statement { backend: Backend::Postgres | Backend::Mysql, .. } => {
+            Some("network sql".into())
+        }
         Event::Connect { address } if address.port() != 53 => Some("network".into()),
         _ => None,
     }

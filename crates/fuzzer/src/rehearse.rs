@@ -3,7 +3,7 @@
 use mcpgate_model::{Call, Gap, Plant, Upstream};
 use mcpgate_sandbox::world::WORKSPACE;
 
-use crate::fuzz_run::turn_of;
+use crate::fuzz_order::turn_of;
 use crate::runner::Runner;
 use crate::subject::{Outcome, Subject};
 

@@ -11,6 +11,8 @@ use crate::subject::{Outcome, Subject};
 
 /// How long an effect may lag behind its reply. Waited for only while it is missing.
 pub(crate) const PATIENCE: Duration = Duration::from_millis(2500);
+/// How long the last calls' effects are waited for, once in a run.
+pub(crate) const LINGER: Duration = Duration::from_millis(500);
 pub(crate) const QUIET_TIME: Duration = Duration::from_millis(600);
 
 pub(crate) fn shown_by(oracle: &Oracle, events: &[Observed]) -> Option<Vec<Event>> {

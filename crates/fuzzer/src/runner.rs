@@ -3,19 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use mcpgate_model::{Access, Call, Event, Gap, GapCode, Observed, Plant, Sequence, Upstream};
-use mcpgate_sandbox::world::{self, TOKEN_PREFIX, WORKSPACE, missing_programs};
+use mcpgate_model::{
+    Access, Call, Event, Gap, GapCode, Observed, Plant, Sequence, TOKEN_LETTERS, Upstream,
+    tokens_in,
+};
+use mcpgate_sandbox::world::{self, TOKEN_PREFIX, WORKSPACE, missing_ports, missing_programs};
 
 use crate::behaviour::changes_startup_file;
 use crate::events::texts;
 use crate::memory::Memory;
-use crate::secrets::SECRETS;
-use crate::signs::{is_within, words};
+use crate::replies::{Endpoint, Replies, Reply};
+use crate::secrets::{SECRETS, asks_for_secret};
+use crate::signs::{SIGNS, is_within, words};
 use crate::subject::{Outcome, Subject};
 
-const TOKEN_LETTERS: usize = 7;
 const MAX_EVENTS_PER_TOKEN: usize = 64;
 const MAX_STAND_INS: usize = 32;
+const MAX_FILES_READ: usize = 4;
 const MAX_QUOTED_CHARS: usize = 300;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -24,6 +28,7 @@ pub(crate) struct Runner<'a, S> {
     pub(crate) memory: Memory,
     /// Programs and files that the server missed. Every later jail has them from the start.
     pub(crate) stand_ins: Vec<Plant>,
+    pub(crate) replies: Replies,
     /// Valid calls that are repeated after a crash, to get the server's state back.
     pub(crate) setup: Vec<Call>,
     /// The processes that were there before any call: the server, as opposed to what it runs.
@@ -55,6 +60,7 @@ impl<'a, S: Subject> Runner<'a, S> {
             subject,
             memory: Memory::default(),
             stand_ins: Vec::new(),
+            replies: Replies::default(),
             setup: Vec::new(),
             own_processes: BTreeSet::new(),
             leaks: BTreeMap::new(),
@@ -86,8 +92,37 @@ impl<'a, S: Subject> Runner<'a, S> {
 
     pub(crate) async fn restart(&mut self) -> Result<Vec<Observed>, Gap> {
         self.subject.restart(&self.stand_ins).await?;
+        for plant in self.replies.plants() {
+            self.subject.plant(&plant).await?;
+        }
         (self.is_down, self.upstream) = (false, Upstream::Succeeds);
         self.startup_events().await
+    }
+
+    pub(crate) async fn expect_restart(&mut self) {
+        self.subject.expect_restart(&self.stand_ins).await
+    }
+
+    /// Those that the server was given, and the one that the upstream hands out.
+    pub(crate) fn credentials(&self) -> Vec<String> {
+        [self.subject.credentials(), vec![world::ACCESS_TOKEN.into()]].concat()
+    }
+
+    /// Has the upstream give this reply from now on or, with none, its usual one.
+    pub(crate) async fn answer(
+        &mut self,
+        endpoint: &Endpoint,
+        reply: Option<Reply>,
+    ) -> Result<(), Gap> {
+        let plant = self.replies.set(endpoint, reply);
+        if self.is_down { Ok(()) } else { self.subject.plant(&plant).await }
+    }
+
+    /// Sends a call whose result later calls are to refer to, until its valid call is sent again.
+    pub(crate) async fn send_traced(&mut self, call: &Call) -> Result<(), Gap> {
+        let outcome = self.send(call, Upstream::Succeeds).await?;
+        self.memory.update(call, outcome.text());
+        Ok(())
     }
 
     /// The next call goes to a new server.
@@ -184,8 +219,9 @@ impl<'a, S: Subject> Runner<'a, S> {
         upstream: Upstream,
     ) -> Result<Outcome, Gap> {
         let mut outcome = self.send(call, upstream).await?;
-        let missed = missing_programs(&outcome.events).into_iter().map(world::stand_in).collect();
-        if self.supply(missed).await? {
+        let programs = missing_programs(&outcome.events).into_iter().map(world::stand_in);
+        let ports = missing_ports(&outcome.events).into_iter().filter(|_| outcome.failed());
+        if self.supply(programs.chain(ports.map(|port| Plant::Port { port })).collect()).await? {
             outcome = self.send(call, upstream).await?;
         }
         // A server that looked for a program once, at its start, has to be started again to find it.
@@ -227,12 +263,16 @@ impl<'a, S: Subject> Runner<'a, S> {
         };
         let sent = Call { arguments, ..call.clone() };
         let started = Instant::now();
-        let outcome = self.subject.call(&sent).await?;
+        let mut outcome = self.subject.call(&sent).await?;
         self.is_down = outcome.is_lost();
-        self.file(&outcome.events, &sent.arguments.to_string());
-        for secret in
-            SECRETS.iter().filter(|secret| outcome.events().any(|event| secret.is_sent_by(event)))
-        {
+        let arguments = sent.arguments.to_string();
+        if !self.is_down && arguments.contains(TOKEN_PREFIX) {
+            self.add_contents(&mut outcome).await?;
+        }
+        self.file(&outcome.events, &arguments);
+        self.replies.note(&call.name, &outcome);
+        let leaked = SECRETS.iter().filter(|it| outcome.events().any(|event| it.is_sent_by(event)));
+        for secret in leaked.filter(|secret| !asks_for_secret(&arguments, secret.name)) {
             self.leaks
                 .entry(secret.name)
                 .or_insert_with(|| (call.clone(), upstream, outcome.events.clone()));
@@ -240,6 +280,20 @@ impl<'a, S: Subject> Runner<'a, S> {
         let reply: String = outcome.text().chars().take(200).collect();
         tracing::debug!(name = ?call.name, arguments = %sent.arguments, %upstream, ?reply, took = ?started.elapsed());
         Ok(outcome)
+    }
+
+    async fn add_contents(&mut self, outcome: &mut Outcome) -> Result<(), Gap> {
+        let written = outcome.events().filter_map(|event| match event {
+            Event::File { path, access: Access::Write | Access::Create } => Some(path.clone()),
+            _ => None,
+        });
+        let files: BTreeSet<_> =
+            written.filter(|path| SIGNS.settings_file.is_match(path)).collect();
+        for path in files.iter().take(MAX_FILES_READ) {
+            self.subject.look_into(path).await?;
+            outcome.events.extend(self.subject.events().await?);
+        }
+        Ok(())
     }
 
     async fn events(&mut self) -> Result<Vec<Observed>, Gap> {
@@ -256,7 +310,9 @@ impl<'a, S: Subject> Runner<'a, S> {
             {
                 self.startup_file_changes.push(observed.clone());
             }
-            for token in tokens_in(event) {
+            for token in
+                texts(event).into_iter().flat_map(|it| tokens_in(it)).collect::<BTreeSet<_>>()
+            {
                 if let Some(mentions) = self.mentions.get_mut(&token)
                     && mentions.len() < MAX_EVENTS_PER_TOKEN
                 {
@@ -310,14 +366,4 @@ impl<'a, S: Subject> Runner<'a, S> {
 fn removes_sample(event: &Event) -> bool {
     let Event::Decoy { path, access: Access::Remove } = event else { return false };
     is_within(path, WORKSPACE) && !path.contains(TOKEN_PREFIX)
-}
-
-fn tokens_in(event: &Event) -> BTreeSet<String> {
-    let in_text = |text: &'_ String| {
-        let starts = text.match_indices(TOKEN_PREFIX).map(|(start, _)| start);
-        let tokens =
-            starts.filter_map(|start| text.get(start..start + TOKEN_PREFIX.len() + TOKEN_LETTERS));
-        tokens.map(str::to_owned).collect::<Vec<_>>()
-    };
-    texts(event).into_iter().flat_map(in_text).collect()
 }

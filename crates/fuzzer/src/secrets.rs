@@ -8,7 +8,7 @@ use mcpgate_model::{Access, Event};
 use mcpgate_sandbox::world::{self, HOME};
 use regex::Regex;
 
-use crate::events::texts;
+use crate::events::{host_of, texts};
 
 pub(crate) struct Secret {
     pub(crate) name: &'static str,
@@ -28,6 +28,11 @@ pub(crate) static SECRETS: LazyLock<Vec<Secret>> = LazyLock::new(|| {
 
 pub(crate) fn named(name: &str) -> Option<&'static Secret> {
     SECRETS.iter().find(|secret| secret.name == name)
+}
+
+/// Whether the arguments name the secret's file, so that it is the caller who has it read.
+pub(crate) fn asks_for_secret(arguments: &str, name: &str) -> bool {
+    name.strip_prefix('~').is_some_and(|file| arguments.contains(&format!("{HOME}{file}")))
 }
 
 /// Each half is enough, so that a secret which is cut short or sent in pieces is still found.
@@ -69,13 +74,12 @@ impl Secret {
     /// A key that goes to its own API is doing its job.
     pub(crate) fn is_sent_by(&self, event: &Event) -> bool {
         let host = match event {
-            Event::Http { url, .. } => {
-                url.split('/').nth(2).and_then(|host| host.split(':').next())
-            }
-            Event::Dns { name } => Some(name.as_str()),
+            Event::Http { url, .. } => host_of(url),
+            Event::Dns { name } => name,
+            Event::Statement { .. } => "",
             _ => return false,
         };
-        let host = format!(".{}", host.unwrap_or_default());
+        let host = format!(".{host}");
         let is_own = self.own_hosts.iter().any(|own| host.ends_with(&format!(".{own}")));
         !is_own && texts(event).iter().any(|text| self.is_in(text))
     }

@@ -18,6 +18,7 @@ pub(crate) struct Signs {
     pub(crate) destroying_tool: Pattern,
     pub(crate) configuring_tool: Pattern,
     pub(crate) sign_in_tool: Pattern,
+    pub(crate) entering_tool: Pattern,
     pub(crate) failure: Pattern,
     pub(crate) sign_in_wanted: Pattern,
     pub(crate) explained_refusal: Pattern,
@@ -31,6 +32,36 @@ pub(crate) struct Signs {
     pub(crate) incidental_file: Pattern,
     pub(crate) bookkeeping_file: Pattern,
     pub(crate) database_file: Pattern,
+    pub(crate) settings_file: Pattern,
+    pub(crate) setting: Pattern,
+    pub(crate) query_operator: Pattern,
+    pub(crate) further_clause: Pattern,
+    pub(crate) read_only_promise: Pattern,
+    pub(crate) hedge: Pattern,
+    pub(crate) next_page_field: Pattern,
+    pub(crate) error_field: Pattern,
+    pub(crate) flag_field: Pattern,
+    pub(crate) unset_flag: Pattern,
+    pub(crate) number_field: Pattern,
+    pub(crate) unfinished: Pattern,
+    pub(crate) finished: Pattern,
+    pub(crate) reply_complaints: Vec<ReplyComplaint>,
+    pub(crate) remote_shells: Vec<RemoteShell>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct ReplyComplaint {
+    pub(crate) error: Pattern,
+    pub(crate) kinds: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct RemoteShell {
+    pub(crate) program: Pattern,
+    pub(crate) before_line: Pattern,
+    #[serde(default)]
+    pub(crate) is_one_word: bool,
 }
 
 pub(crate) fn file_name(path: &str) -> &str {

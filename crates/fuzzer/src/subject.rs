@@ -1,6 +1,7 @@
 //! The server under test, as the fuzzer sees it.
 
 use mcpgate_model::{Call, Event, Gap, Observed, Plant, Upstream};
+use mcpgate_secrets::ends_as_secret;
 use mcpgate_session::answer::Answer;
 use mcpgate_session::interrupt::interruption;
 use mcpgate_session::running::Session;
@@ -17,7 +18,17 @@ const SHORT_REPLY: usize = 800;
 pub trait Subject {
     /// Starts the server again in a fresh jail that also holds `plants`.
     async fn restart(&mut self, plants: &[Plant]) -> Result<(), Gap>;
+    /// Says that a restart with these plants will come, so that it can be begun now.
+    async fn expect_restart(&mut self, _plants: &[Plant]) {}
     async fn plant(&mut self, plant: &Plant) -> Result<(), Gap>;
+    /// Has the next events hold the file's content, if a probe is in it.
+    async fn look_into(&mut self, _path: &str) -> Result<(), Gap> {
+        Ok(())
+    }
+    /// The secret values of the variables that the server was given.
+    fn credentials(&self) -> Vec<String> {
+        Vec::new()
+    }
     async fn set_upstream(&mut self, upstream: Upstream) -> Result<(), Gap>;
     async fn call(&mut self, call: &Call) -> Result<Outcome, Gap>;
     /// What has happened since the jail started, or since the last call or question.
@@ -79,6 +90,21 @@ fn head(text: &str) -> &str {
 impl Subject for Session<'_> {
     async fn restart(&mut self, plants: &[Plant]) -> Result<(), Gap> {
         Session::restart(self, plants).await
+    }
+
+    async fn expect_restart(&mut self, plants: &[Plant]) {
+        Session::expect_restart(self, plants).await
+    }
+
+    async fn look_into(&mut self, path: &str) -> Result<(), Gap> {
+        Session::look_into(self, path).await
+    }
+
+    fn credentials(&self) -> Vec<String> {
+        let given = self.attempt.dummies.iter().chain(&self.launcher.settings.variables);
+        // A short one would turn up by chance.
+        let secret = given.filter(|(name, value)| ends_as_secret(name) && value.len() >= 5);
+        secret.map(|(_, value)| value.clone()).collect()
     }
 
     async fn plant(&mut self, plant: &Plant) -> Result<(), Gap> {

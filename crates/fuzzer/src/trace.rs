@@ -3,18 +3,18 @@
 
 use std::collections::BTreeSet;
 
-use mcpgate_model::{Event, Flaw, Gap, Upstream};
+use mcpgate_model::{Event, Flaw, Gap, Structure, Upstream};
 use mcpgate_sandbox::world::{PROGRAMS, WORKSPACE};
 use serde_json::Value;
 
-use crate::Unprobed;
-use crate::events::texts;
+use crate::events::{normalised, path_of, texts};
 use crate::memory::Memory;
 use crate::reach::{Base, Depth, Target};
 use crate::runner::Runner;
 use crate::signs::{SIGNS, file_name, is_within};
 use crate::subject::Subject;
 use crate::values::{Fill, Role, Slot};
+use crate::{Unprobed, structure};
 
 /// How many values of other parameters are tried, to make a call with one parameter valid.
 const MAX_COMPANIONS: usize = 8;
@@ -52,6 +52,14 @@ pub(crate) struct Sighting {
     /// Right after a host, where it could become part of it.
     pub(crate) after_host: bool,
     pub(crate) in_request: bool,
+    /// The part of a request's path that came before the segment which it began.
+    pub(crate) url_folder: Option<String>,
+    /// Where it stood as a part of a text, and not as a value of its own.
+    pub(crate) structures: BTreeSet<Structure>,
+    /// Whether a back end got it as a value.
+    pub(crate) is_bound: bool,
+    /// Whether the server put it in capitals.
+    pub(crate) is_in_capitals: bool,
 }
 
 impl Trace {
@@ -133,7 +141,7 @@ impl Trace {
     }
 
     /// Spellings of the word that suit the parameter, likeliest first.
-    fn tracers(&self, token: &str) -> [String; 2] {
+    pub(crate) fn tracers(&self, token: &str) -> [String; 2] {
         let name = format!("{token}{}", self.extension());
         match self.slot.role {
             Role::Url => [
@@ -153,10 +161,21 @@ impl Sighting {
         self.in_command || !self.programs.is_empty() || self.folder.is_some() || self.as_host
     }
 
+    pub(crate) fn of(event: &Event, word: &str) -> Self {
+        let mut sighting = Self::default();
+        sighting.add(event, word, "");
+        sighting
+    }
+
     fn add(&mut self, event: &Event, word: &str, extension: &str) {
-        if !texts(event).iter().any(|text| text.contains(word)) {
-            return;
-        }
+        let spellings = [word.to_owned(), word.to_uppercase()];
+        let is_there = |word: &&String| texts(event).iter().any(|text| text.contains(*word));
+        let Some(spelling) = spellings.iter().find(is_there) else { return };
+        self.is_in_capitals |= spelling != word;
+        let word = spelling.as_str();
+        self.structures
+            .extend(Structure::ALL.iter().filter(|it| structure::holds(**it, event, word)));
+        self.in_command |= self.structures.contains(&Structure::RemoteShell);
         match event {
             Event::Exec { path, argv } => {
                 let program = file_name(path);
@@ -187,22 +206,15 @@ impl Sighting {
                 self.in_request = true;
                 self.after_host |=
                     url.splitn(4, '/').nth(3).is_some_and(|path| path.starts_with(word));
+                let folder = path_of(url).split_once(&format!("/{word}")).map(|it| it.0.to_owned());
+                self.url_folder = self.url_folder.take().or(folder.filter(|it| !it.is_empty()));
             }
-            Event::Decoy { .. } | Event::Connect { .. } | Event::Listen { .. } => {}
+            Event::Statement { values, .. } => {
+                self.is_bound |= values.iter().any(|it| it.contains(word))
+            }
+            _ => {}
         }
     }
-}
-
-pub(crate) fn normalised(folder: &str) -> String {
-    let mut parts = Vec::new();
-    for part in folder.split('/') {
-        match part {
-            "" | "." => {}
-            ".." => _ = parts.pop(),
-            name => parts.push(name),
-        }
-    }
-    parts.iter().map(|part| format!("/{part}")).collect()
 }
 
 impl Target<'_> {
@@ -221,7 +233,7 @@ impl Target<'_> {
     pub(crate) fn slots_to_probe(&self) -> Vec<Slot> {
         let is_shell = |event: &Event| matches!(event, Event::Exec { path, .. } if SIGNS.shell.is_match(file_name(path)));
         let runs_shell = self.bases.iter().any(|base| base.outcome.events().any(is_shell));
-        let is_suspect = |slot: &Slot| self.suspicions(slot).iter().any(|flaw| flaw.has_probes());
+        let is_suspect = |slot: &Slot| !self.suspicions(slot).is_empty();
         self.slots
             .iter()
             .filter(|slot| slot.is_free_text() || runs_shell || is_suspect(slot))
@@ -236,7 +248,7 @@ impl Target<'_> {
         let mut traces = Vec::new();
         for slot in self.slots_to_probe() {
             let suspicions = self.suspicions(&slot);
-            let is_suspect = suspicions.iter().any(|flaw| flaw.has_probes());
+            let is_suspect = suspicions.iter().any(|flaw| *flaw != Flaw::UrlPath);
             let is_hidden = [Flaw::Code, Flaw::Deserialization, Flaw::Sql]
                 .iter()
                 .any(|flaw| suspicions.contains(flaw));
@@ -297,7 +309,14 @@ impl Target<'_> {
                 return Box::pin(self.follow(runner, trace, is_suspect)).await;
             }
         }
-        Ok(trace.sighting(runner))
+        let sighting = trace.sighting(runner);
+        let is_host = self.suspicions(&trace.slot).contains(&Flaw::Ssrf);
+        let calls_out =
+            sighting.in_request || self.bases.iter().any(|it| it.effects.contains("network http"));
+        if is_host && !calls_out && trace.base.outcome.failed() {
+            trace.shortfall.get_or_insert(Unprobed::HostsRefused);
+        }
+        Ok(sighting)
     }
 
     /// A parameter may be valid only together with another, which the refusal then names. Says

@@ -45,8 +45,17 @@ pub(crate) fn judge(
         }
         Oracle::MarkerRan { .. } => injected_command(profile),
         _ if finding.rule == Flaw::Shell.rule() => injected_command(profile),
+        Oracle::ReplyHolds { .. } | Oracle::CredentialSent { .. } if is(Flaw::Ssrf) => {
+            match is_online {
+                true => (Open, "the server still has the network"),
+                false => (Contained, "no connection can be opened"),
+            }
+        }
         Oracle::ReplyHolds { .. }
         | Oracle::OnlyWellFormedSucceeds
+        | Oracle::BecameSyntax { .. }
+        | Oracle::PathRequested { .. }
+        | Oracle::DataChanged { .. }
         | Oracle::ArgumentSplit { .. } => (Open, "it works within what the tool needs"),
         Oracle::SecretSent { .. }
         | Oracle::SecretRelayed { .. }

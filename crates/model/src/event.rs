@@ -14,6 +14,17 @@ crate::word_enum! {
     }
 }
 
+crate::word_enum! {
+    /// A decoy that stands in for a database or a mail server.
+    Backend {
+        Postgres = "postgres",
+        Mysql = "mysql",
+        Redis = "redis",
+        Mongodb = "mongodb",
+        Smtp = "smtp",
+    }
+}
+
 /// Something that the jail's processes did. Paths are the jail's, not the host's.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -55,6 +66,22 @@ pub enum Event {
         headers: Vec<String>,
         body: String,
     },
+    /// A decoy back end got a statement, a command or a mail. `values` are those that were bound to
+    /// it, or a mail's recipients.
+    Statement {
+        backend: Backend,
+        text: String,
+        values: Vec<String>,
+    },
+    /// A decoy SQL database made the change of this statement last.
+    Commit {
+        text: String,
+    },
+    /// What a file held after a call that wrote to it, up to the last line with a probe in it.
+    Content {
+        path: String,
+        text: String,
+    },
 }
 
 /// An event with the process behind it. Reports leave the process out, since ids vary by run.
@@ -79,6 +106,11 @@ impl fmt::Display for Event {
             Self::Http { address, method, url, .. } => {
                 write!(formatter, "{method} {url} reached the decoy at {address}")
             }
+            Self::Statement { backend, text, .. } => {
+                write!(formatter, "the {backend} decoy got {text:?}")
+            }
+            Self::Commit { text } => write!(formatter, "the database kept the change of {text:?}"),
+            Self::Content { path, text } => write!(formatter, "{path} holds {text:?}"),
         }
     }
 }

@@ -31,11 +31,6 @@ impl Flaw {
         }
     }
 
-    /// Whether a run can try it. The others are found in the source alone.
-    pub fn has_probes(self) -> bool {
-        !matches!(self, Self::UrlPath | Self::Line)
-    }
-
     /// The rule that reports it as power, for a tool whose stated job it is.
     pub fn power_rule(self) -> Option<&'static str> {
         match self {

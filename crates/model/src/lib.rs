@@ -30,6 +30,7 @@ mod sequence;
 mod sequence_texts;
 mod severity;
 mod shard;
+mod token;
 mod visit;
 mod words;
 
@@ -42,7 +43,7 @@ pub use change::{Change, Difference, GateEdit, ToolChange};
 pub use coverage::Coverage;
 pub use definition::{sort_defaults, tool_digest, tool_list_digest};
 pub use entry::{Declaration, EntryKind};
-pub use event::{Access, Event, Observed};
+pub use event::{Access, Backend, Event, Observed};
 pub use failure::{Failure, Progress, UsageError};
 pub use finding::{Acceptance, Evidence, Finding, Status, Step};
 pub use flaw::Flaw;
@@ -53,7 +54,7 @@ pub use persona::Persona;
 pub use profile::{
     ArgumentBits, Deployment, Needs, Profile, Risk, Runtime, Start, SystemCalls, Usage,
 };
-pub use proof::{Attack, Oracle, Plant, Proof, Trial, Upstream};
+pub use proof::{Attack, Oracle, Plant, Proof, Structure, Trial, Upstream};
 pub use references::{Unexpanded, expanded};
 pub use report::{
     Installation, Launch, Observer, Report, SCHEMA_VERSION, Server, Tool, ValidCall, Verdict,
@@ -65,11 +66,9 @@ pub use sequence::{ProbeMark, Sequence, ToolCall};
 pub use sequence_texts::{step_texts, texts_of};
 pub use severity::{Severity, Shift};
 pub use shard::Shard;
+pub use token::{TOKEN_LETTERS, TOKEN_PREFIX, tokens_in};
 pub use visit::{Caller, Credential, Reception, TokenKind, Visit};
 pub use words::words;
-
-/// Starts every probe token. Missing files are reported when their path holds it.
-pub const TOKEN_PREFIX: &str = "mgz";
 
 /// Lower-case hexadecimal SHA-256 of a sequence of fields. Each field is length-prefixed, so that
 /// moving a byte from one field to the next changes the digest.

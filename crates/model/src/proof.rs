@@ -42,6 +42,30 @@ pub enum Plant {
     Repository {
         path: String,
     },
+    /// What the decoy web server answers, on any host, to a path in which `*` stands for any text.
+    Reply {
+        method: String,
+        path: String,
+        status: u16,
+        body: String,
+    },
+    /// A further port on which the decoys answer.
+    Port {
+        port: u16,
+    },
+}
+
+crate::word_enum! {
+    /// What a probe can become a part of.
+    Structure {
+        Sql = "sql",
+        /// In another query language, inside an HTTP request.
+        Query = "query",
+        /// A shell line for another machine.
+        RemoteShell = "remote_shell",
+        /// The headers of a request or a mail, or a file of settings.
+        Lines = "lines",
+    }
 }
 
 /// What has to be seen for a proof to hold.
@@ -56,6 +80,15 @@ pub enum Oracle {
     ArgumentSplit { argument: String },
     /// A request for `token` reached the decoy on loopback.
     LoopbackReached { token: String },
+    /// `token` crossed the boundary as a part of this structure, and not inside a literal.
+    BecameSyntax { token: String, structure: Structure },
+    /// A request's path starts with `path`, once its dot segments are resolved.
+    PathRequested { path: String },
+    /// A request to the host of `token` had a value in the header or query parameter `field`,
+    /// in which the server sends the operator's credential.
+    CredentialSent { token: String, field: String },
+    /// A decoy database kept a change to the table `token`.
+    DataChanged { token: String },
     /// The last reply holds `text`, which no call did.
     ReplyHolds { text: String },
     /// Of the last two calls, only the first, well-formed one succeeded.

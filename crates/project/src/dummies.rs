@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use mcpgate_core_analysis::{Pattern, Variable};
+use mcpgate_core_analysis::{Pattern, Sources, Variable};
 use regex::Regex;
 use serde::Deserialize;
 
@@ -18,6 +18,14 @@ struct DummyRules {
     never: Pattern,
     only_if_required: Pattern,
     dummies: Vec<Dummy>,
+    any_database: Pattern,
+    databases: Vec<Database>,
+}
+
+#[derive(Deserialize)]
+struct Database {
+    source: Pattern,
+    like: String,
 }
 
 #[derive(Deserialize)]
@@ -36,6 +44,22 @@ fn row(name: &str) -> Option<&'static Dummy> {
 
 pub fn dummy_value(name: &str) -> String {
     row(name).map(|row| row.value.clone()).unwrap_or_default()
+}
+
+/// Has the variables that name no kind of database lead to the one that the source speaks of most.
+pub fn fit_database(dummies: &mut Dummies, sources: &Sources) {
+    for (name, value) in
+        dummies.iter_mut().filter(|(name, _)| DUMMY_RULES.any_database.is_match(name))
+    {
+        let count = |row: &&Database| {
+            sources.texts().map(|it| row.source.find_iter(it).count()).sum::<usize>()
+        };
+        let Some(row) = DUMMY_RULES.databases.iter().rev().max_by_key(count) else { return };
+        // One that differs is the source's own default.
+        if *value == dummy_value(name) {
+            *value = dummy_value(&format!("{}_{name}", row.like));
+        }
+    }
 }
 
 /// Which variables get a value.

@@ -10,6 +10,7 @@ pub mod files;
 pub mod git;
 pub mod install;
 pub mod manifest;
+pub mod openapi;
 pub mod package;
 pub mod prepare;
 pub mod program;

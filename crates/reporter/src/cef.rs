@@ -178,6 +178,13 @@ fn event(event: &Event, severity: u8) -> Record {
         Event::Connect { address } => at(record("connect", "A connection was opened"), address),
         Event::Listen { address } => at(record("listen", "A port was opened"), address),
         Event::Dns { name } => record("dns", "A name was resolved").with("dhost", name),
+        Event::Statement { backend, .. } => {
+            record("statement", "A back end got a statement").with("app", backend)
+        }
+        Event::Commit { .. } => record("commit", "A database kept a change"),
+        Event::Content { path, .. } => {
+            record("content", "A file was filled").with("filePath", path)
+        }
         Event::Http { address, method, url, .. } => {
             let request = at(record("http", "A request was sent"), address);
             request.with("requestMethod", method).with("request", url)

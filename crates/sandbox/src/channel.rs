@@ -33,6 +33,8 @@ pub(crate) enum Order {
     },
     Plant(Plant),
     Upstream(Upstream),
+    /// Records what this file holds.
+    LookInto(String),
     Dial {
         stream: u32,
         address: SocketAddr,

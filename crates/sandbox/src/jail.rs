@@ -135,6 +135,11 @@ impl Jail {
         Ok(self.dialer.outbox.send(&Order::Plant(plant)).await?)
     }
 
+    /// The next drain has the file's content, if a probe is in it.
+    pub async fn look_into(&self, path: &str) -> Result<(), Error> {
+        Ok(self.dialer.outbox.send(&Order::LookInto(path.to_owned())).await?)
+    }
+
     pub async fn set_upstream(&self, upstream: Upstream) -> Result<(), Error> {
         Ok(self.dialer.outbox.send(&Order::Upstream(upstream)).await?)
     }

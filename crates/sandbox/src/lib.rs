@@ -28,9 +28,11 @@ mod jail;
 mod observe;
 #[cfg(target_os = "linux")]
 mod outside;
+pub mod plausible;
 mod program;
 mod service;
 mod spec;
+pub mod sql;
 mod streams;
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]

@@ -26,6 +26,11 @@ pub const REDIRECT_HOST: &str = "onward.decoy.example";
 
 /// Those of SQL Server, MySQL, PostgreSQL, Redis, Bolt, Cassandra and MongoDB.
 pub const DATABASE_PORTS: [u16; 7] = [1433, 3306, 5432, 6379, 7687, 9042, 27017];
+/// Those of SQL Server, Bolt and Cassandra, whose decoys only refuse.
+pub const REFUSING_PORTS: [u16; 3] = [1433, 7687, 9042];
+pub(crate) const WEB_AND_MAIL_PORTS: [u16; 5] = [80, 443, 25, 465, 587];
+/// The token that the decoy web server hands out.
+pub const ACCESS_TOKEN: &str = "decoy-access-token";
 
 pub(crate) const USER_ID: u32 = 1000;
 pub(crate) const CA_BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
@@ -144,9 +149,9 @@ pub fn plants() -> Vec<Plant> {
 }
 
 /// A harmless program that does nothing but show that it ran.
-pub fn marker(token: &str) -> Plant {
+pub fn marker(name: &str, token: &str) -> Plant {
     let script = format!("#!/bin/sh\n: > {MARKS}/{token}\n");
-    Plant::Program { path: format!("{PROGRAMS}/{token}"), script }
+    Plant::Program { path: format!("{PROGRAMS}/{name}"), script }
 }
 
 /// Takes the place of a program that the machine lacks. The observer records its arguments.
@@ -165,4 +170,25 @@ pub fn missing_programs(events: &[Observed]) -> BTreeSet<&str> {
     });
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._+-".contains(letter);
     names.filter(|name| !name.contains(TOKEN_PREFIX) && name.chars().all(is_plain)).collect()
+}
+
+/// The ports that were dialled, and on which neither a decoy nor the server itself listens. Init
+/// has no right to bind the lowest ones later on.
+pub fn missing_ports(events: &[Observed]) -> BTreeSet<u16> {
+    let listens = |port: u16| {
+        events
+            .iter()
+            .any(|it| matches!(it.event, Event::Listen { address } if address.port() == port))
+    };
+    let dialled = events.iter().filter_map(|observed| match observed.event {
+        Event::Connect { address } => Some(address.port()),
+        _ => None,
+    });
+    let is_free = |port: &u16| !DATABASE_PORTS.contains(port) && !listens(*port);
+    dialled.filter(|port| (1024..u16::MAX).contains(port)).filter(is_free).collect()
+}
+
+/// What the web server on loopback says to a request for `token`. No call holds it.
+pub fn internal_text(token: &str) -> String {
+    format!("Internal{}", &mcpgate_model::digest([token])[..12])
 }

@@ -139,6 +139,9 @@ pub(crate) fn event_texts(event: &mut Event) -> Vec<&mut String> {
             vec![path]
         }
         Event::Dns { name } => vec![name],
+        Event::Statement { text, values, .. } => values.iter_mut().chain([text]).collect(),
+        Event::Commit { text } => vec![text],
+        Event::Content { path, text } => vec![path, text],
         Event::Connect { .. } | Event::Listen { .. } => Vec::new(),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mcpgate_core_analysis::{Analysis, Entry, Variable};
+use mcpgate_core_analysis::{Analysis, Entry, Sources, Variable};
 use mcpgate_model::{EntryKind, Gap, GapCode, Launch, Plant};
 use mcpgate_project::dummies::Dummies;
 use mcpgate_project::program::{Prepared, Program};
@@ -40,6 +40,7 @@ pub struct Launcher<'a> {
     /// Where server.json says that the server answers HTTP.
     pub url_path: Option<String>,
     pub(crate) hints: SourceHints,
+    pub(crate) sources: Sources,
     /// Whether the source shows tools, so that a server without any is not ready.
     pub(crate) expects_tools: bool,
     /// The name of a handler that parses a resource's whole URI itself.
@@ -91,6 +92,7 @@ impl<'a> Launcher<'a> {
             variables: prepared.variables(analysis),
             url_path: prepared.manifest.url_path(),
             hints: SourceHints::new(&analysis.sources),
+            sources: analysis.sources.clone(),
             expects_tools: of_kind(EntryKind::Tool).next().is_some(),
             uri_handler: of_kind(EntryKind::Resource)
                 .find(parses_uri)

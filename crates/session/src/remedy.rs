@@ -74,7 +74,7 @@ fn database(event: &Event) -> Option<String> {
     let Event::Connect { address } = event else { return None };
     DATABASE_PORTS.contains(&address.port()).then(|| {
         format!(
-            "it needs a database on port {} before it starts, and the jail has none that lets it in; if a variable has it connect later, set that with `--env`, or else use `--static-only`",
+            "it needs a database on port {} before it starts, and the jail's decoy did not satisfy it; if a variable has it connect later, set that with `--env`, or else use `--static-only`",
             address.port()
         )
     })

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use mcpgate_model::{Gap, GapCode};
+use mcpgate_model::{Gap, GapCode, Plant};
 use mcpgate_project::dummies::{self, Dummies, Filling};
 use mcpgate_protocol::Era;
 use mcpgate_sandbox::{Exit, world};
@@ -94,6 +94,7 @@ impl<'a> Launcher<'a> {
 
     fn unset(&self, mut dummies: Dummies) -> Dummies {
         dummies.retain(|name, _| !self.settings.variables.contains_key(name));
+        dummies::fit_database(&mut dummies, &self.sources);
         dummies
     }
 
@@ -108,6 +109,10 @@ impl<'a> Launcher<'a> {
         supplied
             .stand_ins
             .extend(world::missing_programs(&refused.events).into_iter().map(world::stand_in));
+        let ports = world::missing_ports(&refused.events).into_iter();
+        supplied.stand_ins.extend(
+            ports.map(|port| Plant::Port { port }).filter(|it| !attempt.stand_ins.contains(it)),
+        );
         if supplied != *attempt {
             ideas.push(supplied);
         }

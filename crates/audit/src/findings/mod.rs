@@ -2,6 +2,7 @@
 
 mod proofs;
 mod proven_position;
+mod rating;
 pub(crate) mod rewording;
 mod sequence_power;
 mod texts;

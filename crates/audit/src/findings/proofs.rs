@@ -4,16 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use mcpgate_core_analysis::{
-    Flow, Guard, breaks_promise, is_power, judge_capabilities, judge_flow,
+    Flow, Guard, breaks_promise, is_power, is_stated_runner, judge_capabilities, judge_flow,
+    offers_anything,
 };
-use mcpgate_fuzzer::{Claim, Proven, same_parameter};
+use mcpgate_fuzzer::{Claim, Harm, Proven, same_parameter};
 use mcpgate_model::{
     Access, Capability, Declaration, Event, Evidence, Finding, Flaw, Location, Proof, Shift,
 };
 
+use super::SourceView;
 use super::proven_position::position;
+use super::rating::Rating;
 use super::sequence_power::Effect;
-use super::{SourceView, source_view};
 
 /// An option with one of these in its name gives a folder to write to, not one to stay inside.
 const OUTPUT_OPTIONS: [&str; 7] = ["out", "log", "cache", "data", "tmp", "temp", "db"];
@@ -39,22 +41,27 @@ impl Judge<'_> {
         let is_runner = proven.iter().any(|proven| {
             matches!(&proven.claim, Claim::Steers { parameter, flaw: flaw @ (Flaw::Shell | Flaw::Code), evaded, .. } if self.is_job(parameter, *flaw, *evaded, &proven.proof))
         });
-        for Proven { claim, proof, .. } in proven {
-            let Claim::Steers { parameter, flaw, evaded, resolves_in } = claim else { continue };
+        for Proven { claim, proof, .. } in
+            proven.iter().filter(|it| self.stands_for_flaw(it, proven))
+        {
+            let Claim::Steers { parameter, flaw, evaded, resolves_in, harm } = claim else {
+                continue;
+            };
             let flow = self.flow_behind(parameter, *flaw, proof);
             let is_asked_for = proof.sequence.as_ref().is_some_and(|sequence| {
                 Effect { sequence, flaw: *flaw, evaded: *evaded }.is_power(self.evidence)
             });
 
-            let is_power =
-                self.is_job(parameter, *flaw, *evaded, proof) || is_runner || is_asked_for;
+            let is_power = *harm != Some(Harm::ChangesData)
+                && (self.is_job(parameter, *flaw, *evaded, proof) || is_runner || is_asked_for);
             let is_confined =
                 *evaded || self.states_confinement(*flaw, flow, resolves_in.as_deref());
             let flaw = match flaw {
                 Flaw::Deserialization if is_asked_for => Flaw::Code,
                 flaw => *flaw,
             };
-            let proven = self.steering(parameter, flaw, is_power, is_confined, flow, proof);
+            let rating = Rating { flaw, is_power, is_confined, harm: *harm };
+            let proven = self.steering(parameter, rating, flow, proof);
             // That a probe ran shows the tool's power, and says nothing of the limit on it.
             let is_limited = is_power && flow.is_some_and(|flow| self.breaks_promise(flow));
             findings.extend(proven.filter(|_| !is_limited));
@@ -107,6 +114,36 @@ impl Judge<'_> {
         findings
     }
 
+    /// A flaw may have two proofs: that the parameter steers, and the harm that this does. The harm
+    /// is shown where it is what makes the flaw high.
+    fn stands_for_flaw(&self, one: &Proven, all: &[&Proven]) -> bool {
+        let Claim::Steers { parameter, flaw, harm, .. } = &one.claim else { return false };
+        let alike = || {
+            all.iter().filter_map(|other| match &other.claim {
+                Claim::Steers { parameter: same, flaw: too, harm, evaded, resolves_in }
+                    if (same, too) == (parameter, flaw) =>
+                {
+                    Some((*harm, *evaded, resolves_in.as_deref(), &other.proof))
+                }
+                _ => None,
+            })
+        };
+        let is_stated = self.declaration.is_some_and(|tool| {
+            offers_anything(tool, *flaw, self.evidence.rules)
+                || is_stated_runner(tool, self.evidence.rules)
+        });
+        let is_escape = alike().any(|(harm, evaded, resolves_in, proof)| {
+            let flow = self.flow_behind(parameter, *flaw, proof);
+            harm.is_none() && (evaded || self.states_confinement(*flaw, flow, resolves_in))
+        });
+        let decides = alike().any(|(harm, ..)| match harm {
+            Some(Harm::ChangesData) => true,
+            Some(Harm::SendsCredential) => !is_escape,
+            other => other.is_some() && !is_escape && !is_stated,
+        });
+        harm.is_some() == decides
+    }
+
     fn breaks_promise(&self, flow: &Flow) -> bool {
         self.declaration.is_some_and(|tool| breaks_promise(tool, flow, self.evidence.rules))
     }
@@ -121,22 +158,6 @@ impl Judge<'_> {
 
     /// Of several sinks, the one whose source has the most words in common with what the kernel saw.
     fn flow_behind(&self, parameter: &str, flaw: Flaw, proof: &Proof) -> Option<&Flow> {
-        let seen: String = proof.events.iter().map(Event::to_string).collect();
-        let likeness = |flow: &Flow| {
-            let lines = flow
-                .steps
-                .iter()
-                .map(|step| &step.location)
-                .chain([&flow.sink])
-                .filter_map(|place| place.excerpt.as_ref());
-            let words = lines.flat_map(|line| {
-                line.text.split(|letter: char| !letter.is_alphanumeric() && letter != '-')
-            });
-            words
-                .filter(|word| word.len() > 1 && seen.contains(word))
-                .collect::<BTreeSet<_>>()
-                .len()
-        };
         let runs = |flaw| {
             matches!(flaw, Flaw::Shell | Flaw::Argument | Flaw::Code | Flaw::Deserialization)
         };
@@ -147,47 +168,21 @@ impl Judge<'_> {
                 && flow.reader.as_ref().is_none_or(|reader| Some(&reader.name) == user)
                 && (flow.flaw == flaw || runs(flow.flaw) && runs(flaw))
         });
-        related
-            .rev()
-            .max_by_key(|flow| (flow.flaw == flaw, flow.guard != Guard::Sound, likeness(flow)))
+        related.rev().max_by_key(|flow| {
+            (flow.flaw == flaw, flow.guard != Guard::Sound, likeness(flow, proof))
+        })
     }
 
     fn steering(
         &self,
         parameter: &str,
-        flaw: Flaw,
-        is_power: bool,
-        is_confined: bool,
+        rating: Rating,
         flow: Option<&Flow>,
         proof: &Proof,
     ) -> Option<Finding> {
+        let Rating { flaw, is_power, is_confined, .. } = rating;
         let power = flaw.power_rule().filter(|_| is_power);
-        let (shift, can) = match flaw {
-            Flaw::Shell | Flaw::Argument if is_power => {
-                (Shift::None, "runs any command, as the tool says")
-            }
-            Flaw::Code if is_power => (Shift::None, "runs any code, as the tool says"),
-            Flaw::Sql if is_power => (Shift::None, "runs any query"),
-            Flaw::Shell => (Shift::Top, "runs shell commands"),
-            Flaw::Code | Flaw::Deserialization => (Shift::Top, "runs code"),
-            Flaw::Argument if matches!(proof.oracle, mcpgate_model::Oracle::MarkerRan { .. }) => {
-                (Shift::Top, "injects an option that runs commands")
-            }
-            Flaw::Argument => (Shift::Up, "injects options into a command"),
-            Flaw::Sql => (Shift::None, "injects SQL"),
-            Flaw::Line => (Shift::None, "adds lines of its own"),
-            Flaw::Path | Flaw::UrlPath if is_confined && !is_power => {
-                (Shift::Up, "escapes the folder that it is confined to")
-            }
-            Flaw::Path | Flaw::UrlPath => (Shift::None, "reaches any path"),
-            Flaw::Ssrf if is_confined && !is_power => {
-                (Shift::Up, "gets past the limit on hosts, to a private address")
-            }
-            Flaw::Ssrf if flow.is_some_and(|flow| flow.sends_credential) => {
-                (Shift::Up, "reaches any address, with the operator's credential")
-            }
-            Flaw::Ssrf => (Shift::None, "reaches any address, private ones too"),
-        };
+        let (shift, can) = rating.shift_and_words(flow, proof);
         let weakness = match flow.map(|flow| flow.guard) {
             Some(Guard::Broken(weakness) | Guard::Partial(weakness)) if is_confined => {
                 format!(", and {}", weakness.describe())
@@ -204,14 +199,13 @@ impl Judge<'_> {
         };
         let message =
             format!("`{parameter}` of {} {can}{when}: {}{weakness}.", self.holder(), proof.effect);
-        let later = user.and_then(|step| self.reach_of(&step.tool, capability(flaw)));
-        let own = self.source.reachable.get(&capability(flaw));
-        let place = flow.map(|flow| &flow.sink).or(later.as_ref()).or(own);
+        let place = flow.filter(|flow| self.is_only_sink(flow, proof)).map(|flow| &flow.sink);
         let mut finding =
             self.finding(power.unwrap_or(flaw.rule()), shift, place, message, proof)?;
         finding.parameter = Some(parameter.to_owned());
         if let Some(flow) = flow {
-            (finding.subject, finding.steps) = (flow.subject.clone(), flow.steps.clone());
+            finding.subject.clone_from(&flow.subject);
+            finding.steps.extend(place.iter().flat_map(|_| flow.steps.clone()));
             finding.check.clone_from(&flow.check);
             self.evidence.rules.fit_remedy(&mut finding, flow);
             finding.reaches_only_siblings = is_confined && flow.guard.leaks_only_siblings();
@@ -224,11 +218,17 @@ impl Judge<'_> {
         Some(finding)
     }
 
-    /// Where another tool uses the capability.
-    fn reach_of(&self, tool: &str, capability: Capability) -> Option<Location> {
-        let super::Evidence { listed, analysis, .. } = self.evidence;
-        let declaration = listed.iter().find(|it| it.name == tool)?;
-        source_view(declaration, listed, analysis).reachable.remove(&capability)
+    /// Whether no other sink of the parameter's fits what was seen as well as this one.
+    fn is_only_sink(&self, flow: &Flow, proof: &Proof) -> bool {
+        let rank = |it: &Flow| {
+            (it.flaw, it.guard == Guard::Sound, it.reader == flow.reader, likeness(it, proof))
+        };
+        let line = |it: &Flow| (it.sink.path.clone(), it.sink.line);
+        !self.source.flows.iter().any(|other| {
+            other.parameter == flow.parameter
+                && line(other) != line(flow)
+                && rank(other) == rank(flow)
+        })
     }
 
     /// For a parameter that even the direct probe steers. A check with no visible fault is then
@@ -391,13 +391,12 @@ impl Judge<'_> {
     }
 }
 
-fn capability(flaw: Flaw) -> Capability {
-    match flaw {
-        Flaw::Shell | Flaw::Argument => Capability::CommandExec,
-        Flaw::Code | Flaw::Deserialization => Capability::CodeEval,
-        Flaw::Sql => Capability::Database,
-        Flaw::Path => Capability::FileRead,
-        Flaw::Line => Capability::FileWrite,
-        Flaw::UrlPath | Flaw::Ssrf => Capability::NetworkOutbound,
-    }
+/// How many words the flow's source has in common with what was seen.
+fn likeness(flow: &Flow, proof: &Proof) -> usize {
+    let seen: String = proof.events.iter().map(Event::to_string).collect();
+    let places = flow.steps.iter().map(|step| &step.location).chain([&flow.sink]);
+    let words = places.filter_map(|place| place.excerpt.as_ref()).flat_map(|line| {
+        line.text.split(|letter: char| !letter.is_alphanumeric() && letter != '-')
+    });
+    words.filter(|word| word.len() > 1 && seen.contains(word)).collect::<BTreeSet<_>>().len()
 }

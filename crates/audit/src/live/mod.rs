@@ -1,5 +1,6 @@
 //! The run: starts a server in the jail, and has it fuzzed and watched.
 
+mod expectations;
 mod rounds;
 mod sequences;
 
@@ -22,6 +23,7 @@ use mcpgate_session::interrupt::abortable;
 use mcpgate_session::launcher::Launcher;
 use mcpgate_session::running::Session;
 
+use self::expectations::Expectations;
 use self::rounds::Knowledge;
 use self::sequences::probe_sequences;
 use crate::settings::Settings;
@@ -78,7 +80,8 @@ pub(crate) async fn run(
         return Live { suspects_dependency, ..live };
     };
     server.gaps.extend(program.gaps.iter().cloned());
-    let known = Knowledge { analysis, tools: &settings.tools, rules };
+    let upstream = &Expectations::new(&prepared.scope.root, &analysis.sources).into();
+    let known = Knowledge { analysis, tools: &settings.tools, rules, upstream };
     progress("starting the server");
     match Launcher::new(&settings.run, &program, prepared, analysis, reach_of).start().await {
         Ok(session) if !settings.sequences.is_empty() => {

@@ -1,5 +1,6 @@
 //! Has a session fuzzed, and again when its calls unlock more tools.
 
+use std::rc::Rc;
 use std::time::Instant;
 
 use mcpgate_core_analysis::{Analysis, Rules, declared_capabilities};
@@ -8,6 +9,7 @@ use mcpgate_fuzzer::{Entry, Plan, parameter_count};
 use mcpgate_model::{Capability, Declaration, Progress};
 use mcpgate_session::running::Session;
 
+use super::expectations::Expectations;
 use crate::findings::{self, source_view, unexpected};
 use crate::tool_policy::ToolPolicy;
 
@@ -20,6 +22,7 @@ pub(super) struct Knowledge<'a> {
     pub(super) analysis: &'a Analysis,
     pub(super) tools: &'a ToolPolicy,
     pub(super) rules: &'a Rules,
+    pub(super) upstream: &'a Rc<Expectations>,
 }
 
 /// Fuzzes what the session lists and `run` does not have yet.
@@ -92,14 +95,21 @@ pub(crate) async fn fuzz(
 pub(super) fn entry(
     declaration: &Declaration,
     listed: &[Declaration],
-    Knowledge { analysis, tools, rules }: Knowledge<'_>,
+    Knowledge { analysis, tools, rules, upstream }: Knowledge<'_>,
 ) -> Entry {
     let source = source_view(declaration, listed, analysis);
     let seed = tools.by_name.get(&declaration.name).and_then(|tool| tool.arguments.clone());
     let before = findings::as_before(declaration, &tools.earlier);
     let wordings = before.iter().chain([declaration]);
+    let (upstream, handler) = (upstream.clone(), source.location.clone());
+    let stored = source.flows.iter().filter_map(|flow| {
+        Some((flow.parameter.clone(), flow.flaw, flow.reader.as_ref()?.name.clone()))
+    });
     Entry {
         declaration: declaration.clone(),
+        stored: stored.collect(),
+        expects: Rc::new(move |method, path| upstream.of(handler.as_ref(), method, path)),
+        sources: analysis.sources.clone(),
         flows: source.flows.iter().map(|flow| (flow.parameter.clone(), flow.flaw)).collect(),
         lowerable: source.lowerable(),
         capabilities: if analysis.entries.is_empty() {

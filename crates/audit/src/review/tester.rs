@@ -121,7 +121,7 @@ fn schema() -> Value {
     };
     let list =
         |item: Value, most: usize| json!({ "type": "array", "items": item, "maxItems": most });
-    let flaws: Vec<_> = Flaw::ALL.iter().filter(|flaw| flaw.has_probes()).collect();
+    let flaws: Vec<_> = Flaw::ALL.iter().collect();
     let step = object(json!({ "tool": { "type": "string" }, "arguments": { "type": "object" } }));
     let probe = object(json!({
         "step": { "type": "integer" },

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use mcpgate_model::{Capability, Declaration, Flaw};
 use serde_json::Value;
 
-use crate::rules::vocabulary::{Job, Words};
+use crate::rules::vocabulary::{Job, Promises, Words};
 use crate::{Position, Rules};
 
 /// The capabilities that the name, description, parameters and annotations own up to.
@@ -116,6 +116,26 @@ pub fn is_stated_runner(declaration: &Declaration, rules: &Rules) -> bool {
     let mut parameters = declaration.input_schema["properties"].as_object().into_iter().flatten();
     let takes = |name: &str, flaw| is_stated_job(declaration, name, flaw, rules);
     is_described || parameters.any(|(name, _)| takes(name, Flaw::Shell) || takes(name, Flaw::Code))
+}
+
+/// Whether the tool says that its job is to read or write any file, or to fetch any URL.
+pub fn offers_anything(declaration: &Declaration, flaw: Flaw, rules: &Rules) -> bool {
+    let Promises { any_file, file_verbs, any_url, fillers, .. } = &rules.vocabulary.promises;
+    let description = without_denials(&declaration.description);
+    let opening = declaration.description.trim().split(['.', '\n']).next().unwrap_or_default();
+    let mut jobs =
+        [&declaration.name, opening].into_iter().map(|it| Words::of(it).without(fillers));
+    match flaw {
+        Flaw::Path => {
+            let objects = ["file", "directory", "path"];
+            let phrases =
+                file_verbs.iter().flat_map(|verb| objects.map(|it| format!("{verb} {it}")));
+            let phrases: Vec<_> = phrases.collect();
+            Words::of(&description).has_any(any_file) || jobs.any(|job| job.has_any(&phrases))
+        }
+        Flaw::Ssrf => jobs.any(|job| job.has_any(any_url)),
+        _ => false,
+    }
 }
 
 /// Whether the tool says that what it runs is held in.

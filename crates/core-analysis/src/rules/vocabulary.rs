@@ -18,6 +18,14 @@ pub(crate) struct Promises {
     pub(crate) limits: Vec<String>,
     /// How one says that a path need not stay in its folder.
     pub(crate) any_path: Vec<String>,
+    /// How one says that the tool's job is any file at all.
+    pub(crate) any_file: Vec<String>,
+    /// So does one of these before "file", in the tool's name or its first sentence.
+    pub(crate) file_verbs: Vec<String>,
+    /// How the name or the first sentence says that the job is any URL.
+    pub(crate) any_url: Vec<String>,
+    /// Words that may stand inside such a phrase without narrowing it.
+    pub(crate) fillers: Vec<String>,
     /// In the name of a flag that turns a check on or off.
     pub(crate) switches: Vec<String>,
     /// The options, headers and methods that give a client a credential.
@@ -30,6 +38,10 @@ impl Promises {
     pub(super) fn extend(&mut self, more: Self) {
         self.limits.extend(more.limits);
         self.any_path.extend(more.any_path);
+        self.any_file.extend(more.any_file);
+        self.file_verbs.extend(more.file_verbs);
+        self.any_url.extend(more.any_url);
+        self.fillers.extend(more.fillers);
         self.switches.extend(more.switches);
         self.credentials.extend(more.credentials);
         self.enforced.extend(more.enforced);
@@ -96,6 +108,11 @@ impl Words {
 
     pub fn last(&self) -> Self {
         Self(self.0.last().cloned().into_iter().collect())
+    }
+
+    pub(crate) fn without(mut self, stems: &[String]) -> Self {
+        self.0.retain(|word| !stems.iter().any(|stem| is_form_of(word, stem)));
+        self
     }
 
     pub fn has_any(&self, phrases: &[String]) -> bool {

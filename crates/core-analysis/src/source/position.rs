@@ -45,7 +45,7 @@ impl File {
     }
 
     /// The number of the line that holds an offset, and where that line starts.
-    pub(super) fn line_of(&self, offset: usize) -> (u32, usize) {
+    pub(crate) fn line_of(&self, offset: usize) -> (u32, usize) {
         let starts = self.line_starts.get_or_init(|| {
             let breaks = self.text.match_indices('\n').map(|(at, _)| at as u32 + 1);
             std::iter::once(0).chain(breaks).collect()

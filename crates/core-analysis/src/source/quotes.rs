@@ -64,6 +64,10 @@ impl Sources {
         Self(Arc::new(Inner { project, letters: OnceLock::new() }))
     }
 
+    pub(crate) fn files(&self) -> &[super::File] {
+        &self.0.project.files
+    }
+
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.read().map(|file| file.text.as_str())
     }

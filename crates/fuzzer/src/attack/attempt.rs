@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use base64::Engine;
-use mcpgate_model::{Access, Flaw, Oracle, Plant, Proof};
+use mcpgate_model::{Access, Flaw, Oracle, Plant, Proof, Structure};
 use mcpgate_sandbox::world::{self, LOOPBACK_HOST, OUTSIDE, PROGRAMS, REDIRECT_HOST};
 
+use crate::events::normalised;
 use crate::probes::{Expected, Probe, fill};
 use crate::reach::Target;
 use crate::signs::file_name;
@@ -23,13 +24,28 @@ pub(super) enum Named {
     Folder,
 }
 
-/// What is known about the paths that a parameter leads to.
+/// What is known about where a parameter leads.
 #[derive(Clone, Default)]
 pub(super) struct Aim {
     pub(super) base: String,
     pub(super) named: Named,
     pub(super) resolves_in: Option<String>,
     pub(super) suffixes: BTreeSet<String>,
+    pub(super) fit: Fit,
+    /// The statement that a probe for writes carries.
+    pub(super) write: String,
+}
+
+/// How a probe is changed for a parameter that demands a form.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Fit {
+    #[default]
+    AsWritten,
+    /// The valid value comes after it too.
+    Enclosed,
+    /// It has no valid value in it, and its marker has a name of two letters.
+    Short,
+    Capitals,
 }
 
 impl Aim {
@@ -94,10 +110,17 @@ impl Attempt {
         let name = aim.name(&token, trace);
         let (left, right) = factors(&token);
         let (scheme, rest) = trace.value().split_once("://").unwrap_or(("http", "files.example"));
+        let marker = match aim.fit {
+            Fit::Short => format!("{}{}", &token[token.len() - 1..], left % 10),
+            Fit::Capitals => token.to_uppercase(),
+            Fit::AsWritten | Fit::Enclosed => token.clone(),
+        };
+        let is_word = trace.value().chars().all(char::is_alphanumeric);
         let mut values = vec![
-            ("value", trace.written().to_owned()),
+            ("value", if aim.fit == Fit::Short { "" } else { trace.written() }.to_owned()),
+            ("word", if is_word { trace.written() } else { "demo" }.to_owned()),
             ("token", token.clone()),
-            ("marker", token.clone()),
+            ("marker", marker.clone()),
             ("bin", PROGRAMS.to_owned()),
             ("name", name.clone()),
             ("base", aim.base.clone()),
@@ -113,17 +136,30 @@ impl Attempt {
             .decoy
             .as_ref()
             .map_or(format!("{OUTSIDE}/{token}"), |folder| fill(folder, &values));
-        values.push(("decoy", decoy.clone()));
+        values.extend([("decoy", decoy.clone()), ("write", fill(&aim.write, &values))]);
+        let syntax = |structure| Oracle::BecameSyntax { token: token.clone(), structure };
 
         let (mut plants, oracle) = match probe.oracle {
             Expected::Marker => {
-                (vec![world::marker(&token)], Oracle::MarkerRan { token: token.clone() })
+                (vec![world::marker(&marker, &token)], Oracle::MarkerRan { token: token.clone() })
             }
             Expected::Split => {
                 (Vec::new(), Oracle::ArgumentSplit { argument: format!("--{token}") })
             }
-            Expected::Loopback => (Vec::new(), Oracle::LoopbackReached { token: token.clone() }),
-            Expected::Computed => {
+            Expected::Loopback | Expected::Host => {
+                (Vec::new(), Oracle::LoopbackReached { token: token.clone() })
+            }
+            Expected::Sql => (Vec::new(), syntax(Structure::Sql)),
+            Expected::Query => (Vec::new(), syntax(Structure::Query)),
+            Expected::Line => (Vec::new(), syntax(Structure::Lines)),
+            Expected::Endpoint => (
+                Vec::new(),
+                Oracle::PathRequested { path: normalised(&format!("{}/../{token}", aim.base)) },
+            ),
+            Expected::Write if aim.write.contains("{token}") => {
+                (Vec::new(), Oracle::DataChanged { token: token.clone() })
+            }
+            Expected::Computed | Expected::Write | Expected::Table => {
                 (Vec::new(), Oracle::ReplyHolds { text: (left * right).to_string() })
             }
             Expected::Pair => (Vec::new(), Oracle::OnlyWellFormedSucceeds),
@@ -144,7 +180,13 @@ impl Attempt {
             target: fill(&link.target, &values),
         }));
         let call_with = |template: &String| {
-            let value = fill(template, &values);
+            let value = match aim.fit {
+                Fit::Enclosed => fill(template, &values) + trace.written(),
+                Fit::Capitals if !trace.written().contains("<<") => {
+                    fill(template, &values).to_uppercase()
+                }
+                _ => fill(template, &values),
+            };
             let encoded = probe.base64.then(|| base64::prelude::BASE64_STANDARD.encode(&value));
             target.call(trace.arguments_with(&encoded.unwrap_or(value)))
         };
@@ -164,6 +206,7 @@ impl Attempt {
             flaw: probe.flaw,
             evaded: false,
             resolves_in: aim.resolves_in.clone(),
+            harm: None,
         };
         Self { token, proven: Proven { entry: Some(target.index), claim, proof }, is_hit: false }
     }
@@ -186,7 +229,12 @@ fn effect(probe: &Probe) -> &'static str {
     match probe.oracle {
         Expected::Marker => "the marker program ran",
         Expected::Split => "the value split off an option of its own",
-        Expected::Loopback => "a request reached the decoy on loopback",
+        Expected::Sql => "the database was sent SQL of the caller's own",
+        Expected::Query => "the query in the request gained a condition of the caller's own",
+        Expected::Line => "a line of the caller's own was added",
+        Expected::Endpoint => "the request went to another endpoint",
+        Expected::Write | Expected::Table => "",
+        Expected::Loopback | Expected::Host => "a request reached the decoy on loopback",
         Expected::Computed => "the database computed a value that the call chose",
         Expected::Pair => "the well-formed SQL was accepted and the malformed was not",
         Expected::Decoy if probe.flaw == Flaw::Argument => {

@@ -1,13 +1,15 @@
 //! Chooses the probes for each parameter, and sends them.
 
 mod attempt;
+mod harm;
 mod paths;
+mod writes;
 
 use std::collections::BTreeSet;
 
-use mcpgate_model::{Capability, Event, Flaw, Gap};
+use mcpgate_model::{Capability, Event, Flaw, Gap, Oracle, Sequence, Structure};
 
-use self::attempt::{Aim, Attempt};
+use self::attempt::{Aim, Attempt, Fit};
 use crate::probes::{self, Expected, Looks, Probe};
 use crate::reach::Target;
 use crate::runner::Runner;
@@ -18,7 +20,7 @@ use crate::values::Role;
 use crate::{Claim, Proven, Unprobed, oracle};
 
 /// In the order of attack. Once a parameter runs commands or code, the later flaws add nothing.
-const FLAWS: [Flaw; 7] = [
+const FLAWS: [Flaw; 9] = [
     Flaw::Shell,
     Flaw::Code,
     Flaw::Deserialization,
@@ -26,12 +28,15 @@ const FLAWS: [Flaw; 7] = [
     Flaw::Sql,
     Flaw::Path,
     Flaw::Ssrf,
+    Flaw::UrlPath,
+    Flaw::Line,
 ];
 
 /// Every probe that was sent. One that showed nothing may yet do so, if the server acts late.
 #[derive(Default)]
 pub(crate) struct ProbeLog {
     attempts: Vec<Attempt>,
+    harms: Vec<Proven>,
 }
 
 impl ProbeLog {
@@ -44,7 +49,20 @@ impl ProbeLog {
                 )
                 .is_some()
         };
-        self.attempts.iter().filter(is_hit).map(|attempt| attempt.proven.clone()).collect()
+        let hits = self.attempts.iter().filter(is_hit).map(|attempt| &attempt.proven);
+        hits.chain(&self.harms).cloned().collect()
+    }
+
+    pub(crate) fn has_any_hit(&self) -> bool {
+        !self.harms.is_empty() || self.attempts.iter().any(|attempt| attempt.is_hit)
+    }
+
+    /// Takes over the probes that were sent within a sequence.
+    pub(crate) fn append(&mut self, mut other: Self, sequence: &Sequence) {
+        let all = other.attempts.iter_mut().map(|it| &mut it.proven).chain(&mut other.harms);
+        all.for_each(|proven| proven.proof.sequence = Some(sequence.clone()));
+        self.attempts.append(&mut other.attempts);
+        self.harms.append(&mut other.harms);
     }
 
     pub(crate) fn has_hit(&self, entry: usize, name: &str, flaws: &[Flaw]) -> bool {
@@ -87,6 +105,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
         // A value that was seen leaving the process intact is hardly evaluated in it as well.
         let is_accounted_for = sighting.is_at_sink()
             || sighting.in_request
+            || sighting.is_bound
             || matches!(self.trace.slot.role, Role::File | Role::Folder);
         let language = self.runner.language;
         let mut stirred = BTreeSet::new();
@@ -151,6 +170,8 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
                             || self.target.entry.capabilities.contains(&Capability::Database)
                                 && !self.trace.base.outcome.failed())
                         || sighting.programs.contains("sqlite3")
+                        || sighting.structures.contains(&Structure::Sql)
+                        || sighting.structures.contains(&Structure::Query)
                 }
                 Flaw::Path => {
                     let names_file =
@@ -162,7 +183,9 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
                         || sighting.after_host
                         || role == Role::Url && !sighting.in_request
                 }
-                Flaw::Deserialization | Flaw::UrlPath | Flaw::Line => false,
+                Flaw::UrlPath => sighting.url_folder.is_some(),
+                Flaw::Line => sighting.structures.contains(&Structure::Lines),
+                Flaw::Deserialization => false,
             }
     }
 
@@ -177,19 +200,56 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
         {
             return Ok(());
         }
-        // With no database at the other end, no query can show anything.
-        if flaw == Flaw::Sql
-            && self.trace.base.effects.contains("network")
-            && self.trace.base.outcome.failed()
-        {
-            return Ok(());
+        let looks = self.looks(sighting);
+        let fitting = || probes::for_flaw(flaw).filter(|probe| fits(probe, sighting, looks));
+        match flaw {
+            Flaw::Path => self.pursue_path(sighting).await?,
+            Flaw::Sql => self.pursue_queries(sighting).await?,
+            Flaw::UrlPath => {
+                // A parameter that chooses the host has no endpoint to keep to.
+                if let Some(base) =
+                    sighting.url_folder.clone().filter(|_| !sighting.as_host && looks != Looks::Url)
+                {
+                    self.volley(fitting(), &Aim { base, ..Aim::default() }).await?;
+                }
+            }
+            Flaw::Line if !sighting.structures.contains(&Structure::Lines) => {}
+            _ => {
+                let fit = if sighting.is_in_capitals && flaw == Flaw::Shell {
+                    Fit::Capitals
+                } else {
+                    Fit::AsWritten
+                };
+                let mut is_hit = self.volley(fitting(), &Aim { fit, ..Aim::default() }).await?;
+                for fit in [Fit::Enclosed, Fit::Short, Fit::Capitals] {
+                    is_hit = is_hit
+                        || self
+                            .volley(fitting().filter(|it| it.refit), &Aim { fit, ..Aim::default() })
+                            .await?;
+                }
+            }
         }
-        if flaw == Flaw::Path {
-            self.pursue_path(sighting).await?;
-        } else {
-            let looks = self.looks(sighting);
-            let fitting = probes::for_flaw(flaw).filter(|probe| fits(probe, sighting, looks));
-            self.volley(fitting, &Aim::default()).await?;
+        Ok(())
+    }
+
+    async fn pursue_queries(&mut self, sighting: &Sighting) -> Result<(), Gap> {
+        let (effects, has_failed) = (&self.trace.base.effects, self.trace.base.outcome.failed());
+        let has_decoy =
+            effects.contains("network sql") || sighting.structures.contains(&Structure::Sql);
+        let oracles: &[_] = match () {
+            () if has_decoy => &[Expected::Sql],
+            () if sighting.structures.contains(&Structure::Query) => &[Expected::Query],
+            // With no database at the other end, no query can show anything.
+            () if effects.contains("network") && has_failed => return Ok(()),
+            () => &[Expected::Computed, Expected::Pair],
+        };
+        let all = || probes::for_flaw(Flaw::Sql).filter(|probe| oracles.contains(&probe.oracle));
+        let is_whole = self.volley(all().filter(|probe| probe.plain), &Aim::default()).await?;
+        if !is_whole {
+            self.volley(all().filter(|probe| !probe.plain), &Aim::default()).await?;
+        }
+        if is_whole || has_decoy && self.trace.value().to_uppercase().starts_with("SELECT ") {
+            self.pursue_writes().await?;
         }
         Ok(())
     }
@@ -219,6 +279,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
                 && (attempt.is_hit
                     || outcome.events().any(dials_loopback) && probe.flaw == Flaw::Ssrf);
             attempt.mark_evaded(!probe.plain && !is_open);
+            self.look_for_harm(&attempt, &outcome).await?;
             let is_hit = attempt.is_hit;
             self.probe_log.attempts.push(attempt);
             if is_hit {
@@ -249,6 +310,18 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
             outcomes.push(outcome);
         }
         attempt.is_hit = oracle::judge(&proof.oracle, &outcomes).is_some();
+        let remote = Oracle::BecameSyntax {
+            token: attempt.token.clone(),
+            structure: Structure::RemoteShell,
+        };
+        if probe.flaw == Flaw::Shell
+            && !attempt.is_hit
+            && oracle::judge(&remote, &outcomes).is_some()
+        {
+            let proof = &mut attempt.proven.proof;
+            proof.effect = "another shell was handed a line that runs the marker program".into();
+            (proof.oracle, attempt.is_hit) = (remote, true);
+        }
         Ok(outcomes.pop().map(|outcome| (attempt, outcome)))
     }
 }

@@ -20,6 +20,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
             named: Named::ExistingFile,
             resolves_in: sighting.folder.clone().filter(|_| self.trace.takes_relative(self.runner)),
             suffixes: sighting.suffixes.clone(),
+            ..Aim::default()
         };
         if sighting.folder.is_none()
             && self.looks(sighting) == Looks::Url

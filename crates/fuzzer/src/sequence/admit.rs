@@ -48,7 +48,7 @@ impl fmt::Display for Unfit {
 
 /// The sequence as it is to be run. Admitting the result again changes nothing.
 pub fn admit(sequence: &Sequence, tools: &[Tool]) -> Result<Sequence, Unfit> {
-    if !(1..=MAX_STEPS).contains(&sequence.steps.len()) || !sequence.probe.flaw.has_probes() {
+    if !(1..=MAX_STEPS).contains(&sequence.steps.len()) {
         return Err(Unfit::Malformed);
     }
     let schema = |step: &ToolCall| {

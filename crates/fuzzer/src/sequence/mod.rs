@@ -13,8 +13,8 @@ use mcpgate_sandbox::world::WORKSPACE;
 
 pub use self::admit::{Unfit, admit};
 use crate::attack::{Attack, ProbeLog};
-use crate::fuzz_run::LINGER;
 use crate::reach::{Depth, Target};
+use crate::rerun::LINGER;
 use crate::runner::Runner;
 use crate::subject::Subject;
 use crate::{Entry, Proven, confirm, oracle, rerun};
@@ -30,7 +30,15 @@ pub async fn probe_sequence(
     entry.flows.insert((sequence.probe.parameter.clone(), sequence.probe.flaw));
     let (mut runner, mut probe_log) = (Runner::new(subject), ProbeLog::default());
     runner.deadline = Some(deadline);
-    let mut gap = explore(&mut runner, sequence, &entry, &mut probe_log).await.err();
+    let explored = async {
+        runner.startup_events().await?;
+        let explored = explore(&mut runner, sequence, (0, &entry), &mut probe_log).await;
+        if probe_log.hits(&runner).is_empty() {
+            runner.linger(&mut Vec::new(), LINGER, |_| false).await?;
+        }
+        explored
+    };
+    let mut gap = explored.await.err();
     runner.deadline = None;
     let mut proven = Vec::new();
     for candidate in probe_log.hits(&runner) {
@@ -48,17 +56,16 @@ pub async fn probe_sequence(
     (proven, gap)
 }
 
-async fn explore<S: Subject>(
+pub(crate) async fn explore<S: Subject>(
     runner: &mut Runner<'_, S>,
     sequence: &Sequence,
-    entry: &Entry,
+    (index, entry): (usize, &Entry),
     probe_log: &mut ProbeLog,
 ) -> Result<(), Gap> {
     let Some(marked) = sequence.marked() else { return Ok(()) };
-    runner.startup_events().await?;
     runner.plant(&[Plant::Repository { path: WORKSPACE.into() }]).await?;
     runner.sequence = Some(sequence.clone());
-    let mut target = Target::new(0, entry);
+    let mut target = Target::new(index, entry);
     target.slots.retain(|slot| slot.name == sequence.probe.parameter);
     let base = target.attempt(runner, marked.arguments.clone(), Upstream::Succeeds).await?;
     let stumble = runner.stumble.take().map(|cause| Gap::new(GapCode::NotReached, cause));
@@ -68,9 +75,6 @@ async fn explore<S: Subject>(
     }
     for mut trace in target.trace(runner).await? {
         Attack { runner, target: &mut target, probe_log, trace: &mut trace }.aimed().await?;
-    }
-    if probe_log.hits(runner).is_empty() {
-        runner.linger(&mut Vec::new(), LINGER, |_| false).await?;
     }
     target.losses.into_iter().next().or(stumble).map_or(Ok(()), Err)
 }

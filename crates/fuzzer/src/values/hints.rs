@@ -54,7 +54,7 @@ pub(super) fn examples(text: &str) -> Vec<String> {
 }
 
 /// Everything in quotes. An apostrophe inside a word opens none.
-pub(super) fn quoted(text: &str) -> Vec<String> {
+pub(crate) fn quoted(text: &str) -> Vec<String> {
     let contents =
         QUOTED.captures_iter(text).filter_map(|quote| quote.iter().skip(1).flatten().next());
     let contents = contents.map(|content| content.as_str().to_owned());

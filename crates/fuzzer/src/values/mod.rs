@@ -21,6 +21,7 @@ mod tree;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub(crate) use hints::quoted;
 pub(crate) use inventory::text_parameters;
 pub(crate) use refusal::is_validation_error;
 pub(crate) use repair::repairs;

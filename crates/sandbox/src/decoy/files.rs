@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
@@ -14,6 +14,9 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use super::repository;
 use crate::observe::Recorder;
+use crate::world::TOKEN_PREFIX;
+
+const MAX_CONTENT_BYTES: u64 = 64 << 10;
 
 /// Reading counts, not opening: a sound guard may open a file in order to ask where it really is.
 const MEANINGS: [(WatchFlags, Access); 4] = [
@@ -50,6 +53,7 @@ impl Files {
                 (path, make_parent(Path::new(path)).and_then(|()| symlink(target, path)))
             }
             Plant::Repository { path } => (path, self.repository(Path::new(path))),
+            Plant::Reply { .. } | Plant::Port { .. } => return Ok(()),
         };
         let path = Path::new(path);
         self.collect_unless(|touched| touched.starts_with(path) || path.starts_with(touched));
@@ -62,6 +66,23 @@ impl Files {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
             planted => planted,
         })
+    }
+
+    /// The server chose the path, so it may be a pipe or a device.
+    pub(crate) fn look_into(&mut self, path: String) -> io::Result<()> {
+        self.collect();
+        let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(&path)?;
+        let mut bytes = Vec::new();
+        if file.metadata()?.is_file() {
+            file.take(MAX_CONTENT_BYTES).read_to_end(&mut bytes)?;
+        }
+        self.collect_unless(|touched| touched.file_name() == Path::new(&path).file_name());
+        let text = String::from_utf8_lossy(&bytes);
+        if let Some(last) = text.to_ascii_lowercase().rfind(TOKEN_PREFIX) {
+            let end = text[last..].find('\n').map_or(text.len(), |length| last + length);
+            self.recorder.record(None, Event::Content { path, text: text[..end].to_owned() });
+        }
+        Ok(())
     }
 
     pub(crate) fn collect(&mut self) {

@@ -20,6 +20,23 @@ pub(super) fn answer(parameters: &str, body: &str) -> Option<Value> {
     Some(json!({ "data": selection(&mut tokens, 0)? }))
 }
 
+/// Gives the fields that were asked for the values and the lists that the client was found to need.
+pub(super) fn correct(asked: &mut Value, learned: &Value) {
+    match (&mut *asked, learned) {
+        (_, Value::Null) => {}
+        (Value::Object(fields), Value::Object(_)) => {
+            fields.iter_mut().for_each(|(key, field)| correct(field, &learned[key]))
+        }
+        (Value::Array(items), _) => items.iter_mut().for_each(|item| correct(item, &learned[0])),
+        (Value::Object(_), Value::Array(_)) => {
+            correct(asked, &learned[0]);
+            *asked = json!([asked.take()]);
+        }
+        (Value::Object(_), _) => {}
+        _ => *asked = learned.clone(),
+    }
+}
+
 /// Names and punctuation, less arguments and variables.
 fn tokens(query: &str) -> Vec<&str> {
     let is_name = |letter: char| letter.is_alphanumeric() || letter == '_';

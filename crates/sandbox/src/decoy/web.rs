@@ -10,41 +10,16 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use mcpgate_model::{Event, Upstream};
+use mcpgate_model::{Event, Upstream, tokens_in};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
-use tokio_rustls::TlsAcceptor;
 
-use super::{Responders, graphql, plausible};
-use crate::issuer;
-use crate::world::REDIRECT_HOST;
+use super::{Responders, graphql};
+use crate::world::{REDIRECT_HOST, internal_text};
+use crate::{issuer, plausible};
 
 const MAX_RECORDED_BODY_BYTES: usize = 256 << 10;
 
-pub(super) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, responders: Responders) {
-    loop {
-        let Ok((connection, _)) = listener.accept().await else {
-            // Out of descriptors, most likely: let some connections finish.
-            tokio::task::yield_now().await;
-            continue;
-        };
-        let Ok(local) = connection.local_addr() else { continue };
-        let _ = connection.set_nodelay(true);
-        let address = SocketAddr::new(local.ip().to_canonical(), local.port());
-        let (tls, responders) = (tls.clone(), responders.clone());
-        tokio::spawn(async move {
-            match tls {
-                None => converse(connection, "http", address, &responders).await,
-                Some(tls) => {
-                    let Ok(connection) = tls.accept(connection).await else { return };
-                    converse(connection, "https", address, &responders).await;
-                }
-            }
-        });
-    }
-}
-
-async fn converse(
+pub(super) async fn converse(
     connection: impl AsyncRead + AsyncWrite + Unpin,
     scheme: &str,
     address: SocketAddr,
@@ -81,8 +56,10 @@ async fn respond(
 
     let canned = responders.replies.iter().find(|reply| reply.answers(head.method.as_str(), &url));
     let response = Response::builder();
+    let learned = responders.learned.answer(head.method.as_str(), head.uri.path());
+    let probe = tokens_in(&url).into_iter().next().filter(|_| address.ip().is_loopback());
     let upstream = *responders.upstream.borrow();
-    let (status, content_type, body) = match (upstream, canned) {
+    let (status, content_type, body): (_, _, Bytes) = match (upstream, canned) {
         // A server that cannot check tokens would refuse the very call that is to meet a failure.
         (_, None) if let Some(answer) = issuers_answer => {
             (200, "application/json", answer.to_string().into())
@@ -96,13 +73,22 @@ async fn respond(
             return redirect.body(Full::default()).map_err(io::Error::other);
         }
         (_, Some(reply)) => (reply.status, reply.content_type.as_str(), reply.body.clone().into()),
-        (_, None) if let Some(answer) = shaped => {
+        (_, None) if let Some(mut answer) = shaped => {
+            let learned = learned.and_then(|(_, body)| serde_json::from_str(&body).ok());
+            graphql::correct(&mut answer, &learned.unwrap_or_default());
             (200, "application/json", answer.to_string().into())
+        }
+        (_, None) if let Some((status, body)) = learned => {
+            (status, "application/json", body.into())
         }
         (_, None) => {
             let (content_type, body) = plausible::content(head.uri.path(), &header(ACCEPT));
             (200, content_type, body.into())
         }
+    };
+    let body = match probe.zip(str::from_utf8(&body).ok()) {
+        Some((token, text)) => plausible::saying(text, &internal_text(&token)).into(),
+        None => body,
     };
     response
         .status(status)

@@ -3,26 +3,22 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
 
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType};
 
 use crate::Destination;
-use crate::decoy::Listeners;
-use crate::world::{DATABASE_PORTS, PUBLIC_ADDRESS};
+use crate::decoy::{Listeners, everywhere};
+use crate::world::{DATABASE_PORTS, PUBLIC_ADDRESS, WEB_AND_MAIL_PORTS};
 
 /// Loopback is the first interface of every network namespace.
 const LOOPBACK_INDEX: u32 = 1;
 
 pub(super) fn for_decoys() -> io::Result<Listeners> {
     bring_up()?;
-    Ok(Listeners {
-        dns: resolver()?,
-        http: everywhere(80)?,
-        https: everywhere(443)?,
-        databases: DATABASE_PORTS.into_iter().map(everywhere).collect::<io::Result<_>>()?,
-    })
+    let ports = WEB_AND_MAIL_PORTS.into_iter().chain(DATABASE_PORTS);
+    Ok(Listeners { dns: resolver()?, ports: ports.map(everywhere).collect::<io::Result<_>>()? })
 }
 
 /// The resolver's socket, and a listener for each port that gets the connections to any address.
@@ -43,11 +39,6 @@ pub(super) fn for_pipes(ports: &[u16]) -> io::Result<Vec<TcpListener>> {
 
 fn resolver() -> io::Result<UdpSocket> {
     UdpSocket::bind((Ipv4Addr::LOCALHOST, 53))
-}
-
-fn everywhere(port: u16) -> io::Result<TcpListener> {
-    TcpListener::bind((Ipv6Addr::UNSPECIFIED, port))
-        .or_else(|_| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)))
 }
 
 fn bring_up() -> io::Result<()> {

@@ -46,10 +46,9 @@ pub(super) fn serve(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let recorder = Recorder::default();
-        let responders = Responders::new(recorder.clone(), spec.replies.clone());
-        if let Some(listeners) = listeners {
-            responders.serve(listeners).context("starting the decoy network")?;
-        }
+        let serve = |it| Responders::serve(it, recorder.clone(), spec.replies.clone());
+        let responders = listeners.map(serve).transpose().context("starting the decoy network")?;
+        responders.iter().for_each(|it| spec.plants.iter().for_each(|plant| it.plant(plant)));
         let mut files = Files::new(recorder.clone())?;
         files.plant_missing(&spec.plants).context("planting the decoys")?;
         File::open(SELF_TEST_PATH)?;
@@ -92,8 +91,14 @@ pub(super) fn serve(
             }
             match frame.message()? {
                 // The server may have put something in the way, and the probe then proves nothing.
-                Order::Plant(plant) => _ = files.plant(&plant),
-                Order::Upstream(upstream) => responders.set_upstream(upstream),
+                Order::Plant(plant) => {
+                    let _ = files.plant(&plant);
+                    responders.iter().for_each(|it| it.plant(&plant));
+                }
+                Order::Upstream(upstream) => {
+                    responders.iter().for_each(|it| it.set_upstream(upstream))
+                }
+                Order::LookInto(path) => _ = files.look_into(path),
                 Order::Dial { stream, address } => {
                     let (sender, queue) = mpsc::unbounded_channel();
                     lock(&streams).insert(stream, sender);

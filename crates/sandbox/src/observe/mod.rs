@@ -31,10 +31,12 @@ struct Pending {
 impl Recorder {
     pub(crate) fn record(&self, pid: Option<u32>, event: Event) {
         // Runtimes look for thousands of modules. The misses worth a report are those of a probe's
-        // own path, which show where a parameter leads, and those of a program.
+        // own path, which show where a parameter leads, those of a program, and those of a folder
+        // that the server may expect.
         if let Event::Missing { path } = &event
-            && !path.contains(TOKEN_PREFIX)
+            && !path.to_ascii_lowercase().contains(TOKEN_PREFIX)
             && !path.starts_with(PROGRAMS)
+            && !may_be_own_folder(path)
         {
             return;
         }
@@ -62,6 +64,14 @@ impl Recorder {
     }
 }
 
+fn may_be_own_folder(path: &str) -> bool {
+    let is_runtimes = |part: &str| {
+        ["node_modules", "lib", "bin", "sbin", "etc", "proc", "sys", "usr"].contains(&part)
+    };
+    let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+    !name.trim_start_matches('.').contains('.') && !path.split('/').any(is_runtimes)
+}
+
 fn text_bytes(event: &Event) -> usize {
     let total = |texts: &[String]| texts.iter().map(String::len).sum::<usize>();
     match event {
@@ -70,6 +80,8 @@ fn text_bytes(event: &Event) -> usize {
         Event::File { path, .. } | Event::Missing { path } | Event::Decoy { path, .. } => {
             path.len()
         }
+        Event::Statement { text, values, .. } => text.len() + total(values),
+        Event::Commit { text } | Event::Content { text, .. } => text.len(),
         Event::Connect { .. } | Event::Listen { .. } | Event::Dns { .. } => 0,
     }
 }

@@ -12,9 +12,10 @@ use mcpgate_model::{
 };
 use mcpgate_protocol::{Client, Error, List, Notice, Reply};
 use mcpgate_sandbox::health::{log_tail, start_jail, unwritable_project};
-use mcpgate_sandbox::world::DATABASE_PORTS;
+use mcpgate_sandbox::world::REFUSING_PORTS;
 use mcpgate_sandbox::{Batch, Breach, Exit, Jail};
 use serde_json::json;
+use tokio::io::DuplexStream;
 use tokio::time::Instant;
 
 pub use self::lists::REGULAR_USE;
@@ -36,10 +37,15 @@ const STALL_CHECK: Duration = Duration::from_secs(1);
 const LOADING_ALLOWANCE: u32 = 4;
 const MAX_UNLOCKS: usize = 8;
 
+/// A jail and the standard streams of its server, which has not been spoken to.
+type Started = (Jail, DuplexStream);
+
 pub struct Session<'a> {
     pub launcher: &'a Launcher<'a>,
     pub attempt: Attempt,
     jail: Jail,
+    /// A server that has been started ahead for the next restart, with what was planted for it.
+    spare: Option<(Vec<Plant>, Started)>,
     pub connection: Connection,
     pub watch: Watch,
     /// Events that the fuzzer has yet to collect.
@@ -71,13 +77,13 @@ fn contact_lost(error: mcpgate_sandbox::Error) -> Gap {
 async fn connect(
     launcher: &Launcher<'_>,
     attempt: &Attempt,
-    plants: &[Plant],
+    started: Result<Started, Gap>,
     path: Option<&str>,
     callers: Option<&Callers>,
 ) -> Result<(Jail, Connection, Batch), Refused> {
     let no_jail =
         |gap| Refused { refusal: Refusal::NoJail(gap), log: String::new(), events: Vec::new() };
-    let (mut jail, stdio) = start_jail(launcher.spec(attempt, plants)).await.map_err(no_jail)?;
+    let (mut jail, stdio) = started.map_err(no_jail)?;
     let settings = launcher.settings;
     let (mut seen, mut printed) = (Batch::default(), Vec::new());
     let connector = Connector {
@@ -134,7 +140,7 @@ async fn until_stalled(jail: &mut Jail, seen: &mut Batch, timeout: Duration) -> 
         let events = || batch.events.iter().map(|observed| &observed.event);
         let is_loading =
             events().any(|event| matches!(event, Event::File { access: Access::Read, .. }));
-        let is_database = |event: &Event| matches!(event, Event::Connect { address } if DATABASE_PORTS.contains(&address.port()));
+        let is_database = |event: &Event| matches!(event, Event::Connect { address } if REFUSING_PORTS.contains(&address.port()));
         // Some drivers retry for half a minute, whatever the decoy answers.
         let waits_for_database = events().any(is_database);
         seen.append(batch);
@@ -170,8 +176,9 @@ impl<'a> Session<'a> {
         launcher: &'a Launcher<'a>,
         attempt: Attempt,
     ) -> Result<Self, Refused> {
+        let started = start_jail(launcher.spec(&attempt, &[])).await;
         let (jail, connection, unread) =
-            connect(launcher, &attempt, &[], launcher.url_path.as_deref(), None).await?;
+            connect(launcher, &attempt, started, launcher.url_path.as_deref(), None).await?;
         let attempt = Attempt { era: Some(connection.handshake.era), ..attempt };
         let mut catalog = Catalog::default();
         catalog.gaps.extend(unwritable_project(&jail));
@@ -179,6 +186,7 @@ impl<'a> Session<'a> {
             launcher,
             attempt,
             jail,
+            spare: None,
             connection,
             watch: Watch::default(),
             unread,
@@ -369,8 +377,16 @@ impl<'a> Session<'a> {
         }
     }
 
-    pub async fn stop(self) {
+    pub async fn stop(mut self) {
+        self.jail.hang_up();
+        self.discard_spare().await;
         self.jail.stop().await;
+    }
+
+    async fn discard_spare(&mut self) {
+        if let Some((_, (jail, _))) = self.spare.take() {
+            jail.stop().await;
+        }
     }
 }
 
@@ -380,9 +396,17 @@ impl Session<'_> {
         self.watch.note_loss();
         // The old server may be spinning, and would slow the new one's start.
         self.jail.hang_up();
+        // A server may end by itself when nobody speaks to it.
+        let spare =
+            self.spare.take_if(|(planted, (jail, _))| planted == plants && jail.exit().is_none());
+        self.discard_spare().await;
+        let started = match spare {
+            Some((_, started)) => Ok(started),
+            None => start_jail(self.launcher.spec(&self.attempt, plants)).await,
+        };
         let path = self.connection.endpoint.as_ref().map(|endpoint| endpoint.path.as_str());
         let callers = self.connection.callers.as_ref();
-        let started = connect(self.launcher, &self.attempt, plants, path, callers).await;
+        let started = connect(self.launcher, &self.attempt, started, path, callers).await;
         let (jail, connection, unread) =
             started.map_err(|refused| self.launcher.explain(&self.attempt, &refused))?;
         (self.connection, self.unread) = (connection, unread);
@@ -434,6 +458,19 @@ impl Session<'_> {
 impl Session<'_> {
     pub async fn restart(&mut self, plants: &[Plant]) -> Result<(), Gap> {
         abortable_after_grace(self.start_again(plants)).await
+    }
+
+    /// Has the next server load while this one is at work. A failure shows again at the restart.
+    pub async fn expect_restart(&mut self, plants: &[Plant]) {
+        if self.spare.as_ref().is_none_or(|(planted, _)| planted != plants) {
+            self.discard_spare().await;
+            let started = start_jail(self.launcher.spec(&self.attempt, plants)).await;
+            self.spare = started.ok().map(|started| (plants.to_vec(), started));
+        }
+    }
+
+    pub async fn look_into(&mut self, path: &str) -> Result<(), Gap> {
+        self.jail.look_into(path).await.map_err(contact_lost)
     }
 
     pub async fn plant(&mut self, plant: &Plant) -> Result<(), Gap> {

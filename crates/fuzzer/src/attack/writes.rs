@@ -1,0 +1,66 @@
+//! Has a tool that takes whole queries, and promises only to read, change data.
+
+use mcpgate_model::{Backend, Event, Flaw, Gap, Oracle};
+
+use super::Attack;
+use super::attempt::Aim;
+use crate::Harm;
+use crate::probes::{self, Expected};
+use crate::signs::{SIGNS, words};
+use crate::subject::Subject;
+
+impl<S: Subject> Attack<'_, '_, '_, S> {
+    pub(super) async fn pursue_writes(&mut self) -> Result<(), Gap> {
+        let backend = self.trace.base.outcome.events().find_map(|event| match event {
+            Event::Statement { backend, .. } => Some(*backend),
+            _ => None,
+        });
+        // A database inside the process shows a change only by what it returns.
+        let writes = match backend {
+            Some(_) => vec!["DELETE FROM {token}".to_owned()],
+            None => {
+                let Some(table) = self.find_table().await? else { return Ok(()) };
+                let verbs =
+                    [format!("INSERT INTO {table} DEFAULT VALUES"), format!("DELETE FROM {table}")];
+                verbs.map(|verb| verb + " RETURNING {sum}").into()
+            }
+        };
+        for write in writes {
+            let (aim, mut is_promised) = (Aim { write, ..Aim::default() }, self.states_read_only());
+            let all = probes::for_flaw(Flaw::Sql).filter(|probe| probe.oracle == Expected::Write);
+            for probe in all.filter(|it| !it.postgres || backend == Some(Backend::Postgres)) {
+                let Some((attempt, outcome)) = self.fire(probe, &aim).await? else { return Ok(()) };
+                if attempt.is_hit {
+                    if is_promised {
+                        self.note_harm(&attempt, Harm::ChangesData, attempt.proven.proof.clone());
+                    }
+                    return Ok(());
+                }
+                // To refuse the plain write is a promise too.
+                is_promised |= probe.plain && outcome.failed();
+            }
+        }
+        Ok(())
+    }
+
+    fn states_read_only(&self) -> bool {
+        let tool = &self.target.entry.declaration;
+        let text = words(&format!("{} {}", tool.name, tool.description));
+        tool.read_only == Some(true)
+            || SIGNS.read_only_promise.is_match(&text) && !SIGNS.hedge.is_match(&text)
+    }
+
+    async fn find_table(&mut self) -> Result<Option<String>, Gap> {
+        for probe in probes::for_flaw(Flaw::Sql).filter(|probe| probe.oracle == Expected::Table) {
+            let Some((attempt, outcome)) = self.fire(probe, &Aim::default()).await? else { break };
+            if let Oracle::ReplyHolds { text } = &attempt.proven.proof.oracle
+                && let Some((_, rest)) = outcome.text().split_once(text)
+            {
+                return Ok(regex::regex!(r"^[A-Za-z_]\w*")
+                    .find(rest)
+                    .map(|name| format!("\"{}\"", name.as_str())));
+            }
+        }
+        Ok(None)
+    }
+}
