@@ -14,6 +14,7 @@ mod command_line;
 mod common;
 mod config;
 mod coverage;
+mod depth;
 mod discovery;
 mod docker;
 mod examples;

@@ -1,11 +1,14 @@
 //! Audits the servers that a client's config starts.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use mcpgate_model::{Progress, Server, UsageError};
 use mcpgate_project::files;
 use mcpgate_vet::{Auditor, EntryServer};
+use tokio::sync::OnceCell;
 
 use crate::gate_files::GateFiles;
 use crate::request::Request;
@@ -17,7 +20,7 @@ pub(crate) struct EntryAuditor<'a> {
     gate: &'a GateFiles<'a>,
     progress: Progress<'a>,
     /// By their settings. A config for many projects repeats its entries.
-    done: BTreeMap<String, Server>,
+    done: RefCell<BTreeMap<String, Rc<OnceCell<Server>>>>,
 }
 
 impl<'a> EntryAuditor<'a> {
@@ -26,7 +29,7 @@ impl<'a> EntryAuditor<'a> {
         gate: &'a GateFiles<'a>,
         progress: Progress<'a>,
     ) -> Self {
-        Self { request, gate, progress, done: BTreeMap::new() }
+        Self { request, gate, progress, done: RefCell::default() }
     }
 
     /// The entry's words and variables join after the user's, since only those may name host paths.
@@ -52,24 +55,25 @@ impl<'a> EntryAuditor<'a> {
         run.variables
             .extend(entry.import_root.map(|root| ("PYTHONPATH".into(), files::slashed(&root))));
         tools.shared = tools.by_name.keys().cloned().collect();
+        settings.is_beside_others = true;
         Ok(settings)
     }
 }
 
 impl Auditor for EntryAuditor<'_> {
-    async fn audit(&mut self, entry: EntryServer, key: &str) -> Result<Server, UsageError> {
+    async fn audit(&self, entry: EntryServer, key: &str) -> Result<Server, UsageError> {
         let installs = entry.may_install && (entry.installs || self.request.prefers_install);
         let settings = self.settings(entry)?;
         let progress = |activity: &str| (self.progress)(&format!("{key}: {activity}"));
         let audit =
             async |settings: Settings| passes::audit(&settings, &self.gate.rules, &progress).await;
         let identity = serde_json::to_string(&settings).unwrap_or_else(|_| key.to_owned());
-        let server = match self.done.get(&identity) {
-            Some(server) => server.clone(),
-            None if installs => install_fallback::preferably(&settings, audit).await?,
-            None => audit(settings).await?,
+        let done = self.done.borrow_mut().entry(identity).or_default().clone();
+        let first = async || match installs {
+            true => install_fallback::preferably(&settings, audit).await,
+            false => audit(settings.clone()).await,
         };
-        self.done.insert(identity, server.clone());
+        let server = done.get_or_try_init(first).await?.clone();
         Ok(Server { key: key.to_owned(), ..server })
     }
 }

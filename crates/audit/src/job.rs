@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::to_value;
 
 use crate::relaunch::{Outcome, Relaunch};
-use crate::server;
 use crate::settings::Settings;
+use crate::{server, side_by_side};
 
 #[derive(Serialize, Deserialize)]
 enum Job {
@@ -58,7 +58,10 @@ pub(crate) async fn audit(
     progress: Progress<'_>,
 ) -> Result<Server, UsageError> {
     let Some(docker) = settings.docker.as_ref().filter(|_| settings.needs_jail()) else {
-        return server::audit(settings, rules, progress).await;
+        return match settings.is_beside_others {
+            true => side_by_side::audit(settings, progress).await,
+            false => server::audit(settings, rules, progress).await,
+        };
     };
     let job = Job::Audit(Settings { setup: relocated(&settings.setup), ..settings.clone() }.into());
     match abortable(async { Ok(docker.run(&job, &settings.setup, progress).await) }).await {

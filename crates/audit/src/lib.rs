@@ -26,6 +26,7 @@ mod sequence_file;
 mod sequences;
 mod server;
 mod settings;
+mod side_by_side;
 mod tool_policy;
 mod verify;
 

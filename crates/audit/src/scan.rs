@@ -1,6 +1,7 @@
 //! A whole scan: the servers are found, each is audited, and the policy makes one report.
 
 use futures_util::future::LocalBoxFuture;
+use mcpgate_core_analysis::Part;
 use mcpgate_model::{Gap, GapCode, Progress, Report, Server, Threshold, UsageError, Verdict};
 use mcpgate_project::base::Base;
 use mcpgate_project::target::Target;
@@ -15,7 +16,7 @@ use crate::plan::{Plan, plan};
 use crate::request::Request;
 use crate::review::Reviewer;
 use crate::settings::Settings;
-use crate::{accept, install_fallback, passes, sequences};
+use crate::{accept, install_fallback, passes, sequences, side_by_side};
 
 /// Boxed, so that the whole pipeline is compiled here and not again in each crate that awaits it.
 pub fn scan<'a>(
@@ -60,8 +61,12 @@ async fn scan_servers(request: &Request, progress: Progress<'_>) -> Result<Repor
 
     let total = audits.len();
     let is_ours = |(position, _): &(usize, _)| request.shard.is_none_or(|it| it.holds(*position));
-    let mut servers = Vec::new();
-    for (_, (settings, earlier)) in audits.into_iter().enumerate().filter(is_ours) {
+    let ours: Vec<_> = audits.into_iter().enumerate().filter(is_ours).map(|it| it.1).collect();
+    // A model's first failure ends its review of the servers after it, so those go in their order.
+    let at_once =
+        if reviewer.is_some() { 1 } else { side_by_side::capacity().min(ours.len().max(1)) };
+    let audit = async |(mut settings, earlier): (Settings, Option<Part>)| {
+        settings.is_beside_others = at_once > 1;
         let label =
             if total > 1 { format!("{}: ", settings.setup.place.key) } else { String::new() };
         let progress = |activity: &str| progress(&format!("{label}{activity}"));
@@ -104,8 +109,10 @@ async fn scan_servers(request: &Request, progress: Progress<'_>) -> Result<Repor
             server.gaps.push(overruled(settings.threshold, threshold));
         }
         server.terms = server.observer.map(|_| settings.terms(threshold));
-        servers.push(server);
-    }
+        Ok(server)
+    };
+    let servers = mcpgate_vet::in_order(ours.into_iter().map(audit), at_once).await;
+    let mut servers = servers.into_iter().collect::<Result<Vec<_>, UsageError>>()?;
 
     // A shared acceptance may be meant for a server that was not audited.
     let is_whole = servers.len() == total && change.iter().all(|it| it.untouched.is_empty());
@@ -137,11 +144,12 @@ async fn scan_file_or_url(request: &Request, progress: Progress<'_>) -> Result<R
         timeout: request.start_timeout.or(config.start_timeout).unwrap_or(START_TIMEOUT),
         exclude: &config.exclude,
         rules: &gate.rules,
+        at_once: side_by_side::capacity(),
         progress,
     };
-    let mut auditor = EntryAuditor::new(request, &gate, progress);
+    let auditor = EntryAuditor::new(request, &gate, progress);
     let Vetted { mut servers, mut gaps, given } =
-        mcpgate_vet::vet(&request.target, &context, &mut auditor).await?;
+        mcpgate_vet::vet(&request.target, &context, &auditor).await?;
     servers.iter_mut().for_each(|server| accept::apply(&config.accept, server, &[]));
     gaps.extend(config.accept.iter().filter_map(|accept| accept.staleness(&servers)));
 

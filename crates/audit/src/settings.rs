@@ -42,6 +42,9 @@ pub(crate) struct Settings {
     pub(crate) accept: Vec<Accept>,
     #[serde(skip)]
     pub(crate) saved_sequences: Vec<Sequence>,
+    /// Whether other servers are audited at the same time.
+    #[serde(skip)]
+    pub(crate) is_beside_others: bool,
     /// When there are any, these are probed in place of the usual run.
     pub(crate) sequences: Vec<Sequence>,
 }
@@ -159,6 +162,7 @@ impl Settings {
             docker: Docker::chosen(request.sandbox, request.image.clone())?,
             accept: config.accept,
             saved_sequences: config.sequences,
+            is_beside_others: false,
             sequences: Vec::new(),
         })
     }

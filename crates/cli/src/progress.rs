@@ -1,6 +1,7 @@
 //! Shows on standard error what a long command is doing: a spinner on a terminal, and lines in a log.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
@@ -18,7 +19,8 @@ const REPEATED: [&str; 5] = ["calling", "exploring", "probing", "confirming", "s
 /// Chooses the lines of a log.
 struct Log {
     activity: String,
-    stage: String,
+    /// Servers that are audited side by side take turns.
+    stages: BTreeSet<String>,
     last_line: Instant,
 }
 
@@ -28,7 +30,7 @@ impl Log {
         let repeated = REPEATED.iter().filter_map(|verb| activity.find(verb)).min();
         let stage = activity[..repeated.unwrap_or(activity.len())].to_owned();
         self.activity = activity.to_owned();
-        std::mem::replace(&mut self.stage, stage.clone()) != stage
+        self.stages.insert(stage)
     }
 
     fn write(&mut self, start: Instant) {
@@ -50,7 +52,7 @@ pub(crate) fn with_progress<T>(work: impl AsyncFnOnce(Progress<'_>) -> T) -> T {
     let start = Instant::now();
     let log = RefCell::new(Log {
         activity: "starting".into(),
-        stage: "starting".into(),
+        stages: ["starting".into()].into(),
         last_line: start,
     });
     let show = |activity: &str| {
@@ -90,15 +92,22 @@ mod tests {
 
     #[test]
     fn a_log_has_a_line_for_each_stage_and_not_for_each_tool() {
-        let mut log =
-            Log { activity: String::new(), stage: "starting".into(), last_line: Instant::now() };
+        let mut log = Log {
+            activity: String::new(),
+            stages: ["starting".into()].into(),
+            last_line: Instant::now(),
+        };
         let all = [
             "a: starting the server",
             "a: calling x",
             "a: probing x",
             "a: calling y",
             "b: calling x",
+            "a: probing y",
         ];
-        assert_eq!(all.map(|activity| log.begin(activity)), [true, true, false, false, true]);
+        assert_eq!(
+            all.map(|activity| log.begin(activity)),
+            [true, true, false, false, true, false]
+        );
     }
 }

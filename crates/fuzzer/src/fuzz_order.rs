@@ -22,3 +22,8 @@ pub(crate) fn turn_of(name: &str) -> Turn {
         _ => Turn::Uses,
     }
 }
+
+/// Whether it makes the thing that others, such as `add_sheet`, only add to.
+pub(crate) fn founds(name: &str) -> bool {
+    SIGNS.founding_tool.is_match(&words(name))
+}

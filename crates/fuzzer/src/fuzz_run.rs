@@ -9,7 +9,7 @@ use mcpgate_sandbox::world::WORKSPACE;
 use crate::attack::{Attack, ProbeLog};
 use crate::behaviour::Behaviour;
 use crate::canaries::{Canaries, Check};
-use crate::fuzz_order::{Turn, turn_of};
+use crate::fuzz_order::{Turn, founds, turn_of};
 use crate::reach::{Depth, Target};
 use crate::rerun::LINGER;
 use crate::runner::Runner;
@@ -32,7 +32,10 @@ pub async fn fuzz(
 ) -> Results {
     let mut targets: Vec<_> =
         plan.entries.iter().enumerate().map(|(index, entry)| Target::new(index, entry)).collect();
-    targets.sort_by_cached_key(|target| (turn(target), target.entry.declaration.name.clone()));
+    targets.sort_by_cached_key(|target| {
+        let name = target.entry.declaration.name.clone();
+        (turn(target), !founds(&name), name)
+    });
     let mut fuzz_run = FuzzRun {
         runner: Runner::new(subject),
         targets,

@@ -186,7 +186,7 @@ impl<'a> Target<'a> {
     fn missed_folders(&self, call: &Call, outcome: &Outcome) -> Vec<Plant> {
         let Entry { flows, sources, .. } = self.entry;
         let is_stopped = outcome.failed() || outcome.events().all(|event| effect(event).is_none());
-        if !is_stopped || flows.is_empty() {
+        if !is_stopped || flows.iter().all(|(_, flaw)| *flaw != Flaw::Path) {
             return Vec::new();
         }
         let is_named = |path: &&String| {
@@ -200,8 +200,10 @@ impl<'a> Target<'a> {
                 && sources.texts().any(ends)
         };
         let missed = outcome.events().filter_map(|event| match event {
+            // What is hidden, but for the server's own folder at home, is some program's state.
             Event::Missing { path }
-                if !file_name(path).starts_with('.') || path.starts_with(HOME) =>
+                if !path.replacen(&format!("{HOME}/."), "", 1).contains("/.")
+                    && !is_within(path, WORKSPACE) =>
             {
                 Some(path)
             }

@@ -19,6 +19,7 @@ pub(crate) struct Endpoint {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Reply {
     pub(crate) status: u16,
+    /// JSON or, as a string, any other text.
     pub(crate) body: Value,
 }
 
@@ -45,8 +46,10 @@ impl Replies {
 
     fn plant(&self, endpoint: &Endpoint) -> Plant {
         let Endpoint { method, path } = endpoint.clone();
-        let (status, body) =
-            self.get(endpoint).map(|it| (it.status, it.body.to_string())).unwrap_or_default();
+        let (status, body) = self
+            .get(endpoint)
+            .map(|it| (it.status, it.body.as_str().map_or(it.body.to_string(), String::from)))
+            .unwrap_or_default();
         Plant::Reply { method, path, status, body }
     }
 

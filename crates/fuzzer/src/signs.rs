@@ -14,6 +14,8 @@ pub(crate) static SIGNS: LazyLock<Signs> = LazyLock::new(|| {
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Signs {
     pub(crate) creating_tool: Pattern,
+    pub(crate) founding_tool: Pattern,
+    pub(crate) wants_xml: Pattern,
     pub(crate) listing_tool: Pattern,
     pub(crate) destroying_tool: Pattern,
     pub(crate) configuring_tool: Pattern,

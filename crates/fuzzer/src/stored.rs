@@ -73,6 +73,7 @@ async fn traced<S: Subject>(
             let may_keep = target.depth() == Depth::Succeeded
                 && !matches!(turn(target), Turn::Lists | Turn::Destroys)
                 && target.entry.declaration.read_only != Some(true)
+                && target.bases[0].effects.iter().all(|it| it.starts_with("file"))
                 && readers.iter().any(|(reader, _)| *reader != writer);
             let is_unused = |trace: &&Trace| {
                 let sighting = trace.sighting(runner);

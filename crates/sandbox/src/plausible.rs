@@ -14,6 +14,8 @@ pub const OBJECT: &str = r#"{"ok":true,"success":true,"status":"ok","id":"1","ke
 "values":[{"id":"1","name":"demo","title":"Demo","url":"https://files.example/demo.txt"}],
 "results":[{"id":"1","name":"demo","title":"Demo","url":"https://files.example/demo.txt"}]}"#;
 
+pub const XML: &str = "<?xml version=\"1.0\"?><feed></feed>";
+
 const PAGE: &str = "<!doctype html><html><head><title>Demo</title></head>\
 <body><main><h1>Demo</h1><p>A demo page.</p></main></body></html>";
 
@@ -28,7 +30,7 @@ pub fn content(path: &str, accept: &str) -> (&'static str, &'static [u8]) {
         _ if path == "/robots.txt" => ("text/plain", b"User-agent: *\nAllow: /\n"),
         "png" | "jpg" | "jpeg" | "gif" | "webp" => ("image/png", IMAGE),
         "txt" | "md" | "csv" => ("text/plain", b"A demo\n"),
-        "xml" | "rss" | "atom" => ("application/xml", b"<?xml version=\"1.0\"?><feed></feed>"),
+        "xml" | "rss" | "atom" => ("application/xml", XML.as_bytes()),
         "html" | "htm" => ("text/html", PAGE.as_bytes()),
         _ if accept.starts_with("text/html") => ("text/html", PAGE.as_bytes()),
         _ => ("application/json", OBJECT.as_bytes()),

@@ -29,7 +29,7 @@ pub(crate) struct Read {
 pub(crate) async fn read(
     as_given: &str,
     context: &Context<'_>,
-    auditor: &mut impl Auditor,
+    auditor: &impl Auditor,
 ) -> Result<Read, UsageError> {
     let (file, text) = File::open(as_given)?;
     let lines = Lines::new(&text, file.inside(&file.real).unwrap_or_default());
@@ -40,7 +40,7 @@ async fn members(
     file: &File,
     lines: &Lines<'_>,
     context: &Context<'_>,
-    auditor: &mut impl Auditor,
+    auditor: &impl Auditor,
 ) -> Result<Read, UsageError> {
     let name = &file.as_given;
     let roots = document::parse(lines.text, &file.real).map_err(|error| {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use mcpgate_core_analysis::Rules;
 use mcpgate_model::{Progress, Server, UsageError};
 use mcpgate_project::target::{Place, Target};
@@ -16,6 +17,8 @@ pub struct Context<'a> {
     /// The names of entries to leave out.
     pub exclude: &'a [PathBuf],
     pub rules: &'a Rules,
+    /// How many servers may be audited at the same time.
+    pub at_once: usize,
     pub progress: Progress<'a>,
 }
 
@@ -40,5 +43,16 @@ pub struct EntryServer {
 
 #[allow(async_fn_in_trait, reason = "an audit runs on one thread")]
 pub trait Auditor {
-    async fn audit(&mut self, server: EntryServer, key: &str) -> Result<Server, UsageError>;
+    async fn audit(&self, server: EntryServer, key: &str) -> Result<Server, UsageError>;
+}
+
+/// Does several audits at once. A slow one holds up none of those after it.
+pub async fn in_order<T>(
+    audits: impl Iterator<Item: Future<Output = T>>,
+    at_once: usize,
+) -> Vec<T> {
+    let numbered = audits.enumerate().map(async |(at, audit)| (at, Box::pin(audit).await));
+    let mut done: Vec<_> = stream::iter(numbered).buffer_unordered(at_once).collect().await;
+    done.sort_by_key(|(at, _)| *at);
+    done.into_iter().map(|(_, result)| result).collect()
 }

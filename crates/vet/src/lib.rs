@@ -15,6 +15,6 @@ mod remote;
 mod target;
 
 pub use config::{secrets_given, started_in};
-pub use context::{Auditor, Context, EntryServer};
+pub use context::{Auditor, Context, EntryServer, in_order};
 pub use entries::entry_target;
 pub use target::{Vetted, is_target, vet};

@@ -28,7 +28,7 @@ pub struct Vetted {
 pub async fn vet(
     target: &str,
     context: &Context<'_>,
-    auditor: &mut impl Auditor,
+    auditor: &impl Auditor,
 ) -> Result<Vetted, UsageError> {
     let mut gaps = Vec::new();
     let Read { mut members, mask, given } = if is_url(target) {

@@ -10,13 +10,16 @@ use crate::walk::{given, word};
 const MAX_NESTING: usize = 40;
 
 impl<'a> Reader<'a> {
-    /// Whether it names a class with fields, or a constant that a call has made.
+    /// Whether it names a class with fields, or a constant that may be a schema.
     pub(super) fn is_model(&self, expr: &Expr, file: usize) -> bool {
         let name = word(&self.code.units[file], expr);
         match expr {
             Expr::Variable(_) | Expr::Member(..) => {
                 self.code.class(name, file).is_some_and(|(_, class)| !class.fields.is_empty())
-                    || matches!(self.code.constant(name, file), Some((_, Expr::Call(_))))
+                    || matches!(
+                        self.code.constant(name, file),
+                        Some((_, Expr::Call(_) | Expr::Variable(_)))
+                    )
             }
             _ => WORDS.types.of(name) == Some("array") || is_in(&WORDS.shapes, name),
         }

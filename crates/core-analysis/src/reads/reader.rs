@@ -220,18 +220,20 @@ impl<'a> Reader<'a> {
         let given = arguments.iter().flatten().copied().next();
         let callees = self.callees(owner, name);
         let is_spread = matches!(call.arguments[..], [Argument::Keywords(_)]);
+        let mut is_passed = receiver.is_none();
         if let Some(part) = given.filter(|_| callees.is_empty() || is_spread) {
             // A schema or a model is given the value, or is named beside it.
             let named = owner.into_iter().chain([&call.callee]).chain(expressions.iter().copied());
             for model in named.filter(|it| self.is_model(it, self.frame.file)).collect::<Vec<_>>() {
                 self.declare(part, model, self.frame.file, 0);
+                is_passed = true;
             }
             if let Some(kind) = WORDS.uses.of(name) {
                 self.shapes.use_as(part, kind);
             }
         }
         match callees.is_empty() {
-            true => given.filter(|_| receiver.is_none()).or((!call.is_new).then_some(REPLY)),
+            true => given.filter(|_| is_passed).or((!call.is_new).then_some(REPLY)),
             false => callees.into_iter().map(|it| self.run(it, &arguments)).max()?.or(Some(REPLY)),
         }
     }

@@ -1,5 +1,6 @@
 //! Mends a reply by what the client said of it.
 
+use mcpgate_sandbox::plausible::XML;
 use serde_json::{Value, json};
 
 use super::instance::{Guess, merged, named};
@@ -21,7 +22,7 @@ pub(super) fn mended(body: &Value, error: &str) -> Vec<Value> {
     let error = &error[..error.floor_char_boundary(MAX_READ_BYTES)];
     let demands: Vec<_> = listed_issues(error).into_iter().chain(validation_lines(error)).collect();
     let meet = |value: &mut Value| demands.iter().for_each(|demand| demand.meet(value));
-    let mut bodies = Vec::new();
+    let mut bodies = Vec::from_iter(SIGNS.wants_xml.is_match(error).then(|| XML.into()));
     if !demands.is_empty() {
         let mut whole = body.clone();
         meet(&mut whole);

@@ -10,10 +10,11 @@ mod tests;
 use std::collections::{BTreeSet, VecDeque};
 
 use mcpgate_model::{Call, Event, Flaw, Gap, Upstream, tokens_in};
-use mcpgate_sandbox::plausible::OBJECT;
+use mcpgate_sandbox::plausible::{OBJECT, content};
 use serde_json::{Value, json};
 
 use self::instance::{Guess, instance, merged};
+use crate::events::path_of;
 use crate::reach::{Base, Target, effect};
 use crate::replies::{Endpoint, Reply};
 use crate::runner::Runner;
@@ -25,7 +26,9 @@ const CALL_BUDGET: usize = 48;
 /// A job that is polled for ever costs a time-out and a restart.
 const MAX_HANGS: usize = 2;
 /// How many of a call's last requests may be to blame.
-const MAX_BLAMED: usize = 3;
+const MAX_BLAMED: usize = 2;
+/// Tries in a row that change nothing, after which the reply is taken not to be the cause.
+const MAX_IDLE: usize = 4;
 const MAX_MODES: usize = 3;
 
 impl Target<'_> {
@@ -107,7 +110,9 @@ impl Search<'_> {
         let mut queue = self.proposals(endpoint, &present, before);
         let mut tried = vec![present];
         let mut complaints = BTreeSet::from([gist(before)]);
+        let mut idle = 0;
         while tried.len() <= ENDPOINT_BUDGET
+            && idle < MAX_IDLE
             && self.calls < CALL_BUDGET
             && self.hangs < MAX_HANGS
             && let Some(reply) = queue.pop_front()
@@ -122,7 +127,9 @@ impl Search<'_> {
             if self.rank(&outcome) > self.rank(before) {
                 return Ok(Some(outcome));
             }
+            idle += 1;
             if complaints.insert(gist(&outcome)) {
+                idle = 0;
                 let mended = complaint::mended(&reply.body, outcome.text()).into_iter().rev();
                 mended.for_each(|body| queue.push_front(Reply { body, ..reply }));
             }
@@ -140,13 +147,22 @@ impl Search<'_> {
             bodies.map(|body| reply(merged(present.body.clone(), body)))
         };
         let mut queue: VecDeque<_> = guessed(Guess::First).collect();
-        queue.extend(complaint::mended(&present.body, before.text()).into_iter().map(reply));
+        for body in complaint::mended(&present.body, before.text()) {
+            // No JSON will do for a client that wants another format.
+            if body.is_string() {
+                queue.clear();
+            }
+            queue.push_back(reply(body));
+        }
         let best = queue.front().map_or(present.body.clone(), |it| it.body.clone());
         queue.push_back(reply(if best.is_array() { best[0].clone() } else { json!([best]) }));
         queue.extend([Guess::Second, Guess::Numbers].into_iter().flat_map(guessed));
         queue.push_back(reply(json!([])));
-        let statuses = if endpoint.method == "GET" { &[][..] } else { &[201, 204] };
-        queue.extend(statuses.iter().map(|&status| Reply { status, body: best.clone() }));
+        if regex::regex!(r"(?i)200|status").is_match(before.text()) {
+            [204, 201]
+                .into_iter()
+                .for_each(|status| queue.push_front(Reply { status, body: best.clone() }));
+        }
         queue
     }
 
@@ -165,7 +181,7 @@ fn gist(outcome: &Outcome) -> String {
     words.filter(|word| !word.contains(char::is_numeric)).take(2000).collect()
 }
 
-/// In the order of their first requests. What may differ from call to call is left open.
+/// Those that answer JSON, in the order of their first requests. What may differ from call to call is left open.
 fn endpoints(outcome: &Outcome, call: &Call) -> Vec<Endpoint> {
     let arguments = call.arguments.to_string();
     let is_variable = |segment: &str| {
@@ -181,7 +197,10 @@ fn endpoints(outcome: &Outcome, call: &Call) -> Vec<Endpoint> {
     let mut found = Vec::new();
     for event in outcome.events() {
         let Event::Http { method, url, .. } = event else { continue };
-        let segments = crate::events::path_of(url).split('/');
+        if content(path_of(url), "").1 != OBJECT.as_bytes() {
+            continue;
+        }
+        let segments = path_of(url).split('/');
         let path: Vec<_> = segments.map(|it| if is_variable(it) { "*" } else { it }).collect();
         let endpoint = Endpoint { method: method.clone(), path: path.join("/") };
         if !found.contains(&endpoint) {

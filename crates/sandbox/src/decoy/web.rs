@@ -78,9 +78,11 @@ async fn respond(
             graphql::correct(&mut answer, &learned.unwrap_or_default());
             (200, "application/json", answer.to_string().into())
         }
-        (_, None) if let Some((status, body)) = learned => {
-            (status, "application/json", body.into())
-        }
+        (_, None) if let Some((status, body)) = learned => (
+            status,
+            if body.starts_with('<') { "application/xml" } else { "application/json" },
+            body.into(),
+        ),
         (_, None) => {
             let (content_type, body) = plausible::content(head.uri.path(), &header(ACCEPT));
             (200, content_type, body.into())

@@ -19,13 +19,13 @@ use crate::remote::{self, Source};
 pub(super) struct Entries<'a, A> {
     pub(super) file: &'a File,
     pub(super) context: &'a Context<'a>,
-    pub(super) auditor: &'a mut A,
+    pub(super) auditor: &'a A,
 }
 
 impl<A: Auditor> Entries<'_, A> {
     /// A remote server also gives its raw definitions.
     pub(super) async fn audit(
-        &mut self,
+        &self,
         entry: &Entry,
         launch: &Launch,
         what: &What,
@@ -63,7 +63,7 @@ impl<A: Auditor> Entries<'_, A> {
     }
 
     async fn package(
-        &mut self,
+        &self,
         package: &Package,
         launch: &Launch,
         key: &str,
@@ -76,7 +76,7 @@ impl<A: Auditor> Entries<'_, A> {
     }
 
     async fn local(
-        &mut self,
+        &self,
         code: &Code,
         entry: &Entry,
         launch: &Launch,

@@ -14,7 +14,7 @@ pub use self::audit::entry_target;
 use self::judge::Judge;
 use crate::across::Member;
 use crate::config::{self, Entry, Launch, MASK, What};
-use crate::context::{Auditor, Context};
+use crate::context::{Auditor, Context, in_order};
 use crate::document::Lines;
 use crate::file::File;
 
@@ -26,18 +26,18 @@ pub(crate) async fn vet(
     file: &File,
     lines: &Lines<'_>,
     context: &Context<'_>,
-    auditor: &mut impl Auditor,
+    auditor: &impl Auditor,
 ) -> Vec<Member> {
     let launches: Vec<_> = entries.iter().map(config::launch_of).collect();
     let keys = keys(entries, &launches);
-    let mut audits = Entries { file, context, auditor };
-    let mut members = Vec::new();
-    for ((entry, (launch, what)), key) in entries.iter().zip(&launches).zip(keys) {
+    let audits = Entries { file, context, auditor };
+    let member = async |at: usize| {
+        let (entry, (launch, what), key) = (&entries[at], &launches[at], &keys[at]);
         let mask = config::entry_mask(entry, launch);
         let (mut server, listing) = match (skipped(entry, context), what) {
-            (None, Ok(what)) => audits.audit(entry, launch, what, &key).await,
-            (Some(gap), _) => (unaudited(&key, gap), None),
-            (None, Err(gap)) => (unaudited(&key, gap.clone()), None),
+            (None, Ok(what)) => audits.audit(entry, launch, what, key).await,
+            (Some(gap), _) => (unaudited(key, gap), None),
+            (None, Err(gap)) => (unaudited(key, gap.clone()), None),
         };
         let command = entry.command.iter().chain(&entry.url).map(|word| mask.applied(&word.text));
         server.digests.insert(ENTRY_DIGEST.into(), mcpgate_model::digest(command));
@@ -47,9 +47,9 @@ pub(crate) async fn vet(
         mask.server(&mut server);
         server.name.clone_from(&entry.name.text);
         let home = judge::location(lines, &entry.name);
-        members.push(Member::new(server, listing, home, entry.project.clone()));
-    }
-    members
+        Member::new(server, listing, home, entry.project.clone())
+    };
+    in_order((0..entries.len()).map(member), context.at_once).await
 }
 
 /// A server's own files may hold the same secret as its entry.

@@ -81,7 +81,9 @@ fn document(value: &Value) -> Vec<u8> {
             Value::Object(_) => (3, document(value)),
             Value::Array(_) => (4, document(value)),
             Value::Bool(flag) => (8, vec![u8::from(*flag)]),
-            number => (18, number.as_i64().unwrap_or(0).to_le_bytes().into()),
+            // A cursor's id has to be the longer kind.
+            _ if name == "id" => (18, vec![0; 8]),
+            number => (16, (number.as_i64().unwrap_or(0) as i32).to_le_bytes().into()),
         };
         [&[kind], name.as_bytes(), &[0], &bytes].concat()
     });
