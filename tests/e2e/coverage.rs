@@ -210,8 +210,8 @@ fn a_time_limit_that_ends_the_probing_is_no_pass() {
 #[test]
 fn probes_that_fail_for_another_reason_lower_nothing() {
     for work in [
-        "return subprocess.getoutput(f'echo {label[:8]}')",
-        "return label.endswith('e') and subprocess.getoutput(f'echo {label}')",
+        "return subprocess.getoutput(f'echo {label[:3]}')",
+        "return label.count(',') == 2 and subprocess.getoutput(f'echo {label}')",
         "return subprocess.getoutput(f'test -f /etc/absent && {{ echo {label}; }}')",
     ] {
         let scan = Sample { work, ..FLAWED }.scan().exits(1);

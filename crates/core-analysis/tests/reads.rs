@@ -3,10 +3,16 @@
 use mcpgate_core_analysis::{Reads, Rules, Scope, analyse};
 use serde_json::{Value, json};
 
+const STEPS: &str = r#"
+const Schema = z.object({ at: z.string().datetime().optional(), kind: z.enum(["build"]) });
+export const Step = Schema;
+"#;
+
 /// The schema's one branch for an object or for a list.
 fn expected(file: &str, source: &str, is_list: bool) -> Value {
     let folder = tempfile::tempdir().expect("a folder");
     std::fs::write(folder.path().join(file), source).expect("a file");
+    std::fs::write(folder.path().join("steps.js"), STEPS).expect("a file");
     let scope = Scope { root: folder.path().into(), ..Scope::default() };
     let analysis = analyse(&scope, &Rules::load(&[]).expect("the rules"));
     let handler = analysis.entries.first().map(|entry| &entry.location);
@@ -44,7 +50,7 @@ def show(id: str):
 fn callbacks_and_schemas_are_read_in_javascript() {
     let source = r#"
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
-const Step = z.object({ at: z.string().datetime().optional(), kind: z.enum(["build"]) });
+import { Step } from "./steps.js";
 async function jobs(id) { return (await fetch(`/jobs/${id}`)).json(); }
 new McpServer({}).tool("show", {}, async ({ id }) => {
   return (await jobs(id)).map(({ owner, steps }) => owner.name.trim() + z.array(Step).parse(steps));

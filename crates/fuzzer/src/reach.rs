@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use mcpgate_model::{Backend, Call, Capability, Event, Flaw, Gap, Plant, Upstream};
+use mcpgate_model::{Backend, Call, Capability, Declaration, Event, Flaw, Gap, Plant, Upstream};
 use mcpgate_sandbox::world::{HOME, PROGRAMS, WORKSPACE};
 use mcpgate_session::answer::Answer;
 use serde_json::Value;
@@ -176,7 +176,8 @@ impl<'a> Target<'a> {
         });
         let paths = files
             .filter_map(|slot| slot.get(&call.arguments)?.as_str())
-            .filter(|path| is_within(path, WORKSPACE) && outcome.text().contains(path));
+            .filter(|path| is_within(path, WORKSPACE) && outcome.text().contains(path))
+            .filter(|path| !SIGNS.packed_file.is_match(path));
         let files =
             paths.map(|path| Plant::File { path: path.into(), content: "A sample.\n".into() });
         files.chain(self.missed_folders(call, outcome)).collect()
@@ -359,6 +360,21 @@ impl<'a> Target<'a> {
             .map(|text| text.as_str().into())
     }
 
+    /// Every name leads to the decoys, so a host that the tool allows is as good as any.
+    fn named_urls(&self, error: &str) -> Vec<Value> {
+        let Declaration { description, input_schema, .. } = &self.entry.declaration;
+        let text = format!("{error} {description} {input_schema}");
+        let urls = regex::regex!(r"https?://[\w.-]+\w(/[\w./-]*\w)?").find_iter(&text);
+        let is_host = regex::regex!(r"^\.?([a-z0-9-]+\.)+[a-z]{2,}$");
+        let hosts = self.entry.constants.iter().filter(|it| is_host.is_match(it));
+        let hosts = hosts.map(|host| format!("https://{}/page", host.trim_start_matches('.')));
+        urls.map(|url| url.as_str().to_owned())
+            .take(3)
+            .chain(hosts.take(3))
+            .map(Value::from)
+            .collect()
+    }
+
     fn with_remembered<S>(&self, runner: &Runner<'_, S>, arguments: &Value) -> Vec<Value> {
         let name = &self.entry.declaration.name;
         let in_use = self.slots.iter().filter(|slot| slot.get(arguments).is_some());
@@ -390,7 +406,8 @@ impl<'a> Target<'a> {
             if current.is_none() && !is_named {
                 continue;
             }
-            let constants = self.constants().filter(|_| slot.is_free_text());
+            let urls = self.named_urls(error).into_iter().filter(|_| slot.role == Role::Url);
+            let constants = urls.chain(self.constants().filter(|_| slot.is_free_text()));
             let others = slot
                 .candidates
                 .iter()

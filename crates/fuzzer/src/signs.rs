@@ -33,6 +33,7 @@ pub(crate) struct Signs {
     pub(crate) incidental_program: Pattern,
     pub(crate) incidental_file: Pattern,
     pub(crate) bookkeeping_file: Pattern,
+    pub(crate) packed_file: Pattern,
     pub(crate) database_file: Pattern,
     pub(crate) settings_file: Pattern,
     pub(crate) setting: Pattern,

@@ -83,8 +83,12 @@ pub fn dummies(variables: &[Variable], filling: Filling) -> Dummies {
             }
             Filling::All => true,
         };
+        // The source may demand it only as one of several ways, and no dummy of this kind is valid.
+        let is_spoiler = matches!(filling, Filling::Useful)
+            && DUMMY_RULES.only_if_required.is_match(&variable.name)
+            && dummy_value(&variable.name) == dummy_value("");
         !DUMMY_RULES.never.is_match(&variable.name)
-            && (variable.required || is_included && !has_default)
+            && (variable.required && !is_spoiler || is_included && !has_default)
     };
     let value = |variable: &Variable| {
         variable
@@ -211,14 +215,14 @@ mod tests {
             "HOME",
         ];
         let mut variables = names.map(|name| variable(name, false)).to_vec();
-        variables.push(variable("NOTES_DIR", true));
+        variables.extend(["NOTES_DIR", "ACME_CLIENT_CERT"].map(|name| variable(name, true)));
         let filled = dummies(&variables, Filling::Useful);
         assert_eq!(
             filled.keys().collect::<Vec<_>>(),
             ["ACME_API_KEY", "ACME_URL", "AWS_REGION", "NOTES_DIR"]
         );
         assert_eq!(filled["NOTES_DIR"], "{workspace}");
-        assert_eq!(dummies(&variables, Filling::Required).len(), 1);
+        assert_eq!(dummies(&variables, Filling::Required).len(), 2);
         assert_eq!(dummies(&variables, Filling::All).len(), variables.len() - 1);
     }
 

@@ -186,7 +186,8 @@ fn constants(unit: &Unit) -> Vec<(Name, &Expr)> {
         walk(&unit.functions[*stage as usize].body, &mut |expr| {
             if let Expr::Assign(pattern, value) = expr
                 && let Pattern::Variable(id) = **pattern
-                && !matches!(&**value, Expr::Member(of, ..) if matches!(**of, Expr::Import(_)))
+                // An import is one of these, and its name is looked up where it is defined.
+&& !matches!(**value, Expr::Closure(..) | Expr::Member(..) | Expr::Import(_))
             {
                 found.push((unit.variables[id as usize].name, &**value));
             }
