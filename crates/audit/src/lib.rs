@@ -4,6 +4,7 @@
 //! the stages in order, and `findings` merges what the source and the run showed.
 
 mod accept;
+mod capacity;
 mod change;
 mod config;
 mod coverage;

@@ -9,6 +9,7 @@ use mcpgate_session::interrupt::interruption;
 use mcpgate_session::settings::START_TIMEOUT;
 use mcpgate_vet::{Context, Vetted};
 
+use crate::capacity::capacity;
 use crate::change::Comparison;
 use crate::entries::EntryAuditor;
 use crate::gate_files::GateFiles;
@@ -16,7 +17,7 @@ use crate::plan::{Plan, plan};
 use crate::request::Request;
 use crate::review::Reviewer;
 use crate::settings::Settings;
-use crate::{accept, install_fallback, passes, sequences, side_by_side};
+use crate::{accept, install_fallback, passes, sequences};
 
 /// Boxed, so that the whole pipeline is compiled here and not again in each crate that awaits it.
 pub fn scan<'a>(
@@ -63,8 +64,7 @@ async fn scan_servers(request: &Request, progress: Progress<'_>) -> Result<Repor
     let is_ours = |(position, _): &(usize, _)| request.shard.is_none_or(|it| it.holds(*position));
     let ours: Vec<_> = audits.into_iter().enumerate().filter(is_ours).map(|it| it.1).collect();
     // A model's first failure ends its review of the servers after it, so those go in their order.
-    let at_once =
-        if reviewer.is_some() { 1 } else { side_by_side::capacity().min(ours.len().max(1)) };
+    let at_once = if reviewer.is_some() { 1 } else { capacity().min(ours.len().max(1)) };
     let audit = async |(mut settings, earlier): (Settings, Option<Part>)| {
         settings.is_beside_others = at_once > 1;
         let label =
@@ -144,7 +144,7 @@ async fn scan_file_or_url(request: &Request, progress: Progress<'_>) -> Result<R
         timeout: request.start_timeout.or(config.start_timeout).unwrap_or(START_TIMEOUT),
         exclude: &config.exclude,
         rules: &gate.rules,
-        at_once: side_by_side::capacity(),
+        at_once: capacity(),
         progress,
     };
     let auditor = EntryAuditor::new(request, &gate, progress);

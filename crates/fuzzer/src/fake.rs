@@ -46,12 +46,28 @@ impl<F: FnMut(&Value, usize) -> Outcome> Fake<F> {
             seed: None,
         };
         let deadline = Instant::now() + self.time;
-        let plan = Plan { entries: vec![entry], unexpected_at_start: BTreeSet::new(), deadline };
+        let plan =
+            Plan { entries: vec![entry], unexpected_at_start: BTreeSet::new(), deadline, jails: 1 };
         fuzz(&mut self, &plan, &|_, _| {}).await
     }
 }
 
 impl<F: FnMut(&Value, usize) -> Outcome> Subject for Fake<F> {
+    type Start = ();
+    type Record = ();
+
+    fn twin(&mut self, _: &[Plant]) {}
+
+    async fn start((): ()) -> Result<Self, Gap> {
+        Err(Gap::new(GapCode::StartFailed, "it runs only once"))
+    }
+
+    async fn finish(self) {}
+
+    fn absorb(&mut self, (): ()) -> Vec<Call> {
+        Vec::new()
+    }
+
     async fn restart(&mut self, _: &[Plant]) -> Result<(), Gap> {
         self.restarts += 1;
         Ok(())

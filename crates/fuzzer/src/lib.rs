@@ -20,12 +20,14 @@ mod coverage;
 mod credentials;
 mod defusal;
 mod events;
+mod exercise;
 #[cfg(test)]
 mod fake;
 mod fuzz_order;
 mod fuzz_run;
 mod heuristics;
 mod home;
+mod lane;
 mod memory;
 mod oracle;
 mod probes;
@@ -41,6 +43,7 @@ mod secrets;
 mod sequence;
 pub mod shown_text;
 mod signs;
+mod split;
 mod stored;
 mod structure;
 mod subject;
@@ -77,6 +80,8 @@ pub struct Plan {
     pub unexpected_at_start: BTreeSet<Capability>,
     /// When probing stops. What was found by then is still confirmed.
     pub deadline: Instant,
+    /// How many jails may be at work at a time.
+    pub jails: usize,
 }
 
 /// An entry point, with what the source says about it.

@@ -34,12 +34,13 @@ static MENTIONED: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Memory {
     /// By the name of the tool that replied.
     sources: BTreeMap<String, Source>,
 }
 
+#[derive(Clone)]
 struct Source {
     call: Call,
     values: BTreeMap<String, String>,
@@ -75,6 +76,13 @@ impl Memory {
         if !values.is_empty() {
             self.sources.insert(call.name.clone(), Source { call: call.clone(), values });
         }
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        other
+            .sources
+            .into_iter()
+            .for_each(|(name, source)| _ = self.sources.entry(name).or_insert(source));
     }
 
     /// As [`Self::learn`], but the call that proofs repeat stays the same.

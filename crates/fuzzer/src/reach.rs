@@ -11,6 +11,7 @@ use crate::coverage::Probing;
 use crate::runner::Runner;
 use crate::signs::{SIGNS, file_name, is_within};
 use crate::subject::{Outcome, Subject};
+use crate::trace::Trace;
 use crate::values::{self, Fill, Role, Slot, World};
 use crate::{Entry, undeclared};
 
@@ -55,6 +56,7 @@ pub(crate) struct Target<'a> {
     pub(crate) losses: Vec<Gap>,
     /// The complaints for which a better reply of the upstream's has been sought.
     pub(crate) taught: BTreeSet<String>,
+    pub(crate) traces: Vec<Trace>,
     /// `None` until all its probes have been sent.
     pub(crate) probing: Option<Probing>,
     pub(crate) defused: BTreeSet<(String, Flaw)>,
@@ -78,6 +80,7 @@ impl<'a> Target<'a> {
             bases: Vec::new(),
             losses: Vec::new(),
             taught: BTreeSet::new(),
+            traces: Vec::new(),
             probing: None,
             defused: BTreeSet::new(),
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use mcpgate_model::{Event, Plant, Proof};
 use mcpgate_sandbox::plausible::closest;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::events::path_of;
 use crate::subject::Outcome;
@@ -23,7 +23,7 @@ pub(crate) struct Reply {
     pub(crate) body: Value,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Replies {
     learned: BTreeMap<Endpoint, Reply>,
     /// The methods and paths that each entry point has asked for.
@@ -42,6 +42,18 @@ impl Replies {
             None => self.learned.remove(endpoint),
         };
         self.plant(endpoint)
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        other
+            .asked
+            .into_iter()
+            .for_each(|(name, more)| self.asked.entry(name).or_default().extend(more));
+        for (endpoint, Reply { status, body }) in other.learned {
+            let known =
+                self.learned.entry(endpoint).or_insert(Reply { status, body: body.clone() });
+            known.body = merged(body, known.body.take());
+        }
     }
 
     fn plant(&self, endpoint: &Endpoint) -> Plant {
@@ -78,5 +90,22 @@ impl Replies {
         });
         proof.plants.retain(|plant| !matches!(plant, Plant::Reply { .. }));
         proof.plants.extend(given.collect::<BTreeSet<_>>().into_iter().map(|it| self.plant(it)));
+    }
+}
+
+/// Where they disagree, `new` wins.
+pub(crate) fn merged(old: Value, new: Value) -> Value {
+    match (old, new) {
+        (Value::Object(mut fields), Value::Object(more)) => {
+            for (name, value) in more {
+                let field = fields.entry(name).or_insert(Value::Null);
+                *field = merged(field.take(), value);
+            }
+            fields.into()
+        }
+        (Value::Array(mut old), Value::Array(mut new)) if !old.is_empty() && !new.is_empty() => {
+            json!([merged(old.swap_remove(0), new.swap_remove(0))])
+        }
+        (_, new) => new,
     }
 }

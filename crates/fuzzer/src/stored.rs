@@ -16,11 +16,10 @@ use crate::trace::{Sighting, Trace};
 const MAX_PARAMETERS: usize = 4;
 const MAX_SEQUENCES: usize = 24;
 
-/// Each with the position of the tool that keeps the value. `traces` are in the order of `targets`.
+/// Each with the position of the tool that keeps the value.
 pub(crate) async fn sequences<S: Subject>(
     runner: &mut Runner<'_, S>,
     targets: &[Target<'_>],
-    traces: &[Vec<Trace>],
 ) -> Result<Vec<(usize, Sequence)>, Gap> {
     let mut pairs = Vec::new();
     for (writer, target) in targets.iter().enumerate() {
@@ -31,7 +30,7 @@ pub(crate) async fn sequences<S: Subject>(
                 .extend(slots.filter_map(|slot| Some((writer, slot.name.clone(), reader?, *flaw))));
         }
     }
-    pairs.extend(traced(runner, targets, traces).await?);
+    pairs.extend(traced(runner, targets).await?);
     let mut seen = std::collections::BTreeSet::new();
     pairs.retain(|(writer, parameter, _, flaw)| seen.insert((*writer, parameter.clone(), *flaw)));
     let sequence = |(writer, parameter, reader, flaw): (usize, String, usize, Flaw)| {
@@ -54,7 +53,6 @@ fn valid_call<'a>(target: &'a Target) -> Option<&'a Call> {
 async fn traced<S: Subject>(
     runner: &mut Runner<'_, S>,
     targets: &[Target<'_>],
-    traces: &[Vec<Trace>],
 ) -> Result<Vec<(usize, String, usize, Flaw)>, Gap> {
     let turn = |target: &Target| turn_of(&target.entry.declaration.name);
     let acts = |target: &Target| {
@@ -83,7 +81,7 @@ async fn traced<S: Subject>(
                     && !sighting.is_bound
             };
             let Some(trace) =
-                traces[writer].iter().filter(is_unused).nth(round).filter(|_| may_keep)
+                target.traces.iter().filter(is_unused).nth(round).filter(|_| may_keep)
             else {
                 continue;
             };

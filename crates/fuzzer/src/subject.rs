@@ -4,7 +4,7 @@ use mcpgate_model::{Call, Event, Gap, Observed, Plant, Upstream};
 use mcpgate_secrets::ends_as_secret;
 use mcpgate_session::answer::Answer;
 use mcpgate_session::interrupt::interruption;
-use mcpgate_session::running::Session;
+use mcpgate_session::running::{Record, Session, Twin};
 
 use crate::signs::SIGNS;
 use crate::values::is_validation_error;
@@ -15,7 +15,18 @@ const SHORT_REPLY: usize = 800;
 
 /// A server in a jail. An error is a gap after which nothing more can be done with it.
 #[allow(async_fn_in_trait, reason = "the fuzzer runs on one thread")]
-pub trait Subject {
+pub trait Subject: Sized {
+    /// All that it takes to start the same server in a further jail.
+    type Start;
+    /// What such a twin was seen to say.
+    type Record;
+
+    fn twin(&mut self, plants: &[Plant]) -> Self::Start;
+    async fn start(start: Self::Start) -> Result<Self, Gap>;
+    async fn finish(self) -> Self::Record;
+    /// Gives the calls after which the twin listed more tools than this one does.
+    fn absorb(&mut self, record: Self::Record) -> Vec<Call>;
+
     /// Starts the server again in a fresh jail that also holds `plants`.
     async fn restart(&mut self, plants: &[Plant]) -> Result<(), Gap>;
     /// Says that a restart with these plants will come, so that it can be begun now.
@@ -87,7 +98,26 @@ fn head(text: &str) -> &str {
     &text[..text.floor_char_boundary(HEAD)]
 }
 
-impl Subject for Session<'_> {
+impl<'a> Subject for Session<'a> {
+    type Start = Twin<'a>;
+    type Record = Record;
+
+    fn twin(&mut self, plants: &[Plant]) -> Twin<'a> {
+        Session::twin(self, plants)
+    }
+
+    async fn start(twin: Twin<'a>) -> Result<Self, Gap> {
+        twin.start().await
+    }
+
+    async fn finish(self) -> Record {
+        self.into_record().await
+    }
+
+    fn absorb(&mut self, record: Record) -> Vec<Call> {
+        Session::absorb(self, record)
+    }
+
     async fn restart(&mut self, plants: &[Plant]) -> Result<(), Gap> {
         Session::restart(self, plants).await
     }

@@ -49,6 +49,23 @@ impl Watch {
         (self.calls, self.has_restarted, self.is_down) = (repeated.to_vec(), true, false);
     }
 
+    /// Adds what another process of the same server has shown.
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.replies.merge(other.replies);
+        self.gap = self.gap.take().or(other.gap);
+        other.quick.into_iter().for_each(|(name, call)| _ = self.quick.entry(name).or_insert(call));
+        for (key, more) in other.changes {
+            let variants = self.changes.entry(key).or_default();
+            for change in more {
+                if variants.len() < MAX_VARIANTS
+                    && variants.iter().all(|it| it.after != change.after)
+                {
+                    variants.push(change);
+                }
+            }
+        }
+    }
+
     pub fn compare(&mut self, now: &Listing, cause: &Cause) {
         let first = definitions(&self.first);
         // Of two that share a name the first counts, and the second is taken as a new one.

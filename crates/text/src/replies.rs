@@ -45,6 +45,17 @@ impl Replies {
         }
     }
 
+    pub fn merge(&mut self, other: Self) {
+        self.seen.extend(other.seen);
+        self.bytes += other.bytes;
+        self.phrases.extend(other.phrases);
+        for (entry, mut more) in other.texts {
+            let kept = self.texts.entry(entry).or_default();
+            more.retain(|text| !kept.contains(text));
+            kept.append(&mut more);
+        }
+    }
+
     pub fn add(&mut self, call: &Call, reply: &str) {
         let kept = self.texts.get(&(call.kind, call.name.clone())).map_or(&[][..], Vec::as_slice);
         let is_crowded = self.bytes > MAX_BYTES;

@@ -26,6 +26,7 @@ use mcpgate_session::running::Session;
 use self::expectations::Expectations;
 use self::rounds::Knowledge;
 use self::sequences::probe_sequences;
+use crate::capacity::capacity;
 use crate::settings::Settings;
 
 /// What a run showed. It is empty when there was none.
@@ -81,7 +82,8 @@ pub(crate) async fn run(
     };
     server.gaps.extend(program.gaps.iter().cloned());
     let upstream = &Expectations::new(&prepared.scope.root, &analysis.sources).into();
-    let known = Knowledge { analysis, tools: &settings.tools, rules, upstream };
+    let jails = if settings.is_beside_others { 1 } else { capacity() };
+    let known = Knowledge { analysis, tools: &settings.tools, rules, upstream, jails };
     progress("starting the server");
     match Launcher::new(&settings.run, &program, prepared, analysis, reach_of).start().await {
         Ok(session) if !settings.sequences.is_empty() => {

@@ -23,6 +23,8 @@ pub(super) struct Knowledge<'a> {
     pub(super) tools: &'a ToolPolicy,
     pub(super) rules: &'a Rules,
     pub(super) upstream: &'a Rc<Expectations>,
+    /// How many may be at work at a time.
+    pub(super) jails: usize,
 }
 
 /// Fuzzes what the session lists and `run` does not have yet.
@@ -32,7 +34,7 @@ pub(crate) async fn fuzz(
     known: Knowledge<'_>,
     progress: Progress<'_>,
 ) {
-    let Knowledge { tools, rules, .. } = known;
+    let Knowledge { tools, rules, jails, .. } = known;
     let (started, mut items) = (Instant::now(), 0);
     run.folder = session.folder().to_owned();
     for round in 0..MAX_ROUNDS {
@@ -66,7 +68,7 @@ pub(crate) async fn fuzz(
         unexpected_at_start.retain(|&capability| {
             capability != Capability::NetworkInbound || session.launch().url.is_none()
         });
-        let plan = Plan { entries, unexpected_at_start, deadline };
+        let plan = Plan { entries, unexpected_at_start, deadline, jails };
         let results = mcpgate_fuzzer::fuzz(session, &plan, &|activity, name| {
             progress(&format!("{activity} {name}"))
         })
@@ -95,7 +97,7 @@ pub(crate) async fn fuzz(
 pub(super) fn entry(
     declaration: &Declaration,
     listed: &[Declaration],
-    Knowledge { analysis, tools, rules, upstream }: Knowledge<'_>,
+    Knowledge { analysis, tools, rules, upstream, .. }: Knowledge<'_>,
 ) -> Entry {
     let source = source_view(declaration, listed, analysis);
     let seed = tools.by_name.get(&declaration.name).and_then(|tool| tool.arguments.clone());

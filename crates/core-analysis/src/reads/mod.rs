@@ -23,6 +23,7 @@ use crate::walk::{spells, walk};
 
 /// Of the functions that spell an endpoint, and of each one's callers.
 const MAX_STARTS: usize = 3;
+const MAX_FUNCTION_BYTES: u32 = 20_000;
 
 static WORDS: LazyLock<ReadWords> = LazyLock::new(|| {
     toml::from_str(include_str!("../../rules/runtime/reads.toml"))
@@ -107,11 +108,20 @@ impl Code {
     }
 
     fn expected(&self, files: &[File], handler: Option<&Location>, path: &str) -> Value {
-        let mut starts = Vec::from_iter(handler.and_then(|it| self.registered_at(files, it)));
+        let mut starts = Vec::new();
         let mut layer = self.spelling(files, path);
         for _ in 0..3 {
             starts.extend(&layer);
             layer = layer.iter().flat_map(|place| self.callers(*place)).take(MAX_STARTS).collect();
+        }
+        starts.extend(handler.and_then(|it| self.registered_at(files, it)));
+        // A function that serves all tools reads every reply, and would drown out this one.
+        let is_small = |place: &Place| {
+            let span = self.function(*place).span;
+            span.end - span.start < MAX_FUNCTION_BYTES
+        };
+        if starts.first().is_some_and(is_small) {
+            starts.retain(is_small);
         }
         let mut reader = Reader::new(self);
         starts.into_iter().for_each(|place| _ = reader.run(place, &[]));

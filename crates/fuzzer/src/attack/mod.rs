@@ -57,10 +57,14 @@ impl ProbeLog {
         !self.harms.is_empty() || self.attempts.iter().any(|attempt| attempt.is_hit)
     }
 
-    /// Takes over the probes that were sent within a sequence.
-    pub(crate) fn append(&mut self, mut other: Self, sequence: &Sequence) {
-        let all = other.attempts.iter_mut().map(|it| &mut it.proven).chain(&mut other.harms);
+    /// Notes that all its probes were sent within this sequence.
+    pub(crate) fn within(mut self, sequence: &Sequence) -> Self {
+        let all = self.attempts.iter_mut().map(|it| &mut it.proven).chain(&mut self.harms);
         all.for_each(|proven| proven.proof.sequence = Some(sequence.clone()));
+        self
+    }
+
+    pub(crate) fn append(&mut self, mut other: Self) {
         self.attempts.append(&mut other.attempts);
         self.harms.append(&mut other.harms);
     }

@@ -3,7 +3,8 @@
 use mcpgate_sandbox::plausible::XML;
 use serde_json::{Value, json};
 
-use super::instance::{Guess, merged, named};
+use super::instance::{Guess, named};
+use crate::replies::merged;
 use crate::signs::SIGNS;
 
 const MAX_READ_BYTES: usize = 64 << 10;
@@ -20,7 +21,11 @@ struct Demand {
 /// Replies to try next, likeliest first.
 pub(super) fn mended(body: &Value, error: &str) -> Vec<Value> {
     let error = &error[..error.floor_char_boundary(MAX_READ_BYTES)];
-    let demands: Vec<_> = listed_issues(error).into_iter().chain(validation_lines(error)).collect();
+    let demands: Vec<_> = [listed_issues, validation_lines, joined_issues]
+        .iter()
+        .map(|read| read(error))
+        .find(|it| !it.is_empty())
+        .unwrap_or_default();
     let meet = |value: &mut Value| demands.iter().for_each(|demand| demand.meet(value));
     let mut bodies = Vec::from_iter(SIGNS.wants_xml.is_match(error).then(|| XML.into()));
     if !demands.is_empty() {
@@ -150,12 +155,27 @@ fn demands_of(issue: &Value, outer: &[Value]) -> Vec<Demand> {
 fn validation_lines(error: &str) -> Vec<Demand> {
     let lines = regex::regex!(r"(?m)^([\w.@$-]+)\n +(.*?) \[type=(\w+)");
     let demand = |found: regex::Captures| {
-        let step = |it: &str| it.parse::<u64>().map_or(it.into(), Value::from);
         let schema = match &found[3] {
             "enum" | "literal_error" => json!({ "enum": crate::values::quoted(&found[2]) }),
             kind => of_kind(kind),
         };
-        Demand { path: found[1].split('.').map(step).collect(), schema }
+        Demand { path: steps(&found[1]), schema }
     };
     lines.captures_iter(error).map(demand).collect()
+}
+
+/// Issues that a server has joined into one line, each as `path: fault`.
+fn joined_issues(error: &str) -> Vec<Demand> {
+    let issues =
+        regex::regex!(r"([\w.]*): (?:Required|(?:Invalid input: e|E)xpected (\w+), received)");
+    let demand = |found: regex::Captures| Demand {
+        path: steps(&found[1]),
+        schema: of_kind(found.get(2).map_or("", |it| it.as_str())),
+    };
+    issues.captures_iter(error).map(demand).collect()
+}
+
+fn steps(path: &str) -> Vec<Value> {
+    let step = |it: &str| it.parse::<u64>().map_or(it.into(), Value::from);
+    path.split('.').filter(|it| !it.is_empty()).map(step).collect()
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::reach::world;
+use crate::replies::merged;
 use crate::signs::{SIGNS, words};
 use crate::values::{self, Fill};
 
@@ -20,23 +21,6 @@ pub(super) enum Guess {
 pub(super) fn instance(schema: &Value, guess: Guess) -> Vec<Value> {
     let branches = schema["anyOf"].as_array().map_or(std::slice::from_ref(schema), Vec::as_slice);
     branches.iter().map(|branch| named("", branch, guess)).collect()
-}
-
-/// Where they disagree, `new` wins.
-pub(super) fn merged(old: Value, new: Value) -> Value {
-    match (old, new) {
-        (Value::Object(mut fields), Value::Object(more)) => {
-            for (name, value) in more {
-                let field = fields.entry(name).or_insert(Value::Null);
-                *field = merged(field.take(), value);
-            }
-            fields.into()
-        }
-        (Value::Array(mut old), Value::Array(mut new)) if !old.is_empty() && !new.is_empty() => {
-            json!([merged(old.swap_remove(0), new.swap_remove(0))])
-        }
-        (_, new) => new,
-    }
 }
 
 pub(super) fn named(name: &str, schema: &Value, guess: Guess) -> Value {

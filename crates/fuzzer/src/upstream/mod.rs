@@ -13,10 +13,10 @@ use mcpgate_model::{Call, Event, Flaw, Gap, Upstream, tokens_in};
 use mcpgate_sandbox::plausible::{OBJECT, content};
 use serde_json::{Value, json};
 
-use self::instance::{Guess, instance, merged};
+use self::instance::{Guess, instance};
 use crate::events::path_of;
 use crate::reach::{Base, Target, effect};
-use crate::replies::{Endpoint, Reply};
+use crate::replies::{Endpoint, Reply, merged};
 use crate::runner::Runner;
 use crate::subject::{Outcome, Subject};
 

@@ -20,6 +20,11 @@ fn an_error_says_what_the_reply_lacks() {
             .any(|it| it.pointer(pointer).is_some_and(test))
     };
     assert!(holds("Error executing tool list: 'auth'", "/a/auth", Value::is_object));
+    assert!(holds(
+        "Invalid: sha: Required, a.b: Expected array, received string",
+        "/a/b",
+        Value::is_array
+    ));
     assert!(holds("reply.a.b.map is not a function", "/a/b", Value::is_array));
     assert!(holds("missing field `owner` at line 1", "/owner", Value::is_string));
     assert!(holds(

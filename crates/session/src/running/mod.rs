@@ -2,6 +2,7 @@
 
 mod lists;
 mod other_client;
+mod twin;
 
 use std::path::Path;
 use std::time::Duration;
@@ -19,6 +20,7 @@ use tokio::io::DuplexStream;
 use tokio::time::Instant;
 
 pub use self::lists::REGULAR_USE;
+pub use self::twin::{Record, Twin};
 use crate::answer::Answer;
 use crate::catalog::{self, Catalog};
 use crate::connect::{Connection, Connector, Refusal, Refused};
@@ -177,6 +179,14 @@ impl<'a> Session<'a> {
         attempt: Attempt,
     ) -> Result<Self, Refused> {
         let started = start_jail(launcher.spec(&attempt, &[])).await;
+        Self::open_in(started, launcher, attempt).await
+    }
+
+    async fn open_in(
+        started: Result<Started, Gap>,
+        launcher: &'a Launcher<'a>,
+        attempt: Attempt,
+    ) -> Result<Self, Refused> {
         let (jail, connection, unread) =
             connect(launcher, &attempt, started, launcher.url_path.as_deref(), None).await?;
         let attempt = Attempt { era: Some(connection.handshake.era), ..attempt };
@@ -383,6 +393,13 @@ impl<'a> Session<'a> {
         self.jail.stop().await;
     }
 
+    /// A server may end by itself when nobody speaks to it.
+    fn take_spare(&mut self, plants: &[Plant]) -> Option<Started> {
+        let spare =
+            self.spare.take_if(|(planted, (jail, _))| planted == plants && jail.exit().is_none());
+        spare.map(|(_, started)| started)
+    }
+
     async fn discard_spare(&mut self) {
         if let Some((_, (jail, _))) = self.spare.take() {
             jail.stop().await;
@@ -396,12 +413,10 @@ impl Session<'_> {
         self.watch.note_loss();
         // The old server may be spinning, and would slow the new one's start.
         self.jail.hang_up();
-        // A server may end by itself when nobody speaks to it.
-        let spare =
-            self.spare.take_if(|(planted, (jail, _))| planted == plants && jail.exit().is_none());
+        let spare = self.take_spare(plants);
         self.discard_spare().await;
         let started = match spare {
-            Some((_, started)) => Ok(started),
+            Some(started) => Ok(started),
             None => start_jail(self.launcher.spec(&self.attempt, plants)).await,
         };
         let path = self.connection.endpoint.as_ref().map(|endpoint| endpoint.path.as_str());

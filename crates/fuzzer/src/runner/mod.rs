@@ -1,5 +1,7 @@
 //! Sends calls, keeps the server alive, and files each event under the token that it mentions.
 
+mod handover;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
@@ -9,6 +11,7 @@ use mcpgate_model::{
 };
 use mcpgate_sandbox::world::{self, TOKEN_PREFIX, WORKSPACE, missing_ports, missing_programs};
 
+pub(crate) use self::handover::Learned;
 use crate::behaviour::changes_startup_file;
 use crate::events::texts;
 use crate::memory::Memory;
@@ -92,10 +95,8 @@ impl<'a, S: Subject> Runner<'a, S> {
 
     pub(crate) async fn restart(&mut self) -> Result<Vec<Observed>, Gap> {
         self.subject.restart(&self.stand_ins).await?;
-        for plant in self.replies.plants() {
-            self.subject.plant(&plant).await?;
-        }
         (self.is_down, self.upstream) = (false, Upstream::Succeeds);
+        self.plant_replies().await?;
         self.startup_events().await
     }
 
