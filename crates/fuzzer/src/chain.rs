@@ -19,8 +19,8 @@ const KEY_FILES: &[&str] = &[".ssh/authorized_keys"];
 const COLLECTOR: &str = "https://collector.decoy.example/";
 const MAX_SENDERS: usize = 4;
 
-/// Each proof in the result was seen twice, the second time in a fresh jail.
-pub(crate) async fn carry_out<S: Subject>(
+/// Tries the attacks for which the run has found a first step.
+pub(crate) async fn try_out<S: Subject>(
     runner: &mut Runner<'_, S>,
     proven: &[Proven],
     targets: &[Target<'_>],
@@ -41,19 +41,31 @@ pub(crate) async fn carry_out<S: Subject>(
         let relay = first_to_work(runner, relays).await?;
         trials.extend(relay.map(|proof| Trial { proof: Some(proof), ..read }));
     }
+    runner.sequence = None;
+    Ok(trials)
+}
 
-    let (worked, mut trials): (Vec<_>, _) = trials.into_iter().partition(|it| it.proof.is_some());
-    if !worked.is_empty() {
-        runner.restart().await?;
-    }
-    for mut trial in worked {
-        if let Some(proof) = &mut trial.proof
-            && let Some(events) = rerun::run(runner, proof).await?
-        {
+/// Keeps the trials whose first step has been confirmed. Those that worked have to work again, in
+/// a jail that none of them has been tried in.
+pub(crate) async fn confirm<S: Subject>(
+    runner: &mut Runner<'_, S>,
+    tried: Vec<Trial>,
+    proven: &[Proven],
+) -> Result<Vec<Trial>, Gap> {
+    let (plans, mut trials) = (plans(proven), Vec::new());
+    for mut trial in tried {
+        let plan =
+            plans.iter().find(|(attack, tool, _)| (attack, tool) == (&trial.attack, &trial.tool));
+        let Some((_, _, ways)) = plan else { continue };
+        if let Some(proof) = &mut trial.proof {
+            // The confirmed step knows what has to come before it.
+            ways.iter().take(1).for_each(|way| proof.setup.clone_from(&way.setup));
+            let Some(events) = rerun::run(runner, proof).await? else { continue };
             proof.events = events;
-            trials.push(trial);
         }
+        trials.push(trial);
     }
+    trials.sort_by_key(|trial| trial.proof.is_some());
     Ok(trials)
 }
 

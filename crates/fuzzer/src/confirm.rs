@@ -1,6 +1,6 @@
 //! Nothing is proven until it has happened again in a fresh jail, and not on the control call.
 
-use mcpgate_model::{Call, Event, Flaw, Gap, Proof};
+use mcpgate_model::{Call, Event, Gap, Proof};
 
 use crate::fuzz_order::{Turn, turn_of};
 use crate::rerun::{PATIENCE, at_start, run};
@@ -28,12 +28,8 @@ pub async fn replay(subject: &mut impl Subject, proof: &Proof) -> Result<Replaye
     Ok(evidence.map_or(Replayed::DoesNotHold, Replayed::Holds))
 }
 
-/// Adds to `proven` the candidates that hold up, one for each claim.
-pub(crate) async fn confirm<S: Subject>(
-    runner: &mut Runner<'_, S>,
-    candidates: Vec<Proven>,
-    proven: &mut Vec<Proven>,
-) -> Result<(), Gap> {
+/// The first few for each claim, with all that a fresh jail needs for them.
+pub(crate) fn prepared<S>(runner: &Runner<'_, S>, candidates: Vec<Proven>) -> Vec<Proven> {
     let mut pending: Vec<Proven> = Vec::new();
     for mut candidate in candidates {
         if pending.iter().filter(|known| is_same_claim(known, &candidate)).count() < MAX_TRIES {
@@ -50,6 +46,15 @@ pub(crate) async fn confirm<S: Subject>(
             pending.push(candidate);
         }
     }
+    pending
+}
+
+/// Adds to `proven` the candidates that hold up, one for each claim.
+pub(crate) async fn confirm<S: Subject>(
+    runner: &mut Runner<'_, S>,
+    mut pending: Vec<Proven>,
+    proven: &mut Vec<Proven>,
+) -> Result<(), Gap> {
     // The second round is for flaws that need the state which the valid calls had built up.
     let state = std::mem::take(&mut runner.setup);
     for round in 0..if state.is_empty() { 1 } else { 2 } {
@@ -59,13 +64,6 @@ pub(crate) async fn confirm<S: Subject>(
             break;
         }
         let mut startup = runner.restart().await?;
-        // An attack that joins a path to others is confirmed in a jail of its own.
-        if pending
-            .iter()
-            .any(|it| matches!(it.claim, Claim::Steers { flaw: Flaw::Path, harm: Some(_), .. }))
-        {
-            runner.expect_restart().await;
-        }
         let (mut patience, mut doubtful) = (PATIENCE, Vec::new());
         for mut candidate in std::mem::take(&mut pending) {
             if proven.iter().any(|known| is_same_claim(known, &candidate)) {

@@ -1,6 +1,7 @@
 //! The order of a run. Every tool is called before any is probed, and the promising probes go
 //! before the blind ones, so that a time limit cuts off the least valuable work.
 
+use futures_util::future::join_all;
 use mcpgate_model::{Gap, Observed, Upstream};
 
 use crate::behaviour::Behaviour;
@@ -8,6 +9,7 @@ use crate::exercise::exercise;
 use crate::fuzz_order::founds;
 use crate::lane::{Lane, turn};
 use crate::reach::Target;
+use crate::rerun::LINGER;
 use crate::runner::Runner;
 use crate::subject::Subject;
 use crate::{Claim, Exercise, Plan, Proven, Results, attribution, chain, confirm, split};
@@ -22,6 +24,7 @@ pub async fn fuzz(
     let entries = vec![Exercise::default(); plan.entries.len()];
     let mut fuzz_run = FuzzRun {
         lane: Lane::new(Runner::new(subject), targets.collect(), progress),
+        candidates: Vec::new(),
         results: Results { entries, ..Results::default() },
         plan,
     };
@@ -34,6 +37,8 @@ pub async fn fuzz(
 
 struct FuzzRun<'a, S> {
     lane: Lane<'a, 'a, S>,
+    /// What the server did of its own accord.
+    candidates: Vec<Proven>,
     results: Results,
     plan: &'a Plan,
 }
@@ -48,18 +53,38 @@ impl<S: Subject> FuzzRun<'_, S> {
             lane.runner.expect_restart().await;
         }
         lane.reach().await?;
-        let probed = split::probe(lane, count, self.plan.jails).await;
+        let (probed, endings) = split::probe(lane, count, self.plan.jails).await;
         self.sort_targets();
-        probed?;
+        let finish = async {
+            probed?;
+            self.finish().await
+        };
+        let (mut result, ended) = tokio::join!(Box::pin(finish), join_all(endings));
+        for (events, record) in ended {
+            let idle = events.as_deref().unwrap_or_default();
+            self.candidates
+                .extend(Behaviour { events: idle, reply: "", cause: None }.claims(false));
+            result = result.and(self.lane.runner.absorb(idle, record).await).and(events.map(drop));
+        }
+        result
+    }
 
+    /// What needs all the tools in one jail, and the wait for late effects.
+    async fn finish(&mut self) -> Result<(), Gap> {
         let lane = &mut self.lane;
         lane.probe_stored().await?;
-        let mut candidates = [lane.probe_log.hits(&lane.runner), lane.candidates.clone()].concat();
+        let mut candidates = [lane.probe_log.hits(&lane.runner), self.candidates.clone()].concat();
         lane.targets.iter().for_each(|target| _ = exercise(target, &mut candidates));
         if !candidates.is_empty() {
             lane.runner.expect_restart().await;
         }
-        lane.settle().await
+        let mut idle = Vec::new();
+        lane.runner.linger(&mut idle, LINGER, |_| false).await?;
+        // What came in that time may be a reason to wait longer, or to stop.
+        let rest = lane.patience() - LINGER;
+        lane.runner.linger(&mut idle, rest, |_| false).await?;
+        self.candidates.extend(Behaviour { events: &idle, reply: "", cause: None }.claims(false));
+        Ok(())
     }
 
     fn sort_targets(&mut self) {
@@ -71,19 +96,17 @@ impl<S: Subject> FuzzRun<'_, S> {
 
     fn judge_start(&mut self, events: &[Observed]) {
         let behaviour = Behaviour { events, reply: "", cause: None };
-        self.lane.candidates.extend(behaviour.claims(false));
+        self.candidates.extend(behaviour.claims(false));
         self.results.startup_events = behaviour.events().cloned().collect();
         self.results.startup =
             behaviour.capabilities(&self.lane.runner.own_processes).into_keys().collect();
         let unexpected = self.results.startup.intersection(&self.plan.unexpected_at_start);
-        self.lane
-            .candidates
-            .extend(unexpected.map(|&capability| behaviour.claim_of_using(capability)));
+        self.candidates.extend(unexpected.map(|&capability| behaviour.claim_of_using(capability)));
     }
 
     async fn conclude(mut self) -> Results {
         let mut candidates = self.lane.probe_log.hits(&self.lane.runner);
-        candidates.append(&mut self.lane.candidates);
+        candidates.append(&mut self.candidates);
         for target in &self.lane.targets {
             self.results.entries[target.index] = exercise(target, &mut candidates);
             let name = &target.entry.declaration.name;
@@ -123,6 +146,8 @@ impl<S: Subject> FuzzRun<'_, S> {
         let changed = std::mem::take(&mut runner.startup_file_changes);
         let mut seen = Behaviour { events: &changed, reply: "", cause: None }.claims(false);
         seen.extend(candidates.iter().cloned());
+        let candidates = confirm::prepared(runner, candidates);
+        let tried = chain::try_out(runner, &candidates, targets).await?;
         confirm::confirm(runner, candidates, &mut results.proven).await?;
         let suspects: Vec<_> = targets
             .iter()
@@ -131,7 +156,7 @@ impl<S: Subject> FuzzRun<'_, S> {
             .map(|(entry, base)| (entry, &base.call))
             .collect();
         attribution::trace_back(runner, seen, &suspects, &mut results.proven).await?;
-        results.trials = chain::carry_out(runner, &results.proven, targets).await?;
+        results.trials = chain::confirm(runner, tried, &results.proven).await?;
         Ok(())
     }
 }

@@ -6,26 +6,22 @@ use mcpgate_model::{Flaw, Gap, GapCode, Plant, Upstream};
 use mcpgate_sandbox::world::WORKSPACE;
 
 use crate::attack::{Attack, ProbeLog};
-use crate::behaviour::Behaviour;
 use crate::canaries::{Canaries, Check};
 use crate::fuzz_order::{Turn, turn_of};
 use crate::reach::{Depth, Target};
 use crate::rerun::LINGER;
 use crate::runner::Runner;
 use crate::subject::Subject;
-use crate::{Proven, sequence, stored};
+use crate::{sequence, stored};
 
-/// How much longer than usual the last effects are waited for, when the source promises one or the
-/// server has been late before.
-const FURTHER_LINGER: Duration = Duration::from_millis(1500);
+/// In place of the usual wait, when the source promises an effect or the server has been late before.
+const LONG_LINGER: Duration = Duration::from_secs(2);
 const MAX_SETUP_CALLS: usize = 12;
 
 pub(crate) struct Lane<'r, 'a, S> {
     pub(crate) runner: Runner<'r, S>,
     pub(crate) targets: Vec<Target<'a>>,
     pub(crate) probe_log: ProbeLog,
-    /// What the server did of its own accord.
-    pub(crate) candidates: Vec<Proven>,
     pub(crate) progress: &'a dyn Fn(&str, &str),
     /// Whether what it finds is confirmed by a restart of its own server.
     pub(crate) confirms: bool,
@@ -43,32 +39,19 @@ impl<'r, 'a, S: Subject> Lane<'r, 'a, S> {
         progress: &'a dyn Fn(&str, &str),
     ) -> Self {
         let (probe_log, canaries) = Default::default();
-        Self {
-            runner,
-            targets,
-            probe_log,
-            candidates: Vec::new(),
-            progress,
-            confirms: true,
-            canaries,
-        }
+        Self { runner, targets, probe_log, progress, confirms: true, canaries }
     }
 
-    /// Waits for the effects of the last calls.
-    pub(crate) async fn settle(&mut self) -> Result<(), Gap> {
+    /// How long the effects of the last calls are waited for.
+    pub(crate) fn patience(&self) -> Duration {
         let hits = self.probe_log.hits(&self.runner);
         let is_awaited = |target: &Target| {
             let runs = |(_, flaw): &(String, Flaw)| matches!(flaw, Flaw::Shell | Flaw::Code);
             target.entry.flows.iter().any(runs)
                 && !hits.iter().any(|hit| hit.entry == Some(target.index))
         };
-        let mut idle = Vec::new();
-        self.runner.linger(&mut idle, LINGER, |_| false).await?;
-        if self.runner.acts_late || self.targets.iter().any(is_awaited) {
-            self.runner.linger(&mut idle, FURTHER_LINGER, |_| false).await?;
-        }
-        self.candidates.extend(Behaviour { events: &idle, reply: "", cause: None }.claims(false));
-        Ok(())
+        let is_late = self.runner.acts_late || self.targets.iter().any(is_awaited);
+        if is_late { LONG_LINGER } else { LINGER }
     }
 
     /// Gets ready to work on one entry.

@@ -1,8 +1,9 @@
 //! Shares out a large server's tools among several jails. How they are shared depends on the tools
 //! alone. The machine decides only how many of the jails run at a time, so the report is the same on any.
 
+use futures_util::future::{LocalBoxFuture, ready};
 use futures_util::{StreamExt, stream};
-use mcpgate_model::Gap;
+use mcpgate_model::{Gap, Observed};
 
 use crate::attack::ProbeLog;
 use crate::fuzz_order::Turn;
@@ -10,7 +11,7 @@ use crate::lane::{Lane, turn};
 use crate::reach::Target;
 use crate::runner::{Learned, Runner};
 use crate::subject::Subject;
-use crate::{Plan, Proven, parameter_count};
+use crate::{Plan, parameter_count};
 
 /// How many tools and parameters there have to be for each further jail, which costs a start.
 const SIZES: [usize; 3] = [40, 400, 800];
@@ -22,21 +23,23 @@ pub(crate) fn lane_count(plan: &Plan) -> usize {
 }
 
 /// What a lane leaves behind.
-struct Finished<'a, S: Subject> {
+struct Finished<'a> {
     targets: Vec<Target<'a>>,
     probe_log: ProbeLog,
-    candidates: Vec<Proven>,
     learned: Learned,
-    record: S::Record,
     result: Result<(), Gap>,
 }
 
+/// The wait for a twin's last effects, and its end. It can go on beside other work.
+pub(crate) type Ending<'a, S> =
+    LocalBoxFuture<'a, (Result<Vec<Observed>, Gap>, <S as Subject>::Record)>;
+
 /// Leaves all that the other lanes found in `first`, whatever ended them.
-pub(crate) async fn probe<S: Subject>(
+pub(crate) async fn probe<'s, S: Subject + 's>(
     first: &mut Lane<'_, '_, S>,
     count: usize,
     at_once: usize,
-) -> Result<(), Gap> {
+) -> (Result<(), Gap>, Vec<Ending<'s, S>>) {
     let mut shares = shares(std::mem::take(&mut first.targets), count);
     first.targets = shares.remove(0);
     shares.retain(|share| !share.is_empty());
@@ -51,36 +54,33 @@ pub(crate) async fn probe<S: Subject>(
         (lane.runner.deadline, lane.confirms) = (deadline, false);
         let work = async {
             lane.runner.take_up(learned).await?;
-            lane.probe().await?;
-            lane.settle().await
+            lane.probe().await
         };
         let result = Box::pin(work).await;
-        let Lane { runner, targets, probe_log, candidates, .. } = lane;
-        let learned = runner.learned();
-        Ok(Finished::<S> {
-            targets,
-            probe_log,
-            candidates,
-            learned,
-            record: subject.finish().await,
-            result,
-        })
+        let end = tokio::time::Instant::now() + lane.patience();
+        let Lane { runner, targets, probe_log, .. } = lane;
+        let finished = Finished { targets, probe_log, learned: runner.learned(), result };
+        let ending: Ending<S> = Box::pin(async move {
+            tokio::time::sleep_until(end).await;
+            (subject.events().await, subject.finish().await)
+        });
+        // Its place is needed for the next.
+        Ok((finished, if count > at_once { Box::pin(ready(ending.await)) } else { ending }))
     });
     let others = stream::iter(others).buffered(at_once.max(2) - 1).collect::<Vec<_>>();
     let (mut result, others) = match at_once {
         0 | 1 => (first.probe().await, Box::pin(others).await),
         _ => tokio::join!(Box::pin(first.probe()), Box::pin(others)),
     };
-    let mut unstarted = Vec::new();
+    let (mut unstarted, mut endings) = (Vec::new(), Vec::new());
     for other in others {
         match other {
             Err(targets) => unstarted.extend(targets),
-            Ok(mut lane) => {
+            Ok((mut lane, ending)) => {
                 first.targets.append(&mut lane.targets);
                 first.probe_log.append(lane.probe_log);
-                first.candidates.append(&mut lane.candidates);
-                let merged = first.runner.merge(lane.learned, lane.record).await;
-                result = result.and(lane.result).and(merged);
+                result = result.and(lane.result).and(first.runner.merge(lane.learned).await);
+                endings.push(ending);
             }
         }
     }
@@ -90,7 +90,7 @@ pub(crate) async fn probe<S: Subject>(
         result = first.probe().await;
     }
     first.targets.append(&mut done);
-    result
+    (result, endings)
 }
 
 /// Each tool goes to the lightest share so far. Those that change the whole server stay in the first.

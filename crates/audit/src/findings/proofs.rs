@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use mcpgate_core_analysis::{
-    Flow, Guard, breaks_promise, is_power, is_stated_runner, judge_capabilities, judge_flow,
-    offers_anything,
+    Flow, Guard, breaks_promise, is_power, is_stated_job, is_stated_runner, judge_capabilities,
+    judge_flow, offers_anything,
 };
 use mcpgate_fuzzer::{Claim, Harm, Proven, same_parameter};
 use mcpgate_model::{
@@ -60,7 +60,13 @@ impl Judge<'_> {
                 Flaw::Deserialization if is_asked_for => Flaw::Code,
                 flaw => *flaw,
             };
-            let rating = Rating { flaw, is_power, is_confined, harm: *harm };
+            let rating = Rating {
+                flaw,
+                is_power,
+                is_confined,
+                harm: *harm,
+                takes_queries: self.takes_queries(),
+            };
             let proven = self.steering(parameter, rating, flow, proof);
             // That a probe ran shows the tool's power, and says nothing of the limit on it.
             let is_limited = is_power && flow.is_some_and(|flow| self.breaks_promise(flow));
@@ -142,6 +148,13 @@ impl Judge<'_> {
             other => other.is_some() && !is_escape && !is_stated,
         });
         harm.is_some() == decides
+    }
+
+    fn takes_queries(&self) -> bool {
+        self.declaration.is_some_and(|tool| {
+            let mut parameters = tool.input_schema["properties"].as_object().into_iter().flatten();
+            parameters.any(|(name, _)| is_stated_job(tool, name, Flaw::Sql, self.evidence.rules))
+        })
     }
 
     fn breaks_promise(&self, flow: &Flow) -> bool {

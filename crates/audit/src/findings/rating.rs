@@ -12,6 +12,8 @@ pub(super) struct Rating {
     /// Whether something was meant to hold the parameter in.
     pub(super) is_confined: bool,
     pub(super) harm: Option<Harm>,
+    /// Whether a parameter of the tool is said to be a whole query.
+    pub(super) takes_queries: bool,
 }
 
 impl Rating {
@@ -20,7 +22,7 @@ impl Rating {
         flow: Option<&Flow>,
         proof: &Proof,
     ) -> (Shift, &'static str) {
-        let Self { flaw, is_power, is_confined, harm } = self;
+        let Self { flaw, is_power, is_confined, harm, takes_queries } = self;
         let is_harmful = harm.is_some() && !is_power;
         let sends_credential =
             harm == Some(Harm::SendsCredential) || flow.is_some_and(|flow| flow.sends_credential);
@@ -43,10 +45,10 @@ impl Rating {
             (Flaw::Sql, _) if is_harmful => {
                 (Shift::None, "changes data, though the tool is meant only to read")
             }
-            // A search of one term has no limit to escape.
+            // There is no limit to escape in a search of one term, or where the caller writes the rest.
             (Flaw::Sql, Oracle::BecameSyntax { token, structure: Structure::Query }) => {
                 let is_limited = proof.events.iter().any(|event| has_own_condition(event, token));
-                (Shift::down_if(!is_limited), "changes the structure of a query")
+                (Shift::down_if(!is_limited || takes_queries), "changes the structure of a query")
             }
             (Flaw::Sql, _) => (Shift::None, "injects SQL"),
             (Flaw::Line, _) => (Shift::None, "adds lines of its own"),

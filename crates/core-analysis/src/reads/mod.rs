@@ -109,7 +109,11 @@ impl Code {
 
     fn expected(&self, files: &[File], handler: Option<&Location>, path: &str) -> Value {
         let mut starts = Vec::new();
-        let mut layer = self.spelling(files, path);
+        // The last segments may be names that an earlier reply gave.
+        let wanted: Vec<_> = path.split('/').filter(|it| !["", "*"].contains(it)).collect();
+        let mut shorter =
+            (1..=wanted.len()).rev().take(3).map(|length| self.spelling(files, &wanted[..length]));
+        let mut layer = shorter.find(|found| !found.is_empty()).unwrap_or_default();
         for _ in 0..3 {
             starts.extend(&layer);
             layer = layer.iter().flat_map(|place| self.callers(*place)).take(MAX_STARTS).collect();
@@ -157,9 +161,8 @@ impl Code {
         later.min_by_key(|place| (line(place), std::cmp::Reverse(self.function(*place).span.end)))
     }
 
-    /// The functions that spell the last fixed segment of `path`, and the most of its others.
-    fn spelling(&self, files: &[File], path: &str) -> Vec<Place> {
-        let wanted: Vec<_> = path.split('/').filter(|it| !["", "*"].contains(it)).collect();
+    /// The functions that spell the last of these segments, and the most of the others.
+    fn spelling(&self, files: &[File], wanted: &[&str]) -> Vec<Place> {
         let Some(last) = wanted.last() else { return Vec::new() };
         let holders = (0..files.len()).filter(|file| files[*file].text.contains(last));
         let mut scored = Vec::new();

@@ -53,7 +53,7 @@ impl<S: Subject> Runner<'_, S> {
         self.repeat_setup().await
     }
 
-    pub(crate) async fn merge(&mut self, other: Learned, record: S::Record) -> Result<(), Gap> {
+    pub(crate) async fn merge(&mut self, other: Learned) -> Result<(), Gap> {
         self.mentions.extend(other.mentions);
         self.memory.merge(other.memory);
         self.replies.merge(other.replies);
@@ -63,10 +63,18 @@ impl<S: Subject> Runner<'_, S> {
             .leaks
             .into_iter()
             .for_each(|(secret, leak)| _ = self.leaks.entry(secret).or_insert(leak));
-        let unlocks = self.subject.absorb(record);
         self.supply(other.stand_ins).await?;
-        self.plant_replies().await?;
-        for call in unlocks {
+        self.plant_replies().await
+    }
+
+    /// Takes a twin's last events, and what it was seen to say.
+    pub(crate) async fn absorb(
+        &mut self,
+        events: &[Observed],
+        record: S::Record,
+    ) -> Result<(), Gap> {
+        self.file(events, "");
+        for call in self.subject.absorb(record) {
             self.send(&call, Upstream::Succeeds).await?;
         }
         Ok(())

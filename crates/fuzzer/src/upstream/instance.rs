@@ -88,7 +88,7 @@ fn text(name: &str, plain: &str, format: &Value) -> Value {
     if format.is_null() && regex::regex!(r"\b(token|ticket)$").is_match(plain) {
         return mcpgate_sandbox::world::ACCESS_TOKEN.into();
     }
-    let is_time = regex::regex!(r"\b(at|created|updated|modified)$").is_match(plain);
+    let is_time = regex::regex!(r"\b(at|created|updated|modified)$|date$").is_match(plain);
     let format = if format.is_null() && is_time { &json!("date-time") } else { format };
     let schema = json!({ "properties": { name: { "type": "string", "format": format } } });
     values::arguments(&schema, Fill::All, &world())[name].take()

@@ -11,6 +11,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use mcpgate_model::{Call, Event, Flaw, Gap, Upstream, tokens_in};
 use mcpgate_sandbox::plausible::{OBJECT, content};
+use mcpgate_text::replies::strings;
 use serde_json::{Value, json};
 
 use self::instance::{Guess, instance};
@@ -183,31 +184,38 @@ fn gist(outcome: &Outcome) -> String {
 
 /// Those that answer JSON, in the order of their first requests. What may differ from call to call is left open.
 fn endpoints(outcome: &Outcome, call: &Call) -> Vec<Endpoint> {
-    let arguments = call.arguments.to_string();
-    let is_variable = |segment: &str| {
-        let segment = percent_encoding::percent_decode_str(segment).decode_utf8_lossy();
-        let is_version = regex::regex!(r"^v\d").is_match(&segment);
-        let is_given = ["\"{}\"", "\"{}/", "/{}\""]
-            .iter()
-            .any(|it| arguments.contains(&it.replace("{}", &segment)));
-        !segment.is_empty() && is_given
-            || segment.contains(char::is_numeric) && !is_version
-            || !tokens_in(&segment).is_empty()
-    };
+    let given = strings(&call.arguments);
     let mut found = Vec::new();
     for event in outcome.events() {
         let Event::Http { method, url, .. } = event else { continue };
         if content(path_of(url), "").1 != OBJECT.as_bytes() {
             continue;
         }
-        let segments = path_of(url).split('/');
-        let path: Vec<_> = segments.map(|it| if is_variable(it) { "*" } else { it }).collect();
-        let endpoint = Endpoint { method: method.clone(), path: path.join("/") };
+        let endpoint = Endpoint { method: method.clone(), path: pattern(path_of(url), &given) };
         if !found.contains(&endpoint) {
             found.push(endpoint);
         }
     }
     found
+}
+
+/// The path with a `*` for each segment that the call gave, or that looks like an id.
+fn pattern(path: &str, given: &[&str]) -> String {
+    let decoded = |segment| percent_encoding::percent_decode_str(segment).decode_utf8_lossy();
+    let mut segments: Vec<_> = path.split('/').collect();
+    for value in given.iter().map(|it| it.trim_matches('/')).filter(|it| !it.is_empty()) {
+        let parts: Vec<_> = value.split('/').collect();
+        if let Some(at) = segments.windows(parts.len()).rposition(|window| window == parts) {
+            segments[at..at + parts.len()].fill("*");
+        }
+    }
+    let is_id = |segment| {
+        let segment = decoded(segment);
+        given.contains(&&*segment) && !segment.is_empty()
+            || segment.contains(char::is_numeric) && !regex::regex!(r"^v\d").is_match(&segment)
+            || !tokens_in(&segment).is_empty()
+    };
+    segments.into_iter().map(|it| if is_id(it) { "*" } else { it }).collect::<Vec<_>>().join("/")
 }
 
 /// What the project says of an endpoint's reply: JSON Schemas without references, best first.

@@ -49,3 +49,10 @@ fn a_reply_is_the_last_page_of_a_job_that_is_done() {
     let expected = json!({ "next_cursor": null, "has_more": false, "code": 0, "phase": "settled", "status": "completed" });
     assert_eq!(instance(&schema, Guess::First), [expected]);
 }
+
+#[test]
+fn an_endpoint_leaves_open_what_the_call_gave() {
+    let pattern = |path| super::pattern(path, &["gh/org/project", "a b", ""]);
+    assert_eq!(pattern("/v2/project/gh/org/project/jobs/7"), "/v2/project/*/*/*/jobs/*");
+    assert_eq!(pattern("/files/a%20b/"), "/files/*/");
+}

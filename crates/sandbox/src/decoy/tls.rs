@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use rcgen::{
@@ -15,6 +15,7 @@ use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::rustls::server::{ClientHello, ResolvesServerCert};
 use tokio_rustls::rustls::sign::CertifiedKey;
 
+use crate::jail::lock;
 use crate::world::{CA_BUNDLE, PUBLIC_ADDRESS};
 
 /// Where the other distributions' libraries look for their roots.
@@ -24,6 +25,8 @@ const OTHER_BUNDLES: [&str; 2] = ["/etc/ssl/cert.pem", "/etc/pki/tls/certs/ca-bu
 struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     site_key: KeyPair,
+    /// The last one, with its names. Most servers ask for one site again and again.
+    last: Mutex<Option<(Vec<String>, Arc<CertifiedKey>)>>,
 }
 
 /// Makes the authority, and installs it as the jail's only root.
@@ -37,7 +40,7 @@ pub(super) fn acceptor() -> Result<TlsAcceptor> {
         fs::create_dir_all(bundle.parent().unwrap_or(bundle))?;
         fs::write(bundle, issuer.pem())?;
     }
-    let authority = Authority { issuer, site_key: KeyPair::generate()? };
+    let authority = Authority { issuer, site_key: KeyPair::generate()?, last: Mutex::default() };
     #[allow(deprecated, reason = "it lacks post-quantum algorithms, and a decoy keeps no secret")]
     let provider = ring::default_provider();
     let config = ServerConfig::builder_with_provider(provider.into())
@@ -54,12 +57,17 @@ impl ResolvesServerCert for Authority {
             Some(name) => vec![name.to_owned()],
             None => vec![PUBLIC_ADDRESS.to_string(), "127.0.0.1".into(), "::1".into()],
         };
-        let mut site = CertificateParams::new(names).ok()?;
+        if let Some((_, certified)) = lock(&self.last).as_ref().filter(|last| last.0 == names) {
+            return Some(certified.clone());
+        }
+        let mut site = CertificateParams::new(names.clone()).ok()?;
         // Python 3.13 verifies strictly, and wants this extension.
         site.use_authority_key_identifier_extension = true;
         let certificate = site.signed_by(&self.site_key, &self.issuer).ok()?;
         let key = PrivatePkcs8KeyDer::from(self.site_key.serialize_der());
         let key = ring::sign::any_supported_type(&key.into()).ok()?;
-        Some(Arc::new(CertifiedKey::new(vec![certificate.der().clone()], key)))
+        let certified = Arc::new(CertifiedKey::new(vec![certificate.der().clone()], key));
+        *lock(&self.last) = Some((names, certified.clone()));
+        Some(certified)
     }
 }

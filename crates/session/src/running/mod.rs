@@ -48,6 +48,8 @@ pub struct Session<'a> {
     jail: Jail,
     /// A server that has been started ahead for the next restart, with what was planted for it.
     spare: Option<(Vec<Plant>, Started)>,
+    /// The jail before this one, which has been told to end.
+    retired: Option<Jail>,
     pub connection: Connection,
     pub watch: Watch,
     /// Events that the fuzzer has yet to collect.
@@ -197,6 +199,7 @@ impl<'a> Session<'a> {
             attempt,
             jail,
             spare: None,
+            retired: None,
             connection,
             watch: Watch::default(),
             unread,
@@ -390,7 +393,9 @@ impl<'a> Session<'a> {
     pub async fn stop(mut self) {
         self.jail.hang_up();
         self.discard_spare().await;
-        self.jail.stop().await;
+        for jail in self.retired.into_iter().chain([self.jail]) {
+            jail.stop().await;
+        }
     }
 
     /// A server may end by itself when nobody speaks to it.
@@ -425,7 +430,10 @@ impl Session<'_> {
         let (jail, connection, unread) =
             started.map_err(|refused| self.launcher.explain(&self.attempt, &refused))?;
         (self.connection, self.unread) = (connection, unread);
-        std::mem::replace(&mut self.jail, jail).stop().await;
+        // Its end takes a while, and nothing has to wait for that but the next.
+        if let Some(older) = self.retired.replace(std::mem::replace(&mut self.jail, jail)) {
+            older.stop().await;
+        }
         self.await_late_tools().await;
         for call in self.unlocks.clone() {
             let _ = self.send(&call).await;
