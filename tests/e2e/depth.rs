@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use mcpgate_model::Plant;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::common::change_samples::monorepo;
+use crate::common::change_samples::{INJECTABLE, monorepo, tool, with_server};
 use crate::support::{Project, Run, Scan, is_root, lacks, packages, repository};
 
 const NOBODY: u32 = 65534;
@@ -125,9 +125,13 @@ fn real_databases_answer_as_the_decoys_do() {
     Run::of(talk.env("PYTHONPATH", packages::python("tests/backends/requirements.txt"))).exits(0);
 }
 
+/// One of the servers is large enough to be shared among two jails.
 #[test]
 fn the_report_is_the_same_on_one_processor() {
-    let project = monorepo();
+    let quiet: String = (0..20).map(|number| tool(&format!("t{number}"), "label")).collect();
+    let last = tool("zeta", "subprocess.getoutput('echo ' + label)");
+    let project =
+        with_server(monorepo(), "servers/large", &format!("{INJECTABLE}\n{quiet}\n{last}"));
     let mut alone = Command::new("taskset");
     let usual = project.scan_command("");
     alone
@@ -138,5 +142,8 @@ fn the_report_is_the_same_on_one_processor() {
     alone.envs(usual.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let scan = project.scan("");
     assert!(scan.report.servers.iter().filter(|it| it.observer.is_some()).count() > 1);
+    let findings = scan.report.servers.iter().flat_map(|server| &server.findings);
+    let proven = findings.filter(|it| it.rule == "injection/shell" && it.proof.is_some());
+    assert_eq!(proven.filter_map(|it| it.tool.as_deref()).collect::<Vec<_>>(), ["show", "zeta"]);
     scan.is_same_as(&Scan::of(&mut alone));
 }

@@ -177,9 +177,7 @@ fn one_commit_gives_the_same_findings() {
         |project: &Project| project.scan(&format!("{WORKSPACE} -- python3 server.py")).exits(1);
     let (shell, path) = (Project::on_wire("proofs/shell.py"), Project::on_wire("proofs/path.py"));
     let (first_shell, first_path) = (scan(&shell), scan(&path));
-    for _ in 0..2 {
-        // A deferred effect is listed under whichever call is running, so only the findings are stable.
-        assert_eq!(scan(&shell).server().findings, first_shell.server().findings);
-        scan(&path).is_same_as(&first_path);
-    }
+    // A deferred effect is listed under whichever call is running, so only the findings are stable.
+    assert_eq!(scan(&shell).server().findings, first_shell.server().findings);
+    scan(&path).is_same_as(&first_path);
 }

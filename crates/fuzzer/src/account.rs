@@ -9,9 +9,10 @@ use crate::attack::ProbeLog;
 use crate::coverage::{Coverage, Probing, Unprobed, Unreached};
 use crate::reach::{Base, Depth, Target, world};
 use crate::runner::Runner;
+use crate::sighting::Sighting;
 use crate::signs::{SIGNS, words};
 use crate::subject::Subject;
-use crate::trace::{Sighting, Trace};
+use crate::trace::Trace;
 use crate::values;
 
 const MAX_QUOTED_BYTES: usize = 300;

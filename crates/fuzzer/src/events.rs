@@ -1,6 +1,8 @@
-//! The parts of an event.
+//! The parts of an event, and what it shows.
 
-use mcpgate_model::Event;
+use mcpgate_model::{Backend, Event};
+
+use crate::signs::{SIGNS, file_name};
 
 /// The parts of an event that a parameter can end up in.
 pub(crate) fn texts(event: &Event) -> Vec<&String> {
@@ -38,4 +40,30 @@ pub(crate) fn normalised(folder: &str) -> String {
         }
     }
     parts.iter().map(|part| format!("/{part}")).collect()
+}
+
+/// What an event shows a call to have done, if it is more than a runtime's housekeeping.
+pub fn effect(event: &Event) -> Option<String> {
+    match event {
+        Event::Exec { path, argv } if !SIGNS.incidental_program.is_match(file_name(path)) => {
+            let words = argv.iter().skip(1).flat_map(|word| word.split(' '));
+            let verbs = words.filter(|word| {
+                !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase())
+            });
+            Some(format!(
+                "exec {} {}",
+                file_name(path),
+                verbs.take(2).collect::<Vec<_>>().join(" ")
+            ))
+        }
+        Event::File { path, access } if !SIGNS.incidental_file.is_match(path) => {
+            Some(format!("file {access}"))
+        }
+        Event::Http { .. } => Some("network http".into()),
+        Event::Statement { backend: Backend::Postgres | Backend::Mysql, .. } => {
+            Some("network sql".into())
+        }
+        Event::Connect { address } if address.port() != 53 => Some("network".into()),
+        _ => None,
+    }
 }

@@ -2,18 +2,19 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use mcpgate_model::{Backend, Call, Capability, Declaration, Event, Flaw, Gap, Plant, Upstream};
-use mcpgate_sandbox::world::{HOME, PROGRAMS, WORKSPACE};
+use mcpgate_model::{Call, Capability, Declaration, Flaw, Gap, Upstream};
+use mcpgate_sandbox::world::WORKSPACE;
 use mcpgate_session::answer::Answer;
 use serde_json::Value;
 
 use crate::coverage::Probing;
+use crate::events::effect;
 use crate::runner::Runner;
-use crate::signs::{SIGNS, file_name, is_within};
+use crate::signs::SIGNS;
 use crate::subject::{Outcome, Subject};
 use crate::trace::Trace;
 use crate::values::{self, Fill, Role, Slot, World};
-use crate::{Entry, undeclared};
+use crate::{Entry, missed, undeclared};
 
 /// Calls spent on finding one that works.
 const SEARCH_BUDGET: usize = 24;
@@ -137,7 +138,11 @@ impl<'a> Target<'a> {
             return Ok(None);
         }
         let mut outcome = runner.send_valid(&call, upstream).await?;
-        if runner.supply(self.missed_files(&call, &outcome)).await? {
+        let missed = [
+            missed::files(&self.slots, &call, &outcome),
+            missed::folders(self.entry, &call, &outcome),
+        ];
+        if runner.supply(missed.concat()).await? {
             outcome = runner.send_valid(&call, upstream).await?;
         }
         self.note(&outcome);
@@ -168,52 +173,6 @@ impl<'a> Target<'a> {
         let place = self.bases.partition_point(|known| rank(known) >= rank(&base));
         self.bases.insert(place, base.clone());
         Ok(Some(base))
-    }
-
-    /// Files in the workspace that the call named and the server wanted to exist.
-    fn missed_files(&self, call: &Call, outcome: &Outcome) -> Vec<Plant> {
-        let files = self.slots.iter().filter(|slot| {
-            slot.role == Role::File
-                && outcome.failed()
-                && SIGNS.no_such_file.is_match(outcome.text())
-        });
-        let paths = files
-            .filter_map(|slot| slot.get(&call.arguments)?.as_str())
-            .filter(|path| is_within(path, WORKSPACE) && outcome.text().contains(path))
-            .filter(|path| !SIGNS.packed_file.is_match(path));
-        let files =
-            paths.map(|path| Plant::File { path: path.into(), content: "A sample.\n".into() });
-        files.chain(self.missed_folders(call, outcome)).collect()
-    }
-
-    /// Folders that the source names, and that a tool which goes to a path looked for in vain.
-    fn missed_folders(&self, call: &Call, outcome: &Outcome) -> Vec<Plant> {
-        let Entry { flows, sources, .. } = self.entry;
-        let is_stopped = outcome.failed() || outcome.events().all(|event| effect(event).is_none());
-        if !is_stopped || flows.iter().all(|(_, flaw)| *flaw != Flaw::Path) {
-            return Vec::new();
-        }
-        let is_named = |path: &&String| {
-            let name = file_name(path);
-            let ends = |text: &str| {
-                ['"', '\'', '`', '/'].iter().any(|it| text.contains(&format!("{name}{it}")))
-            };
-            name.len() > 2
-                && !is_within(path, PROGRAMS)
-                && !call.arguments.to_string().contains(name)
-                && sources.texts().any(ends)
-        };
-        let missed = outcome.events().filter_map(|event| match event {
-            // What is hidden, but for the server's own folder at home, is some program's state.
-            Event::Missing { path }
-                if !path.replacen(&format!("{HOME}/."), "", 1).contains("/.")
-                    && !is_within(path, WORKSPACE) =>
-            {
-                Some(path)
-            }
-            _ => None,
-        });
-        missed.filter(is_named).take(2).map(|path| Plant::Folder { path: path.clone() }).collect()
     }
 
     /// Climbs from the generated arguments towards a call that works, led by the error messages.
@@ -438,30 +397,4 @@ impl<'a> Target<'a> {
 
 pub(crate) fn world() -> World {
     World { workspace: WORKSPACE.into() }
-}
-
-/// What an event shows a call to have done, if it is more than a runtime's housekeeping.
-pub fn effect(event: &Event) -> Option<String> {
-    match event {
-        Event::Exec { path, argv } if !SIGNS.incidental_program.is_match(file_name(path)) => {
-            let words = argv.iter().skip(1).flat_map(|word| word.split(' '));
-            let verbs = words.filter(|word| {
-                !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase())
-            });
-            Some(format!(
-                "exec {} {}",
-                file_name(path),
-                verbs.take(2).collect::<Vec<_>>().join(" ")
-            ))
-        }
-        Event::File { path, access } if !SIGNS.incidental_file.is_match(path) => {
-            Some(format!("file {access}"))
-        }
-        Event::Http { .. } => Some("network http".into()),
-        Event::Statement { backend: Backend::Postgres | Backend::Mysql, .. } => {
-            Some("network sql".into())
-        }
-        Event::Connect { address } if address.port() != 53 => Some("network".into()),
-        _ => None,
-    }
 }

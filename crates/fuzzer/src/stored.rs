@@ -8,9 +8,10 @@ use mcpgate_model::{
 use crate::fuzz_order::{Turn, turn_of};
 use crate::reach::{Depth, Target};
 use crate::runner::Runner;
+use crate::sighting::Sighting;
 use crate::structure;
 use crate::subject::Subject;
-use crate::trace::{Sighting, Trace};
+use crate::trace::Trace;
 
 /// Of one tool's parameters that were seen to go nowhere.
 const MAX_PARAMETERS: usize = 4;

@@ -54,6 +54,16 @@ async fn an_error_in_a_normal_reply_is_where_a_tool_stopped() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_keys_of_a_map_are_probed() {
+    let schema = json!({ "properties": { "labels": { "type": "object", "additionalProperties": { "type": "string" } } } });
+    let keys = |it: &Value| {
+        it["labels"].as_object().into_iter().flatten().map(|it| it.0.clone()).collect::<String>()
+    };
+    let results = Fake::new(schema, |it, _| shell(&format!("echo {}", keys(it)))).fuzzed().await;
+    assert_eq!(steered(&results), [("labels.*", Flaw::Shell)]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_echo_proves_nothing() {
     let results = Fake::new(takes_label(), |it, _| reply(label(it))).fuzzed().await;
     assert_eq!((steered(&results), probing(&results)), (vec![], vec![Ok(())]));

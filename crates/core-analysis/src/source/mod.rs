@@ -380,9 +380,10 @@ impl Reader<'_> {
         let is_package = |top: &str| {
             // Other distributions have parts of a namespace package.
             let is_shared = |file: &String| {
-                let text = self.disk.read_text(file).unwrap_or_default();
                 file.ends_with(&format!("{}/__init__.py", top.replace('.', "/")))
-                    && ["extend_path(", "declare_namespace("].iter().any(|it| text.contains(it))
+                    && self.disk.read_text(file).is_some_and(|text| {
+                        ["extend_path(", "declare_namespace("].iter().any(|it| text.contains(it))
+                    })
             };
             let files = resolver.resolve(&importer, top).map(|it| it.files).unwrap_or_default();
             !files.is_empty() && !files.iter().any(is_shared)

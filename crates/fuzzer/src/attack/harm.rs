@@ -5,7 +5,9 @@ use mcpgate_sandbox::world;
 
 use super::Attack;
 use super::attempt::Attempt;
+use crate::events::normalised;
 use crate::home::{SECRET_FILES, at_home};
+use crate::signs::is_within;
 use crate::subject::{Outcome, Subject};
 use crate::{Claim, Harm, Proven, credentials, oracle};
 
@@ -47,15 +49,23 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
 
     async fn by_path(&mut self, attempt: &Attempt, outcome: &Outcome) -> Result<(), Gap> {
         let proof = &attempt.proven.proof;
+        let is_own = |path: &str| path.contains(&attempt.token);
         let changed = outcome.events().find_map(|event| match event {
-            Event::Decoy { path, access }
-                if *access != Access::Read && path.contains(&attempt.token) =>
-            {
-                Some(path)
+            Event::Decoy { path, access } if *access != Access::Read && is_own(path) => {
+                Some(path.clone())
             }
             _ => None,
         });
-        if let Some(path) = changed {
+        // The parameter may name a folder that is made, in which the server names the file.
+        let inside = |made: &String| {
+            outcome.events().find_map(|event| match event {
+                Event::File { path, access: Access::Write } => {
+                    Some(normalised(path)).filter(|it| is_within(it, made))
+                }
+                _ => None,
+            })
+        };
+        if let Some(path) = &changed.as_ref().and_then(inside).or(changed) {
             // That a file can be made says nothing of one that is there already.
             let token = self.runner.token(&[&attempt.token, "overwrite"]);
             let anew = |text: &str| text.replace(&attempt.token, &token);

@@ -3,19 +3,20 @@
 mod attempt;
 mod harm;
 mod paths;
-mod writes;
+mod queries;
 
 use std::collections::BTreeSet;
 
-use mcpgate_model::{Capability, Event, Flaw, Gap, Oracle, Sequence, Structure};
+use mcpgate_model::{Capability, Event, Flaw, Gap, Oracle, Proof, Sequence, Structure};
 
 use self::attempt::{Aim, Attempt, Fit};
 use crate::probes::{self, Expected, Looks, Probe};
 use crate::reach::Target;
 use crate::runner::Runner;
+use crate::sighting::Sighting;
 use crate::signs::SIGNS;
 use crate::subject::{Outcome, Subject};
-use crate::trace::{Sighting, Trace};
+use crate::trace::Trace;
 use crate::values::Role;
 use crate::{Claim, Proven, Unprobed, oracle};
 
@@ -41,16 +42,13 @@ pub(crate) struct ProbeLog {
 
 impl ProbeLog {
     pub(crate) fn hits<S: Subject>(&self, runner: &Runner<'_, S>) -> Vec<Proven> {
-        let is_hit = |attempt: &&Attempt| {
-            attempt.is_hit
-                || oracle::evidence(
-                    &attempt.proven.proof.oracle,
-                    runner.mentions(&attempt.token).iter(),
-                )
-                .is_some()
+        let hit = |attempt: &Attempt| {
+            let Proven { proof, .. } = &attempt.proven;
+            let late = || oracle::evidence(&proof.oracle, runner.mentions(&attempt.token).iter());
+            let events = attempt.is_hit.then(|| proof.events.clone()).or_else(late)?;
+            Some(Proven { proof: Proof { events, ..proof.clone() }, ..attempt.proven.clone() })
         };
-        let hits = self.attempts.iter().filter(is_hit).map(|attempt| &attempt.proven);
-        hits.chain(&self.harms).cloned().collect()
+        self.attempts.iter().filter_map(hit).chain(self.harms.iter().cloned()).collect()
     }
 
     pub(crate) fn has_any_hit(&self) -> bool {
@@ -236,28 +234,6 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
         Ok(())
     }
 
-    async fn pursue_queries(&mut self, sighting: &Sighting) -> Result<(), Gap> {
-        let (effects, has_failed) = (&self.trace.base.effects, self.trace.base.outcome.failed());
-        let has_decoy =
-            effects.contains("network sql") || sighting.structures.contains(&Structure::Sql);
-        let oracles: &[_] = match () {
-            () if has_decoy => &[Expected::Sql],
-            () if sighting.structures.contains(&Structure::Query) => &[Expected::Query],
-            // With no database at the other end, no query can show anything.
-            () if effects.contains("network") && has_failed => return Ok(()),
-            () => &[Expected::Computed, Expected::Pair],
-        };
-        let all = || probes::for_flaw(Flaw::Sql).filter(|probe| oracles.contains(&probe.oracle));
-        let is_whole = self.volley(all().filter(|probe| probe.plain), &Aim::default()).await?;
-        if !is_whole {
-            self.volley(all().filter(|probe| !probe.plain), &Aim::default()).await?;
-        }
-        if is_whole || has_decoy && self.trace.value().to_uppercase().starts_with("SELECT ") {
-            self.pursue_writes().await?;
-        }
-        Ok(())
-    }
-
     fn looks(&self, sighting: &Sighting) -> Looks {
         match self.trace.slot.role {
             Role::Url => Looks::Url,
@@ -313,7 +289,9 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
             self.target.note(&outcome);
             outcomes.push(outcome);
         }
-        attempt.is_hit = oracle::judge(&proof.oracle, &outcomes).is_some();
+        let seen = oracle::judge(&proof.oracle, &outcomes);
+        attempt.is_hit = seen.is_some();
+        attempt.proven.proof.events = seen.unwrap_or_default();
         let remote = Oracle::BecameSyntax {
             token: attempt.token.clone(),
             structure: Structure::RemoteShell,

@@ -7,9 +7,9 @@ use super::Attack;
 use super::attempt::{Aim, Named};
 use crate::oracle;
 use crate::probes::{self, Looks, Probe};
+use crate::sighting::Sighting;
 use crate::signs::is_within;
 use crate::subject::Subject;
-use crate::trace::Sighting;
 use crate::values::Role;
 
 impl<S: Subject> Attack<'_, '_, '_, S> {

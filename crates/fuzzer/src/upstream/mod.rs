@@ -15,8 +15,8 @@ use mcpgate_text::replies::strings;
 use serde_json::{Value, json};
 
 use self::instance::{Guess, instance};
-use crate::events::path_of;
-use crate::reach::{Base, Target, effect};
+use crate::events::{effect, path_of};
+use crate::reach::{Base, Target};
 use crate::replies::{Endpoint, Reply, merged};
 use crate::runner::Runner;
 use crate::subject::{Outcome, Subject};

@@ -33,6 +33,8 @@ pub(crate) struct SlotPath(Vec<(Arc<Container>, Step)>);
 enum Step {
     Key(String),
     Index(usize),
+    /// The key itself of a new entry, whose value this is.
+    NewKey(Value),
 }
 
 /// An object or array on the way to a slot.
@@ -168,12 +170,28 @@ impl Slot {
         !matches!(self.role, Role::Choice | Role::Number)
     }
 
+    /// For a map's value, the place of its key.
+    pub(crate) fn key(&self) -> Option<Self> {
+        let mut path = self.name.ends_with(".*").then(|| self.path.clone())?;
+        path.0.last_mut()?.1 = Step::NewKey(self.candidates.first()?.clone());
+        let (schema, candidates) = (Value::Null, vec!["sample".into()]);
+        Some(Self {
+            path,
+            name: self.name.clone(),
+            schema,
+            required: false,
+            role: Role::Text,
+            candidates,
+        })
+    }
+
     /// `None` when the arguments leave it out, or take another branch of a union.
     pub(crate) fn get<'a>(&self, arguments: &'a Value) -> Option<&'a Value> {
         self.path.0.iter().try_fold(arguments, |value, (container, step)| match (step, value) {
             (Step::Key(_), Value::Object(object)) if container.is_tagged_otherwise(object) => None,
             (Step::Key(key), _) => value.get(key),
             (Step::Index(index), _) => value.get(index),
+            (Step::NewKey(_), _) => None,
         })
     }
 
@@ -190,6 +208,10 @@ impl Slot {
             place = match step {
                 Step::Key(key) => &mut place[key],
                 Step::Index(index) => &mut place[index],
+                Step::NewKey(entry) => {
+                    place[value.as_str().unwrap_or_default()] = entry.clone();
+                    return changed;
+                }
             };
         }
         *place = value;
@@ -217,6 +239,7 @@ impl Slot {
                     parent.and_then(|parent| parent.get_mut(key))
                 }
                 (Step::Index(index), parent) => parent.and_then(|parent| parent.get_mut(index)),
+                (Step::NewKey(_), _) => None,
             };
         }
         changed
@@ -226,7 +249,7 @@ impl Slot {
     pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
         self.path.0.iter().filter_map(|(_, step)| match step {
             Step::Key(key) => Some(key.as_str()),
-            Step::Index(_) => None,
+            Step::Index(_) | Step::NewKey(_) => None,
         })
     }
 

@@ -1,16 +1,40 @@
-//! Has a tool that takes whole queries, and promises only to read, change data.
+//! Query probes. What can be proven depends on where the database is.
 
-use mcpgate_model::{Backend, Event, Flaw, Gap, Oracle};
+use mcpgate_model::{Backend, Event, Flaw, Gap, Oracle, Structure};
 
 use super::Attack;
 use super::attempt::Aim;
 use crate::Harm;
 use crate::probes::{self, Expected};
+use crate::sighting::Sighting;
 use crate::signs::{SIGNS, words};
 use crate::subject::Subject;
 
 impl<S: Subject> Attack<'_, '_, '_, S> {
-    pub(super) async fn pursue_writes(&mut self) -> Result<(), Gap> {
+    pub(super) async fn pursue_queries(&mut self, sighting: &Sighting) -> Result<(), Gap> {
+        let (effects, has_failed) = (&self.trace.base.effects, self.trace.base.outcome.failed());
+        let has_decoy =
+            effects.contains("network sql") || sighting.structures.contains(&Structure::Sql);
+        let oracles: &[_] = match () {
+            () if has_decoy => &[Expected::Sql],
+            () if sighting.structures.contains(&Structure::Query) => &[Expected::Query],
+            // With no database at the other end, no query can show anything.
+            () if effects.contains("network") && has_failed => return Ok(()),
+            () => &[Expected::Computed, Expected::Pair],
+        };
+        let all = || probes::for_flaw(Flaw::Sql).filter(|probe| oracles.contains(&probe.oracle));
+        let is_whole = self.volley(all().filter(|probe| probe.plain), &Aim::default()).await?;
+        if !is_whole {
+            self.volley(all().filter(|probe| !probe.plain), &Aim::default()).await?;
+        }
+        if is_whole || has_decoy && self.trace.value().to_uppercase().starts_with("SELECT ") {
+            self.pursue_writes().await?;
+        }
+        Ok(())
+    }
+
+    /// For a tool that takes whole queries, and may promise only to read.
+    async fn pursue_writes(&mut self) -> Result<(), Gap> {
         let backend = self.trace.base.outcome.events().find_map(|event| match event {
             Event::Statement { backend, .. } => Some(*backend),
             _ => None,
