@@ -5,6 +5,9 @@ use std::iter::Peekable;
 use serde_json::{Map, Value, json};
 
 const MAX_DEPTH: usize = 32;
+const MAX_FRAGMENTS: usize = 200;
+/// A fragment may be used many times over.
+const MAX_TOKENS: usize = 100_000;
 
 /// `None` for a request that is no GraphQL. `parameters` are those of the URL.
 pub(super) fn answer(parameters: &str, body: &str) -> Option<Value> {
@@ -12,12 +15,50 @@ pub(super) fn answer(parameters: &str, body: &str) -> Option<Value> {
     let mut pairs = url::form_urlencoded::parse(parameters.as_bytes());
     let in_url = pairs.find(|(name, _)| name == "query").map(|(_, query)| query);
     let query = posted["query"].as_str().or(in_url.as_deref())?;
-    let mut tokens = tokens(query).into_iter().peekable();
-    if !["{", "query", "mutation"].contains(tokens.peek()?) {
+    let all = tokens(query);
+    if !["{", "query", "mutation", "fragment"].contains(all.first()?) {
         return None;
     }
+    let definitions = definitions(&all);
+    let operation = definitions.iter().find(|it| it.first() != Some(&"fragment"))?;
+    let mut budget = MAX_TOKENS;
+    let mut tokens =
+        with_fragments(operation, &definitions, &mut budget, 0)?.into_iter().peekable();
     tokens.find(|token| *token == "{")?;
     Some(json!({ "data": selection(&mut tokens, 0)? }))
+}
+
+/// Each operation and fragment, up to its closing brace.
+fn definitions<'a>(tokens: &'a [&'a str]) -> Vec<&'a [&'a str]> {
+    let mut depth = 0i32;
+    let ends = |token: &&str| {
+        depth += i32::from(*token == "{") - i32::from(*token == "}");
+        *token == "}" && depth == 0
+    };
+    tokens.split_inclusive(ends).collect()
+}
+
+/// Turns each use of a named fragment into an inline one.
+fn with_fragments<'a>(
+    tokens: &[&'a str],
+    definitions: &[&[&'a str]],
+    budget: &mut usize,
+    depth: usize,
+) -> Option<Vec<&'a str>> {
+    *budget = budget.checked_sub(tokens.len() + definitions.len()).filter(|_| depth < MAX_DEPTH)?;
+    let mut written = Vec::new();
+    for &token in tokens {
+        let is_used =
+            |it: &&&[&str]| written.last() == Some(&".") && it.starts_with(&["fragment", token]);
+        match definitions.iter().take(MAX_FRAGMENTS).find(is_used) {
+            Some(fragment) => {
+                let body = &fragment[fragment.iter().position(|it| *it == "{")?..];
+                written.extend(with_fragments(body, definitions, budget, depth + 1)?);
+            }
+            None => written.push(token),
+        }
+    }
+    Some(written)
 }
 
 /// Gives the fields that were asked for the values and the lists that the client was found to need.
@@ -106,8 +147,21 @@ mod tests {
     }
 
     #[test]
+    fn a_named_fragment_gives_its_fields() {
+        let query = "fragment A on T { id ...B } query { me { ...A } } fragment B on T { name }";
+        let expected = json!({ "data": { "me": { "id": "demo", "name": "demo" } } });
+        assert_eq!(answer("", &json!({ "query": query }).to_string()), Some(expected));
+    }
+
+    #[test]
     fn a_search_is_no_graphql_and_depth_is_limited() {
-        for query in ["cats", "query about cats", "{ a { b }", &"{a".repeat(100_000)] {
+        for query in [
+            "cats",
+            "query about cats",
+            "{ a { b }",
+            "{ ...A } fragment A on T { ...A ...A }",
+            &"{a".repeat(100_000),
+        ] {
             assert_eq!(answer("", &json!({ "query": query }).to_string()), None);
         }
     }
