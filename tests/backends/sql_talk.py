@@ -1,4 +1,4 @@
-"""What real drivers must see of PostgreSQL and MariaDB. It is run against those, and against the decoys.
+"""What drivers must see of PostgreSQL and MariaDB, both of the real ones and of the decoys.
 
 Usage: sql_talk.py HOST POSTGRES_PORT MYSQL_PORT
 """
@@ -33,7 +33,9 @@ def refusal(run, *arguments):
 
 def with_psycopg():
     def connect(**options):
-        return psycopg.connect(host=HOST, port=POSTGRES, user="postgres", autocommit=True, **options)
+        return psycopg.connect(
+            host=HOST, port=POSTGRES, user="postgres", autocommit=True, **options
+        )
 
     db = connect()
     db.execute(TABLE)

@@ -12,6 +12,7 @@ use crate::reach::{Depth, Target};
 use crate::rerun::LINGER;
 use crate::runner::Runner;
 use crate::subject::Subject;
+use crate::trace::Traces;
 use crate::{sequence, stored};
 
 /// In place of the usual wait, when the source promises an effect or the server has been late before.
@@ -21,6 +22,7 @@ const MAX_SETUP_CALLS: usize = 12;
 pub(crate) struct Lane<'r, 'a, S> {
     pub(crate) runner: Runner<'r, S>,
     pub(crate) targets: Vec<Target<'a>>,
+    pub(crate) traces: Traces,
     pub(crate) probe_log: ProbeLog,
     pub(crate) progress: &'a dyn Fn(&str, &str),
     /// Whether what it finds is confirmed by a restart of its own server.
@@ -38,8 +40,8 @@ impl<'r, 'a, S: Subject> Lane<'r, 'a, S> {
         targets: Vec<Target<'a>>,
         progress: &'a dyn Fn(&str, &str),
     ) -> Self {
-        let (probe_log, canaries) = Default::default();
-        Self { runner, targets, probe_log, progress, confirms: true, canaries }
+        let (traces, probe_log, canaries) = Default::default();
+        Self { runner, targets, traces, probe_log, progress, confirms: true, canaries }
     }
 
     /// How long the effects of the last calls are waited for.
@@ -174,11 +176,11 @@ impl<'r, 'a, S: Subject> Lane<'r, 'a, S> {
                 self.begin("probing", position).await?;
                 self.restore_state_for(position).await?;
                 let target = &mut self.targets[position];
+                let traces = self.traces.entry(target.index).or_default();
                 if is_aimed {
-                    target.traces = target.trace(&mut self.runner).await?;
+                    *traces = target.trace(&mut self.runner).await?;
                 }
-                let mut traces = std::mem::take(&mut target.traces);
-                for trace in &mut traces {
+                for trace in traces.iter_mut() {
                     let mut attack = Attack {
                         runner: &mut self.runner,
                         target,
@@ -188,10 +190,9 @@ impl<'r, 'a, S: Subject> Lane<'r, 'a, S> {
                     if is_aimed { attack.aimed().await? } else { attack.blind().await? }
                 }
                 if !is_aimed {
-                    target.note_probed(&traces, &self.runner, &self.probe_log);
+                    target.note_probed(traces, &self.runner, &self.probe_log);
                     target.look_for_defusal(&mut self.runner, &self.probe_log).await?;
                 }
-                target.traces = traces;
                 if self.confirms && self.probe_log.has_any_hit() {
                     self.runner.expect_restart().await;
                 }
@@ -203,7 +204,9 @@ impl<'r, 'a, S: Subject> Lane<'r, 'a, S> {
 
     pub(crate) async fn probe_stored(&mut self) -> Result<(), Gap> {
         self.restore_state().await?;
-        for (position, steps) in stored::sequences(&mut self.runner, &self.targets).await? {
+        for (position, steps) in
+            stored::sequences(&mut self.runner, &self.targets, &self.traces).await?
+        {
             let (target, mark) = (&self.targets[position], &steps.probe);
             if self.probe_log.has_hit(
                 target.index,

@@ -12,7 +12,6 @@ use crate::events::effect;
 use crate::runner::Runner;
 use crate::signs::SIGNS;
 use crate::subject::{Outcome, Subject};
-use crate::trace::Trace;
 use crate::values::{self, Fill, Role, Slot, World};
 use crate::{Entry, missed, undeclared};
 
@@ -57,7 +56,6 @@ pub(crate) struct Target<'a> {
     pub(crate) losses: Vec<Gap>,
     /// The complaints for which a better reply of the upstream's has been sought.
     pub(crate) taught: BTreeSet<String>,
-    pub(crate) traces: Vec<Trace>,
     /// `None` until all its probes have been sent.
     pub(crate) probing: Option<Probing>,
     pub(crate) defused: BTreeSet<(String, Flaw)>,
@@ -81,7 +79,6 @@ impl<'a> Target<'a> {
             bases: Vec::new(),
             losses: Vec::new(),
             taught: BTreeSet::new(),
-            traces: Vec::new(),
             probing: None,
             defused: BTreeSet::new(),
         }

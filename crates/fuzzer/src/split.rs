@@ -11,6 +11,7 @@ use crate::lane::{Lane, turn};
 use crate::reach::Target;
 use crate::runner::{Learned, Runner};
 use crate::subject::Subject;
+use crate::trace::Traces;
 use crate::{Plan, parameter_count};
 
 /// How many tools and parameters there have to be for each further jail, which costs a start.
@@ -25,6 +26,7 @@ pub(crate) fn lane_count(plan: &Plan) -> usize {
 /// What a lane leaves behind.
 struct Finished<'a> {
     targets: Vec<Target<'a>>,
+    traces: Traces,
     probe_log: ProbeLog,
     learned: Learned,
     result: Result<(), Gap>,
@@ -58,8 +60,8 @@ pub(crate) async fn probe<'s, S: Subject + 's>(
         };
         let result = Box::pin(work).await;
         let end = tokio::time::Instant::now() + lane.patience();
-        let Lane { runner, targets, probe_log, .. } = lane;
-        let finished = Finished { targets, probe_log, learned: runner.learned(), result };
+        let Lane { runner, targets, traces, probe_log, .. } = lane;
+        let finished = Finished { targets, traces, probe_log, learned: runner.learned(), result };
         let ending: Ending<S> = Box::pin(async move {
             tokio::time::sleep_until(end).await;
             (subject.events().await, subject.finish().await)
@@ -78,6 +80,7 @@ pub(crate) async fn probe<'s, S: Subject + 's>(
             Err(targets) => unstarted.extend(targets),
             Ok((mut lane, ending)) => {
                 first.targets.append(&mut lane.targets);
+                first.traces.append(&mut lane.traces);
                 first.probe_log.append(lane.probe_log);
                 result = result.and(lane.result).and(first.runner.merge(lane.learned).await);
                 endings.push(ending);

@@ -11,7 +11,7 @@ use crate::runner::Runner;
 use crate::sighting::Sighting;
 use crate::structure;
 use crate::subject::Subject;
-use crate::trace::Trace;
+use crate::trace::{Trace, Traces};
 
 /// Of one tool's parameters that were seen to go nowhere.
 const MAX_PARAMETERS: usize = 4;
@@ -21,6 +21,7 @@ const MAX_SEQUENCES: usize = 24;
 pub(crate) async fn sequences<S: Subject>(
     runner: &mut Runner<'_, S>,
     targets: &[Target<'_>],
+    traces: &Traces,
 ) -> Result<Vec<(usize, Sequence)>, Gap> {
     let mut pairs = Vec::new();
     for (writer, target) in targets.iter().enumerate() {
@@ -31,7 +32,7 @@ pub(crate) async fn sequences<S: Subject>(
                 .extend(slots.filter_map(|slot| Some((writer, slot.name.clone(), reader?, *flaw))));
         }
     }
-    pairs.extend(traced(runner, targets).await?);
+    pairs.extend(traced(runner, targets, traces).await?);
     let mut seen = std::collections::BTreeSet::new();
     pairs.retain(|(writer, parameter, _, flaw)| seen.insert((*writer, parameter.clone(), *flaw)));
     let sequence = |(writer, parameter, reader, flaw): (usize, String, usize, Flaw)| {
@@ -54,6 +55,7 @@ fn valid_call<'a>(target: &'a Target) -> Option<&'a Call> {
 async fn traced<S: Subject>(
     runner: &mut Runner<'_, S>,
     targets: &[Target<'_>],
+    traces: &Traces,
 ) -> Result<Vec<(usize, String, usize, Flaw)>, Gap> {
     let turn = |target: &Target| turn_of(&target.entry.declaration.name);
     let acts = |target: &Target| {
@@ -81,8 +83,13 @@ async fn traced<S: Subject>(
                     && !sighting.in_request
                     && !sighting.is_bound
             };
-            let Some(trace) =
-                target.traces.iter().filter(is_unused).nth(round).filter(|_| may_keep)
+            let Some(trace) = traces
+                .get(&target.index)
+                .into_iter()
+                .flatten()
+                .filter(is_unused)
+                .nth(round)
+                .filter(|_| may_keep)
             else {
                 continue;
             };

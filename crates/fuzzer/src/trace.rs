@@ -1,7 +1,7 @@
 //! Sends a harmless word as one parameter, and watches where it turns up. Probes then go only where
 //! they can work, which is what keeps an audit short.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mcpgate_model::{Event, Flaw, Gap, Upstream};
 use mcpgate_sandbox::world::WORKSPACE;
@@ -21,6 +21,9 @@ const MAX_COMPANIONS: usize = 8;
 
 /// Code paths of one tool down which each parameter is followed.
 const MAX_BASES: usize = 6;
+
+/// By the index of their entry.
+pub(crate) type Traces = BTreeMap<usize, Vec<Trace>>;
 
 /// One parameter, traced through one valid call.
 pub(crate) struct Trace {

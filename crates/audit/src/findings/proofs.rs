@@ -55,7 +55,7 @@ impl Judge<'_> {
             let is_power = *harm != Some(Harm::ChangesData)
                 && (self.is_job(parameter, *flaw, *evaded, proof) || is_runner || is_asked_for);
             let is_confined =
-                *evaded || self.states_confinement(*flaw, flow, resolves_in.as_deref());
+                *evaded || self.states_confinement(*flaw, flow, resolves_in.as_deref(), proof);
             let flaw = match flaw {
                 Flaw::Deserialization if is_asked_for => Flaw::Code,
                 flaw => *flaw,
@@ -140,7 +140,7 @@ impl Judge<'_> {
         });
         let is_escape = alike().any(|(harm, evaded, resolves_in, proof)| {
             let flow = self.flow_behind(parameter, *flaw, proof);
-            harm.is_none() && (evaded || self.states_confinement(*flaw, flow, resolves_in))
+            harm.is_none() && (evaded || self.states_confinement(*flaw, flow, resolves_in, proof))
         });
         let decides = alike().any(|(harm, ..)| match harm {
             Some(Harm::ChangesData) => true,
@@ -252,11 +252,17 @@ impl Judge<'_> {
         flaw: Flaw,
         flow: Option<&Flow>,
         resolves_in: Option<&str>,
+        proof: &Proof,
     ) -> bool {
+        // What the source puts before a bare host is only a scheme.
+        let is_url = proof.calls.iter().any(|call| call.arguments.to_string().contains("://"));
         let has_own_folder =
             resolves_in.is_some_and(|folder| Path::new(folder) != self.evidence.run.folder);
         let has_base = |flow: &Flow| {
-            flow.spliced && flow.guard != Guard::Sound && (has_own_folder || flaw != Flaw::Path)
+            flow.spliced
+                && flow.guard != Guard::Sound
+                && (has_own_folder || flaw != Flaw::Path)
+                && (is_url || flaw != Flaw::Ssrf)
         };
         flow.is_some_and(|flow| has_base(flow) || matches!(flow.guard, Guard::Broken(_)))
             || flaw == Flaw::Path && self.is_started_confined()
