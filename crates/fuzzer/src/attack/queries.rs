@@ -60,8 +60,10 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
                     }
                     return Ok(());
                 }
-                // To refuse the plain write is a promise too.
-                is_promised |= probe.plain && outcome.failed();
+                // To refuse the plain write is a promise too. To trip over its lack of rows is not.
+                let was_run = !self.runner.mentions(&attempt.token).is_empty()
+                    && !SIGNS.read_only_promise.is_match(&words(outcome.text()));
+                is_promised |= probe.plain && outcome.failed() && !was_run;
             }
         }
         Ok(())

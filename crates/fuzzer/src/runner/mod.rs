@@ -52,6 +52,8 @@ pub(crate) struct Runner<'a, S> {
     pub(crate) deadline: Option<Instant>,
     /// Programs that the server looked for while starting, and did without.
     missed_at_start: BTreeSet<String>,
+    /// Those on which the server has listened. A decoy there would keep it from starting again.
+    own_ports: BTreeSet<u16>,
     is_down: bool,
     upstream: Upstream,
     mentions: HashMap<String, Vec<Event>>,
@@ -74,6 +76,7 @@ impl<'a, S: Subject> Runner<'a, S> {
             stumble: None,
             deadline: None,
             missed_at_start: BTreeSet::new(),
+            own_ports: BTreeSet::new(),
             is_down: false,
             upstream: Upstream::Succeeds,
             mentions: HashMap::new(),
@@ -221,7 +224,9 @@ impl<'a, S: Subject> Runner<'a, S> {
     ) -> Result<Outcome, Gap> {
         let mut outcome = self.send(call, upstream).await?;
         let programs = missing_programs(&outcome.events).into_iter().map(world::stand_in);
-        let ports = missing_ports(&outcome.events).into_iter().filter(|_| outcome.failed());
+        let ports = missing_ports(&outcome.events)
+            .into_iter()
+            .filter(|port| outcome.failed() && !self.own_ports.contains(port));
         if self.supply(programs.chain(ports.map(|port| Plant::Port { port })).collect()).await? {
             outcome = self.send(call, upstream).await?;
         }
@@ -306,6 +311,9 @@ impl<'a, S: Subject> Runner<'a, S> {
     fn file(&mut self, events: &[Observed], just_sent: &str) {
         for observed @ Observed { event, .. } in events {
             tracing::trace!(?event);
+            if let Event::Listen { address } = event {
+                self.own_ports.insert(address.port());
+            }
             if changes_startup_file(event)
                 && !self.startup_file_changes.iter().any(|known| known.event == *event)
             {
