@@ -54,8 +54,6 @@ pub(crate) struct Target<'a> {
     /// Every call tried, deepest first.
     pub(crate) bases: Vec<Base>,
     pub(crate) losses: Vec<Gap>,
-    /// The complaints for which a better reply of the upstream's has been sought.
-    pub(crate) taught: BTreeSet<String>,
     /// `None` until all its probes have been sent.
     pub(crate) probing: Option<Probing>,
     pub(crate) defused: BTreeSet<(String, Flaw)>,
@@ -78,7 +76,6 @@ impl<'a> Target<'a> {
             slots,
             bases: Vec::new(),
             losses: Vec::new(),
-            taught: BTreeSet::new(),
             probing: None,
             defused: BTreeSet::new(),
         }

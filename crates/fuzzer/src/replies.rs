@@ -26,6 +26,8 @@ pub(crate) struct Reply {
 #[derive(Clone, Default)]
 pub(crate) struct Replies {
     learned: BTreeMap<Endpoint, Reply>,
+    /// Each with a complaint for which no reply was found.
+    pub(crate) searched: BTreeSet<(Endpoint, String)>,
     /// The methods and paths that each entry point has asked for.
     asked: BTreeMap<String, BTreeSet<(String, String)>>,
 }

@@ -42,18 +42,14 @@ impl Target<'_> {
         let is_done = calls.clone().any(|base| self.is_through(&base.outcome));
         let stuck = calls.filter(|base| !is_done && base.effects.contains("network http"));
         for base in stuck.take(most).cloned().collect::<Vec<_>>() {
-            // The same complaint again would only repeat the search.
-            if self.taught.insert(self.complaint(&base)) && self.climb(runner, &base).await? {
+            if self.climb(runner, &base).await? {
                 self.bases.retain(|known| known.call != base.call);
                 if base.outcome.is_lost() {
                     self.losses.clear();
                 }
                 let again = self.attempt(runner, base.call.arguments, Upstream::Succeeds).await?;
-                if let Some(again) = again {
-                    self.taught.insert(self.complaint(&again));
-                    if self.is_through(&again.outcome) {
-                        break;
-                    }
+                if again.is_some_and(|it| self.is_through(&it.outcome)) {
+                    break;
                 }
             }
         }
@@ -104,6 +100,10 @@ impl Search<'_> {
         endpoint: &Endpoint,
         before: &Outcome,
     ) -> Result<Option<Outcome>, Gap> {
+        // The same complaint about the same endpoint would only repeat the search.
+        if !runner.replies.searched.insert((endpoint.clone(), self.complaint(before))) {
+            return Ok(None);
+        }
         let known = runner.replies.get(endpoint).cloned();
         let usual =
             || Reply { status: 200, body: serde_json::from_str(OBJECT).unwrap_or_default() };
@@ -126,6 +126,8 @@ impl Search<'_> {
             self.calls += 1;
             self.hangs += usize::from(outcome.is_lost());
             if self.rank(&outcome) > self.rank(before) {
+                // Another tool may need more of it.
+                runner.replies.searched.retain(|(other, _)| other != endpoint);
                 return Ok(Some(outcome));
             }
             idle += 1;
@@ -165,6 +167,11 @@ impl Search<'_> {
                 .for_each(|status| queue.push_front(Reply { status, body: best.clone() }));
         }
         queue
+    }
+
+    /// A reply that is no error says nothing of what is missing, so it is taken to be the tool's own.
+    fn complaint(&self, outcome: &Outcome) -> String {
+        if outcome.failed() { gist(outcome) } else { self.call.name.clone() }
     }
 
     fn rank(&self, outcome: &Outcome) -> (bool, usize, bool) {

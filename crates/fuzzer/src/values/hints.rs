@@ -17,7 +17,7 @@ lazy_regex!(
     INTRODUCTION = r"(?ix-u) \b (?:
         e\.g\.? | eg[.:] | examples? | such\ as | one\ of (?:\ the\ following (?:\ values)?)?
         | either | (?:options|choices|values|types|formats|modes|actions|operations) (?:\ are\b|:)
-        | (?:allowed|supported|available|valid|accepted): | defaults?(?:\ to\b|\ is\b|:) | can\ be\b
+        | (?:allowed|supported|available|valid|accepted)(?:\ \w+)?: | defaults?(?:\ to\b|\ is\b|:) | can\ be\b
     ) [,:\s]*"
 );
 lazy_regex!(QUOTED = r#"(?:^|[^A-Za-z0-9])(?:'([^'\n]+)'|"([^"\n]+)"|`([^`\n]+)`)"#);
