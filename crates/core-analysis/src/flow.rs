@@ -95,6 +95,7 @@ pub enum Weakness {
     WordsDenied,
     CallerSwitches,
     NamesHidden,
+    LimitNotJudged,
 }
 
 impl Weakness {
@@ -102,7 +103,11 @@ impl Weakness {
     pub fn limits_power(self) -> bool {
         matches!(
             self,
-            Self::OnlyStartChecked | Self::WordsDenied | Self::CallerSwitches | Self::NamesHidden
+            Self::OnlyStartChecked
+                | Self::WordsDenied
+                | Self::CallerSwitches
+                | Self::NamesHidden
+                | Self::LimitNotJudged
         )
     }
 
@@ -128,6 +133,7 @@ impl Weakness {
             Self::OnlyStartChecked => "only its start is checked, so anything can follow",
             Self::WordsDenied => "a list of forbidden words leaves other ways to say the same",
             Self::NamesHidden => "code gets at the hidden built-in names through any object",
+            Self::LimitNotJudged => "whether the limit on it holds could not be judged",
             Self::CallerSwitches => "the caller can switch the check off with another parameter",
         }
     }

@@ -66,6 +66,8 @@ pub(crate) struct Function {
     pub(crate) name: Name,
     pub(crate) span: Span,
     pub(crate) role: Role,
+    /// A call of it is true until it is awaited.
+    pub(crate) is_async: bool,
     pub(crate) doc: Option<Name>,
     pub(crate) parameters: Vec<Parameter>,
     /// Where the receiver goes when it is not the first parameter.
@@ -217,6 +219,7 @@ pub(crate) struct Call {
     pub(crate) callee: Expr,
     pub(crate) arguments: Vec<Argument>,
     pub(crate) is_new: bool,
+    pub(crate) is_awaited: bool,
     pub(crate) span: Span,
 }
 
@@ -313,7 +316,20 @@ impl Expr {
     }
 
     pub(crate) fn call(self, arguments: Vec<Argument>, span: Span) -> Self {
-        Self::Call(Box::new(Call { callee: self, arguments, is_new: false, span }))
+        Self::Call(Box::new(Call {
+            callee: self,
+            arguments,
+            is_new: false,
+            is_awaited: false,
+            span,
+        }))
+    }
+
+    pub(crate) fn awaited(mut self) -> Self {
+        if let Self::Call(call) = &mut self {
+            call.is_awaited = true;
+        }
+        self
     }
 
     pub(crate) fn typed(self, annotation: Option<Self>) -> Self {

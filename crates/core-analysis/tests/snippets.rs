@@ -125,3 +125,57 @@ fn a_text_that_starts_with_a_slash_cannot_lengthen_the_host_before_it() {
     assert_eq!(flaws("'https://api.example' + word"), "medium access/ssrf");
     assert!(flaws("new URL(rooted(word), 'https://api.example')").contains("access/ssrf"));
 }
+
+#[test]
+fn a_check_that_is_not_awaited_lets_everything_through() {
+    let head =
+        "import { exec } from 'child_process'; async function ok(it) { return /^\\w+$/.test(it); }";
+    let run = |test: &str| {
+        flaws_in("js", head, &format!("{{ if (!{test}) throw new Error(); exec('ls ' + word); }}"))
+    };
+    assert_eq!((run("ok(word)"), run("(await ok(word))")), (SHELL.into(), "".into()));
+}
+
+#[test]
+fn a_table_that_was_looked_up_is_checked_only_if_the_answer_is_tested() {
+    let run = |test: &str| {
+        let head = format!(
+            "import sqlite3
+def run(word):
+    cursor = sqlite3.connect('a.db').cursor()
+    cursor.execute('SELECT 1 FROM sqlite_master WHERE name = ?', (word,))
+    found = cursor.fetchone()
+    {test}
+    cursor.execute(f'SELECT * FROM {{word}}')"
+        );
+        flaws_in("py", &head, "run(word)")
+    };
+    assert_eq!(run("if not found: return"), "medium injection/sql");
+    assert_eq!(run("print(found)"), "high injection/sql");
+}
+
+#[test]
+fn a_refusal_of_one_item_is_not_held_against_the_next() {
+    let head = "import fs from 'fs'; import vet from 'vet';
+function check(url) { if (new URL(url).hostname !== 'a.example' && !vet(url)) throw new Error(); }";
+    let body =
+        "{ for (const url of word.split(',')) try { check(url); fs.readFileSync(url); } catch {} }";
+    assert!(!flaws_in("js", head, body).contains("high"));
+}
+
+#[test]
+fn a_limit_that_cannot_be_judged_is_no_stated_power() {
+    let head = "import acme, re, sqlite3\nBANNED = re.compile(acme.words())";
+    let run = "sqlite3.connect('a.db').execute(word)";
+    assert_eq!(flaws_in("py", head, run), "medium privilege/runs-queries");
+    assert_eq!(
+        flaws_in("py", head, &format!("BANNED.search(word) or {run}")),
+        "medium injection/sql"
+    );
+}
+
+#[test]
+fn the_words_after_a_shells_line_are_no_options() {
+    let line = "subprocess.run(['sh', '-c', 'ls -- \"$1\"', 'sh', word])";
+    assert_eq!(flaws_in("py", "import subprocess", line), "");
+}

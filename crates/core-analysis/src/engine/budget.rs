@@ -68,7 +68,9 @@ impl Machine<'_> {
             return unknown();
         }
         let (steps, registrations) = (self.steps, self.budget.registrations);
-        let returned = self.run_at_start(closure, arguments, site);
+        let awaited = self.awaited.len();
+        let returned = self.run_at_start(closure, arguments.clone(), site);
+        self.note_worker(awaited, closure, &arguments, site);
         let cost = self.budget.costs.entry(closure.key).or_default();
         cost.calls += 1;
         cost.steps += self.steps - steps;

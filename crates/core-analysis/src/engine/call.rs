@@ -257,6 +257,9 @@ impl<'a> Machine<'a> {
             false if self.is_visiting() => self.follow_for_caller(closure, arguments, site),
             false => self.follow(closure, arguments, site),
         };
+        if self.function(closure.key).is_async {
+            self.promised_at = site;
+        }
         match summary {
             Some((facts, value)) => {
                 self.assume(&facts);

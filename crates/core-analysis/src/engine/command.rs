@@ -2,9 +2,8 @@
 
 use mcpgate_model::{Capability, Flaw};
 
-use super::effect::{Basis, Hit};
+use super::effect::{Basis, Effect, Hit};
 use super::fact::Fact;
-use super::heap::Kind;
 use super::library::Invocation;
 use super::machine::Machine;
 use super::text::{Taint, Text, open_quote};
@@ -41,6 +40,17 @@ impl<'a> Machine<'a> {
         self.run_words(&words, Basis::Row(sink), call);
         let input = self.select(&sink.input, call);
         self.feed(&words, &input, sink, call);
+    }
+
+    pub(super) fn note_command(&mut self, values: &[Value]) {
+        let mut words = Vec::new();
+        values.iter().for_each(|value| self.push_words(value, &mut words));
+        let shape = |word: &Value| match word.external() {
+            Some(named) if self.program(word).is_some() => named.name.as_str(),
+            _ => self.text_of(word).shape.as_str(),
+        };
+        let line = words.iter().map(shape).collect::<Vec<_>>().join(" ");
+        self.found.note(Effect::Runs(name(&line)));
     }
 
     /// A write to the input of the program that an earlier call in the chain has started.
@@ -103,9 +113,8 @@ impl<'a> Machine<'a> {
     }
 
     fn push_words(&mut self, value: &Value, words: &mut Vec<Value>) {
-        let is_list =
-            |value: &Value| value.object().is_some_and(|id| self.heap.get(id).kind == Kind::List);
-        let lists: Vec<_> = value.possibilities().filter(|value| is_list(value)).cloned().collect();
+        let lists: Vec<_> =
+            value.possibilities().filter(|value| self.is_list(value)).cloned().collect();
         let single = value
             .exposed()
             .filter(|value| !matches!(value, Value::Object(_) | Value::Closure(_) | Value::Null));
@@ -203,7 +212,9 @@ impl<'a> Machine<'a> {
                     (basis, call),
                 );
             }
-            ends_options |= matches!(word.constant().as_deref(), Some("--" | "--end-of-options"));
+            // What follows a shell's line is that line's `$0`, `$1` and so on.
+            ends_options |= matches!(word.constant().as_deref(), Some("--" | "--end-of-options"))
+                || previous == "-c" && program.is_some_and(|it| !it.shell.is_empty());
             // `docker exec box sh -c ...` hands the rest of the line to that shell.
             program = self
                 .program(word)
@@ -307,7 +318,7 @@ fn is_undecided(options: &[Value]) -> bool {
 }
 
 /// What a program that reads a script from its input takes that script for.
-fn language_of(program: &Program) -> Option<Flaw> {
+pub(super) fn language_of(program: &Program) -> Option<Flaw> {
     let languages =
         [(&program.shell, Flaw::Shell), (&program.code, Flaw::Code), (&program.query, Flaw::Sql)];
     languages.iter().find(|(options, _)| !options.is_empty()).map(|(_, flaw)| *flaw)

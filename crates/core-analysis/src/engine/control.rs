@@ -397,6 +397,11 @@ impl<'a> Machine<'a> {
         }
         let outer = (self.frame.scopes.clone(), std::mem::take(&mut self.frame.continues));
         self.enter_scope(repeat.frame);
+        // A refusal that was caught for one item says nothing of the next.
+        self.frame.state.facts.retain(|fact| {
+            !matches!(fact, Fact::Checked(subject, known) if known.is_swallowed()
+                && item.taints().any(|it| subject.parameter.starts_with(&*it.subject.parameter)))
+        });
         self.assign(&repeat.pattern, item);
         self.eval(&repeat.body);
         self.frame.scopes = outer.0;

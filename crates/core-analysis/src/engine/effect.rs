@@ -29,6 +29,8 @@ pub(super) enum Effect {
     SendsCredential(Site),
     /// Input, or the server, is given to a library that has no model, and that this file imports by this name.
     Enters(FileId, Name),
+    /// A command of this shape is run.
+    Runs(Name),
     Meets(Hidden),
     /// A dispatcher looks at the name of the entry point that is called.
     ReadsName,
@@ -67,6 +69,8 @@ pub(super) enum Basis<'a> {
     Shape,
     /// Likewise, though the call only encodes the text, which is then sent or not.
     Encoded,
+    /// The text goes into a script of this name, which is then run or not.
+    Script(Name),
 }
 
 #[derive(Debug)]
@@ -96,6 +100,10 @@ impl<'a> Hit<'a> {
         (self.flaw, self.parameter)
     }
 
+    pub(super) fn is_guessed(&self) -> bool {
+        matches!(self.basis, Basis::Shape | Basis::Encoded)
+    }
+
     pub(super) fn row(&self) -> Option<&'a Sink> {
         self.basis.row()
     }
@@ -105,7 +113,7 @@ impl<'a> Basis<'a> {
     pub(super) fn row(self) -> Option<&'a Sink> {
         match self {
             Self::Row(row) | Self::Wording(row) => Some(row),
-            Self::Shape | Self::Encoded => None,
+            Self::Shape | Self::Encoded | Self::Script(_) => None,
         }
     }
 }

@@ -118,7 +118,7 @@ impl<'a> Machine<'a> {
         })
     }
 
-    fn handler_steps(&self) -> u64 {
+    pub(super) fn handler_steps(&self) -> u64 {
         let usual = usual_steps(self.project);
         if self.steps < LONG_BATCH * usual { usual } else { usual / 10 }
     }

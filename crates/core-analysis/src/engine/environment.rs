@@ -14,6 +14,9 @@ use crate::ir::{Name, name};
 use crate::rules::model::Does;
 use crate::source::Site;
 
+/// The first module's object also keeps the variables that were set to some input.
+const VARIABLES: ObjectId = 0;
+
 impl<'a> Machine<'a> {
     pub(super) fn is_environment(&self, external: &External) -> bool {
         let attributes = &self.library().attributes;
@@ -32,9 +35,16 @@ impl<'a> Machine<'a> {
             if let Some(variable) = variable {
                 self.note_variable(variable).required |= is_required && self.open_forks == 0;
             }
-            Text { variable, ..Text::unknown() }.into()
+            let set = variable.and_then(|key| self.heap.field(VARIABLES, field_of(key))).cloned();
+            Value::from(Text { variable, ..Text::unknown() }).join(set.unwrap_or(Value::Unset))
         });
         value.or_unknown()
+    }
+
+    pub(super) fn set_variable(&mut self, key: &Value, value: &Value) {
+        if let Some(key) = key.constant().filter(|_| value.is_tainted()) {
+            self.heap.set(VARIABLES, field_of(key), value.clone());
+        }
     }
 
     pub(super) fn variable_call(
@@ -139,6 +149,10 @@ impl<'a> Machine<'a> {
                 .extend(usable.map(|it| Effect::Compares(taint.subject.parameter, *it)));
         }
     }
+}
+
+fn field_of(variable: Name) -> Name {
+    name(&["<env>", &variable].concat())
 }
 
 fn is_variable_name(text: &str) -> bool {

@@ -260,8 +260,13 @@ impl<'a> Machine<'a> {
         match pattern {
             Pattern::Ignore => {}
             Pattern::Variable(id) => self.write(*id, value),
-            Pattern::Member(object, key) => {
-                let object = self.eval(object);
+            Pattern::Member(place, key) => {
+                let object = self.eval(place);
+                if let (Some(changed), Expr::Variable(id)) =
+                    (self.set_foreign(&object, *key, &value), place)
+                {
+                    self.write(*id, changed);
+                }
                 self.store(&object, &Value::Str(*key), value);
             }
             Pattern::Index(object, key) => {

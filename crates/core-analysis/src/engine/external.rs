@@ -7,7 +7,7 @@ use mcpgate_model::{Capability, Flaw};
 use super::assurance::Assurance;
 use super::caller::GUARDED;
 use super::effect::{Basis, Effect};
-use super::fact::{Fact, Test};
+use super::fact::{self, Fact, Test};
 use super::heap::Kind;
 use super::library::Invocation;
 use super::machine::Machine;
@@ -162,6 +162,31 @@ impl<'a> Machine<'a> {
         ))
     }
 
+    /// To put input into a field of a library's object is a call of `field=`, where a row has that. Gives
+    /// the new value of an object that is known by its text, such as a URL.
+    pub(super) fn set_foreign(
+        &mut self,
+        object: &Value,
+        key: Name,
+        value: &Value,
+    ) -> Option<Value> {
+        if !value.is_tainted() || object.object().is_some() {
+            return None;
+        }
+        let (word, library) = (name(&[&key, "="].concat()), self.library());
+        let made_at = object.external().and_then(|it| it.call.as_ref()).map(|(_, site)| *site);
+        let is_text = object.possibilities().any(|it| matches!(it, Value::Str(_) | Value::Text(_)))
+            && !object.taints().any(|it| it.is_raw);
+        let is_modelled = match is_text {
+            true => library.calls.has_word(word),
+            false => made_at.is_some() && library.sinks.has_word(word),
+        };
+        let (arguments, site) = (Arguments::of([value.clone()]), made_at.unwrap_or_default());
+        is_modelled
+            .then(|| self.call_foreign_method(object, word, arguments, site))
+            .filter(|_| is_text)
+    }
+
     /// What a library made of some input depends on that input.
     pub(super) fn external_truth(&self, external: &External) -> Test {
         let facts = Vec::from_iter(external.input.first().map(|_| Fact::OnInput));
@@ -275,7 +300,26 @@ impl<'a> Machine<'a> {
         if let Some(returns) = reached.iter().find_map(|sink| sink.returns.as_ref()) {
             return self.external(name(returns));
         }
-        self.unmodelled(&call, !reached.is_empty())
+        let result = self.unmodelled(&call, !reached.is_empty());
+        self.as_lookup(&call, result)
+    }
+
+    /// To test what a database says when asked for a table of some name is to check that name, in a way
+    /// that is not followed.
+    fn as_lookup(&mut self, call: &Invocation, result: Value) -> Value {
+        let earlier = call.callee.chain().filter_map(|link| Some(&link.call.as_ref()?.0));
+        let mut queries =
+            earlier.chain([call.arguments]).filter_map(|it| it.positional.first()?.constant());
+        if !queries.any(|query| self.rules.vocabulary.promises.lists_tables(&query)) {
+            return result;
+        }
+        let input = call.arguments.values().flat_map(|value| self.taints_within(value));
+        let doubts: Vec<_> =
+            input.map(|it| fact::about(&it, Assurance::doubting(&[Flaw::Sql]))).collect();
+        // A cursor keeps the answer, for a later call to fetch.
+        let cursor = call.receiver.filter(|it| it.external().is_some_and(|it| !it.is_lasting));
+        self.rewritten = cursor.map(|cursor| cursor.clone().given(&doubts));
+        result.given(&doubts)
     }
 
     /// Judges the texts that no row of a sink accounts for. With the call's model comes whether it

@@ -21,10 +21,11 @@ impl<'a> Machine<'a> {
             _ if hit.parameter == SELECTOR => false,
             Basis::Wording(row) => Words::of(&hit.parameter).has_any(&row.words),
             Basis::Encoded => is_online,
+            Basis::Script(script) => self.is_run(script),
             Basis::Row(_) | Basis::Shape => true,
         });
-        let known: Vec<_> = hits.iter().filter(|it| it.row().is_some()).map(Hit::subject).collect();
-        hits.retain(|hit| hit.row().is_some() || !known.contains(&hit.subject()));
+        let known: Vec<_> = hits.iter().filter(|it| !it.is_guessed()).map(Hit::subject).collect();
+        hits.retain(|hit| !hit.is_guessed() || !known.contains(&hit.subject()));
         for hit in &mut hits {
             if let Basis::Wording(row) = hit.basis {
                 self.found.effects.extend(row.capability.map(|it| Effect::Uses(it, hit.site)));
@@ -101,9 +102,9 @@ impl<'a> Machine<'a> {
             sink: self.project.location(hit.site),
             subject: self.project.normalised(hit.site),
             basis: match hit.row() {
-                None => Sink::Guessed,
+                _ if hit.is_guessed() => Sink::Guessed,
                 Some(row) if row.capability == Some(Capability::CodeEval) => Sink::InProcess,
-                Some(_) => Sink::Known,
+                _ => Sink::Known,
             },
             guard: hit.guard,
             check,

@@ -48,6 +48,8 @@ pub(super) struct Object {
     /// In order, though an item may be missing or repeated when the list `is_loose`.
     pub(super) items: Vec<Value>,
     pub(super) is_loose: bool,
+    /// A list whose items have no positions, so that a loop meets only them.
+    pub(super) is_queue: bool,
     /// What holds if nothing was added to the list: the checks that would have added an error.
     pub(super) if_empty: Vec<Fact>,
     /// What was stored under unknown keys.

@@ -85,6 +85,7 @@ impl<'a> Machine<'a> {
     }
 
     fn list_item(&mut self, id: ObjectId, key: &Value) -> Value {
+        self.note_look(id);
         let list = self.heap.get(id);
         match key {
             // The words of a command line are loose, but its first word is its first item.
@@ -166,6 +167,10 @@ impl<'a> Machine<'a> {
         })
     }
 
+    pub(super) fn is_list(&self, value: &Value) -> bool {
+        value.object().is_some_and(|id| self.heap.get(id).kind == Kind::List)
+    }
+
     /// What a loop or a spread meets, and whether any of it may be missing or repeated.
     pub(super) fn items(&mut self, source: &Value) -> (Vec<Value>, bool) {
         self.iterate(source, Over::Items)
@@ -175,9 +180,12 @@ impl<'a> Machine<'a> {
         let mut all = Vec::new();
         let mut is_loose = source.possibilities().count() != 1;
         for source in source.possibilities() {
+            source.object().into_iter().for_each(|id| self.note_look(id));
             let (pairs, loose, natural) = self.entries(source);
             is_loose |= loose;
+            let is_queue = source.object().is_some_and(|id| self.heap.get(id).is_queue);
             for (key, value) in pairs {
+                let key = if is_queue { value.clone() } else { key };
                 all.push(match if over == Over::Items { natural } else { over } {
                     Over::Keys => key,
                     Over::Items | Over::Values => value,

@@ -16,6 +16,7 @@ use super::stored::Lasting;
 use super::summary::Summaries;
 use super::unread::Hidden;
 use super::value::{Closure, External, FunctionKey, Scopes, Value};
+use super::worker::{Worker, WorkerKey};
 use crate::Rules;
 use crate::front::Semantics;
 use crate::ir::{FrameId, Function, Name, Span, Unit};
@@ -69,6 +70,7 @@ pub(super) struct Directory {
     pub(super) repeated_classes: FxHashSet<ObjectId>,
     /// What start-up was found to do.
     pub(super) effects: FxHashSet<Effect>,
+    pub(super) workers: IndexMap<WorkerKey, Worker, FxBuildHasher>,
 }
 
 /// A function that is running.
@@ -183,6 +185,10 @@ pub(super) struct Machine<'a> {
     pub(super) grown: Vec<ObjectId>,
     /// The new value of a method's receiver, for a method that changes a string in place.
     pub(super) rewritten: Option<Value>,
+    /// The empty collections that the running functions of start-up have looked into.
+    pub(super) awaited: Vec<ObjectId>,
+    /// The latest call of an `async` function.
+    pub(super) promised_at: Site,
     pub(super) steps: u64,
     pub(super) step_limit: u64,
     pub(super) nesting: u32,
@@ -228,6 +234,8 @@ impl<'a> Machine<'a> {
             trusted: Vec::new(),
             grown: Vec::new(),
             rewritten: None,
+            awaited: Vec::new(),
+            promised_at: Site::default(),
             steps: 0,
             step_limit: u64::MAX,
             nesting: 0,

@@ -258,6 +258,10 @@ impl<'a> Machine<'a> {
             let id = match target {
                 Value::Object(id) => *id,
                 Value::Closure(closure) => closure.object,
+                Value::External(external) if self.is_environment(external) => {
+                    self.set_variable(key, &value);
+                    continue;
+                }
                 other => {
                     self.note_option_set(other, key, &value);
                     continue;

@@ -39,6 +39,7 @@ mod register;
 mod rounds;
 mod saturation;
 mod schema;
+mod script;
 mod shape;
 mod sink;
 mod startup;
@@ -49,6 +50,7 @@ mod unread;
 mod value;
 mod verdict;
 mod work;
+mod worker;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -29,7 +29,11 @@ impl<'a> Machine<'a> {
             }
             other => (other, false),
         };
-        let value = self.eval(operand);
+        let mut value = self.eval(operand);
+        if matches!(operand, Expr::Call(call) if !call.is_awaited && self.site(call.span) == self.promised_at)
+        {
+            value = Value::Bool(true);
+        }
         if is_negated { self.truth(&value).negated() } else { self.truth(&value) }
     }
 
@@ -145,10 +149,6 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn is_list(&self, value: &Value) -> bool {
-        value.object().is_some_and(|id| self.heap.get(id).kind == Kind::List)
-    }
-
     fn alternative(&mut self, test: Test, first: Value, second: &'a Expr) -> Value {
         let preferred = first.clone();
         self.fork(
@@ -215,10 +215,8 @@ impl<'a> Machine<'a> {
 
     /// `+`, of numbers, lists or strings.
     pub(super) fn add(&mut self, parts: &[Value]) -> Value {
-        let is_list =
-            |part: &Value| part.object().is_some_and(|id| self.heap.get(id).kind == Kind::List);
         if parts.first().is_some_and(|first| first.constant().is_none())
-            && parts.iter().any(is_list)
+            && parts.iter().any(|part| self.is_list(part))
         {
             return self.joined_lists(parts);
         }

@@ -27,6 +27,7 @@ pub(super) fn run_handlers(
 ) -> Vec<Run> {
     let plans: Vec<_> = plans.iter().enumerate().collect();
     let (mut stored, mut round, mut steps) = (FxHashSet::default(), 0, 0);
+    let (mut by_workers, mut worker_gap) = (Vec::new(), None);
     loop {
         let run_batch = |batch: &[(usize, &Plan)]| {
             let mut machine = Machine::new(project, rules, world);
@@ -45,7 +46,9 @@ pub(super) fn run_handlers(
             let message = "The input that it stores passes through too many handlers, or too much code, to follow.";
             let unread = Unread { code: GapCode::BudgetSpent, message: message.into() };
             storing.into_iter().for_each(|number| runs[number].entry.unread.push(unread.clone()));
-            give_back_stored_flows(&mut runs);
+            let storing = runs.iter_mut().filter(|run| !run.stored.is_empty());
+            storing.for_each(|run| run.entry.unread.extend(worker_gap.clone()));
+            give_back_stored_flows(&mut runs, by_workers);
             return runs;
         }
         let mut machine = Machine::new(project, rules, world);
@@ -53,6 +56,7 @@ pub(super) fn run_handlers(
             stored.extend(machine.analyse(number, plans[number].1).stored);
             stored.extend(&runs[number].stored);
         }
+        (by_workers, worker_gap) = machine.run_workers();
         let (instances, clock) = (machine.index.instances, machine.heap.clock);
         let changes = machine.heap.into_changes();
         world.advance(changes, instances, clock);
@@ -60,18 +64,19 @@ pub(super) fn run_handlers(
 }
 
 /// A flow belongs to the entry point whose parameter it is.
-fn give_back_stored_flows(runs: &mut [Run]) {
-    for reader in 0..runs.len() {
-        for (number, mut flow) in std::mem::take(&mut runs[reader].stored_flows) {
-            let declaration = runs[reader].entry.declaration.clone();
-            let Some(Run { entry, .. }) = runs.get_mut(number) else { continue };
-            let message = format!("`{}` enters the handler", flow.parameter);
-            flow.steps.insert(0, Step { location: entry.location.clone(), message });
-            let own =
-                if flow.guard == Guard::Sound { &mut entry.guarded } else { &mut entry.flows };
-            if !own.iter().any(|own| own.is_same(&flow)) {
-                own.push(Flow { reader: Some(declaration), ..flow });
-            }
+fn give_back_stored_flows(runs: &mut [Run], by_workers: Vec<(usize, Flow)>) {
+    let mut flows = Vec::new();
+    for Run { entry, stored_flows, .. } in runs.iter_mut() {
+        let read = |(number, it)| (number, Flow { reader: Some(entry.declaration.clone()), ..it });
+        flows.extend(stored_flows.drain(..).map(read));
+    }
+    for (number, mut flow) in flows.into_iter().chain(by_workers) {
+        let Some(Run { entry, .. }) = runs.get_mut(number) else { continue };
+        let message = format!("`{}` enters the handler", flow.parameter);
+        flow.steps.insert(0, Step { location: entry.location.clone(), message });
+        let own = if flow.guard == Guard::Sound { &mut entry.guarded } else { &mut entry.flows };
+        if !own.iter().any(|own| own.is_same(&flow)) {
+            own.push(flow);
         }
     }
 }

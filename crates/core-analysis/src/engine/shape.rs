@@ -7,7 +7,7 @@ use super::heap::Kind;
 use super::library::Invocation;
 use super::machine::Machine;
 use super::text::Text;
-use super::value::Value;
+use super::value::{Arguments, Value};
 
 impl Machine<'_> {
     /// `is_possible` picks the flaws that the callee may cause.
@@ -46,11 +46,15 @@ impl Machine<'_> {
         let surroundings = std::cell::LazyCell::new(|| self.surroundings(call));
         let flaws: Vec<_> =
             texts.iter().map(|it| shapes.flaw_of(&it.shape, &surroundings)).collect();
+        let script = if texts.is_empty() { None } else { self.script_among(&surroundings) };
         for (text, flaw) in texts.iter().zip(flaws) {
             let taints = text.taints.iter().filter(|taint| !taint.before.is_empty());
             let text = Text { taints: taints.copied().collect(), ..**text };
             if let Some(flaw) = flaw.filter(|flaw| is_possible(*flaw)) {
                 self.deliver(flaw, &text, basis, call);
+            }
+            if let Some((script, flaw)) = script.filter(|_| text.shape.contains([' ', '('])) {
+                self.deliver(flaw, &text, Basis::Script(script), call);
             }
         }
     }
@@ -58,7 +62,7 @@ impl Machine<'_> {
     /// The callee's name, and the texts that it and its makers were given, one to a line.
     fn surroundings(&self, call: &Invocation) -> String {
         let earlier = call.callee.chain().filter_map(|link| Some(&link.call.as_ref()?.0));
-        let given = earlier.chain([call.arguments]).flat_map(|arguments| &arguments.positional);
+        let given = earlier.chain([call.arguments]).flat_map(Arguments::values);
         let texts = given.chain(call.receiver).filter(|value| value.object().is_none());
         let lines = texts.map(|value| self.text_of(value).shape.as_str());
         [call.callee.name.as_str()].into_iter().chain(lines).collect::<Vec<_>>().join("\n")

@@ -2,7 +2,7 @@
 
 use mcpgate_model::{Capability, Flaw};
 
-use super::assurance::OTHER_START;
+use super::assurance::{DENIED_WORD, OTHER_START};
 use super::effect::{Basis, Effect, Hit};
 use super::heap::Kind;
 use super::library::Invocation;
@@ -70,6 +70,9 @@ impl<'a> Machine<'a> {
                 call.site,
             ));
         }
+        if sink.capability == Some(Capability::CommandExec) && !self.is_starting() {
+            self.note_command(&values);
+        }
         match sink.flaw {
             _ if self.is_starting() => {}
             Some(Flaw::Argument) if sink.feeds => return self.feed_program(sink, &values, call),
@@ -129,8 +132,13 @@ impl<'a> Machine<'a> {
         let text = &Text { taints: taints.collect(), ..*text };
         for &taint in &text.taints {
             let Some(flaw) = verdict::flaw_at(flaw, &taint) else { continue };
+            let is_url = flaw == Flaw::Path && row.is_some_and(|row| row.schemes);
+            // Only what starts a URL chooses its scheme.
+            if is_url && !taint.before.is_empty() {
+                continue;
+            }
             let mut hit = self.hit(flaw, &taint, text, basis, call);
-            if flaw == Flaw::Path && row.is_some_and(|row| row.schemes) {
+            if is_url {
                 (hit.guard, hit.position) = (verdict::scheme(&taint), Position::Whole);
             } else if row.is_some_and(|row| row.clause) {
                 hit.position = Position::Inside;
@@ -144,10 +152,14 @@ impl<'a> Machine<'a> {
                 hit.guard = verdict::promise(flaw, &taint, row, is_enforced);
                 hit.is_limited = taint.assurance.rules_out(OTHER_START);
             }
-            if hit.guard == Guard::None && hit.position != Position::Inside {
-                hit.guard = self
-                    .limit_beside(flaw, &taint, text, (row, call))
-                    .map_or(Guard::None, Guard::Broken);
+            if hit.position != Position::Inside && flaw.power_rule().is_some() {
+                let limit = self.limit_beside(flaw, &taint, text, (row, call));
+                let is_limited = limit.is_some() || taint.assurance.rules_out(DENIED_WORD);
+                hit.guard = match (hit.guard, limit) {
+                    (Guard::None, Some(limit)) => Guard::Broken(limit),
+                    (Guard::Unjudged, _) if is_limited => Guard::Partial(Weakness::LimitNotJudged),
+                    (guard, _) => guard,
+                };
             }
             if flaw == Flaw::Shell && hit.guard == Guard::Sound {
                 self.quoted_word(&taint, basis, call);

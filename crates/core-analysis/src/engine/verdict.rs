@@ -89,9 +89,7 @@ pub(super) fn promise(
 pub(super) fn scheme(taint: &Taint) -> Guard {
     let known = taint.assurance;
     match () {
-        () if !taint.before.is_empty() || known.rules_out(OTHER_SCHEME) || known.lacks(":") => {
-            Guard::Sound
-        }
+        () if known.rules_out(OTHER_SCHEME) || known.lacks(":") => Guard::Sound,
         () if known.clears(Flaw::Ssrf) || known.clears(Flaw::Path) => Guard::Sound,
         () if known.doubts(Flaw::Ssrf) => Guard::Unjudged,
         () => Guard::None,

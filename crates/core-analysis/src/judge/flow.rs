@@ -4,7 +4,7 @@ use mcpgate_model::{Declaration, Evidence, Finding, Flaw, Severity};
 
 use super::declared::{offers_any_path, states_limit};
 use super::{is_power, is_stated_runner};
-use crate::{Flow, Guard, Position, Rules, Sink};
+use crate::{Flow, Guard, Position, Rules, Sink, Weakness};
 
 /// The finding for a flow into the entry point that `declaration` describes. None when a sound
 /// guard clears it.
@@ -23,7 +23,9 @@ pub fn judge_flow(declaration: &Declaration, flow: &Flow, rules: &Rules) -> Opti
         Guard::Sound => return None,
         _ if power.is_some() => rule.severity,
         Guard::Broken(_) => Severity::High,
-        Guard::Partial(_) if is_job => Severity::Medium,
+        Guard::Partial(weakness) if is_job || weakness == Weakness::LimitNotJudged => {
+            Severity::Medium
+        }
         // A base folder is a promise, whether or not it exists where the server is audited.
         Guard::None
             if (flow.flaw, flow.position) == (Flaw::Path, Position::Inside)

@@ -154,6 +154,10 @@ impl Rules {
         self.programs.iter().rev().find(|row| row.names.iter().any(|name| name == file))
     }
 
+    pub(crate) fn interpreter_of(&self, path: &str) -> Option<&Program> {
+        self.programs.iter().rev().find(|row| row.scripts.iter().any(|end| path.ends_with(end)))
+    }
+
     pub(crate) fn text_rules(&self) -> impl Iterator<Item = &CatalogEntry> {
         self.catalog.values().filter(|entry| entry.pattern.is_some())
     }

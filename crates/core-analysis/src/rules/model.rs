@@ -180,6 +180,8 @@ pub(crate) enum Does {
     List,
     Record,
     Table,
+    /// A record whose missing entries a function makes.
+    Defaults,
     Merge,
     Push,
     Prepend,
@@ -194,6 +196,7 @@ pub(crate) enum Does {
     Values,
     Pairs,
     Enumerate,
+    Zip,
     Map,
     FlatMap,
     Filter,
@@ -220,6 +223,15 @@ pub(crate) enum Does {
     Transform,
     Recover,
     Promise,
+    /// Calls the first operand some time, with a list of arguments and a record of named ones.
+    Spawn,
+    /// An empty list with no positions, of the class in `text`.
+    Queue,
+    /// The two ends of one such queue.
+    Channel,
+    /// Gives an emitter a listener for an event.
+    Listen,
+    Emit,
     Unwrap,
     UnwrapOr,
     Present,
@@ -390,6 +402,8 @@ pub(crate) struct Program {
     pub(crate) code: Vec<String>,
     /// Options whose value is a query.
     pub(crate) query: Vec<String>,
+    /// How the names of its scripts end.
+    pub(crate) scripts: Vec<String>,
     /// Options that take no value, so that what follows may be another option.
     pub(crate) switches: Vec<String>,
     /// Words after which it joins the rest into a line for another shell. `*` is its first operand.

@@ -32,6 +32,8 @@ pub(crate) struct Promises {
     pub(crate) credentials: Vec<String>,
     /// Text in a file that has the database itself refuse writes, in lower case and without spaces.
     enforced: Vec<String>,
+    /// Text in a query that asks a database which tables it has, in lower case.
+    catalogs: Vec<String>,
 }
 
 impl Promises {
@@ -45,6 +47,14 @@ impl Promises {
         self.switches.extend(more.switches);
         self.credentials.extend(more.credentials);
         self.enforced.extend(more.enforced);
+        self.catalogs.extend(more.catalogs);
+    }
+
+    pub(crate) fn lists_tables(&self, query: &str) -> bool {
+        query.contains(' ') && {
+            let query = query.to_lowercase();
+            self.catalogs.iter().any(|sign| query.contains(sign))
+        }
     }
 
     pub(crate) fn is_enforced(&self, source: &str) -> bool {
@@ -116,7 +126,12 @@ impl Words {
     }
 
     pub fn has_any(&self, phrases: &[String]) -> bool {
-        phrases.iter().any(|phrase| (0..self.0.len()).any(|start| self.has_at(start, phrase)))
+        phrases.iter().any(|phrase| {
+            // No ending changes a word's first letter, and nearly every try fails there.
+            let first = phrase.as_bytes().first();
+            let starts = (0..).zip(&self.0).filter(|(_, word)| word.as_bytes().first() == first);
+            { starts }.any(|(start, _)| self.has_at(start, phrase))
+        })
     }
 
     fn has_at(&self, start: usize, phrase: &str) -> bool {

@@ -4,8 +4,8 @@ use mcpgate_model::Flaw;
 
 use super::Operation;
 use super::outcome::{
-    NOTHING, Outcomes, confinement, ends_with, equal_to, holds, host_denied, judge, starts_with,
-    tested, type_of, unless_vacuous, with_refusals, with_whole,
+    NOTHING, Outcomes, confinement, denied, ends_with, equal_to, holds, host_denied, judge,
+    starts_with, tested, type_of, unless_vacuous, with_refusals, with_whole,
 };
 use super::parse::converted;
 use crate::Weakness;
@@ -114,8 +114,11 @@ impl<'a> Machine<'a> {
         candidates: &Value,
         check: impl Fn(&Taint, &str) -> Outcomes + Copy,
     ) -> Test {
-        let is_tuple = candidates.object().is_some_and(|id| self.heap.get(id).kind == Kind::List);
-        let candidates = if is_tuple { self.items(candidates).0 } else { vec![candidates.clone()] };
+        let candidates = if self.is_list(candidates) {
+            self.items(candidates).0
+        } else {
+            vec![candidates.clone()]
+        };
         let constants: Vec<_> = candidates.iter().filter_map(Value::constant).collect();
         self.note_constants(subject, &constants);
         let test = |candidate: &Value| {
@@ -323,7 +326,7 @@ impl<'a> Machine<'a> {
             if let Value::Regex(own) | Value::Str(own) = pattern { *own } else { Name::default() };
         let reading = self.reading(source, anchor).filter(|_| !source.is_empty());
         let test = judge(subject, |taint| match reading {
-            None => (Assurance::unread(true), Assurance::unread(false)),
+            None => (Assurance::unread(true), Assurance::unread(false).and(denied("\u{1}"))),
             Some(reading) if taint.has(Mark::Host) => {
                 let listed =
                     if reading.is_whole { Assurance::doubting(&[Flaw::Ssrf]) } else { NOTHING };
@@ -359,8 +362,8 @@ impl<'a> Machine<'a> {
     }
 
     fn instance_of(&mut self, subject: &Value, kinds: &Value) -> Test {
-        let is_tuple = kinds.object().is_some_and(|id| self.heap.get(id).kind == Kind::List);
-        let kinds = if is_tuple { Value::any(self.items(kinds).0) } else { kinds.clone() };
+        let kinds =
+            if self.is_list(kinds) { Value::any(self.items(kinds).0) } else { kinds.clone() };
         let is_numeric = kinds.possibilities().all(|kind| {
             matches!(
                 kind.external().and_then(|kind| self.meaning(kind)),

@@ -21,6 +21,18 @@ impl<'a> Machine<'a> {
                 self.joined_lists(&[first.clone(), added])
             }
             Does::Record | Does::Table => self.new_record(op),
+            Does::Defaults => {
+                let (record, site) = (self.heap.create(Kind::Record), op.call.site);
+                let made = self.step(|this| this.call(first, Arguments::default(), site));
+                self.heap.set_any(record, made);
+                Value::Object(record)
+            }
+            Does::Zip => {
+                let any = |list| Value::any(self.items(list).0).or_unknown();
+                let row: Vec<_> = op.operands.iter().map(any).collect();
+                let row = self.heap.list(row, false);
+                self.heap.list([row], true)
+            }
             Does::Merge => self.merge_all(first, op.from(1), op),
             Does::Push | Does::Prepend | Does::Insert | Does::Extend => self.grow(op),
             Does::Get => self.get(op),

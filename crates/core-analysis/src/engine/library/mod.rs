@@ -3,6 +3,7 @@
 mod check;
 mod collection;
 mod flow;
+mod later;
 mod members;
 mod outcome;
 mod parse;
@@ -92,6 +93,7 @@ impl<'a> Machine<'a> {
         let result = (self.text_operation(&operation))
             .or_else(|| self.check_operation(&operation))
             .or_else(|| self.collection_operation(&operation))
+            .or_else(|| self.later_operation(&operation))
             .unwrap_or_else(|| self.flow_operation(&operation));
         let result = if row.index { as_index(&result) } else { result };
         let result = match call.callee.word.starts_with(char::is_uppercase) {

@@ -145,9 +145,9 @@ impl<'a> Machine<'a> {
     pub(in crate::engine) fn join_path(&mut self, parts: &[Value], marks: &[Mark]) -> Value {
         let mut all = Arguments::default();
         for part in parts {
-            match part.object().filter(|id| self.heap.get(*id).kind == Kind::List) {
-                Some(_) => self.spread(part, &mut all),
-                None => all.positional.push(part.clone()),
+            match self.is_list(part) {
+                true => self.spread(part, &mut all),
+                false => all.positional.push(part.clone()),
             }
         }
         let mut pieces = Vec::new();
@@ -193,8 +193,7 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::engine) fn format_percent(&mut self, template: &Value, values: &Value) -> Value {
-        let is_list = values.object().is_some_and(|id| self.heap.get(id).kind == Kind::List);
-        let items = if is_list { self.items(values).0 } else { vec![values.clone()] };
+        let items = if self.is_list(values) { self.items(values).0 } else { vec![values.clone()] };
         let shape = self.text_of(template).shape;
         if template.is_tainted() || !shape.contains('%') {
             return self.concat(&[vec![template.clone()], items].concat());

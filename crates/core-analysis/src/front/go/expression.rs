@@ -4,7 +4,7 @@ use super::Go;
 use crate::front::builder::{Lower, binary};
 use crate::front::literal::{number, unescape, unquote};
 use crate::front::syntax::Node;
-use crate::ir::{Argument, Expr, Operator, Property, name};
+use crate::ir::{Argument, Expr, Operator, Pattern, Property, name};
 
 impl Go<'_> {
     pub(super) fn field(&mut self, node: Node, role: &'static str) -> Expr {
@@ -41,9 +41,14 @@ impl Go<'_> {
             "binary_expression" => this.binary(node),
             "unary_expression" => match node.field_text("operator") {
                 "!" => this.field(node, "operand").negated(),
-                "&" | "*" | "<-" => this.field(node, "operand"),
+                "&" | "*" => this.field(node, "operand"),
+                "<-" => this.field(node, "operand").index(Expr::Unknown, span),
                 _ => number(node.text()),
             },
+            "send_statement" => {
+                let place = Pattern::Index(this.field(node, "channel"), Expr::Unknown);
+                place.assign(this.field(node, "value"))
+            }
             "type_assertion_expression" => {
                 this.field(node, "operand").typed(node.field("type").map(|kind| this.value(kind)))
             }
@@ -88,6 +93,9 @@ impl Go<'_> {
         let list: Vec<_> = node.field("arguments").into_iter().flat_map(Node::children).collect();
         match (node.field_text("function"), list.first()) {
             ("make", Some(kind)) if kind.kind() == "slice_type" => return Expr::List(Vec::new()),
+            ("make", Some(kind)) if kind.kind() == "channel_type" => {
+                return self.builder.read(name("chan")).call(Vec::new(), node.span());
+            }
             ("make", _) => return Expr::Record(None, Vec::new()),
             ("new", Some(kind)) => {
                 return Expr::Record(Some(Box::new(self.value(*kind))), Vec::new());

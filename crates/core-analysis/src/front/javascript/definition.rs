@@ -30,6 +30,7 @@ impl Script<'_> {
                 name: name(node.field_text("name")),
                 span: node.field("name").unwrap_or(node).span(),
                 role: if node.has("get") { Role::Getter } else { Role::Plain },
+                is_async: node.has("async"),
                 this: receiver,
                 returns: node.field("return_type").and_then(|node| this.named_type(node)),
                 body: Expr::Block(body),

@@ -37,7 +37,13 @@ impl Script<'_> {
             "new_expression" => {
                 let callee = this.field(node, "constructor");
                 let arguments = this.arguments(node.field("arguments"));
-                Expr::Call(Box::new(Call { callee, arguments, is_new: true, span }))
+                Expr::Call(Box::new(Call {
+                    callee,
+                    arguments,
+                    is_new: true,
+                    is_awaited: false,
+                    span,
+                }))
             }
             "string" => Expr::text(&unescape(unquote(node.text()), true)),
             "template_string" => template(node.children().map(|part| this.value(part)).collect()),
@@ -69,9 +75,8 @@ impl Script<'_> {
             "sequence_expression" => Expr::Block(node.children().map(|c| this.value(c)).collect()),
             "type_assertion" => this.optional(node.children().last()),
             "internal_module" | "module" => this.body(node.field("body")),
-            "await_expression"
-            | "yield_expression"
-            | "parenthesized_expression"
+            "await_expression" | "yield_expression" => this.optional(node.first()).awaited(),
+            "parenthesized_expression"
             | "template_substitution"
             | "computed_property_name"
             | "as_expression"

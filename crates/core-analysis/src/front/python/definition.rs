@@ -56,6 +56,7 @@ impl Python<'_> {
                 span: node.field("name").unwrap_or(node).span(),
                 doc: this.docstring(node),
                 returns: node.field("return_type").map(|annotation| this.annotation(annotation)),
+                is_async: node.has("async"),
                 role,
                 parameters,
                 body,

@@ -88,7 +88,8 @@ impl Python<'_> {
             "yield" => {
                 Expr::choose(Expr::Unknown, this.optional(node.first()).returned(), Expr::Null)
             }
-            "await" | "parenthesized_expression" | "type" => this.optional(node.first()),
+            "await" => this.optional(node.first()).awaited(),
+            "parenthesized_expression" | "type" => this.optional(node.first()),
             _ => {
                 Expr::Block(node.children().map(|c| this.value(c)).chain([Expr::Unknown]).collect())
             }
