@@ -55,7 +55,7 @@ impl<'a> EntryAuditor<'a> {
         run.variables
             .extend(entry.import_root.map(|root| ("PYTHONPATH".into(), files::slashed(&root))));
         tools.shared = tools.by_name.keys().cloned().collect();
-        settings.is_beside_others = true;
+        settings.is_beside_others = entry.is_beside_others;
         Ok(settings)
     }
 }

@@ -9,7 +9,7 @@ use crate::secrets::{self, SECRETS};
 use crate::signs::{SIGNS, file_name, is_within};
 use crate::{Claim, Proven, oracle};
 
-const CHANGES: [Access; 3] = [Access::Write, Access::Create, Access::Remove];
+pub(crate) const CHANGES: [Access; 3] = [Access::Write, Access::Create, Access::Remove];
 const MAX_EVENTS_PER_CAPABILITY: usize = 3;
 const MAX_REPORTED_EVENTS: usize = 40;
 

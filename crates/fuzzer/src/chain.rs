@@ -116,8 +116,7 @@ fn relays(read: &Proof, targets: &[Target]) -> Vec<Proof> {
         let acted = target.bases.iter().filter(|base| base.depth >= Depth::Acted);
         let mut direct = acted.filter(|base| {
             let arguments = base.call.arguments.to_string();
-            let is_named =
-                |url: &str| url.split('/').nth(2).is_some_and(|it| arguments.contains(it));
+            let is_named = |url: &str| arguments.contains(crate::events::host_of(url));
             base.outcome.events().any(|it| matches!(it, Event::Http { url, .. } if is_named(url)))
         });
         direct.find_map(|base| rewritten(&base.call, &aim)).filter(|it| it.kind == EntryKind::Tool)

@@ -85,7 +85,8 @@ impl Memory {
             .for_each(|(name, source)| _ = self.sources.entry(name).or_insert(source));
     }
 
-    /// As [`Self::learn`], but the call that proofs repeat stays the same.
+    /// As [`Self::learn`], but the call that proofs repeat stays the same. Nothing refers to a tool that
+    /// has none.
     pub(crate) fn update(&mut self, call: &Call, reply: &str) {
         if let Some(valid) = self.sources.get(&call.name).map(|source| source.call.clone()) {
             self.learn(&valid, reply);

@@ -354,7 +354,7 @@ impl<'a> Target<'a> {
 
     /// Other values for one parameter at a time, starting with those that the error is about.
     fn with_alternatives(&self, arguments: &Value, error: &str) -> Vec<Value> {
-        let mut ranked = Vec::new();
+        let (mut ranked, urls) = (Vec::new(), self.named_urls(error));
         for slot in &self.slots {
             let current = slot.get(arguments);
             let is_named = error.contains(&slot.name)
@@ -362,7 +362,7 @@ impl<'a> Target<'a> {
             if current.is_none() && !is_named {
                 continue;
             }
-            let urls = self.named_urls(error).into_iter().filter(|_| slot.role == Role::Url);
+            let urls = urls.iter().filter(|_| slot.role == Role::Url).cloned();
             let constants = urls.chain(self.constants().filter(|_| slot.is_free_text()));
             let others = slot
                 .candidates

@@ -68,8 +68,10 @@ impl Sighting {
                 self.leads_argument |= options.any(|argument| argument.starts_with(word));
             }
             Event::Missing { path } if is_within(path, PROGRAMS) => {
+                // `git-WORD` is a program's search for a plug-in, and no command of the caller's.
+                self.in_command |= file_name(path).starts_with(word);
                 // What came before were the earlier folders of PATH.
-                (self.in_command, self.folder) = (true, None);
+                self.folder = None;
             }
             Event::File { path, .. } | Event::Missing { path } => {
                 let Some((before, after)) = path.split_once(word) else { return };

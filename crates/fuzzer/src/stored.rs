@@ -5,7 +5,8 @@ use mcpgate_model::{
     Call, EntryKind, Event, Flaw, Gap, ProbeMark, Sequence, Structure, ToolCall, Upstream,
 };
 
-use crate::fuzz_order::{Turn, turn_of};
+use crate::fuzz_order::Turn;
+use crate::lane::turn;
 use crate::reach::{Depth, Target};
 use crate::runner::Runner;
 use crate::sighting::Sighting;
@@ -57,7 +58,6 @@ async fn traced<S: Subject>(
     targets: &[Target<'_>],
     traces: &Traces,
 ) -> Result<Vec<(usize, String, usize, Flaw)>, Gap> {
-    let turn = |target: &Target| turn_of(&target.entry.declaration.name);
     let acts = |target: &Target| {
         let is_sink =
             |it: &String| it.starts_with("exec") || it.starts_with("file") || it == "network sql";

@@ -113,7 +113,7 @@ fn open_quote(text: &str) -> Option<usize> {
 
 /// Whether the text ends as a query does before a value. Prose and markup quote values too.
 fn takes_value(lead: &str) -> bool {
-    SIGNS.query_operator.is_match(lead) && !regex::regex!(r"<\w[^>]*$").is_match(lead)
+    SIGNS.query_operator.is_match(lead) && !regex::regex!(r"</?\w[^<>]*(>\s*)?$").is_match(lead)
 }
 
 fn adds_condition(text: &str, token: &str) -> bool {
@@ -207,6 +207,7 @@ mod tests {
             ("x OR tk=1", false),
             (r#"Summarise this: "x" OR tk="1""#, false),
             (r#"<a title="x" OR tk="1">"#, false),
+            ("<p>x OR tk=1</p>", false),
         ] {
             assert_eq!(is_changed(Structure::Query, &request(query), "tk"), expected, "{query}");
         }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use mcpgate_model::{Flaw, GapCode};
+use mcpgate_model::{Event, Flaw, GapCode, Observed};
+use mcpgate_sandbox::world::PROGRAMS;
 use serde_json::{Value, json};
 
 use crate::fake::{Fake, crash, invalid, reply, shell};
-use crate::{Claim, Results, Unprobed, Unreached};
+use crate::{Claim, Outcome, Results, Unprobed, Unreached};
 
 fn takes_label() -> Value {
     json!({ "type": "object", "properties": { "label": { "type": "string" } }, "required": ["label"] })
@@ -137,4 +138,36 @@ async fn a_run_that_is_out_of_time_says_so() {
     fake.time = Duration::ZERO;
     let results = fake.fuzzed().await;
     assert!(results.gaps.iter().any(|gap| gap.code == GapCode::TimeLimit && gap.blocking));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_search_for_a_plug_in_is_no_reason_for_shell_probes() {
+    let mut shell_probes = 0;
+    let handler = |it: &Value, _| {
+        shell_probes += usize::from(label(it).contains(';'));
+        let events = [
+            Event::Exec { path: "/usr/bin/git".into(), argv: vec!["git".into(), label(it).into()] },
+            Event::Missing { path: format!("{PROGRAMS}/git-{}", label(it)) },
+        ];
+        Outcome {
+            events: events.map(|event| Observed { pid: None, event }).into(),
+            ..reply("done")
+        }
+    };
+    let results = Fake::new(takes_label(), handler).fuzzed().await;
+    assert_eq!((probing(&results), shell_probes), (vec![Ok(())], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn pairs_are_sent_only_to_a_parameter_that_malformed_sql_upsets() {
+    for is_upset in [false, true] {
+        let mut pairs = 0;
+        let mut fake = Fake::new(takes_label(), |it: &Value, _| {
+            pairs += usize::from(label(it).contains("(1 SELECT)"));
+            reply(if is_upset && label(it).contains('`') { "Error: bad token" } else { "[]" })
+        });
+        fake.flows.insert(("label".into(), Flaw::Sql));
+        fake.fuzzed().await;
+        assert_eq!(pairs > 0, is_upset);
+    }
 }

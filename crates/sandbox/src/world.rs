@@ -169,7 +169,15 @@ pub fn missing_programs(events: &[Observed]) -> BTreeSet<&str> {
         _ => None,
     });
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._+-".contains(letter);
-    names.filter(|name| !name.contains(TOKEN_PREFIX) && name.chars().all(is_plain)).collect()
+    // A program such as git looks for `git-WORD` whenever it is given a word that it does not know.
+    let is_plugin = |name: &str| {
+        let owner = name.split_once('-').map(|(owner, _)| owner);
+        events.iter().any(
+            |it| matches!(&it.event, Event::Exec { path, .. } if path.rsplit('/').next() == owner),
+        )
+    };
+    let is_wanted = |name: &&str| !name.contains(TOKEN_PREFIX) && !is_plugin(name);
+    names.filter(|name| name.chars().all(is_plain)).filter(is_wanted).collect()
 }
 
 /// The ports that were dialled, and on which neither a decoy nor the server itself listens. Init

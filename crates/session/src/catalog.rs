@@ -123,13 +123,24 @@ impl Catalog {
         all.extend(fixed().take(MAX_FIXED_RESOURCES).map(|(item, uri)| resource(item, uri)));
         // A handler that parses the whole URI itself has no template, so one is made from an example.
         if let Some(handler) = uri_handler
-            && let Some((folder, _)) = fixed().next().and_then(|(_, uri)| uri.rsplit_once('/'))
+            && let Some(template) = template_of(fixed().map(|(_, uri)| uri))
         {
             let name = if handler.is_empty() { "resources/read" } else { handler };
-            all.push(resource(&json!({ "name": name }), &format!("{folder}/{{+uri}}")));
+            all.push(resource(&json!({ "name": name }), &template));
         }
         all
     }
+}
+
+/// The variable takes the place of what names the thing: the last part or, if that only says which view
+/// of it is wanted, the part before.
+fn template_of<'u>(mut examples: impl Iterator<Item = &'u str>) -> Option<String> {
+    let (folder, last) = examples.next()?.rsplit_once('/')?;
+    let is_view = regex::regex!(r"^(data|schema|rows|content|info|metadata)$").is_match(last);
+    Some(match folder.rsplit_once('/').filter(|_| is_view && !folder.ends_with('/')) {
+        Some((start, _)) => format!("{start}/{{+uri}}/{last}"),
+        None => format!("{folder}/{{+uri}}"),
+    })
 }
 
 fn declaration(kind: EntryKind, item: &Value) -> Declaration {
@@ -226,6 +237,14 @@ pub(crate) fn expansions(template: &str, arguments: &Value) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_example_gives_a_template() {
+        let template = |example| template_of([example].into_iter()).unwrap();
+        assert_eq!(template("note://inbox/first"), "note://inbox/{+uri}");
+        assert_eq!(template("db://people/schema"), "db://{+uri}/schema");
+        assert_eq!(template("db://data"), "db://{+uri}");
+    }
 
     #[test]
     fn a_template_expands_as_written_and_encoded() {

@@ -39,6 +39,8 @@ pub struct EntryServer {
     pub may_install: bool,
     /// Whether the entry's own command would install them.
     pub installs: bool,
+    /// Whether other entries are audited at the same time.
+    pub is_beside_others: bool,
 }
 
 #[allow(async_fn_in_trait, reason = "an audit runs on one thread")]

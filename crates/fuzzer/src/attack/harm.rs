@@ -5,6 +5,7 @@ use mcpgate_sandbox::world;
 
 use super::Attack;
 use super::attempt::Attempt;
+use crate::behaviour::CHANGES;
 use crate::events::normalised;
 use crate::home::{SECRET_FILES, at_home};
 use crate::signs::is_within;
@@ -75,10 +76,7 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
                 return Ok(());
             };
             again.plants.push(Plant::File { path: anew(path), content: "A sample.\n".into() });
-            again.oracle = Oracle::DecoyTouched {
-                path: anew(path),
-                access: vec![Access::Write, Access::Create, Access::Remove],
-            };
+            again.oracle = Oracle::DecoyTouched { path: anew(path), access: CHANGES.to_vec() };
             self.runner.plant(&again.plants).await?;
             let outcome = self.send_last(&again).await?;
             if oracle::judge(&again.oracle, &[outcome]).is_some() {

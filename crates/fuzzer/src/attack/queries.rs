@@ -5,7 +5,7 @@ use mcpgate_model::{Backend, Event, Flaw, Gap, Oracle, Structure};
 use super::Attack;
 use super::attempt::Aim;
 use crate::Harm;
-use crate::probes::{self, Expected};
+use crate::probes::{self, Expected, Probe};
 use crate::sighting::Sighting;
 use crate::signs::{SIGNS, words};
 use crate::subject::Subject;
@@ -25,12 +25,23 @@ impl<S: Subject> Attack<'_, '_, '_, S> {
         let all = || probes::for_flaw(Flaw::Sql).filter(|probe| oracles.contains(&probe.oracle));
         let is_whole = self.volley(all().filter(|probe| probe.plain), &Aim::default()).await?;
         if !is_whole {
-            self.volley(all().filter(|probe| !probe.plain), &Aim::default()).await?;
+            // A pair can show nothing to a parameter that takes any malformed text.
+            let skips_pairs = oracles.contains(&Expected::Pair) && self.takes_malformed().await?;
+            let is_sent = |it: &&Probe| !(it.plain || skips_pairs && it.oracle == Expected::Pair);
+            self.volley(all().filter(is_sent), &Aim::default()).await?;
         }
         if is_whole || has_decoy && self.trace.value().to_uppercase().starts_with("SELECT ") {
             self.pursue_writes().await?;
         }
         Ok(())
+    }
+
+    async fn takes_malformed(&mut self) -> Result<bool, Gap> {
+        let value = format!("{}'\"`) */ a", self.trace.written());
+        let call = self.target.call(self.trace.arguments_with(&value));
+        let outcome = self.runner.send(&call, self.trace.base.upstream).await?;
+        self.target.note(&outcome);
+        Ok(!outcome.failed())
     }
 
     /// For a tool that takes whole queries, and may promise only to read.

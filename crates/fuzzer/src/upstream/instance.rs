@@ -89,7 +89,12 @@ fn text(name: &str, plain: &str, format: &Value) -> Value {
         return mcpgate_sandbox::world::ACCESS_TOKEN.into();
     }
     let is_time = regex::regex!(r"\b(at|created|updated|modified)$|date$").is_match(plain);
-    let format = if format.is_null() && is_time { &json!("date-time") } else { format };
+    let is_link = regex::regex!(r"^(download|href|self|location|src)$").is_match(plain);
+    let format = match format {
+        Value::Null if is_time => &json!("date-time"),
+        Value::Null if is_link => &json!("uri"),
+        stated => stated,
+    };
     let schema = json!({ "properties": { name: { "type": "string", "format": format } } });
     values::arguments(&schema, Fill::All, &world())[name].take()
 }

@@ -20,6 +20,7 @@ pub(super) struct Entries<'a, A> {
     pub(super) file: &'a File,
     pub(super) context: &'a Context<'a>,
     pub(super) auditor: &'a A,
+    pub(super) is_beside_others: bool,
 }
 
 impl<A: Auditor> Entries<'_, A> {
@@ -71,7 +72,7 @@ impl<A: Auditor> Entries<'_, A> {
         let target = Target::Package(package.clone());
         let place = Place::of_entry(package.to_string(), PathBuf::new());
         let words = config::arguments(&launch.arguments, &|_| None);
-        let server = EntryServer { words, ..entry_server(target, place, launch, &|_| None) };
+        let server = EntryServer { words, ..self.entry_server(target, place, launch, &|_| None) };
         Ok(self.auditor.audit(server, key).await?)
     }
 
@@ -96,7 +97,8 @@ impl<A: Auditor> Entries<'_, A> {
         let shown = named.map_or_else(|| key.to_owned(), as_typed);
         let place = Place::of_entry(shown, folder.to_owned());
         let own_file = |text: &str| resolver.own_file(project.as_deref()?, text);
-        let mut started = entry_server(Target::Folder(folder.into()), place, launch, &own_file);
+        let mut started =
+            self.entry_server(Target::Folder(folder.into()), place, launch, &own_file);
         if !command.is_empty() {
             started.words = [command, config::arguments(&launch.arguments, &own_file)].concat();
         }
@@ -116,19 +118,26 @@ impl<A: Auditor> Entries<'_, A> {
         }
         Ok(server)
     }
-}
 
-fn entry_server(target: Target, place: Place, launch: &Launch, own_file: OwnFile) -> EntryServer {
-    EntryServer {
-        target,
-        place,
-        with: launch.with.clone(),
-        words: Vec::new(),
-        variables: config::variables(&launch.variables, own_file).into_iter().collect(),
-        import_root: None,
-        withheld: Vec::new(),
-        may_install: false,
-        installs: false,
+    fn entry_server(
+        &self,
+        target: Target,
+        place: Place,
+        launch: &Launch,
+        own_file: OwnFile,
+    ) -> EntryServer {
+        EntryServer {
+            target,
+            place,
+            with: launch.with.clone(),
+            words: Vec::new(),
+            variables: config::variables(&launch.variables, own_file).into_iter().collect(),
+            import_root: None,
+            withheld: Vec::new(),
+            may_install: false,
+            installs: false,
+            is_beside_others: self.is_beside_others,
+        }
     }
 }
 

@@ -30,7 +30,8 @@ pub(crate) async fn vet(
 ) -> Vec<Member> {
     let launches: Vec<_> = entries.iter().map(config::launch_of).collect();
     let keys = keys(entries, &launches);
-    let audits = Entries { file, context, auditor };
+    let is_beside_others = entries.len().min(context.at_once) > 1;
+    let audits = Entries { file, context, auditor, is_beside_others };
     let member = async |at: usize| {
         let (entry, (launch, what), key) = (&entries[at], &launches[at], &keys[at]);
         let mask = config::entry_mask(entry, launch);
