@@ -46,7 +46,7 @@ pub(crate) async fn audit(
             && got_further(&earlier, cause)
         {
             let message = format!(
-                "the server fails with the newest dependencies that it allows, so they were chosen as of {day}, a day after its release or last commit; with the newest, it said: {}",
+                "the server fails with the newest dependencies that it allows, so they were chosen as of {day}, a day after its release or last commit; with the newest: {}",
                 last_line(cause)
             );
             earlier.gaps.push(Gap::new(GapCode::Pinned, message));
@@ -59,7 +59,9 @@ pub(crate) async fn audit(
 
 fn why_not_run(server: &Server) -> Option<&Gap> {
     let is_cause = |gap: &&Gap| {
-        gap.blocking && [GapCode::StartFailed, GapCode::InstallFailed].contains(&gap.code)
+        gap.blocking
+            && [GapCode::StartFailed, GapCode::StartTimeout, GapCode::InstallFailed]
+                .contains(&gap.code)
     };
     server.gaps.iter().find(is_cause).filter(|_| server.observer.is_none())
 }
@@ -74,7 +76,8 @@ fn got_further(server: &Server, cause: &Gap) -> bool {
 fn last_line(gap: &Gap) -> &str {
     let is_error = |line: &&str| regex::regex!(r"^\s*[\w.]*(Error|Exception)\b").is_match(line);
     let named = gap.message.lines().rfind(is_error);
-    named.or(gap.message.lines().last()).unwrap_or_default().trim()
+    let cause = gap.message.split(';').next().filter(|_| gap.code == GapCode::StartTimeout);
+    cause.or(named).or(gap.message.lines().last()).unwrap_or_default().trim()
 }
 
 struct Attempt {

@@ -61,8 +61,9 @@ impl<'a> Launcher<'a> {
             let got_far = remedy::outside_need(&refused).is_some();
             if failure.as_ref().is_none_or(|(_, earlier_did)| got_far && !earlier_did) {
                 let gap = self.explain(&attempt, &refused);
-                let may_be_dependency =
-                    gap.code == GapCode::StartFailed && remedy::may_be_dependency(&refused);
+                let hangs = matches!(refused.refusal, Refusal::TimedOut { listens: None });
+                let may_be_dependency = hangs && !got_far
+                    || gap.code == GapCode::StartFailed && remedy::may_be_dependency(&refused);
                 failure = Some((StartFailure { gap, may_be_dependency }, got_far));
             }
             if !matches!(

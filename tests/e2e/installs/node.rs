@@ -250,7 +250,7 @@ fn an_old_release_gets_the_dependencies_of_its_day_and_so_does_its_replay() {
     registry.publish("labels", "1.1.0", &[("server.js", &source)]);
 
     let scan = registry.scan(&Project::empty(), "npm:labels").finds(&[SHOW_IS_PROVEN]);
-    scan.gap("pinned", &["as of 2021-01-02", "it said: AssertionError"]);
+    scan.gap("pinned", &["as of 2021-01-02", "with the newest: AssertionError"]);
     let saved = Project::empty().with("report.json", &scan.json);
     let mut replay = saved.command(&format!("replay report.json {}", scan.server().findings[0].id));
     Run::of(registry.apply(&mut replay)).exits(1);
