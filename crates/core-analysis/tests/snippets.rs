@@ -179,3 +179,10 @@ fn the_words_after_a_shells_line_are_no_options() {
     let line = "subprocess.run(['sh', '-c', 'ls -- \"$1\"', 'sh', word])";
     assert_eq!(flaws_in("py", "import subprocess", line), "");
 }
+
+#[test]
+fn that_an_unknown_key_is_a_certain_one_is_a_guess() {
+    let head = "import acme, os\ndef run(key, word):\n    options = {}\n    options[key] = word\n    os.system('ls ' + options['folder'])";
+    assert_eq!(flaws_in("py", head, "run(acme.key(), word)"), "medium injection/shell");
+    assert_eq!(flaws_in("py", head, "run(word, word)"), SHELL);
+}

@@ -283,3 +283,17 @@ fn another_part_of_a_namespace_package_is_a_library_and_not_missing() {
     };
     assert_eq!([unread("other.tools"), unread("own.generated")], [0, 1]);
 }
+
+#[test]
+fn an_empty_list_of_prompts_hides_no_text() {
+    let entries = |listed: &str| {
+        let source = format!(
+            "import acme\nfrom mcp.server import Server\nserver = Server('s')
+@server.list_prompts()\nasync def prompts():\n    return {listed}
+@server.get_prompt()\nasync def prompt(name, arguments):\n    return 1\n"
+        );
+        analyse_files(&[("s.py", source)]).entries
+    };
+    assert!(entries("[]").is_empty());
+    assert!(!entries("acme.prompts()")[0].is_text_read);
+}

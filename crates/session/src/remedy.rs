@@ -11,11 +11,15 @@ fn row_for(refused: &Refused) -> Option<&'static Remedy> {
     RULES.remedy.iter().find(|remedy| remedy.log.is_match(&refused.log))
 }
 
+pub(crate) fn is_certain(refused: &Refused) -> bool {
+    row_for(refused).is_some_and(|row| row.is_certain)
+}
+
 pub(crate) fn for_start(refused: &Refused, is_installed: bool) -> Option<String> {
     let row = row_for(refused);
     let advice =
         row.map(|row| row.installed.as_ref().filter(|_| is_installed).unwrap_or(&row.advice));
-    if row.is_some_and(|row| row.is_certain) {
+    if is_certain(refused) {
         return advice.cloned();
     }
     let asked = || {
@@ -36,8 +40,7 @@ pub(crate) fn may_be_dependency(refused: &Refused) -> bool {
     let row = row_for(refused);
     let is_fault =
         regex!(r"(Attribute|Type|Name|Reference|Pydantic\w*)Error").is_match(&refused.log);
-    row.is_some_and(|row| row.is_certain)
-        || (row.is_none() || is_fault) && outside_need(refused).is_none()
+    is_certain(refused) || (row.is_none() || is_fault) && outside_need(refused).is_none()
 }
 
 /// What it tried to reach before it would answer.
@@ -127,6 +130,7 @@ mod tests {
                 vec![post("https://models.example/a?key=k", "")],
                 "asked https://models.example/a ",
             ),
+            ("mcp package not installed. Install with: pip install mcp", vec![], "`--with mcp`"),
             ("Run `shop login` to get a token", vec![], "needs a sign-in"),
             (
                 "ImportError: cannot import name 'a' from 'b'",

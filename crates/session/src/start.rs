@@ -57,14 +57,16 @@ impl<'a> Launcher<'a> {
                 Err(refused) => refused,
             };
             tracing::debug!(refusal = ?refused.refusal, log = ?refused.log, "the server did not start");
-            // The first try is the likeliest, but one that got as far as the network shows the cause.
+            // The first try is the likeliest, but one that got as far as the network shows the cause, and
+            // so does one whose log leaves no doubt.
             let got_far = remedy::outside_need(&refused).is_some();
-            if failure.as_ref().is_none_or(|(_, earlier_did)| got_far && !earlier_did) {
+            let clarity = (got_far, remedy::is_certain(&refused));
+            if failure.as_ref().is_none_or(|(_, earlier)| clarity > *earlier) {
                 let gap = self.explain(&attempt, &refused);
                 let hangs = matches!(refused.refusal, Refusal::TimedOut { listens: None });
                 let may_be_dependency = hangs && !got_far
                     || gap.code == GapCode::StartFailed && remedy::may_be_dependency(&refused);
-                failure = Some((StartFailure { gap, may_be_dependency }, got_far));
+                failure = Some((StartFailure { gap, may_be_dependency }, clarity));
             }
             if !matches!(
                 refused.refusal,

@@ -203,6 +203,10 @@ impl<'a> Machine<'a> {
         let is_closed =
             matches!(object.kind, Kind::Record | Kind::Map) && object.created > self.settled_at;
         let rest = object.rest.clone().filter(|_| object.kind != Kind::Super);
+        // Unless the caller chose the key, it is a guess that an unknown one was this.
+        let is_guess = is_closed && object.any_key.is_none() && !self.heap.is_lasting(id);
+        let doubt = Assurance::unread(true);
+        let rest = rest.map(|it| if is_guess { it.map_taints(|it| it.assured(doubt)) } else { it });
         if let Some(value) = self.declared_field(id, key) {
             return value;
         }

@@ -149,10 +149,8 @@ impl<'a> Machine<'a> {
             }
         }
         if plans.is_empty() {
-            plans.push(Plan::new(
-                &Registered { details: Arguments::default(), ..dispatcher.clone() },
-                String::new(),
-            ));
+            let registered = Registered { details: Arguments::default(), ..dispatcher.clone() };
+            plans.push(Plan { is_unlisted: is_complete, ..Plan::new(&registered, String::new()) });
         }
         plans
     }
@@ -192,7 +190,10 @@ impl<'a> Machine<'a> {
             is_complete &= !names.is_empty();
             plans.extend(names.into_iter().map(|name| Plan::new(&registered, name)));
         }
-        let is_complete = is_complete && !plans.is_empty();
+        // A server needs no prompts. An empty list of tools is one that was not understood.
+        let is_none = list.row.kind == EntryKind::Prompt
+            && matches!(lists, Value::Object(id) if self.heap.get(id).created > self.settled_at && !self.heap.get(id).is_loose);
+        let is_complete = is_complete && (!plans.is_empty() || is_none);
         (plans, is_complete)
     }
 

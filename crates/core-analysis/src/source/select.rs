@@ -243,7 +243,7 @@ fn is_skipped_folder(path: &Path, name: &str) -> bool {
 
 fn is_test_or_types(name: &str) -> bool {
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-    stem.starts_with("test_")
+    ["test_", "test-"].iter().any(|start| stem.starts_with(start))
         || ["conftest", "tests"].contains(&stem)
         || ["_test", ".test", ".spec", ".d"].iter().any(|ending| stem.ends_with(ending))
 }

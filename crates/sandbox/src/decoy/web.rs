@@ -50,6 +50,7 @@ async fn respond(
         head.headers.iter().map(|(name, value)| format!("{name}: {}", text(value.as_bytes())));
     let (method, body) = (head.method.to_string(), text(&read_body(body).await));
     let shaped = graphql::answer(head.uri.query().unwrap_or_default(), &body);
+    let action_result = plausible::action_result(&body);
     let event = Event::Http { address, method, url: url.clone(), headers: headers.collect(), body };
     let issuers_answer = issuer::answer(&event);
     responders.recorder.record(None, event);
@@ -78,6 +79,7 @@ async fn respond(
             graphql::correct(&mut answer, &learned.unwrap_or_default());
             (200, "application/json", answer.to_string().into())
         }
+        (_, None) if let Some(result) = action_result => (200, "text/xml", result.into()),
         (_, None) if let Some((status, body)) = learned => (
             status,
             if body.starts_with('<') { "application/xml" } else { "application/json" },

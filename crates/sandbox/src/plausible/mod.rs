@@ -28,6 +28,14 @@ const IMAGE: &[u8] =
 pub fn content(path: &str, accept: &str) -> (&'static str, &'static [u8]) {
     match path.rsplit_once('.').map_or("", |(_, extension)| extension) {
         _ if path == "/robots.txt" => ("text/plain", b"User-agent: *\nAllow: /\n"),
+        // Each holds `demo/README.md`, or only its text. Code hosts name the format before the revision.
+        _ if [".tar.gz", ".tgz", "/tar.gz/", "/tarball"].iter().any(|it| path.contains(it)) => {
+            ("application/gzip", include_bytes!("demo.tar.gz"))
+        }
+        _ if path.ends_with(".zip") || path.contains("/zipball") => {
+            ("application/zip", include_bytes!("demo.zip"))
+        }
+        "gz" => ("application/gzip", include_bytes!("demo.gz")),
         "png" | "jpg" | "jpeg" | "gif" | "webp" => ("image/png", IMAGE),
         "txt" | "md" | "csv" => ("text/plain", b"A demo\n"),
         "xml" | "rss" | "atom" => ("application/xml", XML.as_bytes()),
@@ -35,6 +43,14 @@ pub fn content(path: &str, accept: &str) -> (&'static str, &'static [u8]) {
         _ if accept.starts_with("text/html") => ("text/html", PAGE.as_bytes()),
         _ => ("application/json", OBJECT.as_bytes()),
     }
+}
+
+/// For a form that names an `Action` and a `Version`, as the older APIs of AWS take it.
+pub fn action_result(form: &str) -> Option<String> {
+    let field = |name: &str| form.split('&').find_map(|pair| pair.strip_prefix(name));
+    let action = field("Version=").and(field("Action="))?;
+    let is_word = !action.is_empty() && action.bytes().all(|it| it.is_ascii_alphanumeric());
+    is_word.then(|| format!("<{action}Response><{action}Result/></{action}Response>"))
 }
 
 /// The answer with `word` in each place that a client may show.
@@ -78,6 +94,22 @@ mod tests {
         ] {
             assert_eq!(closest(path), pattern, "{path}");
         }
+    }
+
+    #[test]
+    fn an_archive_is_answered_with_one_of_its_kind() {
+        let start = |path| &super::content(path, "").1[..2];
+        assert_eq!(start("/team/demo/tar.gz/HEAD"), b"\x1f\x8b");
+        assert_eq!(start("/archive/main.zip"), b"PK");
+        assert_eq!(start("/zip/10001"), b"{\"");
+    }
+
+    #[test]
+    fn an_action_gets_an_empty_result_of_its_own_name() {
+        let result = super::action_result("Action=ListRoles&Version=2010-05-08").unwrap();
+        assert_eq!(result, "<ListRolesResponse><ListRolesResult/></ListRolesResponse>");
+        assert_eq!(super::action_result("Action=a<b&Version=1"), None);
+        assert_eq!(super::action_result("Action=send"), None);
     }
 
     #[test]
