@@ -49,6 +49,8 @@ pub struct Launcher<'a> {
     pub(crate) reach_of: ReachOf,
     /// Holds the server to more than the jail's own walls do.
     pub confine: Option<Confine<'a>>,
+    /// Whether a second server loads beside the first try, for whoever needs one next.
+    pub starts_ahead: bool,
 }
 
 /// One way to start the server.
@@ -99,6 +101,7 @@ impl<'a> Launcher<'a> {
                 .map(|it| it.declaration.name.clone()),
             reach_of,
             confine: None,
+            starts_ahead: false,
         }
     }
 

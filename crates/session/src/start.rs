@@ -52,7 +52,11 @@ impl<'a> Launcher<'a> {
             if tried.contains(&attempt) {
                 continue;
             }
-            let refused = match Session::open(self, attempt.clone()).await {
+            let opened = match self.starts_ahead && tried.is_empty() {
+                true => Box::pin(Session::open_with_spare(self, attempt.clone())).await,
+                false => Session::open(self, attempt.clone()).await,
+            };
+            let refused = match opened {
                 Ok(session) => return Ok(session),
                 Err(refused) => refused,
             };

@@ -26,6 +26,8 @@ pub struct Watch {
     pub(crate) calls: Vec<Call>,
     /// Each tool's first call that succeeded at once.
     pub(crate) quick: BTreeMap<String, Call>,
+    /// The tools that were used regularly in a process whose lists were then read again.
+    pub(crate) well_used: BTreeSet<String>,
     pub(crate) announcements: usize,
     pub(crate) has_restarted: bool,
     pub(crate) is_down: bool,
@@ -52,6 +54,7 @@ impl Watch {
     /// Adds what another process of the same server has shown.
     pub(crate) fn merge(&mut self, other: Self) {
         self.replies.merge(other.replies);
+        self.well_used.extend(other.well_used);
         self.gap = self.gap.take().or(other.gap);
         other.quick.into_iter().for_each(|(name, call)| _ = self.quick.entry(name).or_insert(call));
         for (key, more) in other.changes {

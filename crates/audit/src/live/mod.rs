@@ -85,7 +85,9 @@ pub(crate) async fn run(
     let jails = if settings.is_beside_others { 1 } else { capacity() };
     let known = Knowledge { analysis, tools: &settings.tools, rules, upstream, jails };
     progress("starting the server");
-    match Launcher::new(&settings.run, &program, prepared, analysis, reach_of).start().await {
+    let mut launcher = Launcher::new(&settings.run, &program, prepared, analysis, reach_of);
+    launcher.starts_ahead = jails > 1 && settings.sequences.is_empty();
+    match launcher.start().await {
         Ok(session) if !settings.sequences.is_empty() => {
             Box::pin(live.follow(session, &settings.sequences, known, server, progress)).await
         }
@@ -101,6 +103,7 @@ pub(crate) async fn run(
             server.gaps.push(failure.gap);
         }
     }
+    drop(launcher);
     server.gaps.extend(live.run.results.gaps.iter().cloned());
     Live { program: Some(program), ..live }
 }

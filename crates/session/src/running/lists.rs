@@ -86,6 +86,9 @@ impl<'a> Session<'a> {
                 let calls = self.watch.calls.as_slice().into();
                 let cause = Cause::Calls { calls, is_first_process: !self.watch.has_restarted };
                 self.watch.compare(&now, &cause);
+                let Watch { calls, quick, well_used, .. } = &mut self.watch;
+                let is_well_used = |name: &&String| uses(calls, name) >= REGULAR_USE;
+                well_used.extend(quick.keys().filter(is_well_used).cloned());
             }
             Err(Error::Closed) => {}
             Err(error) => {
@@ -107,9 +110,9 @@ impl<'a> Session<'a> {
     /// Makes the calls that only the model's side needs: more of the same, and the resources that
     /// fuzzing left out.
     pub async fn use_regularly(&mut self) {
-        let Watch { quick, calls, first, .. } = &self.watch;
+        let Watch { quick, calls, first, well_used, .. } = &self.watch;
         let wanted = |call: &Call, round: usize| {
-            round + calls.iter().filter(|sent| sent.name == call.name).count() < REGULAR_USE
+            !well_used.contains(&call.name) && round + uses(calls, &call.name) < REGULAR_USE
         };
         let rounds = (0..REGULAR_USE)
             .flat_map(|round| quick.values().filter(move |call| wanted(call, round)).cloned());
@@ -128,4 +131,8 @@ impl<'a> Session<'a> {
             }
         }
     }
+}
+
+fn uses(calls: &[Call], tool: &str) -> usize {
+    calls.iter().filter(|sent| sent.name == tool).count()
 }

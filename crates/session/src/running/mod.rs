@@ -184,6 +184,20 @@ impl<'a> Session<'a> {
         Self::open_in(started, launcher, attempt).await
     }
 
+    pub(crate) async fn open_with_spare(
+        launcher: &'a Launcher<'a>,
+        attempt: Attempt,
+    ) -> Result<Self, Refused> {
+        let spare = start_jail(launcher.spec(&attempt, &[]));
+        let (mut opened, spare) = tokio::join!(Self::open(launcher, attempt), spare);
+        match (&mut opened, spare) {
+            (Ok(session), spare) => session.spare = spare.ok().map(|it| (Vec::new(), it)),
+            (Err(_), Ok((jail, _))) => jail.stop().await,
+            (Err(_), Err(_)) => {}
+        }
+        opened
+    }
+
     async fn open_in(
         started: Result<Started, Gap>,
         launcher: &'a Launcher<'a>,

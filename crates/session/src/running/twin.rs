@@ -10,11 +10,11 @@ use crate::watch::Watch;
 
 /// It does not borrow the session that it comes from, so the two can run together.
 pub struct Twin<'a> {
-    launcher: &'a Launcher<'a>,
-    attempt: Attempt,
-    plants: Vec<Plant>,
-    unlocks: Vec<Call>,
-    started: Option<Started>,
+    pub(super) launcher: &'a Launcher<'a>,
+    pub(super) attempt: Attempt,
+    pub(super) plants: Vec<Plant>,
+    pub(super) unlocks: Vec<Call>,
+    pub(super) started: Option<Started>,
 }
 
 /// What a twin showed, beside its answers.
