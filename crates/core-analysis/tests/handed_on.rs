@@ -140,3 +140,26 @@ fn a_field_of_a_url_or_a_command_takes_input() {
     };
     assert_eq!((feed("sh"), feed("wc")), (SHELL.into(), "".into()));
 }
+
+#[test]
+fn both_ends_of_a_channel_are_one_queue() {
+    let source = |sent: &str| {
+        format!(
+            r#"use rmcp::{{tool, handler::server::wrapper::Parameters}};
+struct In {{ word: String }}
+struct Server;
+impl Server {{
+    #[tool(description = "Lists")]
+    fn t(&self, Parameters(input): Parameters<In>) {{
+        let (sender, receiver) = std::sync::mpsc::channel();
+        sender.send({sent});
+        let line = format!("ls {{}}", receiver.recv().unwrap());
+        std::process::Command::new("sh").arg("-c").arg(line).output();
+    }}
+}}
+fn main() {{}}"#
+        )
+    };
+    let flows = |sent| common::analyse_files(&[("main.rs", source(sent))]).entries[0].flows.len();
+    assert_eq!((flows("input.word"), flows("\"a\"")), (1, 0));
+}

@@ -134,6 +134,10 @@ fn a_check_that_is_not_awaited_lets_everything_through() {
         flaws_in("js", head, &format!("{{ if (!{test}) throw new Error(); exec('ls ' + word); }}"))
     };
     assert_eq!((run("ok(word)"), run("(await ok(word))")), (SHELL.into(), "".into()));
+
+    let head = "import anyio, os\nasync def ok(it):\n    return it.isalnum()";
+    assert_eq!(flaws_in("py", head, "os.system('ls ' + word) if anyio.run(ok, word) else 0"), "");
+    assert_eq!(flaws_in("py", head, "os.system('ls ' + word) if ok(word) else 0"), SHELL);
 }
 
 #[test]

@@ -255,6 +255,19 @@ impl<'a> Machine<'a> {
         arguments: Arguments,
         site: Site,
     ) -> Value {
+        let result = self.run_external(callee, receiver, arguments, site);
+        // A library that runs an `async` function may well wait for it.
+        self.promised_at = Site::default();
+        result
+    }
+
+    fn run_external(
+        &mut self,
+        callee: &Arc<External>,
+        receiver: Option<&Value>,
+        arguments: Arguments,
+        site: Site,
+    ) -> Value {
         if let Some(result) = self.complete(callee, &arguments, site) {
             return result;
         }
@@ -317,7 +330,8 @@ impl<'a> Machine<'a> {
         let doubts: Vec<_> =
             input.map(|it| fact::about(&it, Assurance::doubting(&[Flaw::Sql]))).collect();
         // A cursor keeps the answer, for a later call to fetch.
-        let cursor = call.receiver.filter(|it| it.external().is_some_and(|it| !it.is_lasting));
+        let is_cursor = |it: &&Value| it.external().is_some_and(|it| !it.is_lasting);
+        let cursor = call.receiver.filter(is_cursor).filter(|_| !doubts.is_empty());
         self.rewritten = cursor.map(|cursor| cursor.clone().given(&doubts));
         result.given(&doubts)
     }
