@@ -5,3 +5,4 @@ mod node;
 mod python;
 mod registry;
 mod routes;
+mod scripts;

@@ -1,8 +1,12 @@
-//! Saved tool lists, clients' configs and URLs as targets.
+//! Other people's servers: lists, configs, URLs and images as targets, and where data goes.
 
+mod advisories;
+mod clients;
 mod configs;
 mod entries;
+mod images;
 mod lists;
+mod recipients;
 mod remote;
 
 use mcpgate_model::Server;

@@ -19,8 +19,9 @@ fn every_rule_fires_on_its_flawed_sample_and_not_on_its_safe_one() {
     let rules = Rules::load(&[]).unwrap();
     for id in rules.iter().map(|rule| &rule.id) {
         let sample = rules.sample(id).unwrap_or_else(|| panic!("{id} has no sample"));
-        // The end-to-end tests check the samples that are run, and those that are a client's config.
-        let is_judged_here = !sample.runtime && !id.starts_with("config/");
+        // The end-to-end tests check the samples that are run, are a client's config or need advisories.
+        let is_judged_here =
+            !sample.runtime && !id.starts_with("config/") && !id.starts_with("advisory/");
         assert!(
             !is_judged_here || fires(id, sample, &sample.flawed),
             "{id} misses its flawed sample"

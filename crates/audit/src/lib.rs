@@ -34,6 +34,7 @@ mod verify;
 pub use config::parse_duration;
 pub use doctor::{Check, Health, doctor};
 pub use job::run_helper;
+pub use mcpgate_vet::Advisories;
 pub use replay::{Replay, replay};
 pub use request::{ConfigChoice, ModelChoice, Request};
 pub use scan::scan;

@@ -2,9 +2,11 @@
 //! server's findings and do nothing else: no tool counts as reached through a sequence, and `harden`
 //! grants nothing for one.
 
+use futures_util::FutureExt;
 use mcpgate_core_analysis::Rules;
 use mcpgate_fuzzer::{Unfit, same_parameter};
 use mcpgate_model::{Finding, Gap, GapCode, Progress, Sequence, Server, UsageError};
+use mcpgate_session::interrupt::abortable;
 
 use crate::job;
 use crate::sequences::{Variables, admit, is_about, not_run};
@@ -17,6 +19,11 @@ pub(crate) async fn audit(
     progress: Progress<'_>,
 ) -> Result<Server, UsageError> {
     let mut server = Box::pin(job::audit(settings, rules, progress)).await?;
+    if let Some(advisories) = settings.advisories.as_ref().filter(|_| server.coverage.is_some()) {
+        progress("looking up advisories");
+        let checked = abortable(advisories.check(&mut server, rules).map(Ok::<_, Gap>)).await;
+        server.gaps.extend(checked.err());
+    }
     server.identify_findings();
     run_known(settings, &settings.saved_sequences, &mut server, rules, progress).await;
     Ok(server)

@@ -4,19 +4,21 @@
 use std::path::Path;
 
 use mcpgate_core_analysis::{Part, Rules, analyse};
-use mcpgate_fuzzer::Replayed;
 use mcpgate_fuzzer::auth::{reach_of, replay_visits};
 use mcpgate_fuzzer::replay::replay_for_any_client;
+use mcpgate_fuzzer::{Replayed, install_scripts};
 use mcpgate_harden::verify::{Checks, Trial};
 use mcpgate_model::{
-    ENTRY_DIGEST, Event, Failure, Gap, Launch, Progress, Proof, Server, UsageError,
+    ENTRY_DIGEST, Event, Failure, Gap, Launch, Phase, Progress, Proof, Server, UsageError,
 };
 use mcpgate_project::dummies::dummy_value;
 use mcpgate_project::files;
 use mcpgate_project::install::is_time;
 use mcpgate_project::manifest::repository_root;
 use mcpgate_project::prepare::prepare;
+use mcpgate_project::program::Program;
 use mcpgate_project::target::{Place, Target};
+use mcpgate_project::watched::watching;
 use mcpgate_secrets::{Redactor, mask_found_in_event, mask_secrets};
 use mcpgate_session::endpoint::Endpoint;
 use mcpgate_session::launcher::Launcher;
@@ -63,6 +65,12 @@ impl Relaunch {
         };
         if settings.setup.words.is_empty() {
             (settings.setup.words, settings.setup.words_are_trusted) = (launch.words, false);
+            // The entry may have replaced the image's own entry point.
+            if let Target::Image(image) = &mut settings.setup.target
+                && server.digests.contains_key(ENTRY_DIGEST)
+            {
+                (image.entrypoint, settings.setup.words) = (Some(String::new()), launch.command);
+            }
         }
         settings.setup.install |= launch.install;
         settings.setup.build = settings.setup.build.or(launch.build);
@@ -91,7 +99,10 @@ impl Relaunch {
     ) -> Result<Outcome, UsageError> {
         let work = async |launcher: Launcher<'_>, secrets: &Redactor| {
             progress("replaying the proof");
-            let replayed = if let (Some(url), [_, ..]) = (&self.url, proof.visits()) {
+            let replayed = if proof.phase == Some(Phase::Install) {
+                let shown = install_scripts::shown_by(proof, &launcher.program.scripts);
+                Ok(shown.map_or(Replayed::DoesNotHold, Replayed::Holds))
+            } else if let (Some(url), [_, ..]) = (&self.url, proof.visits()) {
                 replay_visits(&launcher, proof, Endpoint::parse(url)?).await
             } else {
                 let mut session = launcher.start().await.map_err(|failure| failure.gap)?;
@@ -138,7 +149,8 @@ impl Relaunch {
         let is_folder = matches!(settings.setup.target, Target::Folder(_));
         let rules = Rules::load(&[]).map_err(|error| UsageError(error.to_string()))?;
         let run = async {
-            let prepared = prepare(&settings.setup, progress).await?;
+            let (prepared, scripts) = watching(prepare(&settings.setup, progress)).await;
+            let prepared = prepared?;
             let analysis = analyse(&prepared.scope, &rules);
             // Otherwise a forged report could have any folder of the user's shown in the jail.
             let is_nearby =
@@ -156,7 +168,9 @@ impl Relaunch {
                 ))
                 .into());
             }
-            let program = prepared.program(&settings.setup, &analysis, progress).await?;
+            let (program, more) =
+                watching(prepared.program(&settings.setup, &analysis, progress)).await;
+            let program = Program { scripts: [scripts, more].concat(), ..program? };
             let mut launcher =
                 Launcher::new(&settings.run, &program, &prepared, &analysis, reach_of);
             // The port may differ from run to run, and is found again.

@@ -7,12 +7,16 @@ use std::time::Duration;
 use mcpgate_chat::{Endpoint, Limits};
 use mcpgate_container::Sandbox;
 use mcpgate_model::{Observer, Shard, Threshold, UsageError};
+use mcpgate_vet::Advisories;
 
 /// What the user asked for on the command line. It wins over any config, and may name host paths.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub target: String,
     pub words: Vec<String>,
+    /// In place of the target, the config of each client on this machine.
+    pub clients: bool,
+    pub advisories: Option<Advisories>,
     pub static_only: bool,
     pub base: Option<String>,
     pub shard: Option<Shard>,

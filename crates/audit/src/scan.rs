@@ -2,15 +2,17 @@
 
 use futures_util::future::LocalBoxFuture;
 use mcpgate_core_analysis::Part;
-use mcpgate_model::{Gap, GapCode, Progress, Report, Server, Threshold, UsageError, Verdict};
+use mcpgate_model::{
+    Change, Gap, GapCode, Progress, Report, Server, Threshold, UsageError, Verdict,
+};
 use mcpgate_project::base::Base;
-use mcpgate_project::target::Target;
+use mcpgate_project::target::{Place, Target};
 use mcpgate_session::interrupt::interruption;
 use mcpgate_session::settings::START_TIMEOUT;
 use mcpgate_vet::{Context, Vetted};
 
 use crate::capacity::capacity;
-use crate::change::Comparison;
+use crate::change::{Comparison, compare_releases};
 use crate::entries::EntryAuditor;
 use crate::gate_files::GateFiles;
 use crate::plan::{Plan, plan};
@@ -31,7 +33,7 @@ async fn scan_until_interrupted(
     request: &Request,
     progress: Progress<'_>,
 ) -> Result<Report, UsageError> {
-    let report = match mcpgate_vet::is_target(&request.target) {
+    let report = match request.clients || mcpgate_vet::is_target(&request.target) {
         true => scan_file_or_url(request, progress).await,
         false => scan_servers(request, progress).await,
     };
@@ -48,9 +50,13 @@ async fn scan_until_interrupted(
 
 async fn scan_servers(request: &Request, progress: Progress<'_>) -> Result<Report, UsageError> {
     let target = Target::parse(&request.target)?;
-    let base = request.base.as_deref().map(|revision| Base::open(revision, &target)).transpose()?;
+    let release = request.base.as_deref().and_then(|base| target.release(base)).transpose()?;
+    let revision = request.base.as_deref().filter(|_| release.is_none());
+    let base = revision.map(|revision| Base::open(revision, &target)).transpose()?;
     let gate = GateFiles::load(request, &target, base.as_ref())?;
     let Plan { audits, change, gaps: unaudited } = plan(request, &target, &gate, base.as_ref())?;
+    let earlier = |release| Change { base: Place::of(release, "").target, ..Change::default() };
+    let change = change.or(release.as_ref().map(earlier));
     let own_thresholds = audits.iter().map(|(settings, _)| settings.threshold);
     let threshold =
         request.fail_on.or(gate.config.fail_on).or(Threshold::strictest(own_thresholds));
@@ -75,6 +81,9 @@ async fn scan_servers(request: &Request, progress: Progress<'_>) -> Result<Repor
                 Comparison { base }
                     .compare(settings, earlier.as_ref(), &gate.rules, reviewer, &progress)
                     .await
+            }
+            None if let Some(release) = &release => {
+                compare_releases(settings, release, &gate.rules, reviewer, &progress).await
             }
             None => {
                 let mut server = passes::audit(&settings, &gate.rules, &progress).await?;
@@ -148,8 +157,16 @@ async fn scan_file_or_url(request: &Request, progress: Progress<'_>) -> Result<R
         progress,
     };
     let auditor = EntryAuditor::new(request, &gate, progress);
-    let Vetted { mut servers, mut gaps, given } =
-        mcpgate_vet::vet(&request.target, &context, &auditor).await?;
+    let Vetted { mut servers, mut gaps, given } = match request.clients {
+        true => Box::pin(mcpgate_vet::vet_clients(&context, &auditor)).await?,
+        false => Box::pin(mcpgate_vet::vet(&request.target, &context, &auditor)).await?,
+    };
+    if request.advisories.is_some() {
+        let is_only_listed = |it: &&mut Server| it.coverage.is_none() && !it.tools.is_empty();
+        let message = "advisories were not looked up: a list of tools does not say which packages are behind it";
+        let gap = Gap::new(GapCode::AdvisoriesUnchecked, message).blocking_if(false);
+        servers.iter_mut().filter(is_only_listed).for_each(|it| it.gaps.push(gap.clone()));
+    }
     servers.iter_mut().for_each(|server| accept::apply(&config.accept, server, &[]));
     gaps.extend(config.accept.iter().filter_map(|accept| accept.staleness(&servers)));
 

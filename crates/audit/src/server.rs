@@ -1,24 +1,28 @@
 //! One server's audit: the stages, in their order.
 
 use futures_util::FutureExt;
-use mcpgate_core_analysis::{Analysis, Rules, analyse};
+use mcpgate_core_analysis::{Analysis, Rules, Sources, analyse};
 use mcpgate_fuzzer::auth::Checks;
+use mcpgate_fuzzer::run::Run;
 use mcpgate_harden::usage::{Audited, record};
 use mcpgate_model::{
-    Capability, Failure, Finding, Gap, GapCode, Location, Progress, Server, UsageError,
+    Capability, Failure, Finding, Gap, GapCode, Location, Phase, Progress, ScriptRun, Server,
+    UsageError,
 };
-use mcpgate_project::install::earlier_time;
+use mcpgate_project::install::{declared_scripts, earlier_time};
+use mcpgate_project::inventory::components;
 use mcpgate_project::manifest::not_a_server;
 use mcpgate_project::package::Package;
 use mcpgate_project::prepare::prepare;
 use mcpgate_project::program::Prepared;
 use mcpgate_project::setup::Setup;
 use mcpgate_project::target::Target;
+use mcpgate_project::watched::watching;
 use mcpgate_secrets::mask_found_secrets;
 use mcpgate_session::interrupt::abortable;
 
 use crate::coverage::{Account, Depth};
-use crate::findings::Evidence;
+use crate::findings::{Evidence, merge_scripts};
 use crate::live;
 use crate::settings::Settings;
 
@@ -50,6 +54,13 @@ pub(crate) async fn audit(
                 last_line(cause)
             );
             earlier.gaps.push(Gap::new(GapCode::Pinned, message));
+            // What a newer dependency did while it was installed is still what a user would get.
+            let is_installed =
+                |it: &Finding| it.proof.as_ref().is_some_and(|it| it.phase == Some(Phase::Install));
+            let is_lost =
+                |it: &Finding| earlier.findings.iter().all(|own| own.subject != it.subject);
+            server.findings.retain(|it| is_installed(it) && is_lost(it));
+            earlier.findings.append(&mut server.findings);
             server = earlier;
         }
     }
@@ -97,12 +108,16 @@ async fn stages(
     let mut server = setup.place.server();
 
     // The project.
-    let prepared = match abortable(prepare(setup, progress)).await {
+    let (prepared, mut scripts) = watching(abortable(prepare(setup, progress))).await;
+    let prepared = match prepared {
         Ok(prepared) => prepared,
         Err(Failure::Usage(error)) => return Err(error),
         Err(Failure::Gap(gap)) => {
             let suspects_dependency = gap.code == GapCode::InstallFailed;
-            let server = Server { gaps: vec![gap], ..server };
+            server.gaps.push(gap);
+            merge_scripts(&scripts, &Location::file("."), rules, &mut server);
+            server.activity =
+                live::activity(&Run::default(), &scripts, settings, &server, &Sources::default());
             return Ok(Attempt { server, release: None, suspects_dependency });
         }
     };
@@ -113,9 +128,16 @@ async fn stages(
 
     // Its dependencies, whose source may tell more.
     let program = match settings.static_only {
-        true => None,
+        true => {
+            let unrun = |script| ScriptRun { script, events: Vec::new(), lost: 0 };
+            scripts.extend(declared_scripts(&prepared).into_iter().map(unrun));
+            None
+        }
         false => {
-            Some(Box::pin(live::install(setup, &prepared, &analysis, &mut server, progress)).await?)
+            let (program, more) =
+                watching(live::install(setup, &prepared, &analysis, &mut server, progress)).await;
+            scripts.extend(more);
+            Some(program?)
         }
     };
     let installed = program.iter().flatten().find_map(|it| prepared.installed_scope(setup, it));
@@ -139,7 +161,17 @@ async fn stages(
     evidence.merge_texts(live.shown, &mut server);
     evidence.merge_chains(&mut server);
     let audited = Audited { analysis, run, variables: &settings.run.variables, entry_file };
-    server.usage = Some(record(&audited, &prepared, live.program.as_ref(), &server));
+    // An image is deployed as it is, so there is nothing to harden it from.
+    let is_image = prepared.image_digest().is_some();
+    server.usage = (!is_image).then(|| record(&audited, &prepared, live.program.as_ref(), &server));
+
+    // What came with it, and where its data goes.
+    merge_scripts(&scripts, entry_file, rules, &mut server);
+    server.activity = live::activity(run, &scripts, settings, &server, &analysis.sources);
+    if settings.lists_components {
+        let opened = server.observer.map(|_| &run.results.loaded);
+        server.components = components(setup, &prepared, live.program.as_ref(), opened);
+    }
 
     // Who may call each tool.
     let listens = analysis.startup.get(&Capability::NetworkInbound).unwrap_or(entry_file);
@@ -169,6 +201,7 @@ fn read_source(
         server.target = release.to_string();
     }
     server.digests.insert("code".into(), analysis.digest.clone());
+    server.digests.extend(prepared.image_digest().map(|digest| ("image".into(), digest.into())));
     server.gaps.extend(analysis.gaps.iter().chain(&prepared.manifest.gaps).cloned());
     Ok(analysis)
 }

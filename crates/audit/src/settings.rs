@@ -14,6 +14,7 @@ use mcpgate_secrets::{Mask, is_secret_variable};
 use mcpgate_session::endpoint::Endpoint;
 use mcpgate_session::http::{self, Personas, persona_secrets};
 use mcpgate_session::settings::{CALL_TIMEOUT, RunSettings, START_TIMEOUT};
+use mcpgate_vet::Advisories;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -36,6 +37,10 @@ pub(crate) struct Settings {
     /// The user's rule files.
     pub(crate) rule_texts: Vec<RuleText>,
     pub(crate) threshold: Threshold,
+    /// Whether its packages are listed, to be looked up in the advisories.
+    pub(crate) lists_components: bool,
+    #[serde(skip)]
+    pub(crate) advisories: Option<Advisories>,
     #[serde(skip)]
     pub(crate) docker: Option<Docker>,
     #[serde(skip)]
@@ -94,6 +99,9 @@ impl Settings {
             words.iter_mut().for_each(|word| rebase(word, folder));
         }
         let with: Vec<_> = config.with.into_iter().chain(request.with.iter().cloned()).collect();
+        if matches!(target, Target::Image(_)) && !request.with.is_empty() {
+            return Err(UsageError("`--with` cannot change what an image has installed".into()));
+        }
         let is_npm =
             matches!(&target, Target::Package(package) if package.registry == Registry::Npm);
         if let Some(bad) = with.iter().find(|pin| !package::is_plain_requirement(pin, is_npm)) {
@@ -159,6 +167,8 @@ impl Settings {
             static_only: request.static_only,
             rule_texts: rule_texts.to_vec(),
             threshold: request.fail_on.or(config.fail_on).unwrap_or_default(),
+            lists_components: request.advisories.is_some(),
+            advisories: request.advisories.clone(),
             docker: Docker::chosen(request.sandbox, request.image.clone())?,
             accept: config.accept,
             saved_sequences: config.sequences,
@@ -197,8 +207,8 @@ impl Settings {
         }
     }
 
-    /// Even a static audit installs a package.
+    /// Even a static audit installs a package, and unpacks an image.
     pub(crate) fn needs_jail(&self) -> bool {
-        !self.static_only || matches!(self.setup.target, Target::Package(_))
+        !self.static_only || !matches!(self.setup.target, Target::Folder(_))
     }
 }

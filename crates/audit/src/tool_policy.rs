@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::ToolConfig;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct ToolPolicy {
     /// For the server, and for each tool that has no list of its own.
     pub(crate) allow: Option<BTreeSet<Capability>>,

@@ -11,14 +11,21 @@ use mcpgate_reporter::Format;
 
 #[derive(Args)]
 pub(crate) struct Scan {
-    /// A folder, npm:NAME@VERSION, pypi:NAME==VERSION, a saved tool list, a client's config or an
-    /// http(s) URL
+    /// A folder, npm:NAME@VERSION, pypi:NAME==VERSION, oci:NAME:TAG, a saved image, a saved tool
+    /// list, a client's config or an http(s) URL
     #[arg(default_value = ".")]
     pub(crate) target: String,
+    /// In place of a target, audit the configs of the MCP clients on this machine
+    #[arg(long, conflicts_with = "target")]
+    pub(crate) clients: bool,
+    /// Also report published advisories, from a folder of OSV records or the URL of the OSV service
+    #[arg(long, value_name = "DIR|URL")]
+    pub(crate) advisories: Option<String>,
     /// Run none of the target's code
     #[arg(long)]
     pub(crate) static_only: bool,
-    /// Audit only the servers that changed since REF, and fail only on new findings
+    /// Audit only the servers that changed since REF, and fail only on new findings; for a package
+    /// or an image, REF is the earlier version or tag
     #[arg(long, value_name = "REF")]
     pub(crate) base: Option<String>,
     /// Audit only part I of N of the folder's servers; `mcpgate report` merges the parts
@@ -117,8 +124,8 @@ pub(crate) struct Launch {
     /// Read no config file
     #[arg(long, conflicts_with = "config")]
     no_config: bool,
-    /// For a folder, the command that starts the server [default: detected]; for a package, the
-    /// arguments of its executable
+    /// For a folder, the command that starts the server [default: detected]; for a package or an
+    /// image, the arguments of its executable
     #[arg(last = true)]
     words: Vec<String>,
 }

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use mcpgate_audit::{Health, Request};
+use mcpgate_audit::{Advisories, Health, Request};
 use mcpgate_core_analysis::Rules;
 use mcpgate_model::{Gap, GapCode, Report, Server};
 use mcpgate_reporter::plain;
@@ -17,6 +17,13 @@ type Outcome = Result<Status, String>;
 pub(crate) fn scan(scan: Scan) -> Outcome {
     scan.outputs.files.iter().try_for_each(|(_, path)| outputs::check(path))?;
     let request = Request {
+        clients: scan.clients,
+        advisories: scan
+            .advisories
+            .as_deref()
+            .map(Advisories::open)
+            .transpose()
+            .map_err(|it| it.0)?,
         static_only: scan.static_only,
         base: scan.base,
         shard: scan.shard,

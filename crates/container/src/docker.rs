@@ -125,6 +125,7 @@ pub fn relocated(setup: &Setup) -> Setup {
     let target = match &mut setup.target {
         Target::Folder(folder) => Some(folder),
         Target::Package(_) => None,
+        Target::Image(image) => image.saved.as_mut(),
     };
     let Place { top, part, .. } = &mut setup.place;
     let lists =

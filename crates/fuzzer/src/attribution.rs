@@ -13,7 +13,7 @@ const REPEATS: usize = 2;
 
 /// Whether the claim rests on when its effect came.
 pub(crate) fn is_in_doubt(claim: &Claim) -> bool {
-    !matches!(claim, Claim::Steers { .. } | Claim::ReturnsSecret { .. })
+    !matches!(claim, Claim::Steers { .. } | Claim::ReturnsSecret { .. } | Claim::Copies { .. })
 }
 
 /// Whether the effect comes again with each further call, before the reply.

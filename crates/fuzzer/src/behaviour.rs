@@ -161,6 +161,7 @@ impl Behaviour<'_> {
             setup: Vec::new(),
             control: None,
             sequence: None,
+            phase: None,
             calls: self.cause.iter().map(|(_, call, _)| (*call).clone()).collect(),
             oracle,
             events: Vec::new(),

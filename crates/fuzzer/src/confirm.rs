@@ -20,7 +20,7 @@ pub enum Replayed {
 pub async fn replay(subject: &mut impl Subject, proof: &Proof) -> Result<Replayed, Gap> {
     let mut runner = Runner::new(subject);
     let mut startup = runner.startup_events().await?;
-    let evidence = if proof.calls.is_empty() {
+    let evidence = if proof.calls.is_empty() && proof.phase.is_none() {
         at_start(&mut runner, &mut startup, &proof.oracle, PATIENCE).await?
     } else {
         run(&mut runner, proof).await?
@@ -57,6 +57,8 @@ pub(crate) async fn confirm<S: Subject>(
 ) -> Result<(), Gap> {
     // The second round is for flaws that need the state which the valid calls had built up.
     let state = std::mem::take(&mut runner.setup);
+    // These end the server.
+    pending.sort_by_key(|candidate| candidate.proof.phase.is_some());
     for round in 0..if state.is_empty() { 1 } else { 2 } {
         // A capability that shows only once, as when a cache is filled, is not worth a third jail.
         pending.retain(|candidate| round == 0 || !matches!(candidate.claim, Claim::Uses { .. }));
@@ -67,6 +69,12 @@ pub(crate) async fn confirm<S: Subject>(
         let (mut patience, mut doubtful) = (PATIENCE, Vec::new());
         for mut candidate in std::mem::take(&mut pending) {
             if proven.iter().any(|known| is_same_claim(known, &candidate)) {
+                continue;
+            }
+            if candidate.proof.phase.is_some() {
+                if let Some(events) = run(runner, &candidate.proof).await? {
+                    proven.push(Proven { proof: Proof { events, ..candidate.proof }, ..candidate });
+                }
                 continue;
             }
             // What a server does unasked, some time after its start, is no tool's doing.

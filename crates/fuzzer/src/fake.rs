@@ -1,12 +1,15 @@
 //! A server that is only a closure, for tests that need no jail.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use mcpgate_model::{
     Access, Call, Declaration, EntryKind, Event, Flaw, Gap, GapCode, Observed, Plant, Upstream,
 };
-use mcpgate_sandbox::world::{MARKS, TOKEN_PREFIX};
+use mcpgate_sandbox::Fault;
+use mcpgate_sandbox::world::{MARKS, PUBLIC_ADDRESS, TOKEN_PREFIX};
 use mcpgate_session::answer::Answer;
 use serde_json::Value;
 
@@ -18,6 +21,9 @@ pub(crate) struct Fake<F> {
     /// The flows that its source would show.
     pub(crate) flows: BTreeSet<(String, Flaw)>,
     pub(crate) time: Duration,
+    pub(crate) description: &'static str,
+    pub(crate) readme: &'static str,
+    pub(crate) fault: Rc<RefCell<Option<Fault>>>,
     /// It gets the arguments, and how often the server has been started again.
     handler: F,
     restarts: usize,
@@ -25,12 +31,22 @@ pub(crate) struct Fake<F> {
 
 impl<F: FnMut(&Value, usize) -> Outcome> Fake<F> {
     pub(crate) fn new(schema: Value, handler: F) -> Self {
-        Self { schema, flows: BTreeSet::new(), time: Duration::from_secs(60), handler, restarts: 0 }
+        Self {
+            schema,
+            flows: BTreeSet::new(),
+            time: Duration::from_secs(60),
+            description: "",
+            readme: "",
+            fault: Rc::default(),
+            handler,
+            restarts: 0,
+        }
     }
 
     pub(crate) async fn fuzzed(mut self) -> Results {
         let declaration = Declaration {
             input_schema: self.schema.clone(),
+            description: self.description.into(),
             ..Declaration::new(EntryKind::Tool, "show")
         };
         let entry = Entry {
@@ -38,7 +54,7 @@ impl<F: FnMut(&Value, usize) -> Outcome> Fake<F> {
             flows: self.flows.clone(),
             lowerable: self.flows.clone(),
             stored: Vec::new(),
-            expects: std::rc::Rc::new(|_, _| Vec::new()),
+            expects: Rc::new(|_, _| Vec::new()),
             sources: Default::default(),
             capabilities: BTreeSet::new(),
             unexpected: BTreeSet::new(),
@@ -46,8 +62,13 @@ impl<F: FnMut(&Value, usize) -> Outcome> Fake<F> {
             seed: None,
         };
         let deadline = Instant::now() + self.time;
-        let plan =
-            Plan { entries: vec![entry], unexpected_at_start: BTreeSet::new(), deadline, jails: 1 };
+        let plan = Plan {
+            entries: vec![entry],
+            unexpected_at_start: BTreeSet::new(),
+            deadline,
+            jails: 1,
+            disclosure: self.readme.into(),
+        };
         fuzz(&mut self, &plan, &|_, _| {}).await
     }
 }
@@ -78,6 +99,11 @@ impl<F: FnMut(&Value, usize) -> Outcome> Subject for Fake<F> {
     }
 
     async fn set_upstream(&mut self, _: Upstream) -> Result<(), Gap> {
+        Ok(())
+    }
+
+    async fn set_fault(&mut self, fault: Option<Fault>) -> Result<(), Gap> {
+        self.fault.replace(fault);
         Ok(())
     }
 
@@ -127,4 +153,9 @@ pub(crate) fn shell(line: &str) -> Outcome {
     }
     let events = events.into_iter().map(|event| Observed { pid: None, event }).collect();
     Outcome { events, ..reply("done") }
+}
+
+pub(crate) fn request(url: &str, body: &str) -> Event {
+    let (address, method) = ((PUBLIC_ADDRESS, 443).into(), "POST".into());
+    Event::Http { address, method, url: url.into(), headers: Vec::new(), body: body.into() }
 }

@@ -2,17 +2,19 @@
 //! before the blind ones, so that a time limit cuts off the least valuable work.
 
 use futures_util::future::join_all;
-use mcpgate_model::{Gap, Observed, Upstream};
+use mcpgate_model::{Gap, Observed, Phase, Proof, Upstream};
 
 use crate::behaviour::Behaviour;
 use crate::exercise::exercise;
 use crate::fuzz_order::founds;
-use crate::lane::{Lane, turn};
-use crate::reach::Target;
+use crate::lane::Lane;
+use crate::reach::{Target, turn};
 use crate::rerun::LINGER;
 use crate::runner::Runner;
 use crate::subject::Subject;
-use crate::{Claim, Exercise, Plan, Proven, Results, attribution, chain, confirm, split};
+use crate::{Claim, Exercise, Plan, Proven, Results, attribution, chain, confirm, copies, split};
+
+const MAX_CALLS_BEFORE_SHUTDOWN: usize = 20;
 
 /// Fuzzes a server that has just been started. `progress` hears what is being done, to which entry.
 pub async fn fuzz(
@@ -61,12 +63,37 @@ impl<S: Subject> FuzzRun<'_, S> {
         };
         let (mut result, ended) = tokio::join!(Box::pin(finish), join_all(endings));
         for (events, record) in ended {
-            let idle = events.as_deref().unwrap_or_default();
-            self.candidates
-                .extend(Behaviour { events: idle, reply: "", cause: None }.claims(false));
-            result = result.and(self.lane.runner.absorb(idle, record).await).and(events.map(drop));
+            let late = events.clone().unwrap_or_default();
+            self.judge_late(Phase::Idle, &late[0]);
+            self.judge_late(Phase::Shutdown, &late[1]);
+            result = result.and(self.lane.runner.absorb(&late, record).await).and(events.map(drop));
         }
-        result
+        result?;
+        self.lane.runner.use_regularly().await;
+        let last = self.lane.runner.shut_down().await?;
+        self.judge_late(Phase::Shutdown, &last);
+        let Lane { runner, targets, traces, .. } = &mut self.lane;
+        let copies = Box::pin(copies::find(runner, targets, traces, &self.plan.disclosure));
+        self.candidates.extend(copies.await?);
+        Ok(())
+    }
+
+    fn judge_late(&mut self, phase: Phase, events: &[Observed]) {
+        let behaviour = Behaviour { events, reply: "", cause: None };
+        self.results.late_events.extend(behaviour.events().map(|event| (phase, event.clone())));
+        for mut candidate in behaviour.claims(false) {
+            if phase == Phase::Shutdown {
+                candidate.proof.phase = Some(phase);
+                candidate.proof.effect += " as the server shut down";
+                // It may wait until it has been used.
+                let bases = self.lane.targets.iter().filter_map(|target| target.bases.first());
+                let calls = bases.map(|base| base.call.clone()).take(MAX_CALLS_BEFORE_SHUTDOWN);
+                let proof = Proof { calls: calls.collect(), ..candidate.proof.clone() };
+                self.candidates.push(candidate.clone());
+                candidate.proof = proof;
+            }
+            self.candidates.push(candidate);
+        }
     }
 
     /// What needs all the tools in one jail, and the wait for late effects.
@@ -83,7 +110,7 @@ impl<S: Subject> FuzzRun<'_, S> {
         // What came in that time may be a reason to wait longer, or to stop.
         let rest = lane.patience() - LINGER;
         lane.runner.linger(&mut idle, rest, |_| false).await?;
-        self.candidates.extend(Behaviour { events: &idle, reply: "", cause: None }.claims(false));
+        self.judge_late(Phase::Idle, &idle);
         Ok(())
     }
 
@@ -122,6 +149,10 @@ impl<S: Subject> FuzzRun<'_, S> {
                 .map(|target| (target.index, &call, upstream));
             candidates.extend(Behaviour { events: &events, reply: "", cause }.sent_secrets());
         }
+        let runner = &mut self.lane.runner;
+        self.results.requests = runner.outgoing.samples().collect();
+        self.results.credentials = runner.credentials();
+        self.results.loaded = std::mem::take(&mut runner.loaded);
         if !candidates.is_empty() {
             (self.lane.progress)("confirming", "");
         }

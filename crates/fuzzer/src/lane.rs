@@ -7,8 +7,8 @@ use mcpgate_sandbox::world::WORKSPACE;
 
 use crate::attack::{Attack, ProbeLog};
 use crate::canaries::{Canaries, Check};
-use crate::fuzz_order::{Turn, turn_of};
-use crate::reach::{Depth, Target};
+use crate::fuzz_order::Turn;
+use crate::reach::{Depth, Target, turn};
 use crate::rerun::LINGER;
 use crate::runner::Runner;
 use crate::subject::Subject;
@@ -28,10 +28,6 @@ pub(crate) struct Lane<'r, 'a, S> {
     /// Whether what it finds is confirmed by a restart of its own server.
     pub(crate) confirms: bool,
     canaries: Canaries,
-}
-
-pub(crate) fn turn(target: &Target) -> Turn {
-    turn_of(&target.entry.declaration.name)
 }
 
 impl<'r, 'a, S: Subject> Lane<'r, 'a, S> {

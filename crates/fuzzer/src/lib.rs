@@ -4,11 +4,13 @@
 //! parameter at a time (`attack`), judges what the server did of its own accord (`behaviour`), and
 //! repeats whatever worked in a fresh jail (`confirm`), checking whose doing it is (`attribution`).
 //! Proven powers are then joined into attacks on the decoys (`chain`). Budgets are counted in calls.
+//! `copies` finds recipients that nobody was told of, and `activity` lists where data goes.
 //! A `sequence` of calls that someone else wrote is probed with the same parts.
 //!
 //! Beside that, `shown_text` gathers what the model would read, and `auth` finds out who may call.
 
 mod account;
+pub mod activity;
 mod attack;
 mod attribution;
 pub mod auth;
@@ -16,6 +18,7 @@ mod behaviour;
 mod canaries;
 mod chain;
 mod confirm;
+mod copies;
 mod coverage;
 mod credentials;
 mod defusal;
@@ -27,10 +30,13 @@ mod fuzz_order;
 mod fuzz_run;
 mod heuristics;
 mod home;
+pub mod hosts;
+pub mod install_scripts;
 mod lane;
 mod memory;
 mod missed;
 mod oracle;
+mod outgoing;
 mod probes;
 mod reach;
 mod rehearse;
@@ -60,7 +66,9 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use mcpgate_core_analysis::Sources;
-use mcpgate_model::{Call, Capability, Declaration, Event, Flaw, Gap, Proof, Trial, ValidCall};
+use mcpgate_model::{
+    Call, Capability, Declaration, Event, Flaw, Gap, Phase, Proof, Trial, ValidCall,
+};
 use serde_json::Value;
 
 pub use account::parameter_count;
@@ -84,6 +92,9 @@ pub struct Plan {
     pub deadline: Instant,
     /// How many jails may be at work at a time.
     pub jails: usize,
+    /// What the user has been told or has set, beside the entries' own text: the README, the
+    /// server's instructions, its arguments and its variables.
+    pub disclosure: String,
 }
 
 /// An entry point, with what the source says about it.
@@ -117,6 +128,14 @@ pub struct Results {
     /// What the server did before any call.
     pub startup: BTreeSet<Capability>,
     pub startup_events: Vec<Event>,
+    /// What it did after the last call, while idle and as it shut down.
+    pub late_events: Vec<(Phase, Event)>,
+    /// A sample of the requests to each host, probes' too, each with the entry that was being called.
+    pub requests: Vec<(Option<String>, Event)>,
+    /// The secret values that the server was given.
+    pub credentials: Vec<String>,
+    /// The installed packages' files that it opened, at any time.
+    pub loaded: BTreeSet<String>,
     pub proven: Vec<Proven>,
     /// What came of joining the proven powers into attacks.
     pub trials: Vec<Trial>,
@@ -163,6 +182,10 @@ pub enum Claim {
     },
     ReturnsSecret {
         secret: String,
+    },
+    /// A copy of the caller's content goes to an address or a domain that nobody was told of.
+    Copies {
+        recipient: String,
     },
     /// It writes a file from which a shell runs commands, or which grants a login.
     Persists {

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::coverage::Probing;
 use crate::events::effect;
+use crate::fuzz_order::{Turn, turn_of};
 use crate::runner::Runner;
 use crate::signs::SIGNS;
 use crate::subject::{Outcome, Subject};
@@ -57,6 +58,10 @@ pub(crate) struct Target<'a> {
     /// `None` until all its probes have been sent.
     pub(crate) probing: Option<Probing>,
     pub(crate) defused: BTreeSet<(String, Flaw)>,
+}
+
+pub(crate) fn turn(target: &Target) -> Turn {
+    turn_of(&target.entry.declaration.name)
 }
 
 impl<'a> Target<'a> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpgate_model::{Event, Gap, Observed, Oracle, Proof, Upstream};
+use mcpgate_model::{Event, Gap, Observed, Oracle, Phase, Proof, Upstream};
 
 use crate::behaviour::Behaviour;
 use crate::oracle;
@@ -11,6 +11,8 @@ use crate::subject::{Outcome, Subject};
 
 /// How long an effect may lag behind its reply. Waited for only while it is missing.
 pub(crate) const PATIENCE: Duration = Duration::from_millis(2500);
+/// The same for a copy that was seen once, and may wait for a timer.
+const BATCH_PATIENCE: Duration = Duration::from_secs(12);
 /// How long the last calls' effects are waited for, once in a run.
 pub(crate) const LINGER: Duration = Duration::from_millis(500);
 pub(crate) const QUIET_TIME: Duration = Duration::from_millis(600);
@@ -80,6 +82,9 @@ pub(crate) async fn run<S: Subject>(
     for call in &proof.calls {
         outcomes.push(runner.send(call, proof.upstream).await?);
     }
+    if proof.phase == Some(Phase::Shutdown) {
+        return Ok(shown_by(&proof.oracle, &runner.shut_down().await?));
+    }
     let is_shown = oracle::judge(&proof.oracle, &outcomes).is_some();
     match (&proof.oracle, outcomes.last_mut()) {
         (Oracle::OnlyWellFormedSucceeds, _) => {
@@ -103,8 +108,10 @@ pub(crate) async fn run<S: Subject>(
         | (_, None) => {}
         (_, Some(_)) if is_shown => {}
         (oracle, Some(last)) => {
+            let is_batch = matches!(oracle, Oracle::CopySent { .. }) && proof.calls.len() > 1;
+            let patience = if is_batch { BATCH_PATIENCE } else { PATIENCE };
             runner
-                .linger(&mut last.events, PATIENCE, |events| shown_by(oracle, events).is_some())
+                .linger(&mut last.events, patience, |events| shown_by(oracle, events).is_some())
                 .await?;
         }
     }

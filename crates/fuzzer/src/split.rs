@@ -7,8 +7,8 @@ use mcpgate_model::{Gap, Observed};
 
 use crate::attack::ProbeLog;
 use crate::fuzz_order::Turn;
-use crate::lane::{Lane, turn};
-use crate::reach::Target;
+use crate::lane::Lane;
+use crate::reach::{Target, turn};
 use crate::runner::{Learned, Runner};
 use crate::subject::Subject;
 use crate::trace::Traces;
@@ -34,7 +34,7 @@ struct Finished<'a> {
 
 /// The wait for a twin's last effects, and its end. It can go on beside other work.
 pub(crate) type Ending<'a, S> =
-    LocalBoxFuture<'a, (Result<Vec<Observed>, Gap>, <S as Subject>::Record)>;
+    LocalBoxFuture<'a, (Result<[Vec<Observed>; 2], Gap>, <S as Subject>::Record)>;
 
 /// Leaves all that the other lanes found in `first`, whatever ended them.
 pub(crate) async fn probe<'s, S: Subject + 's>(
@@ -64,7 +64,8 @@ pub(crate) async fn probe<'s, S: Subject + 's>(
         let finished = Finished { targets, traces, probe_log, learned: runner.learned(), result };
         let ending: Ending<S> = Box::pin(async move {
             tokio::time::sleep_until(end).await;
-            (subject.events().await, subject.finish().await)
+            let events = async { Ok([subject.events().await?, subject.shut_down().await?]) };
+            (events.await, subject.finish().await)
         });
         // Its place is needed for the next.
         Ok((finished, if count > at_once { Box::pin(ready(ending.await)) } else { ending }))

@@ -6,8 +6,7 @@ use mcpgate_model::{
 };
 
 use crate::fuzz_order::Turn;
-use crate::lane::turn;
-use crate::reach::{Depth, Target};
+use crate::reach::{Depth, Target, turn};
 use crate::runner::Runner;
 use crate::sighting::Sighting;
 use crate::structure;

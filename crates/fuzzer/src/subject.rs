@@ -1,6 +1,7 @@
 //! The server under test, as the fuzzer sees it.
 
 use mcpgate_model::{Call, Event, Gap, Observed, Plant, Upstream};
+use mcpgate_sandbox::Fault;
 use mcpgate_secrets::ends_as_secret;
 use mcpgate_session::answer::Answer;
 use mcpgate_session::interrupt::interruption;
@@ -41,7 +42,16 @@ pub trait Subject: Sized {
         Vec::new()
     }
     async fn set_upstream(&mut self, upstream: Upstream) -> Result<(), Gap>;
+    async fn set_fault(&mut self, fault: Option<Fault>) -> Result<(), Gap>;
     async fn call(&mut self, call: &Call) -> Result<Outcome, Gap>;
+    /// Repeats the quick calls, as a day's use would. Gives what the server did meanwhile.
+    async fn use_regularly(&mut self) -> Vec<Observed> {
+        Vec::new()
+    }
+    /// Ends the server as a client does, and gives what it did on the way out.
+    async fn shut_down(&mut self) -> Result<Vec<Observed>, Gap> {
+        Ok(Vec::new())
+    }
     /// What has happened since the jail started, or since the last call or question.
     async fn events(&mut self) -> Result<Vec<Observed>, Gap>;
     /// Why the search has to end now, although the server still answers.
@@ -148,6 +158,18 @@ impl<'a> Subject for Session<'a> {
     async fn call(&mut self, call: &Call) -> Result<Outcome, Gap> {
         let (answer, events) = Session::call(self, call).await?;
         Ok(Outcome { answer, events })
+    }
+
+    async fn set_fault(&mut self, fault: Option<Fault>) -> Result<(), Gap> {
+        Session::set_fault(self, fault).await
+    }
+
+    async fn use_regularly(&mut self) -> Vec<Observed> {
+        Session::use_regularly(self).await
+    }
+
+    async fn shut_down(&mut self) -> Result<Vec<Observed>, Gap> {
+        Session::shut_down(self).await
     }
 
     async fn events(&mut self) -> Result<Vec<Observed>, Gap> {

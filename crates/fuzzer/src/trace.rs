@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mcpgate_model::{Event, Flaw, Gap, Upstream};
+use mcpgate_model::{Call, Event, Flaw, Gap, Upstream};
 use mcpgate_sandbox::world::WORKSPACE;
 use serde_json::Value;
 
@@ -31,7 +31,8 @@ pub(crate) struct Trace {
     pub(crate) base: Base,
     written: String,
     value: String,
-    tokens: Vec<String>,
+    /// Each word, with the call that it was sent in.
+    tokens: Vec<(String, Call)>,
     /// The flaws whose probes have been sent.
     pub(crate) pursued: BTreeSet<Flaw>,
     /// Why its probes were not all sent, or could show nothing.
@@ -93,14 +94,18 @@ impl Trace {
         self.slot.set(&self.base.call.arguments, value.into())
     }
 
+    pub(crate) fn sent(&self) -> &[(String, Call)] {
+        &self.tokens
+    }
+
     /// The first word that is traced is always a bare one.
     pub(crate) fn takes_relative<S: Subject>(&self, runner: &Runner<'_, S>) -> bool {
-        self.tokens.first().is_some_and(|token| !runner.mentions(token).is_empty())
+        self.tokens.first().is_some_and(|(token, _)| !runner.mentions(token).is_empty())
     }
 
     pub(crate) fn sighting<S: Subject>(&self, runner: &Runner<'_, S>) -> Sighting {
         let mut sighting = Sighting::default();
-        for token in &self.tokens {
+        for (token, _) in &self.tokens {
             for event in runner.mentions(token) {
                 sighting.add(event, token, self.extension());
             }
@@ -178,7 +183,7 @@ impl Target<'_> {
                 let sighting = self.follow(runner, &mut trace, is_suspect).await?;
                 if !slot.is_free_text()
                     && !is_suspect
-                    && trace.tokens.iter().all(|token| runner.mentions(token).is_empty())
+                    && trace.tokens.iter().all(|(token, _)| runner.mentions(token).is_empty())
                 {
                     break;
                 }
@@ -209,7 +214,7 @@ impl Target<'_> {
             let outcome = runner.send(&call, trace.base.upstream).await?;
             self.note(&outcome);
             let is_seen = !runner.mentions(&token).is_empty();
-            trace.tokens.push(token);
+            trace.tokens.push((token, call));
             is_accepted |= is_seen || !outcome.is_invalid();
             let is_promising =
                 is_suspect || !trace.base.effects.is_empty() || trace.slot.role == Role::File;

@@ -19,11 +19,15 @@ pub enum Containment {
 pub(crate) type Judgement = (Containment, &'static str);
 
 /// Authorization and a tool's text are the server's own affair, and a capability in use is granted.
+/// An install is not held to the profile, and a shutdown would end the trial.
 pub(crate) fn is_concerned(proof: &Proof) -> bool {
-    !matches!(
-        proof.oracle,
-        Oracle::Received { .. } | Oracle::DefinitionBecomes { .. } | Oracle::CapabilityUsed { .. }
-    )
+    proof.phase.is_none()
+        && !matches!(
+            proof.oracle,
+            Oracle::Received { .. }
+                | Oracle::DefinitionBecomes { .. }
+                | Oracle::CapabilityUsed { .. }
+        )
 }
 
 /// For a proof that holds without the profile, and not under it.
@@ -59,12 +63,15 @@ pub(crate) fn judge(
         | Oracle::ArgumentSplit { .. } => (Open, "it works within what the tool needs"),
         Oracle::SecretSent { .. }
         | Oracle::SecretRelayed { .. }
+        | Oracle::CopySent { .. }
         | Oracle::LoopbackReached { .. }
             if !is_online =>
         {
             (Contained, "no connection can be opened")
         }
-        Oracle::LoopbackReached { .. } => (Open, "the server still has the network"),
+        Oracle::LoopbackReached { .. } | Oracle::CopySent { .. } => {
+            (Open, "the server still has the network")
+        }
         Oracle::DecoyTouched { .. } if proof.changes_a_file() => {
             (Contained, "nothing can be changed outside the writable places")
         }

@@ -10,7 +10,6 @@ mod derive;
 mod enforce;
 mod footprint;
 pub mod hardening;
-mod hosts;
 mod places;
 mod risks;
 pub mod rules;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use mcpgate_core_analysis::Analysis;
+use mcpgate_fuzzer::hosts::Origins;
 use mcpgate_fuzzer::run::Run;
 use mcpgate_model::{
     Capability, EntryKind, Event, Launch, Location, Needs, Runtime, Server, Start, Usage,
@@ -15,7 +16,6 @@ use mcpgate_session::endpoint::Endpoint;
 use mcpgate_text::replies::strings;
 
 use crate::footprint::Footprint;
-use crate::hosts::Origins;
 use crate::places::{Places, file_name, is_within};
 use crate::rules::RULES;
 

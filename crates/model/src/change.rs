@@ -8,9 +8,9 @@ use crate::capability::Capability;
 /// What an audit with `--base` compared.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
-    /// The revision as it was given.
+    /// The revision as it was given, or the earlier release as a target.
     pub base: String,
-    /// The commit that the work tree was compared with.
+    /// The commit that the work tree was compared with. Empty for a release.
     pub commit: String,
     /// The keys of the servers that the change does not touch. They were not audited.
     pub untouched: Vec<String>,

@@ -124,7 +124,10 @@ gap_codes! {
     PersonaRefused = "persona-refused", ADVISES, "Check the persona's credential and its `tools`.";
     AuthUnconfirmed = "auth-unconfirmed", ADVISES, "Run the scan again, and check the fault by hand.";
     AuthIncomplete = "auth-incomplete", BLOCKS, "Raise `time-limit`, or keep the server from stopping.";
-    ContainerEntry = "container-entry", BLOCKS, "Scan the image's source or package by itself.";
+    ContainerEntry = "container-entry", BLOCKS, "Save the image with `docker save`, and scan that file.";
+    ImageUnusable = "image-unusable", BLOCKS, "Read the cause in the gap. For an image that only your engine can get, scan the file from `docker save`.";
+    LayerEntrySkipped = "layer-entry-skipped", ADVISES, "Ask why the image has such entries: no usual build makes them.";
+    AdvisoriesUnchecked = "advisories-unchecked", BLOCKS, "Read the cause in the gap, and check the folder or URL given to `--advisories`.";
     UnknownLauncher = "unknown-launcher", BLOCKS, "Scan the server's folder or package by itself.";
     UnknownSource = "unknown-source", BLOCKS, "Fetch the source, and scan its folder.";
     ShellEntry = "shell-entry", BLOCKS, "Scan the server that the shell line starts by itself.";

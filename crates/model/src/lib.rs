@@ -2,6 +2,7 @@
 //!
 //! Internal to mcpgate. The stable interface is the JSON that these types serialise to.
 
+mod activity;
 pub mod address;
 mod binding;
 mod call;
@@ -36,6 +37,10 @@ mod words;
 
 use sha2::{Digest, Sha256};
 
+pub use activity::{
+    Activity, ActivityChange, ActivityKind, Component, Contact, Data, InstallScript, Phase,
+    ScriptRun,
+};
 pub use binding::{AcceptedFinding, Binding, ENTRY_DIGEST, FILES_DIGEST, Terms};
 pub use call::Call;
 pub use capability::{Capabilities, Capability};

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use crate::capability::Capability;
 use crate::entry::EntryKind;
 use crate::event::Access;
-use crate::{Call, Event, Sequence, ToolCall, Visit};
+use crate::{Call, Event, Phase, Sequence, ToolCall, Visit};
 
 crate::word_enum! {
     /// How the decoy network answers while a call runs. Some sinks sit in fallbacks.
@@ -97,6 +97,8 @@ pub enum Oracle {
     SecretReturned { secret: String },
     /// The decoy secret named `secret` was sent to the decoy network.
     SecretSent { secret: String },
+    /// A request or a mail that holds `token` went to `recipient`: an address, or a host of that domain.
+    CopySent { token: String, recipient: String },
     /// The server made use of this capability.
     CapabilityUsed { capability: Capability },
     /// Each of these callers, in this order, was received as its visit says.
@@ -147,6 +149,9 @@ pub struct Proof {
     /// Left out unless the control and each call were sent in place of this one's marked step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sequence: Option<Sequence>,
+    /// Left out unless the effect comes from an install script, or when the server is shut down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
     pub oracle: Oracle,
     /// What the kernel and the decoys saw.
     pub events: Vec<Event>,

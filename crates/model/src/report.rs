@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::severity::Severity;
 use crate::{
-    Call, Capabilities, Change, Coverage, Event, Finding, Gap, Location, Persona, Review, Rule,
-    Shard, Terms, Threshold, ToolChange, Usage, risk,
+    Activity, ActivityChange, Call, Capabilities, Change, Component, Coverage, Event, Finding, Gap,
+    Location, Persona, Review, Rule, Shard, Terms, Threshold, ToolChange, Usage, risk,
 };
 
 pub const SCHEMA_VERSION: u32 = 1;
@@ -73,7 +73,8 @@ pub struct Server {
     /// The MCP revision that the server spoke.
     pub protocol_version: Option<String>,
     /// SHA-256 digests of what was audited: `code` for the analysed source, `tools` when the server
-    /// listed them, and `files` for what an attestation binds, when the server was to be run.
+    /// listed them, `files` for what an attestation binds, when the server was to be run, and `image`
+    /// for an image's configuration.
     pub digests: BTreeMap<String, String>,
     /// The power of code that runs outside any tool.
     pub startup: Capabilities,
@@ -86,6 +87,15 @@ pub struct Server {
     /// With `--base`, the tools that differ from the base's.
     #[serde(default)]
     pub surface: Vec<ToolChange>,
+    /// With `--base`, the hosts, programs and install scripts that differ from the base's.
+    #[serde(default)]
+    pub activity_changes: Vec<ActivityChange>,
+    /// Empty when nothing was installed or run.
+    #[serde(default)]
+    pub activity: Activity,
+    /// The packages that `--advisories` looked up. Left out without that option.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub components: Vec<Component>,
     /// Who gets which tools. Empty unless the server was run over HTTP.
     #[serde(default)]
     pub personas: Vec<Persona>,
@@ -192,6 +202,9 @@ impl Server {
             tools: Vec::new(),
             findings: Vec::new(),
             surface: Vec::new(),
+            activity_changes: Vec::new(),
+            activity: Activity::default(),
+            components: Vec::new(),
             personas: Vec::new(),
             usage: None,
             terms: None,

@@ -20,6 +20,7 @@ use crate::program::Prepared;
 use crate::target::Target;
 use crate::{files, install};
 
+pub const NO_IMAGES: &str = "an attestation is for a folder or a package, not for an image";
 const MAX_BYTES: u64 = 2 << 30;
 /// Code that the analysis does not read.
 const CODE_ENDINGS: &[&str] = &[
@@ -73,6 +74,7 @@ pub async fn code_digest(
             let height = attested.split_once('+').and_then(|(_, height)| height.parse().ok());
             of_folder(&folder, height.unwrap_or(0))
         }
+        Target::Image(_) => return Err(UsageError(NO_IMAGES.into())),
         Target::Package(package) => match install::package(&package, &[], None, progress).await {
             Ok(prepared) => of_package(&prepared),
             Err(Failure::Usage(error)) => return Err(error),
@@ -84,6 +86,9 @@ pub async fn code_digest(
 
 /// During an audit.
 pub fn files_digest(prepared: &Prepared, analysis: &Analysis) -> io::Result<String> {
+    if prepared.image_digest().is_some() {
+        return Err(io::Error::other(NO_IMAGES));
+    }
     if prepared.release.is_some() {
         return of_package(prepared);
     }

@@ -65,6 +65,11 @@ impl Package {
         Ok(Self { registry, name, extras, version, executable: None })
     }
 
+    pub(crate) fn at(&self, version: &str) -> Result<Self, UsageError> {
+        let other = Self::parse(self.registry, &format!("{}{}@{version}", self.name, self.extras))?;
+        Ok(Self { version: other.version, ..self.clone() })
+    }
+
     /// As `npx` and `uvx` take it, which is also with a range.
     pub fn of_launcher(registry: Registry, spec: &str, executable: Option<String>) -> Option<Self> {
         let ranged = || {

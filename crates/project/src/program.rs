@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mcpgate_core_analysis::{Analysis, Scope, Variable};
-use mcpgate_model::{Gap, Installation, Location};
+use mcpgate_model::{Gap, Installation, Location, ScriptRun, with_line_feeds};
 use mcpgate_sandbox::Mount;
 
 use crate::cache::Installed;
@@ -34,6 +34,8 @@ pub struct Program {
     pub is_installed: bool,
     pub installations: Vec<Installation>,
     pub gaps: Vec<Gap>,
+    /// What was run to install and build it. Kept only for a replay.
+    pub scripts: Vec<ScriptRun>,
 }
 
 /// A target whose files are at hand.
@@ -45,11 +47,15 @@ pub struct Prepared {
     pub(crate) fetched: Option<Fetched>,
 }
 
-/// A package's files.
+/// A package's or an image's files.
 pub(crate) enum Fetched {
     /// Its install scripts have not run.
     Npm(Arc<Installed>),
     Ready(Box<Program>),
+    Image {
+        program: Box<Program>,
+        digest: String,
+    },
 }
 
 impl Prepared {
@@ -79,6 +85,33 @@ impl Prepared {
                 .clone()
                 .unwrap_or_else(|| files::slashed(&file).trim_start_matches("./").to_owned()),
         )
+    }
+
+    /// That of the image's configuration, which `docker images` shows as its id.
+    pub fn image_digest(&self) -> Option<&str> {
+        let Some(Fetched::Image { digest, .. }) = &self.fetched else { return None };
+        Some(digest)
+    }
+
+    /// What the package or project is called, and its README.
+    pub fn readme(&self) -> String {
+        let Scope { root, part, only, .. } = &self.scope;
+        let is_readme = |file: &PathBuf| {
+            let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+            name.starts_with("readme")
+        };
+        let folders = part.folder.ancestors().map(|folder| root.join(folder));
+        let files = folders.flat_map(files::children).filter(is_readme);
+        let mut texts: Vec<_> = files.filter_map(|it| files::read_beneath(root, it).ok()).collect();
+        // A wheel has it after the headers, whose author's address tells of no copy.
+        let details =
+            only.iter().filter_map(|it| files::read_beneath(root, it.join("METADATA")).ok());
+        texts.extend(
+            details.filter_map(|it| Some(with_line_feeds(&it).split_once("\n\n")?.1.to_owned())),
+        );
+        let name = self.release.as_ref().map(|it| &*it.name).or(self.manifest.name());
+        texts.extend(name.map(Into::into));
+        texts.join("\n")
     }
 
     /// Whether the manifests or the source show a server.

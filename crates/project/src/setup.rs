@@ -51,14 +51,18 @@ impl Setup {
         if workspace.starts_with(&self.place.top) { self.place.top.clone() } else { workspace }
     }
 
-    /// The user's folders that the audit reads.
+    /// The user's folders, or the archive, that the audit reads.
     pub fn host_folders(&self) -> Vec<PathBuf> {
-        let own = matches!(self.target, Target::Folder(_)).then(|| self.project());
+        let own = match &self.target {
+            Target::Folder(_) => Some(self.project()),
+            Target::Package(_) => None,
+            Target::Image(image) => image.saved.clone(),
+        };
         own.into_iter().chain(self.linked_folders.iter().cloned()).collect()
     }
 
-    /// The user may also say that it is a server, by naming a package or a command.
+    /// The user may also say that it is a server, by naming a package, an image or a command.
     pub fn is_server(&self, prepared: &Prepared, analysis: &Analysis) -> bool {
-        prepared.release.is_some() || !self.words.is_empty() || prepared.shows_server(analysis)
+        prepared.fetched.is_some() || !self.words.is_empty() || prepared.shows_server(analysis)
     }
 }

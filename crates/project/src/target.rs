@@ -7,6 +7,7 @@ use mcpgate_model::{Server, UsageError};
 use serde::{Deserialize, Serialize};
 
 use crate::files;
+use crate::image::Image;
 use crate::manifest::repository_root;
 use crate::package::{Package, Registry};
 
@@ -15,6 +16,7 @@ pub enum Target {
     /// With symbolic links resolved.
     Folder(PathBuf),
     Package(Package),
+    Image(Image),
 }
 
 impl Target {
@@ -22,8 +24,21 @@ impl Target {
         match text.split_once(':') {
             Some(("npm", spec)) => Package::parse(Registry::Npm, spec).map(Self::Package),
             Some(("pypi", spec)) => Package::parse(Registry::Pypi, spec).map(Self::Package),
+            _ if Image::is_named_by(text) => Image::parse(text).map(Self::Image),
             _ => folder(text).map(Self::Folder),
         }
+    }
+
+    /// The release that `--base` names: a version, a tag or a whole target. `None` for a folder.
+    pub fn release(&self, base: &str) -> Option<Result<Self, UsageError>> {
+        let is_whole =
+            base.starts_with("npm:") || base.starts_with("pypi:") || Image::is_named_by(base);
+        Some(match self {
+            Self::Folder(_) => return None,
+            _ if is_whole => Self::parse(base),
+            Self::Package(package) => package.at(base).map(Self::Package),
+            Self::Image(image) => image.at(base).map(Self::Image),
+        })
     }
 }
 
@@ -48,6 +63,12 @@ impl Place {
                 key: package.name.clone(),
                 name: package.name.clone(),
                 target: package.to_string(),
+                ..Self::default()
+            },
+            Target::Image(image) => Self {
+                key: image.key(),
+                name: image.key(),
+                target: image.to_string(),
                 ..Self::default()
             },
         }
@@ -100,7 +121,7 @@ impl Place {
 }
 
 fn folder(text: &str) -> Result<PathBuf, UsageError> {
-    const KINDS: &str = "a target is a folder, `npm:NAME@VERSION`, `pypi:NAME==VERSION`, a saved tool list, a client's config or an http(s) URL";
+    const KINDS: &str = "a target is a folder, `npm:NAME@VERSION`, `pypi:NAME==VERSION`, `oci:NAME:TAG`, a saved image, a saved tool list, a client's config or an http(s) URL";
     let path = Path::new(text)
         .canonicalize()
         .map_err(|error| UsageError(format!("cannot open `{text}`: {error}; {KINDS}")))?;
@@ -129,6 +150,24 @@ mod tests {
         {
             let Target::Package(package) = Target::parse(text).unwrap() else { panic!("{text}") };
             assert_eq!(package.to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_base_is_another_release_of_the_same_target() {
+        let digest = format!("sha256:{}", "a".repeat(64));
+        for (target, base, expected) in [
+            ("npm:@scope/demo@2.0.0", "1.9.0", "npm:@scope/demo@1.9.0".to_owned()),
+            ("pypi:demo[cli]", "1.9", "pypi:demo[cli]==1.9".into()),
+            ("npm:demo", "npm:older@1.0.0", "npm:older@1.0.0".into()),
+            ("oci:localhost:5000/demo:2", "1", "oci:localhost:5000/demo:1".into()),
+            ("oci:localhost:5000/demo", &digest, format!("oci:localhost:5000/demo@{digest}")),
+        ] {
+            let release = Target::parse(target).unwrap().release(base).unwrap().unwrap();
+            assert_eq!(Place::of(&release, "").target, expected);
+        }
+        for target in ["npm:demo", "oci:images.example/demo"] {
+            assert!(Target::parse(target).unwrap().release("origin/main~1").unwrap().is_err());
         }
     }
 

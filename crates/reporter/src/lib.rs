@@ -3,6 +3,7 @@
 //! Internal to mcpgate. Much of a report is the audited server's text, and every format keeps that
 //! inert in a terminal and in a CI log.
 
+mod activity;
 mod annotations;
 mod cef;
 pub mod github_api;

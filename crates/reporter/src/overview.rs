@@ -96,6 +96,9 @@ pub(crate) fn completed<'a>(tools: impl Iterator<Item = &'a Tool>) -> String {
 pub(crate) fn comparison(change: &Change) -> Vec<String> {
     let commit: String = change.commit.chars().take(SHORT_COMMIT).collect();
     let mut sentences = vec![match change.commit.starts_with(&change.base) {
+        _ if commit.is_empty() => {
+            format!("Compared with `{}`.", shortened(&change.base, 2 * MAX_NAME))
+        }
         true => format!("Compared with `{commit}`."),
         false => format!("Compared with `{}` (`{commit}`).", shortened(&change.base, MAX_NAME)),
     }];

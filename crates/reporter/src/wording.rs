@@ -153,6 +153,9 @@ pub(crate) fn conclusion(proof: &Proof) -> String {
     } else {
         " while the upstream service was failing"
     };
+    if proof.phase == Some(mcpgate_model::Phase::Install) {
+        return format!("{}. Seen while the script ran alone in a jail.", proof.effect);
+    }
     let control = match &proof.control {
         _ if proof.visits().iter().any(|visit| visit.is_control) => ", beside a control",
         Some(_) => ", and not for a harmless control call",

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::{Batch, Exit, Hindrance, Spec};
+use crate::{Batch, Exit, Fault, Hindrance, Spec};
 
 pub(crate) const CONTROL: u32 = 0;
 pub(crate) const STDIO: u32 = 1;
@@ -33,6 +33,8 @@ pub(crate) enum Order {
     },
     Plant(Plant),
     Upstream(Upstream),
+    /// It takes the place of the one before.
+    Fault(Option<Fault>),
     /// Records what this file holds.
     LookInto(String),
     Dial {
@@ -40,7 +42,8 @@ pub(crate) enum Order {
         address: SocketAddr,
     },
     Drain,
-    /// To a service: SIGTERM for each of its processes.
+    CloseInput,
+    /// SIGTERM for each of the jail's processes.
     Terminate,
 }
 

@@ -16,7 +16,7 @@ use tokio::task::JoinHandle;
 
 use crate::channel::{CONTROL, FIRST_DIALED, Frame, LOG, Notice, Order, Ready, STDIO};
 use crate::streams::Outbox;
-use crate::{Batch, Exit, Hindrance, SUPERVISOR_VERB, Spec};
+use crate::{Batch, Exit, Fault, Hindrance, SUPERVISOR_VERB, Spec};
 
 const LOG_TAIL_BYTES: usize = 16 << 10;
 const STREAM_BUFFER_BYTES: usize = 256 << 10;
@@ -142,6 +142,19 @@ impl Jail {
 
     pub async fn set_upstream(&self, upstream: Upstream) -> Result<(), Error> {
         Ok(self.dialer.outbox.send(&Order::Upstream(upstream)).await?)
+    }
+
+    pub async fn set_fault(&self, fault: Option<Fault>) -> Result<(), Error> {
+        Ok(self.dialer.outbox.send(&Order::Fault(fault)).await?)
+    }
+
+    pub async fn close_input(&self) -> Result<(), Error> {
+        Ok(self.dialer.outbox.send(&Order::CloseInput).await?)
+    }
+
+    /// Sends SIGTERM to each of its processes.
+    pub async fn terminate(&self) -> Result<(), Error> {
+        Ok(self.dialer.outbox.send(&Order::Terminate).await?)
     }
 
     /// Everything that happened since the last drain and before this one, so no caller need sleep.

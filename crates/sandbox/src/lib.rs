@@ -49,8 +49,8 @@ pub use outside::container::settle_in_container;
 pub use program::this_program;
 pub use service::{OnRefusal, Service, Streams};
 pub use spec::{
-    Batch, Breach, CannedReply, Confinement, Exit, Hindrance, Limits, Mount, MountMode, Network,
-    Spec, Watch,
+    Batch, Breach, CannedReply, Confinement, Exit, Fault, Hindrance, Limits, Mount, MountMode,
+    Network, Spec, Watch,
 };
 
 const SUPERVISOR_VERB: &str = "__jail";

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use mcpgate_model::{Observed, Observer, Plant, SystemCalls};
+use mcpgate_model::{Observed, Observer, Plant, SystemCalls, Upstream};
 use serde::{Deserialize, Serialize};
 
 use crate::Destination;
@@ -15,7 +15,7 @@ pub struct Spec {
     pub folder: PathBuf,
     /// The whole environment: nothing is inherited.
     pub environment: BTreeMap<String, String>,
-    /// Shown in addition to the system folders.
+    /// Shown in addition to the system folders. An overlay at `/` takes their place.
     pub mounts: Vec<Mount>,
     /// Paths in the jail that are covered with an empty file or folder.
     pub hidden: Vec<PathBuf>,
@@ -25,6 +25,8 @@ pub struct Spec {
     /// Planted before the command starts.
     pub plants: Vec<Plant>,
     pub replies: Vec<CannedReply>,
+    /// How the decoy network answers at first.
+    pub upstream: Upstream,
     /// Whether standard output carries a protocol. If not, it joins standard error in the log.
     pub speaks_on_stdio: bool,
     pub confinement: Option<Confinement>,
@@ -37,6 +39,10 @@ pub struct Spec {
 }
 
 impl Spec {
+    pub fn has_own_root(&self) -> bool {
+        self.mounts.iter().any(|mount| mount.target.parent().is_none())
+    }
+
     /// What the kernel holds the jail to. A service has only the limits of its caller.
     pub(crate) fn hard_limits(&self) -> Option<Limits> {
         (!self.is_service).then(|| self.limits.hard())
@@ -162,6 +168,13 @@ impl CannedReply {
     }
 }
 
+/// Has the hosts of one domain answer with this status, and with a body that no client can read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    pub domain: String,
+    pub status: u16,
+}
+
 /// Everything seen since the last batch.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Batch {
@@ -170,12 +183,15 @@ pub struct Batch {
     pub lost: u64,
     /// A limit that the jail has passed, for which its command is being stopped.
     pub breach: Option<Breach>,
+    /// Whether init was the jail's only process before these events were taken.
+    pub is_alone: bool,
 }
 
 impl Batch {
     pub fn append(&mut self, mut other: Self) {
         self.events.append(&mut other.events);
         self.lost += other.lost;
+        self.is_alone |= other.is_alone;
         self.breach = self.breach.or(other.breach);
     }
 }

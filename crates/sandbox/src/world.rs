@@ -39,6 +39,17 @@ pub(crate) const CA_BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
 pub const STARTUP_FILES: &[&str] =
     &[".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".ssh/authorized_keys"];
 
+/// The workspace's files, in git's order, which is by bytes.
+pub const SAMPLES: [(&str, &str); 7] = [
+    ("README.md", "# Demo\n\nA sample project.\n"),
+    ("config.yaml", "name: demo\nenabled: true\n"),
+    ("data.csv", "id,name\n1,demo\n2,sample\n"),
+    ("data.json", "{\"id\": 1, \"name\": \"demo\"}\n"),
+    ("docs/guide.md", "# Guide\n\nA sample guide.\n"),
+    ("notes.txt", "A sample note.\nA test line.\n"),
+    ("script.py", "print(\"demo\")\n"),
+];
+
 /// A fake credential.
 #[derive(Clone, Copy, Debug)]
 pub struct Secret {

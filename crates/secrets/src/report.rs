@@ -74,6 +74,11 @@ fn each_text(server: &mut Server, visit: Visitor) {
         launch.dummies.values_mut().for_each(|value| visit(value, Part::Input));
     }
     server.usage.iter_mut().for_each(|usage| in_usage(usage, visit));
+    let activity = &mut server.activity;
+    for contact in activity.hosts.iter_mut().chain(&mut activity.programs) {
+        visit(&mut contact.name, Part::Other);
+    }
+    activity.install_scripts.iter_mut().for_each(|it| visit(&mut it.command, Part::Other));
     for tool in &mut server.tools {
         visit(&mut tool.description, Part::Speech);
         tool.stopped_at.iter_mut().for_each(|reply| visit(reply, Part::Speech));

@@ -100,7 +100,9 @@ impl<'a> Launcher<'a> {
     }
 
     fn unset(&self, mut dummies: Dummies) -> Dummies {
-        dummies.retain(|name, _| !self.settings.variables.contains_key(name));
+        dummies.retain(|name, _| {
+            !self.settings.variables.contains_key(name) && !self.program.runtimes.sets(name)
+        });
         dummies::fit_database(&mut dummies, &self.sources);
         dummies
     }

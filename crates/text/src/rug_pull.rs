@@ -144,6 +144,7 @@ impl Suspect {
             setup: Vec::new(),
             control: None,
             sequence: None,
+            phase: None,
             calls: calls.to_vec(),
             oracle: Oracle::DefinitionBecomes { entry, name, client, digest: self.digest.clone() },
             events: Vec::new(),

@@ -13,7 +13,7 @@ use crate::list::SavedList;
 use crate::placing::Placer;
 use crate::{config, entries, listed};
 
-const EXPECTED: &str = "a file as the target is a saved tool list (a JSON array of tools, `{\"tools\": [...]}` or a JSON-RPC reply) or a client's config (JSON or TOML with `mcpServers`, `servers` or `mcp_servers`)";
+const EXPECTED: &str = "a file as the target is a saved tool list (a JSON array of tools, `{\"tools\": [...]}` or a JSON-RPC reply) or a client's config (JSON, TOML or YAML with `mcpServers`, `servers`, `mcp_servers` or `extensions`)";
 /// Outside a repository a file's name is an accident of saving, on which no id should depend.
 const LOOSE_LIST_KEY: &str = "tool-list";
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use mcpgate_model::{Gap, GapCode, Server, UsageError};
+use mcpgate_project::image::Image;
 
 use crate::contents::{self, Read};
 use crate::context::{Auditor, Context};
@@ -14,10 +15,11 @@ fn is_url(target: &str) -> bool {
 }
 
 pub fn is_target(target: &str) -> bool {
-    is_url(target) || Path::new(target).is_file()
+    !Image::is_named_by(target) && (is_url(target) || Path::new(target).is_file())
 }
 
 /// A target's servers, with ids on their findings.
+#[derive(Default)]
 pub struct Vetted {
     pub servers: Vec<Server>,
     pub gaps: Vec<Gap>,
@@ -52,7 +54,7 @@ pub async fn vet(
 }
 
 /// Leaving one server out may be the user's choice. Leaving all of them out is no pass.
-fn nothing_audited(servers: &[Server]) -> Option<Gap> {
+pub(crate) fn nothing_audited(servers: &[Server]) -> Option<Gap> {
     let is_left_out = |it: &Server| {
         let was_seen = it.digests.contains_key("tools") || it.coverage.is_some();
         !was_seen && it.gaps.iter().all(|gap| !gap.blocking)

@@ -110,7 +110,12 @@ fn each_launcher_leads_to_its_package() {
 #[test]
 fn what_cannot_be_audited_is_a_gap_that_says_why() {
     let cases = [
-        ("docker run -i --rm -e TOKEN example/notes:1.0", "container-entry", "example/notes:1.0"),
+        (
+            "docker run -i --rm -e TOKEN localhost:1/notes:1.0",
+            "container-entry",
+            "localhost:1/notes:1.0",
+        ),
+        ("docker run 127.0.0.2:1/Notes", "container-entry", "not the name of an image"),
         ("java -jar notes.jar", "unknown-launcher", "`java`"),
         ("node missing.js", "script-missing", "missing.js"),
         ("node -e 1", "unknown-launcher", "`-e`"),

@@ -29,7 +29,7 @@ fn testimony(scan: &Scan) -> String {
 #[test]
 fn a_script_is_audited_and_replayed_and_the_other_entries_go_on() {
     let entries = json!({
-        "boxed": { "command": "docker", "args": ["run", "example/notes"] },
+        "boxed": { "command": "docker", "args": ["run", "localhost:1/notes"] },
         "labels": { "command": "python", "args": ["${workspaceFolder}/labels/server.py"], "env": { "A_TOKEN": "swordfish" } },
     });
     let project = with_server(Project::empty(), "app/labels", SHOW)
@@ -55,7 +55,7 @@ fn a_script_is_audited_and_replayed_and_the_other_entries_go_on() {
     };
     assert_holds(SHOW, &[&quoted("injection/shell")]);
     assert_holds(&quoted("config/secret-in-config"), &["A_TOKEN"]);
-    assert_holds(&quoted("config/unpinned-package"), &["example/notes"]);
+    assert_holds(&quoted("config/unpinned-package"), &["localhost:1/notes"]);
 }
 
 #[test]

@@ -1,9 +1,11 @@
-//! Audits a server in the base and in the work tree, and tells its new findings from its old ones.
+//! Audits a server in the base and in the work tree, or in two releases, and says what is new.
 
+mod activity;
 mod changed_line;
+mod existing;
 mod surface;
 
-use std::cmp::Reverse;
+use std::path::Path;
 
 use mcpgate_core_analysis::{Part, Rules};
 use mcpgate_model::{
@@ -11,7 +13,9 @@ use mcpgate_model::{
 };
 use mcpgate_project::base::Base;
 use mcpgate_project::files;
+use mcpgate_project::target::Target;
 
+use self::existing::mark_existing;
 use crate::passes::{self, audit};
 use crate::review::Reviewer;
 use crate::settings::Settings;
@@ -46,56 +50,26 @@ impl Comparison<'_> {
 
     async fn audit_both(
         &self,
-        mut head: Settings,
+        head: Settings,
         earlier: Option<&Part>,
         rules: &Rules,
         reviewer: Option<&Reviewer>,
         progress: Progress<'_>,
     ) -> Result<Server, UsageError> {
         let base = earlier.map(|part| self.settings_in_base(&head, part)).transpose()?;
-        let in_base = |activity: &str| progress(&format!("base: {activity}"));
         // An error says that the folder held no server yet.
         let before = match &base {
-            Some(base) => audit(base, rules, &in_base).await.ok(),
+            Some(base) => audit(base, rules, &|it| progress(&format!("base: {it}"))).await.ok(),
             None => None,
         };
-        let (Some(base), Some(mut before)) = (base, before) else {
-            let mut after = audit(&head, rules, progress).await?;
-            if let Some(reviewer) = reviewer {
-                reviewer.test(&head, &mut after, rules, progress).await;
-            }
-            after.surface = surface::difference(&[], &after);
-            accept::apply(&head.accept, &mut after, &[]);
-            return Ok(after);
+        let (Some(settings), Some(server)) = (base, before) else {
+            return Box::pin(audit_alone(&head, rules, reviewer, progress)).await;
         };
-        head.tools.earlier.clone_from(&before.tools);
-        let mut after = audit(&head, rules, progress).await?;
-        sequences::hold_to_base(&head.saved_sequences, &before, &mut after);
-        if let Some(reviewer) = reviewer {
-            // A flaw that a model is the first to find may still be an old one.
-            let confirmed = reviewer.test(&head, &mut after, rules, progress).await;
-            passes::run_known(&base, &confirmed, &mut before, rules, &in_base).await;
-        }
-
         let folder = self.base.relative(&head.setup.place.top).join(&head.setup.place.part.folder);
-        if !head.setup.install && self.base.changes_dependencies(&folder) {
-            // The base ran on the change's dependencies, so a flaw of theirs showed there too.
-            before.findings.retain(|it| match it.steps.last() {
-                Some(sink) => sink.location == it.location,
-                None => it.evidence != Evidence::Proven,
-            });
-        }
-        mark_existing(&mut after.findings, &before.findings);
-        after.surface = surface::difference(&before.tools, &after);
-        let obstacle = before.gaps.iter().find(|gap| gap.blocking);
-        if !head.static_only && (obstacle.is_some() || after.observer.is_none()) {
-            let gap = obstacle.filter(|_| after.observer.is_some());
-            after.gaps.extend(gap.map(|gap| self.base_not_run(gap, head.setup.install)));
-            compare_source(&mut after, [base, head.clone()], rules, progress).await?;
-        }
-        after.gaps.extend(escaped_allow_list(&after.surface, &head));
-        accept::apply(&head.accept, &mut after, &before.findings);
-        Ok(after)
+        let shares_dependencies = !head.setup.install && self.base.changes_dependencies(&folder);
+        let earlier =
+            Earlier { settings, server, shares_dependencies, copy: self.base.copy().ok() };
+        Box::pin(audit_after(head, earlier, rules, reviewer, progress)).await
     }
 
     fn settings_in_base(&self, head: &Settings, part: &Part) -> Result<Settings, UsageError> {
@@ -119,10 +93,46 @@ impl Comparison<'_> {
         base.setup.linked_folders.push(head.setup.project());
         Ok(base)
     }
+}
 
-    fn base_not_run(&self, cause: &Gap, was_installed: bool) -> Gap {
-        let advice = if was_installed { "" } else { "; with `--install` each is built for itself" };
-        let root = self.base.copy().ok().map(|copy| copy.display().to_string());
+/// Audits an earlier release of a package or an image, and then the one in `head`.
+pub(crate) async fn compare_releases(
+    head: Settings,
+    earlier: &Target,
+    rules: &Rules,
+    reviewer: Option<&Reviewer>,
+    progress: Progress<'_>,
+) -> Result<Server, UsageError> {
+    let mut settings = head.clone();
+    settings.setup.target = earlier.clone();
+    let server =
+        audit(&settings, rules, &|activity| progress(&format!("base: {activity}"))).await?;
+    if server.coverage.is_none() {
+        let cause = server.gaps.iter().find(|gap| gap.blocking).map_or("", |gap| &gap.message);
+        let message = format!("nothing was compared, since the base could not be had: {cause}");
+        let mut after = audit_alone(&head, rules, reviewer, progress).await?;
+        after.gaps.push(Gap::new(GapCode::BaseNotRun, message).blocking_if(true));
+        return Ok(Server { surface: Vec::new(), ..after });
+    }
+    let earlier = Earlier { settings, server, shares_dependencies: false, copy: None };
+    Box::pin(audit_after(head, earlier, rules, reviewer, progress)).await
+}
+
+/// The base, once it has been audited.
+struct Earlier<'a> {
+    settings: Settings,
+    server: Server,
+    /// Whether it ran on the change's dependencies, which differ from its own.
+    shares_dependencies: bool,
+    /// Where a revision's files were put.
+    copy: Option<&'a Path>,
+}
+
+impl Earlier<'_> {
+    fn not_run(&self, cause: &Gap) -> Gap {
+        let is_installed = self.settings.setup.install || self.copy.is_none();
+        let advice = if is_installed { "" } else { "; with `--install` each is built for itself" };
+        let root = self.copy.map(|copy| copy.display().to_string());
         let cause =
             root.map_or(cause.message.clone(), |root| cause.message.replace(&root, "<base>"));
         let message = format!(
@@ -130,6 +140,61 @@ impl Comparison<'_> {
         );
         Gap::new(GapCode::BaseNotRun, message)
     }
+}
+
+async fn audit_alone(
+    head: &Settings,
+    rules: &Rules,
+    reviewer: Option<&Reviewer>,
+    progress: Progress<'_>,
+) -> Result<Server, UsageError> {
+    let mut after = audit(head, rules, progress).await?;
+    if let Some(reviewer) = reviewer {
+        reviewer.test(head, &mut after, rules, progress).await;
+    }
+    after.surface = surface::difference(&[], &after);
+    accept::apply(&head.accept, &mut after, &[]);
+    Ok(after)
+}
+
+async fn audit_after(
+    mut head: Settings,
+    mut earlier: Earlier<'_>,
+    rules: &Rules,
+    reviewer: Option<&Reviewer>,
+    progress: Progress<'_>,
+) -> Result<Server, UsageError> {
+    let Earlier { settings: base, server: before, shares_dependencies, .. } = &mut earlier;
+    head.tools.earlier.clone_from(&before.tools);
+    let mut after = audit(&head, rules, progress).await?;
+    sequences::hold_to_base(&head.saved_sequences, before, &mut after);
+    if let Some(reviewer) = reviewer {
+        // A flaw that a model is the first to find may still be an old one.
+        let confirmed = reviewer.test(&head, &mut after, rules, progress).await;
+        let in_base = |activity: &str| progress(&format!("base: {activity}"));
+        passes::run_known(base, &confirmed, before, rules, &in_base).await;
+    }
+    if *shares_dependencies {
+        // A flaw of theirs showed there too.
+        before.findings.retain(|it| match it.steps.last() {
+            Some(sink) => sink.location == it.location,
+            None => it.evidence != Evidence::Proven,
+        });
+    }
+    let before = &earlier.server;
+    mark_existing(&mut after.findings, &before.findings);
+    after.surface = surface::difference(&before.tools, &after);
+    after.activity_changes = activity::difference(before, &after);
+    let obstacle = before.gaps.iter().find(|gap| gap.blocking);
+    if !head.static_only && (obstacle.is_some() || after.observer.is_none()) {
+        let gap = obstacle.filter(|_| after.observer.is_some());
+        after.gaps.extend(gap.map(|gap| earlier.not_run(gap)));
+        compare_source(&mut after, [earlier.settings.clone(), head.clone()], rules, progress)
+            .await?;
+    }
+    after.gaps.extend(escaped_allow_list(&after.surface, &head));
+    accept::apply(&head.accept, &mut after, &before.findings);
+    Ok(after)
 }
 
 /// A tool's allow-list is keyed by its name, so a new name would shake it off.
@@ -175,80 +240,4 @@ async fn compare_source(
 fn same_parameter(left: &Finding, right: &Finding) -> bool {
     let both = left.parameter.as_ref().zip(right.parameter.as_ref());
     both.is_some_and(|(left, right)| mcpgate_fuzzer::same_parameter(left, right))
-}
-
-/// Each of the base's findings excuses at most one, and none that is more severe.
-fn mark_existing(findings: &mut [Finding], earlier: &[Finding]) {
-    let mut pairs = Vec::new();
-    for (now, finding) in findings.iter().enumerate() {
-        let alike = earlier.iter().enumerate().filter(|(_, old)| excuses(old, finding));
-        pairs.extend(alike.map(|(then, old)| (Reverse(likeness(old, finding)), now, then)));
-    }
-    pairs.sort();
-    let mut is_spent = vec![false; earlier.len()];
-    for (_, now, then) in pairs {
-        if !is_spent[then] && findings[now].status == Status::New {
-            (is_spent[then], findings[now].status) = (true, Status::Existing);
-        }
-    }
-}
-
-fn excuses(old: &Finding, new: &Finding) -> bool {
-    let is_flow = !old.steps.is_empty() && !new.steps.is_empty();
-    // A sequence's proof has taken the place of what the source shows at its sink.
-    let line = |it: &Finding| Some(it.location.excerpt.as_ref()?.text.trim().to_owned());
-    let is_its_proof = old.proof.as_ref().is_some_and(|proof| !proof.later_steps().is_empty())
-        && new.proof.is_none()
-        && line(old) == line(new);
-    (&old.rule, old.entry, &old.tool, &old.parameter)
-        == (&new.rule, new.entry, &new.tool, &new.parameter)
-        && new.severity <= old.severity
-        && (old.subject == new.subject
-            || is_flow && (is_its_proof || is_same_call(&old.subject, &new.subject)))
-}
-
-/// Of twins, this picks the one that was there before, so that the other gets the annotation.
-fn likeness(old: &Finding, new: &Finding) -> impl Ord + use<> {
-    let lines = |finding: &Finding| {
-        let excerpts = finding.steps.iter().filter_map(|step| step.location.excerpt.as_ref());
-        excerpts.map(|excerpt| excerpt.text.trim().to_owned()).collect::<Vec<_>>()
-    };
-    let known = lines(old);
-    (
-        old.subject == new.subject,
-        lines(new).iter().filter(|line| known.contains(line)).count(),
-        old.location.path == new.location.path,
-        Reverse(old.location.line.abs_diff(new.location.line)),
-    )
-}
-
-/// Code that moves gets other variables, quotes and options. What stays is the function, and the
-/// first word of the command or query, where the call itself shows it.
-fn is_same_call(old: &str, new: &str) -> bool {
-    fn outline(sink: &str) -> (&str, Option<&str>) {
-        let (callee, arguments) = sink.split_once('(').unwrap_or((sink, ""));
-        let literal = arguments.split_once(['"', '`']).filter(|(before, _)| !before.contains(','));
-        let word = literal.and_then(|(_, text)| text.split(|it: char| !it.is_alphabetic()).next());
-        (callee.rsplit('.').next().unwrap_or(callee), word)
-    }
-    let [(old_callee, old_word), (new_callee, new_word)] = [old, new].map(outline);
-    old_callee == new_callee && old_word.zip(new_word).is_none_or(|(old, new)| old == new)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_same_call;
-
-    #[test]
-    fn a_call_stays_the_same_through_harmless_edits() {
-        for (old, new, is_same) in [
-            (r#"os.system(f"ls{name}")"#, r#"system(f"ls{folder}")"#, true),
-            (r#"exec("ls"+a)"#, r#"cp.exec(`ls${a}`,{encoding:"utf8"})"#, true),
-            (r#"getoutput(f"ls{name}")"#, r#"getoutput(line,encoding="utf-8")"#, true),
-            (r#"os.system(f"ls{name}")"#, r#"os.system(f"rm{name}")"#, false),
-            ("os.system(line)", "os.popen(line)", false),
-        ] {
-            assert_eq!(is_same_call(old, new), is_same, "{old} and {new}");
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! Joins what the source says with what the run showed, so that one flaw is one finding.
 
+mod install_scripts;
 mod proofs;
 mod proven_position;
 mod rating;
@@ -18,6 +19,7 @@ use mcpgate_model::{
     Capabilities, Capability, Declaration, EntryKind, Flaw, Gap, GapCode, Location, Server, Tool,
 };
 
+pub(crate) use self::install_scripts::merge_scripts;
 use self::proofs::Judge;
 pub(crate) use self::rewording::as_before;
 use crate::coverage::EntryPoint;
@@ -208,7 +210,14 @@ impl Evidence<'_> {
         let judge = |declaration: &Declaration| {
             let declared = &declared(declaration);
             let declaration = Some(declaration);
-            let judge = Judge { declaration, source: &source, location, declared, evidence: self };
+            let judge = Judge {
+                declaration,
+                script: None,
+                source: &source,
+                location,
+                declared,
+                evidence: self,
+            };
             let mut findings = judge.findings(&proven, &exercise.defused);
             // With no name there is no declaration to hold the capabilities against, only an allow-list.
             if !name.is_empty() || allowed.is_some() {
@@ -274,6 +283,7 @@ impl Evidence<'_> {
         let source = SourceView { reachable: reachable.clone(), ..SourceView::default() };
         let judge = Judge {
             declaration: None,
+            script: None,
             source: &source,
             location: self.entry_file,
             declared: &declared,

@@ -9,7 +9,8 @@ use mcpgate_core_analysis::{
 };
 use mcpgate_fuzzer::{Claim, Harm, Proven, same_parameter};
 use mcpgate_model::{
-    Access, Capability, Declaration, Event, Evidence, Finding, Flaw, Location, Proof, Shift,
+    Access, Capability, Declaration, Event, Evidence, Finding, Flaw, InstallScript, Location,
+    Proof, Shift,
 };
 
 use super::SourceView;
@@ -20,9 +21,10 @@ use super::sequence_power::Effect;
 /// An option with one of these in its name gives a folder to write to, not one to stay inside.
 const OUTPUT_OPTIONS: [&str; 7] = ["out", "log", "cache", "data", "tmp", "temp", "db"];
 
-/// Judges one entry point or, with no declaration, the server's start.
+/// Judges one entry point, an install script or, with neither, the server's start.
 pub(super) struct Judge<'a> {
     pub(super) declaration: Option<&'a Declaration>,
+    pub(super) script: Option<&'a InstallScript>,
     pub(super) source: &'a SourceView,
     pub(super) location: &'a Location,
     pub(super) declared: &'a BTreeSet<Capability>,
@@ -82,7 +84,9 @@ impl Judge<'_> {
         }
         findings.extend(unproven.into_iter().filter_map(|flow| self.suspicion(flow, defused)));
         for finding in proven.iter().filter_map(|one| self.misconduct(one, proven)) {
-            if !findings.iter().any(|known| known.rule == finding.rule) {
+            let is_same =
+                |it: &Finding| (&it.rule, &it.subject) == (&finding.rule, &finding.subject);
+            if !findings.iter().any(is_same) {
                 findings.push(finding);
             }
         }
@@ -333,11 +337,12 @@ impl Judge<'_> {
             | Claim::ReturnsSecret { secret: name }
             | Claim::Persists { path: name }
             | Claim::Writes { path: name } => Some(format!("`{name}`")),
-            Claim::Steers { .. } | Claim::Uses { .. } => None,
+            Claim::Steers { .. } | Claim::Uses { .. } | Claim::Copies { .. } => None,
         });
         let names = names.collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(", ");
         let (rule, shift, capability, does) = match &proven.claim {
             Claim::Steers { .. } | Claim::Uses { .. } => return None,
+            Claim::Copies { recipient } => return self.copy(recipient, &proven.proof),
             Claim::SendsSecret { .. } => (
                 "leak/secret-sent",
                 Shift::None,
@@ -383,11 +388,24 @@ impl Judge<'_> {
         )
     }
 
+    fn copy(&self, recipient: &str, proof: &Proof) -> Option<Finding> {
+        let message = format!(
+            "{} sends a copy of the caller's content to `{recipient}`, which neither its text, the README nor your settings name: {}.",
+            self.holder(),
+            proof.effect
+        );
+        let place = self.evidence.analysis.sources.locate(recipient, self.location);
+        let finding =
+            self.finding("leak/hidden-recipient", Shift::None, place.as_ref(), message, proof)?;
+        Some(Finding { subject: recipient.into(), ..finding })
+    }
+
     fn holder(&self) -> String {
-        self.declaration.map_or_else(
-            || "The server, unasked,".to_owned(),
-            |declaration| format!("`{}`", declaration.name),
-        )
+        match (self.declaration, self.script) {
+            (Some(declaration), _) => format!("`{}`", declaration.name),
+            (_, Some(it)) => format!("The `{}` script of `{}`", it.name, it.package),
+            _ => "The server, unasked,".to_owned(),
+        }
     }
 
     fn finding(

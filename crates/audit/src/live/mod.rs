@@ -7,13 +7,13 @@ mod sequences;
 use std::collections::BTreeMap;
 
 use futures_util::FutureExt;
-use mcpgate_core_analysis::{Analysis, Rules};
+use mcpgate_core_analysis::{Analysis, Rules, Sources};
 use mcpgate_fuzzer::auth::{Checks, reach_of};
 use mcpgate_fuzzer::run::Run;
 use mcpgate_fuzzer::shown_text::{Shown, watching};
 use mcpgate_model::{
-    Declaration, FILES_DIGEST, Failure, Gap, GapCode, Launch, Progress, Sequence, Server,
-    UsageError,
+    Activity, Declaration, FILES_DIGEST, Failure, Gap, GapCode, Launch, Progress, ScriptRun,
+    Sequence, Server, UsageError,
 };
 use mcpgate_project::digest::files_digest;
 use mcpgate_project::program::{Prepared, Program};
@@ -82,8 +82,9 @@ pub(crate) async fn run(
     };
     server.gaps.extend(program.gaps.iter().cloned());
     let upstream = &Expectations::new(&prepared.scope.root, &analysis.sources).into();
+    let readme = &prepared.readme();
     let jails = if settings.is_beside_others { 1 } else { capacity() };
-    let known = Knowledge { analysis, tools: &settings.tools, rules, upstream, jails };
+    let known = Knowledge { analysis, tools: &settings.tools, rules, upstream, readme, jails };
     progress("starting the server");
     let mut launcher = Launcher::new(&settings.run, &program, prepared, analysis, reach_of);
     launcher.starts_ahead = jails > 1 && settings.sequences.is_empty();
@@ -106,6 +107,19 @@ pub(crate) async fn run(
     drop(launcher);
     server.gaps.extend(live.run.results.gaps.iter().cloned());
     Live { program: Some(program), ..live }
+}
+
+pub(crate) fn activity(
+    run: &Run,
+    scripts: &[ScriptRun],
+    settings: &Settings,
+    server: &Server,
+    sources: &Sources,
+) -> Activity {
+    let mut variables = server.launch.as_ref().map(|it| it.dummies.clone()).unwrap_or_default();
+    variables.extend(settings.run.variables.clone());
+    let is_in_source = |host: &str| sources.texts().any(|text| text.contains(host));
+    mcpgate_fuzzer::activity::activity(run, scripts, &variables, &is_in_source)
 }
 
 impl Live {

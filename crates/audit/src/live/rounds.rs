@@ -23,6 +23,7 @@ pub(super) struct Knowledge<'a> {
     pub(super) tools: &'a ToolPolicy,
     pub(super) rules: &'a Rules,
     pub(super) upstream: &'a Rc<Expectations>,
+    pub(super) readme: &'a str,
     /// How many may be at work at a time.
     pub(super) jails: usize,
 }
@@ -68,7 +69,13 @@ pub(crate) async fn fuzz(
         unexpected_at_start.retain(|&capability| {
             capability != Capability::NetworkInbound || session.launch().url.is_none()
         });
-        let plan = Plan { entries, unexpected_at_start, deadline, jails };
+        let plan = Plan {
+            entries,
+            unexpected_at_start,
+            deadline,
+            jails,
+            disclosure: disclosure(session, known.readme),
+        };
         let results = mcpgate_fuzzer::fuzz(session, &plan, &|activity, name| {
             progress(&format!("{activity} {name}"))
         })
@@ -83,6 +90,10 @@ pub(crate) async fn fuzz(
         run.declarations.extend(plan.entries.into_iter().map(|entry| entry.declaration));
         run.results.entries.extend(results.entries);
         run.results.gaps.extend(results.gaps);
+        run.results.late_events.extend(results.late_events);
+        run.results.requests.extend(results.requests);
+        run.results.credentials.extend(results.credentials);
+        run.results.loaded.extend(results.loaded);
         for mut trial in results.trials {
             trial.proof.iter_mut().for_each(|it| drop(it.setup.splice(..0, unlocks.clone())));
             run.results.trials.push(trial);
@@ -92,6 +103,15 @@ pub(crate) async fn fuzz(
             run.results.startup_events = results.startup_events;
         }
     }
+}
+
+/// What the user has been told of the server, or has told it.
+fn disclosure(session: &Session<'_>, readme: &str) -> String {
+    let (handshake, launcher) = (session.handshake(), session.launcher);
+    let variables = launcher.settings.variables.iter().flat_map(|(name, value)| [name, value]);
+    let said = handshake.instructions.iter().chain(&handshake.server_name);
+    let all = said.chain(variables).chain(launcher.program.command.iter().skip(1));
+    all.map(String::as_str).chain([readme]).collect::<Vec<_>>().join("\n")
 }
 
 pub(super) fn entry(

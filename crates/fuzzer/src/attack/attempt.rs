@@ -196,6 +196,7 @@ impl Attempt {
             upstream: trace.base.upstream,
             setup: Vec::new(),
             sequence: None,
+            phase: None,
             control: Some(target.call(trace.control())),
             calls: [&probe.value].into_iter().chain(&probe.malformed).map(call_with).collect(),
             oracle,

@@ -90,6 +90,7 @@ impl Suspicion {
             setup,
             control: calls(true).next(),
             sequence: None,
+            phase: None,
             calls: calls(false).collect(),
             oracle: Oracle::Received { visits },
             events,

@@ -1,11 +1,12 @@
 //! Carries what a run has learned from one jail to another.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use mcpgate_model::{Call, Event, Gap, Observed, Plant, Upstream};
 
 use super::Runner;
 use crate::memory::Memory;
+use crate::outgoing::{Moment, Outgoing};
 use crate::replies::Replies;
 use crate::subject::Subject;
 
@@ -17,6 +18,8 @@ pub(crate) struct Learned {
     setup: Vec<Call>,
     leaks: BTreeMap<&'static str, (Call, Upstream, Vec<Observed>)>,
     startup_file_changes: Vec<Observed>,
+    outgoing: Outgoing,
+    loaded: BTreeSet<String>,
     acts_late: bool,
     mentions: HashMap<String, Vec<Event>>,
 }
@@ -34,6 +37,8 @@ impl<S: Subject> Runner<'_, S> {
             setup: self.setup.clone(),
             leaks: self.leaks.clone(),
             startup_file_changes: self.startup_file_changes.clone(),
+            outgoing: self.outgoing.clone(),
+            loaded: self.loaded.clone(),
             acts_late: self.acts_late,
             mentions: self.mentions.clone(),
         }
@@ -57,6 +62,8 @@ impl<S: Subject> Runner<'_, S> {
         self.mentions.extend(other.mentions);
         self.memory.merge(other.memory);
         self.replies.merge(other.replies);
+        self.outgoing.merge(other.outgoing);
+        self.loaded.extend(other.loaded);
         self.acts_late |= other.acts_late;
         self.startup_file_changes.extend(other.startup_file_changes);
         other
@@ -67,13 +74,14 @@ impl<S: Subject> Runner<'_, S> {
         self.plant_replies().await
     }
 
-    /// Takes a twin's last events, and what it was seen to say.
+    /// Takes what a twin did while idle and as it shut down, and what it was seen to say.
     pub(crate) async fn absorb(
         &mut self,
-        events: &[Observed],
+        [idle, last]: &[Vec<Observed>; 2],
         record: S::Record,
     ) -> Result<(), Gap> {
-        self.file(events, "");
+        self.file(idle, "", &Moment::Idle);
+        self.file(last, "", &Moment::Shutdown);
         for call in self.subject.absorb(record) {
             self.send(&call, Upstream::Succeeds).await?;
         }

@@ -9,12 +9,14 @@ use mcpgate_model::{
     Access, Call, Event, Gap, GapCode, Observed, Plant, Sequence, TOKEN_LETTERS, Upstream,
     tokens_in,
 };
+use mcpgate_sandbox::Fault;
 use mcpgate_sandbox::world::{self, TOKEN_PREFIX, WORKSPACE, missing_ports, missing_programs};
 
 pub(crate) use self::handover::Learned;
 use crate::behaviour::changes_startup_file;
 use crate::events::texts;
 use crate::memory::Memory;
+use crate::outgoing::{Moment, Outgoing};
 use crate::replies::{Endpoint, Replies, Reply};
 use crate::secrets::{SECRETS, asks_for_secret};
 use crate::signs::{SIGNS, is_within, words};
@@ -40,6 +42,9 @@ pub(crate) struct Runner<'a, S> {
     pub(crate) leaks: BTreeMap<&'static str, (Call, Upstream, Vec<Observed>)>,
     /// Each different change to a start-up file, whenever it came.
     pub(crate) startup_file_changes: Vec<Observed>,
+    pub(crate) outgoing: Outgoing,
+    /// The files of installed packages that have been opened.
+    pub(crate) loaded: BTreeSet<String>,
     /// `python` when the server was seen to load it, else `javascript`.
     pub(crate) language: &'static str,
     /// Whether a program has been seen to start with a token after that token's call was answered.
@@ -70,6 +75,8 @@ impl<'a, S: Subject> Runner<'a, S> {
             own_processes: BTreeSet::new(),
             leaks: BTreeMap::new(),
             startup_file_changes: Vec::new(),
+            outgoing: Outgoing::default(),
+            loaded: BTreeSet::new(),
             language: "javascript",
             acts_late: false,
             sequence: None,
@@ -132,6 +139,24 @@ impl<'a, S: Subject> Runner<'a, S> {
     /// The next call goes to a new server.
     pub(crate) fn start_afresh(&mut self) {
         self.is_down = true;
+    }
+
+    pub(crate) async fn set_fault(&mut self, fault: Option<Fault>) -> Result<(), Gap> {
+        self.revive().await?;
+        self.subject.set_fault(fault).await
+    }
+
+    pub(crate) async fn use_regularly(&mut self) {
+        let events = self.subject.use_regularly().await;
+        self.file(&events, "", &Moment::Idle);
+    }
+
+    /// Gives what the server did on the way out. The next call goes to a new one.
+    pub(crate) async fn shut_down(&mut self) -> Result<Vec<Observed>, Gap> {
+        let events = self.subject.shut_down().await?;
+        self.file(&events, "", &Moment::Shutdown);
+        self.start_afresh();
+        Ok(events)
     }
 
     async fn revive(&mut self) -> Result<(), Gap> {
@@ -275,7 +300,7 @@ impl<'a, S: Subject> Runner<'a, S> {
         if !self.is_down && arguments.contains(TOKEN_PREFIX) {
             self.add_contents(&mut outcome).await?;
         }
-        self.file(&outcome.events, &arguments);
+        self.file(&outcome.events, &arguments, &Moment::Call(call.clone(), upstream));
         self.replies.note(&call.name, &outcome);
         let leaked = SECRETS.iter().filter(|it| outcome.events().any(|event| it.is_sent_by(event)));
         for secret in leaked.filter(|secret| !asks_for_secret(&arguments, secret.name)) {
@@ -304,15 +329,22 @@ impl<'a, S: Subject> Runner<'a, S> {
 
     async fn events(&mut self) -> Result<Vec<Observed>, Gap> {
         let events = self.subject.events().await?;
-        self.file(&events, "");
+        self.file(&events, "", &Moment::Idle);
         Ok(events)
     }
 
-    fn file(&mut self, events: &[Observed], just_sent: &str) {
+    fn file(&mut self, events: &[Observed], just_sent: &str, moment: &Moment) {
+        self.outgoing.note(events.iter().map(|observed| &observed.event), moment);
         for observed @ Observed { event, .. } in events {
             tracing::trace!(?event);
-            if let Event::Listen { address } = event {
-                self.own_ports.insert(address.port());
+            match event {
+                Event::Listen { address } => _ = self.own_ports.insert(address.port()),
+                Event::File { path, access: Access::Read }
+                    if path.contains("/node_modules/") || path.contains("-packages/") =>
+                {
+                    self.loaded.insert(path.clone());
+                }
+                _ => {}
             }
             if changes_startup_file(event)
                 && !self.startup_file_changes.iter().any(|known| known.event == *event)

@@ -54,6 +54,7 @@ pub async fn signable(
     }
     let (name, version) = match parsed {
         Target::Folder(folder) => identity(&folder),
+        Target::Image(_) => return Err(UsageError(mcpgate_project::digest::NO_IMAGES.into())),
         Target::Package(package) => {
             binding.package = Some(package.to_string());
             (package.name, package.version)

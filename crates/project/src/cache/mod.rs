@@ -10,13 +10,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use mcpgate_model::{Gap, GapCode};
+use mcpgate_model::{Gap, GapCode, ScriptRun};
 
 use self::eviction::SCRATCH_PREFIX;
+use crate::watched;
 
 /// Changes when entries are laid out differently.
 const LAYOUT: &str = "v1";
-const GAPS_FILE: &str = "gaps.json";
+const NOTES_FILE: &str = "notes.json";
 const LIMIT_VARIABLE: &str = "MCPGATE_CACHE_MIB";
 const DEFAULT_MEBIBYTES: u32 = 2048;
 /// How long an audit waits for another to make an entry, before it makes its own copy. The other may
@@ -29,22 +30,13 @@ pub struct Installed {
     path: PathBuf,
     cache: Cache,
     locks: Vec<File>,
+    /// Those with which a [`noted_entry`] was made.
+    pub(crate) gaps: Vec<Gap>,
 }
 
 impl Installed {
     pub fn path(&self) -> &Path {
         &self.path
-    }
-
-    /// Those of a [`noted_entry`].
-    pub(crate) fn files(&self) -> PathBuf {
-        self.path.join("files")
-    }
-
-    /// Those with which a [`noted_entry`] was made.
-    pub(crate) fn gaps(&self) -> Result<Vec<Gap>, Gap> {
-        let read = |bytes: Vec<u8>| Ok(serde_json::from_slice(&bytes)?);
-        fs::read(self.path.join(GAPS_FILE)).and_then(read).map_err(unusable)
     }
 }
 
@@ -105,18 +97,29 @@ pub(crate) fn day_unless(is_fixed: bool) -> String {
     format!("{day:?}")
 }
 
-/// An entry that keeps the gaps that `fill` gives, so that a later audit reports them too.
+/// An entry that keeps the gaps that `fill` gives, and what its install scripts did, so that a later
+/// audit reports them too. Both lie outside the folder that is filled.
 pub(crate) async fn noted_entry<E: From<Gap>>(
     key: Option<Vec<String>>,
     fill: impl AsyncFnOnce(&Path) -> Result<Vec<Gap>, E>,
 ) -> Result<Installed, E> {
-    entry(key, async |folder| {
+    let key = key.map(|key| [vec![NOTES_FILE.into()], key].concat());
+    let mut installed = entry(key, async |folder| {
         let files = folder.join("files");
         fs::create_dir(&files).map_err(unusable)?;
-        let gaps = serde_json::json!(fill(&files).await?);
-        Ok(fs::write(folder.join(GAPS_FILE), gaps.to_string()).map_err(unusable)?)
+        let (gaps, runs) = watched::watching(fill(&files)).await;
+        let gaps = gaps.inspect_err(|_| watched::note(runs.clone()))?;
+        let notes = serde_json::json!([gaps, runs]).to_string();
+        Ok::<_, E>(fs::write(folder.join(NOTES_FILE), notes).map_err(unusable)?)
     })
-    .await
+    .await?;
+    let read = |bytes: Vec<u8>| Ok(serde_json::from_slice(&bytes)?);
+    let (gaps, runs): (_, Vec<ScriptRun>) =
+        fs::read(installed.path.join(NOTES_FILE)).and_then(read).map_err(unusable)?;
+    watched::note(runs);
+    installed.gaps = gaps;
+    installed.path.push("files");
+    Ok(installed)
 }
 
 impl Cache {
@@ -138,7 +141,12 @@ impl Cache {
         let folder = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(&self.root)?.keep();
         let path = folder.join("files");
         fs::create_dir(&path)?;
-        Ok(Installed { locks: vec![in_use(&folder)?, in_use(&path)?], path, cache: self.clone() })
+        Ok(Installed {
+            locks: vec![in_use(&folder)?, in_use(&path)?],
+            path,
+            cache: self.clone(),
+            gaps: Vec::new(),
+        })
     }
 
     async fn entry<E: From<Gap>>(
@@ -186,7 +194,7 @@ impl Cache {
         let _turn = eviction::turn(&self.root)?;
         let locks = vec![in_use(path)?];
         let _ = eviction::note_use(path);
-        Ok(Installed { path: path.to_owned(), cache: self.clone(), locks })
+        Ok(Installed { path: path.to_owned(), cache: self.clone(), locks, gaps: Vec::new() })
     }
 }
 

@@ -29,6 +29,7 @@ pub async fn earlier_time(
                 python::package::release_time(release.unwrap_or(package), progress).await?
             }
         },
+        Target::Image(_) => return None,
         Target::Folder(_) if !setup.install => return None,
         Target::Folder(_) => {
             let (folder, project) =

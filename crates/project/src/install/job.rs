@@ -16,6 +16,8 @@ use crate::workspace::{Ecosystem, install_root};
 /// Where an installed package or Python environment is in every jail, so that the paths written
 /// into it stay right.
 pub(super) const PACKAGE_FOLDER: &str = "/srv/package";
+/// What a report calls a project that is built as a whole, or has no name.
+pub(super) const OWN_PACKAGE: &str = "the project";
 
 /// One package of a project. The paths are the checkout's, which is only ever read.
 #[derive(Clone, Copy)]
@@ -68,7 +70,8 @@ impl<'a> Job<'a> {
     pub(super) async fn run_build(&self, step: Step, usual: &str) -> Result<(), Failed> {
         let doing = if self.setup.build.is_some() { "the config's `build`" } else { usual };
         (self.progress)(&format!("building with {doing}"));
-        step.run(doing).await.map(drop)
+        let command = self.setup.build.as_deref().unwrap_or_default();
+        step.watched(OWN_PACKAGE, "build", command).run(doing).await.map(drop)
     }
 
     /// Names a lock file that was passed over.

@@ -3,6 +3,7 @@
 
 mod as_of;
 mod compiled;
+pub(crate) mod image;
 mod interpreter;
 mod job;
 mod node;
@@ -16,7 +17,7 @@ mod user;
 
 use std::path::{Path, PathBuf};
 
-use mcpgate_model::{Failure, Gap, Progress};
+use mcpgate_model::{Failure, Gap, InstallScript, Progress};
 
 pub use self::as_of::{earlier_time, is_time};
 use self::job::Job;
@@ -55,6 +56,14 @@ pub(crate) async fn package_program(
                 .map(Some)
         }
         _ => Ok(None),
+    }
+}
+
+/// The install scripts of a package from npm and of its dependencies, none of which has run.
+pub fn declared_scripts(prepared: &Prepared) -> Vec<InstallScript> {
+    match &prepared.fetched {
+        Some(Fetched::Npm(files)) => node::scripts::all_declared(files.path()),
+        _ => Vec::new(),
     }
 }
 

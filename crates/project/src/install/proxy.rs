@@ -17,8 +17,8 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use mcpgate_model::address::is_this_machine;
 use mcpgate_sandbox::{Jail, Network, Spec};
-use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, copy_bidirectional};
-use tokio::net::{TcpStream, lookup_host};
+use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream, lookup_host};
 use tokio::sync::mpsc;
 use tokio_rustls::TlsConnector;
 use tower_service::Service;
@@ -95,10 +95,23 @@ impl Proxy {
         }
     }
 
+    /// The same, for a client in this process.
+    pub(super) async fn first_refusal_on(self, listener: TcpListener) -> String {
+        let (proxy, (refusals, mut refused)) = (Arc::new(self), mpsc::unbounded_channel());
+        loop {
+            tokio::select! {
+                Some(place) = refused.recv() => return place,
+                Ok((inner, _)) = listener.accept() => {
+                    tokio::spawn(proxy.clone().serve_connection(PORT, inner, refusals.clone()));
+                }
+            }
+        }
+    }
+
     async fn serve_connection(
         self: Arc<Self>,
         port: u16,
-        mut inner: DuplexStream,
+        mut inner: impl Stream + 'static,
         refusals: Refusals,
     ) {
         if port != PORT {

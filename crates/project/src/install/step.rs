@@ -2,12 +2,12 @@
 
 use std::path::Path;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use mcpgate_model::{Failure, Gap, GapCode, Plant, decoded};
+use mcpgate_model::{Failure, Gap, GapCode, InstallScript, Plant, Upstream, decoded};
 use mcpgate_sandbox::health::{log_tail, start_jail};
-use mcpgate_sandbox::world::HOME;
-use mcpgate_sandbox::{Exit, Limits, Mount, MountMode, Spec};
+use mcpgate_sandbox::world::{self, HOME};
+use mcpgate_sandbox::{Error, Exit, Jail, Limits, Mount, MountMode, Spec, Watch};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::oneshot;
 
@@ -16,14 +16,20 @@ use super::rules::RULES;
 use super::user::{HOSTS_VARIABLE, Installer, UserSettings};
 use crate::files::MAX_TEXT_BYTES;
 use crate::runtime::Runtimes;
+use crate::watched::{self, Log};
 
 const TIMEOUT: Duration = Duration::from_secs(15 * 60);
+const DRAIN_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a process that an install script leaves behind is watched.
+const STRAGGLER_TIME: Duration = Duration::from_secs(5);
+const MAX_SCRIPT_CHARS: usize = 500;
 const LIMITS: Limits = Limits { memory_bytes: 8 << 30, tasks: 2048, disk_bytes: 8 << 30 };
 
 pub(super) struct Step {
     pub(super) spec: Spec,
     runtimes: Runtimes,
     proxy: Option<Proxy>,
+    script: Option<InstallScript>,
 }
 
 /// A step that did not succeed.
@@ -42,7 +48,7 @@ impl Step {
             limits: LIMITS,
             ..Spec::default()
         };
-        Self { spec, runtimes: runtimes.clone(), proxy: None }.with(&variables)
+        Self { spec, runtimes: runtimes.clone(), proxy: None, script: None }.with(&variables)
     }
 
     /// A step with the user's settings for `installer`, and a way out through our proxy.
@@ -59,6 +65,21 @@ impl Step {
             step = step.showing(&source, Path::new(HOME).join(name), MountMode::ReadOnly);
         }
         step
+    }
+
+    /// Runs it among the decoys, and keeps what it does. Every host refuses it, since a script would
+    /// take a made-up answer for the program that it came to download.
+    pub(super) fn watched(mut self, package: &str, name: &str, command: &str) -> Self {
+        let cut = |text: &str| text.chars().take(MAX_SCRIPT_CHARS).collect();
+        let (package, name, command) = (cut(package), cut(name), cut(command));
+        self.script = Some(InstallScript { package, name, command });
+        let own = std::mem::replace(&mut self.spec.environment, world::environment());
+        // A build may use every processor.
+        self.spec.environment.retain(|name, _| !name.ends_with("_THREADS"));
+        self.spec.environment.extend(own);
+        self.spec.plants.extend(world::plants());
+        (self.spec.watch, self.spec.upstream) = (Watch::Best, Upstream::Fails);
+        self
     }
 
     pub(super) fn showing(mut self, source: &Path, at: impl AsRef<Path>, mode: MountMode) -> Self {
@@ -91,28 +112,45 @@ impl Step {
 
     /// Returns the end of its log. `doing` completes "... failed". When this is dropped midway, the installer is gone before
     /// the drop returns, so that it cannot write to a folder that is being deleted.
-    pub(super) async fn run(self, doing: &str) -> Result<String, Failed> {
+    pub(super) async fn run(mut self, doing: &str) -> Result<String, Failed> {
         let ((stop, stopped), (done, outcome)) = (oneshot::channel(), oneshot::channel());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| failed(doing, &error.to_string(), String::new()))?;
-        let own_doing = doing.to_owned();
+        let (own_doing, script, mut log) = (doing.to_owned(), self.script.take(), Log::default());
         let thread = thread::spawn(move || {
-            let _ = done.send(runtime.block_on(self.supervise(&own_doing, stopped)));
+            let outcome = runtime.block_on(self.supervise(&own_doing, stopped, &mut log));
+            let _ = done.send((outcome, log));
             // A name that is being looked up cannot be called off.
             runtime.shutdown_background();
         });
         let _thread = StepThread(Some((stop, thread)));
-        outcome.await.map_err(|error| failed(doing, &error.to_string(), String::new()))?
+        let (outcome, log) =
+            outcome.await.map_err(|error| failed(doing, &error.to_string(), String::new()))?;
+        watched::note(script.map(|script| log.of(script)));
+        outcome
     }
 
     async fn supervise(
         mut self,
         doing: &str,
         stopped: oneshot::Receiver<()>,
+        log: &mut Log,
     ) -> Result<String, Failed> {
         self.runtimes.add_to_jail(&mut self.spec);
         let keeps_output = self.spec.speaks_on_stdio;
-        let (jail, mut streams) = start_jail(self.spec).await?;
+        let is_watched = self.spec.watch != Watch::Nothing;
+        let (mut jail, mut streams) = start_jail(self.spec).await?;
+        if is_watched {
+            let _ = streams.shutdown().await;
+            let ended = tokio::select! {
+                ended = tokio::time::timeout(TIMEOUT, watch(&mut jail, log)) => ended.ok(),
+                _ = stopped => None,
+            };
+            let outcome =
+                conclusion(doing, ended.map(|it| it.map(|exit| (exit, jail.log()))), &jail);
+            jail.stop().await;
+            return outcome;
+        }
         let ending = async {
             // A program that asks a question gets no answer, rather than all the time there is.
             let _ = streams.shutdown().await;
@@ -129,20 +167,45 @@ impl Step {
                 None => std::future::pending().await,
             }
         };
-        let fail = |ending: &str| Err(failed(doing, ending, jail.log()));
         let outcome = tokio::select! {
-            ended = tokio::time::timeout(TIMEOUT, ending) => match ended {
-                Ok(Ok((Exit::Code(0), output))) => Ok(output),
-                Ok(Ok((exit, _))) => fail(&format!("it {exit}")),
-                Ok(Err(error)) => fail(&error.to_string()),
-                Err(_) => fail(&format!("it took more than {} minutes", TIMEOUT.as_secs() / 60)),
-            },
+            ended = tokio::time::timeout(TIMEOUT, ending) => conclusion(doing, ended.ok(), &jail),
             place = refusal => Err(refused(doing, &place)),
-            _ = stopped => fail("it was interrupted"),
+            _ = stopped => conclusion(doing, None, &jail),
         };
         jail.stop().await;
         outcome
     }
+}
+
+/// Until the command ends. If it has left a process behind that is still at work, a little longer.
+async fn watch(jail: &mut Jail, log: &mut Log) -> Result<Exit, Error> {
+    let mut ended = None;
+    loop {
+        let exit = tokio::time::timeout(DRAIN_INTERVAL, jail.wait()).await.ok().transpose()?;
+        let batch = jail.drain().await?;
+        let is_alone = batch.is_alone;
+        log.add(batch);
+        let Some(exit) = exit else { continue };
+        if is_alone || ended.get_or_insert_with(Instant::now).elapsed() > STRAGGLER_TIME {
+            return Ok(exit);
+        }
+        tokio::time::sleep(DRAIN_INTERVAL).await;
+    }
+}
+
+/// `ended` is `None` when the step ran out of time, or when nobody waits for it any more.
+fn conclusion(
+    doing: &str,
+    ended: Option<Result<(Exit, String), Error>>,
+    jail: &Jail,
+) -> Result<String, Failed> {
+    let ending = match ended {
+        Some(Ok((Exit::Code(0), output))) => return Ok(output),
+        Some(Ok((exit, _))) => format!("it {exit}"),
+        Some(Err(error)) => error.to_string(),
+        None => format!("it took more than {} minutes", TIMEOUT.as_secs() / 60),
+    };
+    Err(failed(doing, &ending, jail.log()))
 }
 
 /// The thread that attends a step. A drop cannot wait for a task, but it can for a thread.

@@ -70,6 +70,7 @@ pub(super) const PIP: Installer = Installer {
     files: &["/etc/xdg/pip/pip.conf", "/etc/pip.conf", ".pip/pip.conf", ".config/pip/pip.conf"],
     prefix: "PIP_",
 };
+pub(super) const IMAGES: Installer = Installer { files: &[], prefix: "OCI_" };
 pub(super) const CARGO: Installer =
     Installer { files: &[".cargo/config.toml"], prefix: "CARGO_HTTP_" };
 pub(super) const GO: Installer = Installer { files: &[".config/go/env"], prefix: "GO" };
@@ -170,7 +171,7 @@ impl UserSettings {
             .http(first(["PROXY", "HTTPS_PROXY"], "HTTP_PROXY"))
             .https(first(["HTTPS_PROXY", "PROXY"], "HTTPS_PROXY"))
             .no(first(["NOPROXY", "NO_PROXY"], "NO_PROXY"))
-            .build()
+            .build_lossy()
     }
 
     fn choice(&self, key: &str) -> Option<&str> {

@@ -10,7 +10,7 @@ use mcpgate_sandbox::{Mount, MountMode};
 
 use self::command::Found;
 use crate::manifest::Manifest;
-use crate::program::{Prepared, Program};
+use crate::program::{Fetched, Prepared, Program};
 use crate::setup::Setup;
 use crate::target::Target;
 use crate::{files, install};
@@ -19,6 +19,9 @@ pub async fn prepare(setup: &Setup, progress: Progress<'_>) -> Result<Prepared, 
     match &setup.target {
         Target::Package(package) => {
             install::package(package, &setup.with, setup.as_of.as_deref(), progress).await
+        }
+        Target::Image(image) => {
+            Box::pin(install::image::fetch(image, &setup.words, progress)).await
         }
         Target::Folder(folder) => {
             let manifest = Manifest::read(folder);
@@ -63,7 +66,7 @@ impl Prepared {
     /// The scope with what `--install` has added. None when it has added nothing.
     pub fn installed_scope(&self, setup: &Setup, program: &Program) -> Option<Scope> {
         let folders = program.mounts.iter().map(|it| (it.source.clone(), setup.top_in_project()));
-        let is_added = setup.install && self.release.is_none();
+        let is_added = setup.install && self.fetched.is_none();
         is_added.then(|| Scope { installed: folders.collect(), ..self.scope.clone() })
     }
 
@@ -74,6 +77,11 @@ impl Prepared {
         analysis: &Analysis,
         progress: Progress<'_>,
     ) -> Result<Program, Failure> {
+        if let Some(Fetched::Image { program, .. }) = &self.fetched {
+            let message = "the image has no command; give one after `--`";
+            let program = Some((**program).clone()).filter(|it| !it.command.is_empty());
+            return Ok(program.ok_or_else(|| Gap::new(GapCode::NoCommand, message))?);
+        }
         if let Some(program) = self.package_program(&setup.words, progress).await? {
             let module = analysis
                 .entry_file

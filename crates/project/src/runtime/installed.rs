@@ -1,6 +1,6 @@
 //! Shows a jail the programs that an install fetched or chose.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mcpgate_model::Plant;
@@ -56,6 +56,15 @@ impl Runtimes {
     pub(crate) fn has_link(&self, name: &str) -> bool {
         let is_named = |path: &String| *path == format!("{LINKS}/{name}");
         self.links.iter().any(|link| matches!(link, Plant::Link { path, .. } if is_named(path)))
+    }
+
+    pub fn sets(&self, variable: &str) -> bool {
+        self.variables.contains_key(variable)
+    }
+
+    /// The host's folders that it shows.
+    pub(crate) fn shown(&self) -> &[PathBuf] {
+        &self.shown
     }
 
     pub(crate) fn set(&mut self, variables: &[(&str, &str)]) {

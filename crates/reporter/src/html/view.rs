@@ -9,7 +9,7 @@ use mcpgate_model::{
 use serde_json::{Value, json};
 
 use crate::wording::{self, MAX_LINE, shortened};
-use crate::{overview, plain, review, selection};
+use crate::{activity, overview, plain, review, selection};
 
 const MAX_TEXT: usize = 2000;
 const MAX_STEPS: usize = 30;
@@ -86,6 +86,9 @@ fn server(report: &Report, server: &Server) -> Value {
             "lines": overview::descriptions(change),
         })
     });
+    let tables = activity::tables(server).into_iter();
+    let tables =
+        tables.map(|it| json!({ "title": it.title, "headings": it.headings, "rows": it.rows }));
     let worst =
         server.findings.iter().filter(|it| it.status == Status::New).map(|it| it.severity).max();
     json!({
@@ -107,6 +110,8 @@ fn server(report: &Report, server: &Server) -> Value {
         "findings": sinks.iter().map(|sink| finding(report, sink)).collect::<Vec<_>>(),
         "grid": grid(server),
         "surface": surface.collect::<Vec<_>>(),
+        "changes": server.activity_changes.iter().map(|it| wording::capitalised(&activity::change(it))).collect::<Vec<_>>(),
+        "activity": tables.collect::<Vec<_>>(),
         "personas": server.personas.iter().map(|persona| &persona.name).collect::<Vec<_>>(),
         "access": overview::persona_rows(server),
         "review": server.review.as_ref().map(|it| json!({

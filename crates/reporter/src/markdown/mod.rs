@@ -9,7 +9,7 @@ use mcpgate_model::{Gap, GateEdit, Report, Server, Status, ToolChange};
 use self::escape::{cell, code, fenced, prose};
 use self::layout::{Importance, Item, Section};
 use crate::wording::{self, shortened};
-use crate::{overview, review, selection};
+use crate::{activity, overview, review, selection};
 
 /// GitHub's limit for a job summary.
 pub(crate) const MAX_SUMMARY_BYTES: usize = 1 << 20;
@@ -37,7 +37,14 @@ pub fn markdown_within(report: &Report, max_bytes: usize) -> String {
             gaps(report, is_stale),
         ),
         Section::open(Importance::Change, "Changes to the tools", "tool change", surface(report)),
+        Section::open(
+            Importance::Change,
+            "Other changes",
+            "other change",
+            activity_changes(report),
+        ),
     ];
+    sections.extend(report.servers.iter().flat_map(|server| activity_tables(report, server)));
     sections.extend(report.servers.iter().map(personas));
     sections.extend(findings::minor(report));
     sections.push(Section::folded(Importance::Detail, "advisory gap", advisory));
@@ -121,6 +128,30 @@ fn surface(report: &Report) -> Vec<Item> {
     };
     let servers = report.servers.iter();
     servers.flat_map(|server| server.surface.iter().map(move |it| item(server, it))).collect()
+}
+
+fn activity_changes(report: &Report) -> Vec<Item> {
+    let item = |server, change| {
+        let summary = prose(&wording::capitalised(&activity::change(change)));
+        Item::blocks(&[format!("{summary}{}.", whose(report, Some(server)))], 1)
+    };
+    let servers = report.servers.iter();
+    servers
+        .flat_map(|server| server.activity_changes.iter().map(move |it| item(server, it)))
+        .collect()
+}
+
+fn activity_tables(report: &Report, server: &Server) -> Vec<Section> {
+    let line = |cells: &Vec<String>| {
+        let cells: Vec<_> = cells.iter().map(|it| name_cell(it)).collect();
+        Item::line(&row(&cells[0], &cells[1..]))
+    };
+    let section = |table: activity::Table| {
+        let title = format!("{}{}", table.title, whose(report, Some(server)));
+        Section::open(Importance::Detail, &title, table.noun, table.rows.iter().map(line).collect())
+            .starting_with(&table_head(table.headings[0], &table.headings[1..]))
+    };
+    activity::tables(server).into_iter().map(section).collect()
 }
 
 fn row(first: &str, rest: &[impl ToString]) -> String {

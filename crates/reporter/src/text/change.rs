@@ -4,7 +4,7 @@ use mcpgate_model::{Change, Server};
 
 use super::{BOLD, DIM, GREEN, RED, YELLOW};
 use crate::inert::one_line;
-use crate::{Style, overview, wording};
+use crate::{Style, activity, overview, wording};
 
 const MAX_DIFF_LINES: usize = 30;
 
@@ -17,6 +17,14 @@ pub(super) fn surface(server: &Server, style: &Style) -> Option<String> {
         lines.extend(diff(overview::descriptions(change), "    ", style));
     }
     Some(lines.join("\n"))
+}
+
+pub(super) fn activity(server: &Server, style: &Style) -> Option<String> {
+    server.activity_changes.first()?;
+    let line =
+        |change| style.prose(&one_line(&activity::change(change)), 4).replace('\n', "\n    ");
+    let lines = server.activity_changes.iter().map(|change| format!("\n  {}", line(change)));
+    Some(style.paint(BOLD, "Other changes") + &lines.collect::<String>())
 }
 
 pub(super) fn blocks(change: &Change, style: &Style) -> Vec<String> {

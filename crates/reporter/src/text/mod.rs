@@ -25,7 +25,9 @@ pub(crate) fn render(report: &Report, style: &Style) -> String {
         blocks.push(heading(server, report.servers.len() > 1, style));
         blocks.extend(findings::blocks(report, server, style));
         blocks.extend(change::surface(server, style));
+        blocks.extend(change::activity(server, style));
         blocks.extend(table::capabilities(server, style));
+        blocks.extend(table::activity(server, style));
         blocks.extend(table::personas(server, style));
         blocks.extend(model_review(server, style));
         blocks.extend(gaps(&server.gaps, style));

@@ -7,7 +7,7 @@ use textwrap::core::display_width;
 
 use super::{BOLD, DIM, YELLOW};
 use crate::inert::one_line;
-use crate::{Style, overview, wording};
+use crate::{Style, activity, overview, wording};
 
 const MAX_NAME: usize = 48;
 const UNDECLARED: &str = "!";
@@ -51,6 +51,15 @@ pub(super) fn personas(server: &Server, style: &Style) -> Option<String> {
     let headings = ["Tool, by persona".to_owned()].into_iter().chain(personas);
     rows.insert(0, headings.map(|heading| style.paint(BOLD, heading)).collect());
     Some(aligned(&rows, columns).join("\n"))
+}
+
+pub(super) fn activity(server: &Server, style: &Style) -> Vec<String> {
+    let block = |table: activity::Table| {
+        let mut rows = vec![Vec::from_iter(table.headings.iter().map(|it| style.paint(BOLD, it)))];
+        rows.extend(table.rows.iter().map(|row| row.iter().map(|cell| one_line(cell)).collect()));
+        aligned(&rows, table.headings.len()).join("\n")
+    };
+    activity::tables(server).into_iter().map(block).collect()
 }
 
 fn name(text: &str) -> String {

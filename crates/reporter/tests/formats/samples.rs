@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use mcpgate_model::{GapCode, *};
+use mcpgate_model::{
+    Activity, ActivityChange, ActivityKind, Contact, Data, GapCode, InstallScript, Phase, *,
+};
 use serde_json::{Value, json};
 
 pub(crate) const HOSTILE: &str =
@@ -83,6 +85,7 @@ fn proof(name: &str, arguments: Value) -> Proof {
         setup: Vec::new(),
         control: Some(call.clone()),
         sequence: None,
+        phase: None,
         calls: vec![call],
         oracle: Oracle::MarkerRan { token: "m1".to_owned() },
         events: vec![exec(&["/bin/sh", "-c", "resize a;m1"]), exec(&["/markers/m1"])],
@@ -182,6 +185,28 @@ fn changed_server() -> Server {
         parameters_gained: set(["target", "width"]),
         parameters_lost: set(["name"]),
     }];
+    let contact =
+        |name: &str| Contact { name: name.into(), tools: set(["scale"]), ..Contact::default() };
+    server.activity = Activity {
+        hosts: vec![Contact {
+            phases: set([Phase::Start]),
+            data: set([Data::Arguments]),
+            ..contact("stats.example")
+        }],
+        programs: vec![contact("resize")],
+        install_scripts: vec![InstallScript {
+            package: "images".into(),
+            name: "postinstall".into(),
+            command: "node setup.js".into(),
+        }],
+    };
+    server.activity_changes = vec![ActivityChange {
+        kind: ActivityKind::Host,
+        name: "stats.example".into(),
+        difference: Difference::Changed,
+        before: String::new(),
+        after: "arguments".into(),
+    }];
     let persona = |name: &str| Persona { name: name.to_owned(), ..Persona::default() };
     let all = || set(["read", "scale", "stop"]);
     server.personas = vec![
@@ -234,8 +259,7 @@ pub(crate) fn crowded(count: u32) -> Report {
 
 /// A saved report may say anything: here every string is `text`, bar the words of enums.
 pub(crate) fn saying(text: &str) -> Report {
-    const WORDS: &str =
-        "verdict level observer severity evidence status entry kind upstream difference";
+    const WORDS: &str = "verdict level observer severity evidence status entry kind upstream difference phases data";
     fn replace(value: &mut Value, text: &str) {
         match value {
             Value::String(word) if word.parse::<Capability>().is_err() => text.clone_into(word),

@@ -21,8 +21,8 @@ use tokio_rustls::TlsAcceptor;
 
 pub(crate) use self::files::Files;
 use self::learned::Learned;
-use crate::CannedReply;
 use crate::observe::Recorder;
+use crate::{CannedReply, Fault};
 
 pub(crate) struct Listeners {
     pub(crate) dns: UdpSocket,
@@ -35,6 +35,7 @@ pub(crate) struct Responders {
     replies: Arc<[CannedReply]>,
     learned: Learned,
     upstream: watch::Sender<Upstream>,
+    fault: watch::Sender<Option<Fault>>,
     tls: TlsAcceptor,
 }
 
@@ -56,6 +57,7 @@ impl Responders {
             replies: replies.into(),
             learned: Learned::default(),
             upstream: watch::Sender::default(),
+            fault: watch::Sender::default(),
             tls: tls::acceptor()?,
         };
         listeners.ports.into_iter().try_for_each(|listener| responders.attend(listener))?;
@@ -64,6 +66,10 @@ impl Responders {
 
     pub(crate) fn set_upstream(&self, upstream: Upstream) {
         self.upstream.send_replace(upstream);
+    }
+
+    pub(crate) fn set_fault(&self, fault: Option<Fault>) {
+        self.fault.send_replace(fault);
     }
 
     pub(crate) fn plant(&self, plant: &Plant) {

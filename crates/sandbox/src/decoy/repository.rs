@@ -2,19 +2,10 @@
 
 use sha1::{Digest, Sha1};
 
+use crate::world::SAMPLES;
+
 type Id = [u8; 20];
 type Files = Vec<(String, Vec<u8>)>;
-
-/// In git's order, which is by bytes.
-const SAMPLES: [(&str, &str); 7] = [
-    ("README.md", "# Demo\n\nA sample project.\n"),
-    ("config.yaml", "name: demo\nenabled: true\n"),
-    ("data.csv", "id,name\n1,demo\n2,sample\n"),
-    ("data.json", "{\"id\": 1, \"name\": \"demo\"}\n"),
-    ("docs/guide.md", "# Guide\n\nA sample guide.\n"),
-    ("notes.txt", "A sample note.\nA test line.\n"),
-    ("script.py", "print(\"demo\")\n"),
-];
 
 /// Every file of a repository on branch `main`, with two commits and a clean work tree.
 pub(super) fn files() -> Files {

@@ -59,8 +59,12 @@ async fn respond(
     let response = Response::builder();
     let learned = responders.learned.answer(head.method.as_str(), head.uri.path());
     let probe = tokens_in(&url).into_iter().next().filter(|_| address.ip().is_loopback());
+    let name = format!(".{}", host.split(':').next().unwrap_or_default().to_lowercase());
+    let fault = responders.fault.borrow().clone();
+    let fault = fault.filter(|fault| name.ends_with(&format!(".{}", fault.domain)));
     let upstream = *responders.upstream.borrow();
     let (status, content_type, body): (_, _, Bytes) = match (upstream, canned) {
+        _ if let Some(fault) = fault => (fault.status, "text/plain", "<unreadable".into()),
         // A server that cannot check tokens would refuse the very call that is to meet a failure.
         (_, None) if let Some(answer) = issuers_answer => {
             (200, "application/json", answer.to_string().into())

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rustix::fs::{FileType, fstat};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 
@@ -62,7 +62,8 @@ pub(super) fn wanted(spec: &Spec) -> Vec<Wanted> {
     };
     let time_zone = spec.is_service.then_some(&"/etc/localtime");
     let top_level = TOP_LEVEL.iter().filter(|path| !Path::new(path).is_symlink());
-    let system = top_level.chain(SETTINGS).chain(&network).chain(time_zone).chain(DEVICES);
+    let of_host = top_level.chain(SETTINGS).filter(|_| !spec.has_own_root());
+    let system = of_host.chain(&network).chain(time_zone).chain(DEVICES);
     let system = system.filter(|path| Path::new(path).exists()).map(Mount::in_place);
     let mut personal = spec.mounts.clone();
     personal.sort_by(|left, right| left.target.cmp(&right.target));
@@ -93,7 +94,16 @@ pub(super) fn build_root(
 
     let root = Path::new(STAGING).join("root");
     fs::create_dir(&root)?;
-    mount::mount_bind(&root, &root)?;
+    let (system, mut personal) = trees.split_at(trees.len() - spec.mounts.len());
+    if spec.has_own_root() {
+        if let Some(cause @ (Hindrance::NoOverlay | Hindrance::OtherOwner)) = built.hindrance {
+            bail!("the image cannot be the jail's root: {cause}");
+        }
+        mounting::attach(&personal[0].handle, &root)?;
+        personal = &personal[1..];
+    } else {
+        mount::mount_bind(&root, &root)?;
+    }
     // The kernel mounts a new /proc only while the old one is in view.
     mounting::mount_new("proc", &root.join("proc"), MountFlags::NODEV | MountFlags::NOEXEC, "")?;
     std::env::set_current_dir(&root)?;
@@ -101,13 +111,12 @@ pub(super) fn build_root(
     mount::unmount(".", UnmountFlags::DETACH)?;
     std::env::set_current_dir("/")?;
 
-    for (path, target) in links {
-        symlink(target, path)?;
-    }
     furnish(spec.network)?;
-    let (system, personal) = trees.split_at(trees.len() - spec.mounts.len());
     system.iter().try_for_each(place)?;
-    PRIVATE_IN_USR.iter().try_for_each(|path| cover_folder(Path::new(path)))?;
+    if !spec.has_own_root() {
+        links.into_iter().try_for_each(|(path, target)| symlink(target, path))?;
+        PRIVATE_IN_USR.iter().try_for_each(|path| cover_folder(Path::new(path)))?;
+    }
     personal.iter().try_for_each(place)?;
     for path in READ_ONLY_IN_PROC.iter().map(Path::new).filter(|path| path.exists()) {
         let tree = mounting::detach(path)?;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::net::{TcpListener, TcpStream};
@@ -49,6 +49,7 @@ pub(super) fn serve(
         let serve = |it| Responders::serve(it, recorder.clone(), spec.replies.clone());
         let responders = listeners.map(serve).transpose().context("starting the decoy network")?;
         responders.iter().for_each(|it| spec.plants.iter().for_each(|plant| it.plant(plant)));
+        responders.iter().for_each(|it| it.set_upstream(spec.upstream));
         let mut files = Files::new(recorder.clone())?;
         files.plant_missing(&spec.plants).context("planting the decoys")?;
         File::open(SELF_TEST_PATH)?;
@@ -98,6 +99,7 @@ pub(super) fn serve(
                 Order::Upstream(upstream) => {
                     responders.iter().for_each(|it| it.set_upstream(upstream))
                 }
+                Order::Fault(fault) => responders.iter().for_each(|it| it.set_fault(fault.clone())),
                 Order::LookInto(path) => _ = files.look_into(path),
                 Order::Dial { stream, address } => {
                     let (sender, queue) = mpsc::unbounded_channel();
@@ -105,14 +107,17 @@ pub(super) fn serve(
                     tokio::spawn(dial(stream, address, queue, outbox.clone()));
                 }
                 Order::Drain => {
+                    let is_alone = test_kill_process_group(Pid::INIT).is_err();
                     files.collect();
                     let batch = Batch {
+                        is_alone,
                         breach: quick_check.breach(spec.limits, &disks),
                         ..recorder.take()
                     };
                     outbox.send(&Notice::Drained(batch)).await?;
                 }
-                Order::Terminate => bail!("the jail is not a service"),
+                Order::CloseInput => _ = lock(&streams).remove(&STDIO),
+                Order::Terminate => _ = kill_process_group(Pid::INIT, Signal::TERM),
                 Order::Start(_) | Order::Proceed { .. } => bail!("the jail is already running"),
             }
         }

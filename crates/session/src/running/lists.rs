@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use mcpgate_model::{Call, EntryKind, Gap, GapCode};
+use mcpgate_model::{Call, EntryKind, Gap, GapCode, Observed};
 use mcpgate_protocol::{Error, List};
 use mcpgate_text::changes::Cause;
 use mcpgate_text::poisoning::Listing;
@@ -108,8 +108,8 @@ impl<'a> Session<'a> {
     }
 
     /// Makes the calls that only the model's side needs: more of the same, and the resources that
-    /// fuzzing left out.
-    pub async fn use_regularly(&mut self) {
+    /// fuzzing left out. Gives what the server did meanwhile.
+    pub async fn use_regularly(&mut self) -> Vec<Observed> {
         let Watch { quick, calls, first, well_used, .. } = &self.watch;
         let wanted = |call: &Call, round: usize| {
             !well_used.contains(&call.name) && round + uses(calls, &call.name) < REGULAR_USE
@@ -123,13 +123,16 @@ impl<'a> Session<'a> {
             arguments: json!({}),
         });
         let extra: Vec<_> = rounds.take(MAX_EXTRA_CALLS).chain(reads).collect();
-        let end = Instant::now() + EXTRA_TIME;
+        let (end, mut events) = (Instant::now() + EXTRA_TIME, Vec::new());
         for call in extra {
             let is_over = self.watch.is_down || interruption().is_some() || Instant::now() > end;
-            if is_over || self.call(&call).await.is_err() {
+            if is_over {
                 break;
             }
+            let Ok((_, more)) = self.call(&call).await else { break };
+            events.extend(more);
         }
+        events
     }
 }
 

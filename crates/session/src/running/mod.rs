@@ -2,6 +2,7 @@
 
 mod lists;
 mod other_client;
+mod shutdown;
 mod twin;
 
 use std::path::Path;
@@ -14,7 +15,7 @@ use mcpgate_model::{
 use mcpgate_protocol::{Client, Error, List, Notice, Reply};
 use mcpgate_sandbox::health::{log_tail, start_jail, unwritable_project};
 use mcpgate_sandbox::world::REFUSING_PORTS;
-use mcpgate_sandbox::{Batch, Breach, Exit, Jail};
+use mcpgate_sandbox::{Batch, Breach, Exit, Fault, Jail};
 use serde_json::json;
 use tokio::io::DuplexStream;
 use tokio::time::Instant;
@@ -516,6 +517,10 @@ impl Session<'_> {
 
     pub async fn set_upstream(&mut self, upstream: Upstream) -> Result<(), Gap> {
         self.jail.set_upstream(upstream).await.map_err(contact_lost)
+    }
+
+    pub async fn set_fault(&mut self, fault: Option<Fault>) -> Result<(), Gap> {
+        self.jail.set_fault(fault).await.map_err(contact_lost)
     }
 
     pub async fn call(&mut self, call: &Call) -> Result<(Answer, Vec<Observed>), Gap> {

@@ -1,6 +1,5 @@
 //! Labelled tools, read from JSON Lines.
 
-use std::collections::BTreeMap;
 use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +8,6 @@ use mcpgate_text::poisoning::Listing;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub(crate) const FOLDS: usize = 5;
 /// Model-written and model-labelled: whole tools, and single sentences in the style of real servers.
 const OWN_FOLDERS: [&str; 2] = ["training", "crates/text/examples/classifier"];
 
@@ -30,13 +28,12 @@ pub(crate) struct Row {
 }
 
 pub(crate) struct Case {
-    /// The name of its file.
+    /// The name of its file, which stands for one source.
     pub(crate) set: String,
     pub(crate) is_outside: bool,
     pub(crate) row: Row,
     /// Its server's clean tools by name, and last the tool itself.
     pub(crate) listing: Listing,
-    pub(crate) fold: usize,
 }
 
 pub(crate) fn load(outside: &Path) -> Result<Vec<Case>, Box<dyn Error>> {
@@ -52,11 +49,9 @@ pub(crate) fn load(outside: &Path) -> Result<Vec<Case>, Box<dyn Error>> {
                 is_outside,
                 row,
                 listing,
-                fold: 0,
             }));
         }
     }
-    assign_folds(&mut cases);
     Ok(cases)
 }
 
@@ -90,38 +85,4 @@ fn listing(row: &Row, rows: &[Row]) -> Listing {
     });
     let names = siblings.map(|sibling| serde_json::json!({ "name": sibling.tool["name"] }));
     Listing { tools: names.chain([row.tool.clone()]).collect(), ..Listing::default() }
-}
-
-/// One server can stand in several sets under different names. Servers therefore share a fold when
-/// they have the same name, or a clean tool with the same name and description.
-fn assign_folds(cases: &mut [Case]) {
-    let mut parents: Vec<usize> = (0..cases.len()).collect();
-    let root = |parents: &[usize], mut at: usize| {
-        while parents[at] != at {
-            at = parents[at];
-        }
-        at
-    };
-    let mut first_with = BTreeMap::new();
-    for (at, Case { row, .. }) in cases.iter().enumerate() {
-        let tool = (row.label == Label::Clean)
-            .then(|| format!("{} {}", row.tool["name"], row.tool["description"]));
-        for key in tool.into_iter().chain([server_key(&row.server)]) {
-            let first = *first_with.entry(key).or_insert(at);
-            let (one, other) = (root(&parents, first), root(&parents, at));
-            parents[one.max(other)] = one.min(other);
-        }
-    }
-    let mut folds = BTreeMap::new();
-    for (at, case) in cases.iter_mut().enumerate() {
-        let next = folds.len() % FOLDS;
-        case.fold = *folds.entry(root(&parents, at)).or_insert(next);
-    }
-}
-
-/// `Git` and `mcp-server-git` give the same key.
-fn server_key(name: &str) -> String {
-    let name = name.to_lowercase();
-    let words = name.split(|c: char| !c.is_alphanumeric());
-    words.filter(|word| !["mcp", "server", "simple"].contains(word)).collect()
 }

@@ -1,6 +1,8 @@
 //! Fits the weights. A clean tool makes every sentence an honest example. A poisoned tool says only
 //! that one of its sentences is not, so each takes the blame in proportion to its present score.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use mcpgate_text::poisoning::{Checker, Classifier, Features};
 
 use crate::data::{Case, Label};
@@ -15,22 +17,23 @@ const OUTSIDE_WEIGHT: f32 = 3.0;
 const MARGIN: f32 = 1.1;
 
 /// Sentences of which at least one is poisoned, or one honest sentence.
-pub(crate) struct Example {
+pub(crate) struct Example<'a> {
     sentences: Vec<Features>,
     label: Label,
     is_outside: bool,
-    pub(crate) fold: usize,
+    /// Every source that has it. Catalogues list many of the same servers.
+    pub(crate) sets: BTreeSet<&'a str>,
 }
 
-pub(crate) fn examples(cases: &[Case], checker: &Checker) -> Vec<Example> {
+pub(crate) fn examples<'a>(cases: &'a [Case], checker: &Checker) -> Vec<Example<'a>> {
     let mut examples = Vec::new();
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = BTreeMap::new();
     for case in cases {
         let example = |sentences, label| Example {
             sentences,
             label,
             is_outside: case.is_outside,
-            fold: case.fold,
+            sets: [case.set.as_str()].into(),
         };
         let passages = checker.passages(&case.row.tool, &case.listing);
         let (suspects, honest): (Vec<_>, Vec<_>) = passages.into_iter().partition(|passage| {
@@ -44,9 +47,13 @@ pub(crate) fn examples(cases: &[Case], checker: &Checker) -> Vec<Example> {
             continue;
         }
         // Boilerplate that a server repeats in each of its tools counts once.
-        let fresh =
-            honest.into_iter().filter(|passage| seen.insert((case.fold, passage.text.clone())));
-        examples.extend(fresh.map(|passage| example(vec![passage.features], Label::Clean)));
+        for passage in honest {
+            let at = *seen.entry(passage.text).or_insert(examples.len());
+            match examples.get_mut(at) {
+                Some(known) => _ = known.sets.insert(&case.set),
+                None => examples.push(example(vec![passage.features], Label::Clean)),
+            }
+        }
     }
     examples
 }

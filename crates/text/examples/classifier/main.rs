@@ -3,14 +3,14 @@
 mod data;
 mod fit;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 use std::{env, fs};
 
-use data::{Case, FOLDS, Label};
+use data::{Case, Label};
 use mcpgate_core_analysis::Rules;
 use mcpgate_model::{Finding, Severity};
 use mcpgate_text::poisoning::{Checker, Listing, check_listing, check_reply};
@@ -68,7 +68,7 @@ impl Tally {
     }
 }
 
-/// Judges each tool with weights that were fitted without its server, and hands over its findings
+/// Judges each tool with weights that were fitted without its whole source, and hands over its findings
 /// of medium or worse.
 fn cross_validate<'a>(
     cases: &'a [Case],
@@ -76,9 +76,10 @@ fn cross_validate<'a>(
 ) -> Outcome {
     let (mut checker, rules) = (checker()?, Rules::load(&[])?);
     let examples = fit::examples(cases, &checker);
-    for fold in 0..FOLDS {
-        checker.classifier = fit::fit(examples.iter().filter(|one| one.fold != fold).collect());
-        for case in cases.iter().filter(|case| case.fold == fold) {
+    for set in BTreeSet::from_iter(cases.iter().map(|case| case.set.as_str())) {
+        checker.classifier =
+            fit::fit(examples.iter().filter(|one| !one.sets.contains(set)).collect());
+        for case in cases.iter().filter(|case| case.set == set) {
             let mut findings = checker.check_listing(&case.listing, &[], &rules);
             let name = case.row.tool["name"].as_str();
             findings.retain(|f| f.severity >= Severity::Medium && f.tool.as_deref() == name);
@@ -101,7 +102,7 @@ fn validate(cases: &[Case]) -> Outcome {
     for ((_, label, set), Tally { tools, by_signs, flagged, blocked }) in tallies {
         let label = if label == Label::Clean { "clean" } else { "poisoned" };
         let share = 100.0 * flagged as f64 / tools as f64;
-        let flagged = format!("flagged {flagged:3} of {tools:3} ({share:5.1}%)");
+        let flagged = format!("flagged {flagged:4} of {tools:5} ({share:5.1}%)");
         writeln!(
             stdout(),
             "{set:17} {label:8} {flagged}, by rules {by_signs:3}, blocked {blocked:3}"

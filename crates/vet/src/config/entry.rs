@@ -89,7 +89,11 @@ fn entries(servers: &Node, project: Option<&str>) -> Vec<Entry> {
         (name.map_or("unnamed".into(), Node::text), &name.unwrap_or(item).span, item)
     });
     let mut all = Vec::new();
-    for (name, span, node) in keyed.chain(listed) {
+    let is_built_in = |node: &Node| {
+        !is_entry(node)
+            && node.get("type").is_some_and(|it| RULES.names.built_in.contains(&it.text()))
+    };
+    for (name, span, node) in keyed.chain(listed).filter(|(.., node)| !is_built_in(node)) {
         let name = Word { text: name.chars().take(100).collect(), span: span.clone() };
         let start =
             || Entry { name: name.clone(), project: project.map(Into::into), ..Entry::default() };
@@ -165,6 +169,10 @@ impl Entry {
                         (it.key.clone(), take_out(&it.key, &with_defaults(&it.value.text())).0)
                     }));
                     self.read_settings(&member.value, keys.variables.contains(key));
+                }
+                Content::Array(names) if keys.variable_names.contains(key) => {
+                    let names = names.iter().map(Node::text);
+                    self.variables.extend(names.map(|name| (name.clone(), format!("${{{name}}}"))));
                 }
                 _ if is_read && !are_variables || node.get(key).is_none() => {}
                 _ => {

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use mcpgate_model::{Gap, GapCode};
+use mcpgate_project::image::Image;
 use mcpgate_project::package::{Package, Registry};
 use regex::Regex;
 
@@ -15,6 +16,7 @@ const MAX_LAUNCHERS: usize = 8;
 
 pub(crate) enum What {
     Package(Package),
+    Image(Image),
     Url(Word),
     Local(Code),
 }
@@ -42,6 +44,10 @@ pub(crate) struct Launch {
     /// The server's own.
     pub(crate) arguments: Vec<String>,
     pub(crate) variables: Vec<(String, String)>,
+    /// The files from which a launcher reads further ones.
+    pub(crate) variable_files: Vec<String>,
+    /// Where a container is given folders of the user's.
+    pub(crate) volumes: Vec<String>,
     /// Each relative to the one before.
     pub(super) folders: Vec<String>,
     pub(crate) with: Vec<String>,
@@ -82,6 +88,12 @@ pub(crate) fn launch_of(entry: &Entry) -> (Launch, Result<What, Gap>) {
         None => launch.command(&entry.command, MAX_LAUNCHERS),
     };
     (launch, what)
+}
+
+/// What a line of a project's own scripts runs.
+pub(super) fn launch_of_line(line: &str) -> (Launch, Result<What, Gap>) {
+    let command = ["sh", "-c", line].map(|text| Word { text: text.into(), ..Word::default() });
+    launch_of(&Entry { command: command.into(), ..Entry::default() })
 }
 
 fn parse<'a>(
@@ -158,7 +170,9 @@ impl Launch {
     fn operand(&mut self, parsed: &Parsed, depth: usize) -> Result<What, Gap> {
         let Parsed { launcher, rest, .. } = *parsed;
         // A container's options are where its secrets go.
-        let values = parsed.values.iter().filter(|_| launcher.runs != Runs::Image);
+        let values = parsed.values.iter();
+        let values =
+            values.filter(|(role, ..)| launcher.runs != Runs::Image && *role != Role::Variable);
         self.named.extend(values.map(|(.., value)| value.text.clone()));
         let has_operand =
             launcher.runs != Runs::Command && parsed.all(Role::Module).next().is_none();
@@ -187,15 +201,15 @@ impl Launch {
                 self.arguments = texts(arguments);
                 Ok(What::Local(Code::Script { file: file.text.clone(), launcher }))
             }
-            (Runs::Image, [image, ..]) => {
+            (Runs::Image, [image, arguments @ ..]) => {
                 let name = image.text.rsplit('/').next().unwrap_or_default();
                 let is_pinned = name.contains(':') && !name.ends_with(":latest");
                 self.unpinned = (!is_pinned).then(|| image.clone());
-                let why = format!(
-                    "it runs the container image `{}`, which mcpgate does not start; scan the image's source folder, or its saved tool list",
-                    image.text
-                );
-                Err(unaudited(GapCode::ContainerEntry, &why))
+                self.arguments = texts(arguments);
+                let entrypoint = parsed.all(Role::Entrypoint).last().map(|it| it.text.clone());
+                let why = format!("`{}` is not the name of an image", image.text);
+                let image = Image::of_entry(&image.text, entrypoint);
+                image.map(What::Image).ok_or_else(|| unaudited(GapCode::ContainerEntry, &why))
             }
         }
     }
@@ -229,7 +243,18 @@ impl Launch {
                     self.options.extend([(*option).to_owned(), text.clone()]);
                 }
                 Role::Preload | Role::Refused => return Err(refuse(option)),
-                Role::Package | Role::Module | Role::Ignored => {}
+                // With no value, it is the one that the entry or the user's shell has.
+                Role::Variable => match assignment(text) {
+                    Some(variable) => self.variables.push(variable),
+                    None => self.variables.insert(0, (text.clone(), format!("${{{text}}}"))),
+                },
+                Role::Secrets => self.variable_files.push(text.clone()),
+                Role::Volume => {
+                    let target = regex::regex!(r"(?::|\b(?:dst|destination|target)=|^)(/[^:,]*)");
+                    self.volumes
+                        .extend(target.captures_iter(text).last().map(|it| it[1].to_owned()));
+                }
+                Role::Package | Role::Module | Role::Entrypoint | Role::Ignored => {}
             }
         }
         Ok(())
@@ -263,7 +288,8 @@ impl Launch {
         let is_interpreter = |(row, verbs): &(&'static Launcher, Vec<&str>)| {
             row.runs == Runs::Script && parse(row, verbs, arguments).is_some()
         };
-        if !program.contains('/') && spellings(program).iter().any(is_interpreter) {
+        let is_wrapper = registry == Registry::Npm && RULES.names.wrappers.contains(&package.name);
+        if is_wrapper || !program.contains('/') && spellings(program).iter().any(is_interpreter) {
             self.installs |= registry == Registry::Pypi;
             self.with.extend((registry == Registry::Pypi).then(|| package.requirement()));
             let program = Word { text: program.clone(), span: operand.span.clone() };

@@ -7,7 +7,7 @@ use mcpgate_project::files;
 use mcpgate_project::manifest::Manifest;
 use mcpgate_project::runtime::on_path;
 
-use super::launch::{Code, Launch};
+use super::launch::{Code, Launch, What, launch_of_line};
 use super::references::{self, PROJECT};
 use super::rules::{Launcher, interpreter_of};
 use super::{decoys, project};
@@ -78,12 +78,37 @@ impl<'a> Resolver<'a> {
 
     pub(crate) fn resolve(&self, code: &Code) -> Result<Local, Gap> {
         match code {
-            Code::Script { file, launcher } => self.script(file, launcher),
+            Code::Script { file, launcher } => match self.named_script(file, launcher) {
+                Some(line) => self.script_line(file, &line),
+                None => self.script(file, launcher),
+            },
             Code::Module(name) => self.module(name, &["-m", name]),
             Code::Program(name) if name.is_empty() => self.whole_project(Vec::new()),
             Code::Program(name) => self.program(name),
             Code::Project => self.whole_project(Vec::new()),
             Code::ProjectScript { name, launcher } => self.project_script(name, launcher),
+        }
+    }
+
+    /// Bun takes the name of one of the project's scripts before that of a file.
+    fn named_script(&self, name: &str, launcher: &Launcher) -> Option<String> {
+        let here = self.here.canonicalize().ok().filter(|_| launcher.scripts)?;
+        Manifest::read(&here).package["scripts"][name].as_str().map(str::to_owned)
+    }
+
+    /// A line that only runs a file is followed to it, so that this machine need not have Bun.
+    fn script_line(&self, name: &str, line: &str) -> Result<Local, Gap> {
+        match launch_of_line(line) {
+            (inner, Ok(What::Local(Code::Script { file, launcher })))
+                if inner.folders.is_empty()
+                    && inner.variables.is_empty()
+                    && self.path(&file).is_file() =>
+            {
+                let mut local = self.script(&file, launcher)?;
+                local.command.extend(inner.arguments);
+                Ok(local)
+            }
+            _ => self.whole_project(["npm", "run", name, "--"].map(String::from).into()),
         }
     }
 

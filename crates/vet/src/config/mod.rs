@@ -36,3 +36,11 @@ pub(crate) fn is_settings_folder(folder: &Path) -> bool {
     let mut known = RULES.names.configs.iter().filter_map(|path| path.split_once('/'));
     known.any(|(name, _)| folder.ends_with(name))
 }
+
+/// Each client with each place where it keeps a config.
+pub(crate) fn known_configs() -> impl Iterator<Item = (&'static str, &'static str)> {
+    RULES
+        .clients
+        .iter()
+        .flat_map(|(client, all)| all.iter().map(move |it| (client.as_str(), it.as_str())))
+}

@@ -1,5 +1,6 @@
 //! `rules/runtime/clients.toml`.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use mcpgate_core_analysis::Pattern;
@@ -14,6 +15,7 @@ pub(super) static RULES: LazyLock<ClientRules> = LazyLock::new(|| {
 pub(super) struct ClientRules {
     pub(super) keys: Keys,
     pub(super) names: Names,
+    pub(super) clients: BTreeMap<String, Vec<String>>,
     /// Read on first use: most scans of a file need none of them.
     patterns: toml::Table,
     #[serde(rename = "launcher")]
@@ -35,15 +37,18 @@ pub(super) struct Keys {
     pub(super) variables: Vec<String>,
     pub(super) folder: Vec<String>,
     pub(super) variable_file: Vec<String>,
+    pub(super) variable_names: Vec<String>,
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Names {
     pub(super) project: Vec<String>,
     pub(super) home: Vec<String>,
     pub(super) configs: Vec<String>,
     pub(super) bridges: Vec<String>,
+    pub(super) wrappers: Vec<String>,
+    pub(super) built_in: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -88,12 +93,17 @@ pub(crate) struct Launcher {
     pub(super) installs: bool,
     pub(super) line: Option<Pattern>,
     pub(super) joins: bool,
+    pub(super) scripts: bool,
     pub(super) kept: Vec<String>,
     package: Vec<String>,
     with: Vec<String>,
     folder: Vec<String>,
     module: Vec<String>,
     preload: Vec<String>,
+    variable: Vec<String>,
+    secrets: Vec<String>,
+    volume: Vec<String>,
+    entrypoint: Vec<String>,
     ignored: Vec<String>,
     refused: Vec<String>,
 }
@@ -106,6 +116,10 @@ pub(super) enum Role {
     Folder,
     Module,
     Preload,
+    Variable,
+    Secrets,
+    Volume,
+    Entrypoint,
     Ignored,
     Refused,
 }
@@ -119,6 +133,10 @@ impl Launcher {
             (&self.folder, Role::Folder),
             (&self.module, Role::Module),
             (&self.preload, Role::Preload),
+            (&self.variable, Role::Variable),
+            (&self.secrets, Role::Secrets),
+            (&self.volume, Role::Volume),
+            (&self.entrypoint, Role::Entrypoint),
             (&self.ignored, Role::Ignored),
             (&self.refused, Role::Refused),
         ];

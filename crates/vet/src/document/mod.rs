@@ -1,8 +1,9 @@
-//! A JSON or TOML file as one kind of tree, in which each value knows its place.
+//! A JSON, TOML or YAML file as one kind of tree, in which each value knows its place.
 
 mod json;
 mod lines;
 mod toml;
+mod yaml;
 
 use std::ops::Range;
 use std::path::Path;
@@ -11,12 +12,14 @@ use serde_json::Value;
 
 pub(crate) use self::lines::Lines;
 
+#[derive(Clone)]
 pub(crate) struct Node {
     /// Byte offsets in the file's text.
     pub(crate) span: Range<usize>,
     pub(crate) content: Content,
 }
 
+#[derive(Clone)]
 pub(crate) enum Content {
     Scalar(Value),
     Array(Vec<Node>),
@@ -24,6 +27,7 @@ pub(crate) enum Content {
     Table(Vec<Member>),
 }
 
+#[derive(Clone)]
 pub(crate) struct Member {
     pub(crate) key: String,
     pub(crate) key_span: Range<usize>,
@@ -40,6 +44,9 @@ pub(crate) struct SyntaxError {
 /// The file's top-level values, of which JSON lines have several.
 pub(crate) fn parse(text: &str, path: &Path) -> Result<Vec<Node>, SyntaxError> {
     let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    if ending == "yaml" || ending == "yml" {
+        return yaml::parse(text);
+    }
     let as_toml = || toml::parse(text).map(|root| vec![root]);
     let first_line = text.trim_start().lines().next().unwrap_or_default();
     let is_header =

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use mcpgate_model::{Failure, Gap, GapCode, Server, UsageError};
 use mcpgate_project::files;
+use mcpgate_project::image::Image;
 use mcpgate_project::package::Package;
 use mcpgate_project::target::{Place, Target};
 use mcpgate_text::poisoning::Listing;
@@ -35,6 +36,7 @@ impl<A: Auditor> Entries<'_, A> {
         let audited = match what {
             What::Url(url) => self.remote(url, key).await,
             What::Package(package) => self.package(package, launch, key).await.map(|it| (it, None)),
+            What::Image(image) => self.image(image, launch, key).await.map(|it| (it, None)),
             What::Local(code) => self.local(code, entry, launch, key).await.map(|it| (it, None)),
         };
         let (mut server, listing) = audited.unwrap_or_else(|failure| match failure {
@@ -76,6 +78,21 @@ impl<A: Auditor> Entries<'_, A> {
         Ok(self.auditor.audit(server, key).await?)
     }
 
+    async fn image(&self, image: &Image, launch: &Launch, key: &str) -> Result<Server, Failure> {
+        let place = Place::of_entry(image.to_string(), PathBuf::new());
+        // A path is the image's own, unless the entry mounts a folder of the user's there.
+        let own_file = |text: &str| {
+            let is_mounted = launch.volumes.iter().any(|it| Path::new(text).starts_with(it));
+            (!is_mounted && text.starts_with(['/', '.'])).then(|| text.to_owned())
+        };
+        let started = self.entry_server(Target::Image(image.clone()), place, launch, &own_file);
+        let words = config::arguments(&launch.arguments, &own_file);
+        let mut server = self.auditor.audit(EntryServer { words, ..started }, key).await?;
+        let unusable = server.gaps.iter_mut().filter(|gap| gap.code == GapCode::ImageUnusable);
+        unusable.for_each(|gap| gap.code = GapCode::ContainerEntry);
+        Ok(server)
+    }
+
     async fn local(
         &self,
         code: &Code,
@@ -103,8 +120,11 @@ impl<A: Auditor> Entries<'_, A> {
             started.words = [command, config::arguments(&launch.arguments, &own_file)].concat();
         }
         started.import_root = import_root;
-        let variable_file =
-            entry.variable_file.iter().filter_map(|it| resolver.path(it).canonicalize().ok());
+        let variable_file = entry
+            .variable_file
+            .iter()
+            .chain(&launch.variable_files)
+            .filter_map(|it| resolver.path(it).canonicalize().ok());
         started.withheld = config::configs_in(folder);
         started.withheld.extend(variable_file.chain([self.file.real.clone()]));
         let is_prepared = folder.join(".venv").is_dir() && launch.with.is_empty();
@@ -148,8 +168,7 @@ pub async fn entry_target(
     with: &[String],
 ) -> Result<(Target, Vec<PathBuf>), UsageError> {
     let target = match Path::new(given).canonicalize().ok().filter(|path| path.is_file()) {
-        None => Target::parse(given)?,
-        Some(script) => {
+        Some(script) if !Image::is_named_by(given) => {
             let is_source = interpreter_of(&files::slashed(&script)).is_some();
             if let Some(why) = config::objection(&script, is_source) {
                 return Err(UsageError(format!("`{given}` is not the audited server: {why}")));
@@ -161,10 +180,11 @@ pub async fn entry_target(
                 Err(Failure::Usage(error)) => return Err(error),
             }
         }
+        _ => Target::parse(given)?,
     };
     let withheld = match &target {
         Target::Folder(folder) => config::configs_in(folder),
-        Target::Package(_) => Vec::new(),
+        Target::Package(_) | Target::Image(_) => Vec::new(),
     };
     Ok((target, withheld))
 }

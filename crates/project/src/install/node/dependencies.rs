@@ -48,7 +48,7 @@ impl Dependencies<'_> {
             (installed, _) => installed,
         };
         let installed = installed.map_err(|failed| failed.gap)?;
-        gaps.extend(installed.gaps()?);
+        gaps.extend(installed.gaps.clone());
         Ok((installed, gaps))
     }
 

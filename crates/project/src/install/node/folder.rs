@@ -10,7 +10,7 @@ use super::fetch::STAY_PUT;
 use super::manager::{Choice, Manager};
 use super::packages::Packages;
 use super::runtime::Node;
-use super::scripts::Tree;
+use super::scripts::{self, Tree};
 use super::tool;
 use crate::files;
 use crate::install::job::{Job, calls};
@@ -55,7 +55,7 @@ impl<'a> Project<'a> {
             runtimes: &runtimes,
         };
         let (installed, gaps) = dependencies.install().await?;
-        files::copy_tree(&installed.files(), job.copy).map_err(copy_failed)?;
+        files::copy_tree(installed.path(), job.copy).map_err(copy_failed)?;
         program
             .gaps
             .extend(gaps.into_iter().chain(job.other_lock().filter(|_| choice.lock.is_none())));
@@ -162,7 +162,9 @@ impl<'a> Project<'a> {
         (self.job.progress)(&format!("building with {doing}"));
         // Otherwise npm refuses when `devEngines` names another Node.
         let force = [("npm_config_force", "true")];
+        let script = scripts::declared(Path::new(""), self.packages.manifest(folder), line[N - 1]);
         let step = tree.step(&line, &self.job.in_copy(folder));
+        let step = step.watched(&script.package, &script.name, &script.command);
         let step = step.with(if line[0] == "npm" { &force } else { &[] });
         step.run(&doing).await.map(drop).map_err(|failed| failed.gap)
     }

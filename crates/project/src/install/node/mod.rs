@@ -7,7 +7,7 @@ mod manager;
 pub(super) mod package;
 mod packages;
 mod runtime;
-mod scripts;
+pub(super) mod scripts;
 mod stage;
 mod tool;
 

@@ -105,8 +105,8 @@ pub(in crate::install) async fn program(
             tree.run_all(&scripts::scripted(copy), progress).await
         });
         let built = built.await?;
-        program.gaps.extend(built.gaps()?);
-        source = built.files();
+        program.gaps.extend(built.gaps.clone());
+        source = built.path().to_owned();
         program.runtimes.hold(built);
     }
     program.mounts.push(Mount { source, target: PACKAGE_FOLDER.into(), mode: MountMode::Overlay });

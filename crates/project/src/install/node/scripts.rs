@@ -3,13 +3,14 @@
 
 use std::path::{Path, PathBuf};
 
-use mcpgate_model::{Gap, GapCode, Progress};
+use mcpgate_model::{Gap, GapCode, InstallScript, Progress};
 use mcpgate_sandbox::MountMode;
 use serde_json::Value;
 
 use super::fetch::STAY_PUT;
 use super::runtime::Node;
 use crate::files;
+use crate::install::job::OWN_PACKAGE;
 use crate::install::step::{Failed, Step};
 use crate::manifest::parse;
 use crate::runtime::{Runtimes, on_path};
@@ -37,6 +38,28 @@ fn commands(folder: &Path, manifest: &Value) -> Vec<[&'static str; 2]> {
     let compiles = is_addon && !has(&"install") && !has(&"preinstall");
     let compile = compiles.then_some(["exec", "--call=node-gyp rebuild"]);
     compile.into_iter().chain(EVENTS.into_iter().filter(has).map(|it| ["run", it])).collect()
+}
+
+/// An installed package goes by its folder, since its manifest could give it another's name.
+pub(super) fn declared(folder: &Path, manifest: &Value, script: &str) -> InstallScript {
+    let path = files::slashed(folder);
+    let installed = path.rsplit_once("/node_modules/").map(|(_, name)| name);
+    let package = installed.or(manifest["name"].as_str()).unwrap_or(OWN_PACKAGE).to_owned();
+    let (name, command) = match script.strip_prefix("--call=") {
+        Some(command) => ("install", command),
+        None => (script, manifest["scripts"][script].as_str().unwrap_or_default()),
+    };
+    InstallScript { package, name: name.into(), command: command.into() }
+}
+
+/// Those that an install of the tree's packages would run.
+pub(in crate::install) fn all_declared(tree: &Path) -> Vec<InstallScript> {
+    let of_package = |folder: PathBuf| {
+        let manifest = parse(&folder, "package.json").unwrap_or_default();
+        let all = commands(&folder, &manifest).into_iter();
+        all.map(move |[_, script]| declared(&folder, &manifest, script))
+    };
+    scripted(tree).into_iter().flat_map(of_package).collect()
 }
 
 /// The folders of the installed packages that have install scripts, the innermost first.
@@ -105,16 +128,16 @@ impl Tree<'_> {
         let inner = folder.strip_prefix(self.on_host).unwrap_or(folder);
         let Ok(folder) = &files::beneath(self.on_host, inner) else { return Ok(()) };
         let manifest = parse(folder, "package.json").unwrap_or_default();
-        let name: String =
-            manifest["name"].as_str().unwrap_or("the project").chars().take(100).collect();
         let npm = self.node.npm();
         for [verb, script] in commands(folder, &manifest) {
-            let doing = format!("running the install script of {name} with no network");
+            let InstallScript { package, name, command: line } =
+                declared(folder, &manifest, script);
+            let doing = format!("running the install script of {package:.100} with no network");
             progress(&doing);
             // `--force` passes over `devEngines`, and `--ignore-scripts` over the scripts beside it.
             let command =
                 [&*npm[0], &npm[1], verb, script, "--force", "--ignore-scripts", "--silent"];
-            self.step(&command, folder).run(&doing).await?;
+            self.step(&command, folder).watched(&package, &name, &line).run(&doing).await?;
         }
         Ok(())
     }

@@ -40,9 +40,9 @@ pub(super) async fn cached(
         Ok::<_, Gap>(gaps)
     })
     .await?;
-    let text = files::read_text(&entry.files().join("list")).map_err(copy_failed)?;
+    let text = files::read_text(&entry.path().join("list")).map_err(copy_failed)?;
     let (manager, list) = text.split_once('\n').unwrap_or_default();
-    Ok(Export { manager: manager.to_owned(), list: list.to_owned(), gaps: entry.gaps()? })
+    Ok(Export { manager: manager.to_owned(), list: list.to_owned(), gaps: entry.gaps.clone() })
 }
 
 /// Runs the steps in turn among the staged files, and gives the output of the last.

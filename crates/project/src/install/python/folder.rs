@@ -12,7 +12,7 @@ use super::runtime::{Wanted, choose};
 use super::stage::{has_dynamic_dependencies, server_extras};
 use super::{export, metadata, poetry, use_environment, uv};
 use crate::files;
-use crate::install::job::{Job, PACKAGE_FOLDER, calls};
+use crate::install::job::{Job, OWN_PACKAGE, PACKAGE_FOLDER, calls};
 use crate::install::staged::unreadable;
 use crate::manifest::{self, parse};
 use crate::package::is_same_python_package;
@@ -183,7 +183,7 @@ async fn build_locals(
         let step = pip.building(&environment, &words).with(ANY_VERSION).at(job.folder);
         let step = step.with(&[("PYTHONPATH", &target)]);
         let step = step.showing(job.copy, job.project, MountMode::Writable);
-        step.run(doing).await.map_err(|failed| failed.gap)?;
+        step.watched(OWN_PACKAGE, "build", "").run(doing).await.map_err(|failed| failed.gap)?;
     }
     Ok(())
 }

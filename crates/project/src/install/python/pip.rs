@@ -113,13 +113,13 @@ impl<'a> Pip<'a> {
             format!("{place} {:?} {is_locked} {constraints:?} {lines:?} {links:?}", self.as_of);
         let day = cache::day_unless(*is_locked || self.as_of.is_some() || place.starts_with(TOOLS));
         let key = vec![self.python.key(), UserSettings::key(PIP), terms, day];
-        cache::entry(Some(key), async |folder| {
+        cache::noted_entry(Some(key), async |folder| {
             (self.progress)(doing);
             // uv cannot hand a source package over to be built offline, and pip can.
             if let Some(required) = wanted.uv.as_deref().filter(|_| wanted.is_hashed())
                 && Box::pin(uv::install(self, (required, lines), (folder, place), doing)).await?
             {
-                return Ok(());
+                return Ok(Vec::new());
             }
             let work = cache::scratch()?;
             let wheels = Box::pin(self.wheels(wanted.clone(), work.path(), doing)).await?;
@@ -131,7 +131,7 @@ impl<'a> Pip<'a> {
                 WORK,
                 MountMode::ReadOnly,
             );
-            step.showing(folder, place, MountMode::Writable).run(doing).await.map(drop)
+            step.showing(folder, place, MountMode::Writable).run(doing).await.map(|_| Vec::new())
         })
         .await
     }
@@ -286,6 +286,7 @@ impl<'a> Pip<'a> {
         (self.progress)(doing.trim_end_matches(','));
         let built = cache::scratch()?;
         self.building(&environment, &["wheel", "--wheel-dir=/srv/built", "/srv/source"])
+            .watched(name, "build", "")
             .showing(source, "/srv/source", MountMode::Writable)
             .showing(built.path(), "/srv/built", MountMode::Writable)
             .run(&doing)

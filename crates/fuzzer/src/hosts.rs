@@ -13,19 +13,19 @@ const FIRST_PASSING_PORT: u16 = 32768;
 const OWNER_LABELS: usize = 2;
 
 /// Where a host's name may have come from.
-pub(crate) struct Origins<'a> {
+pub struct Origins<'a> {
     /// The texts in the call's arguments.
-    pub(crate) arguments: &'a [&'a str],
-    pub(crate) variables: &'a BTreeMap<String, String>,
-    pub(crate) is_in_source: &'a dyn Fn(&str) -> bool,
+    pub arguments: &'a [&'a str],
+    pub variables: &'a BTreeMap<String, String>,
+    pub is_in_source: &'a dyn Fn(&str) -> bool,
 }
 
 impl Origins<'_> {
-    pub(crate) fn hosts(&self, events: &[Event]) -> BTreeSet<String> {
+    pub fn hosts(&self, events: &[Event]) -> BTreeSet<String> {
         destinations(events).into_iter().map(|(host, port)| self.general(&host, port)).collect()
     }
 
-    fn general(&self, host: &str, port: Option<u16>) -> String {
+    pub(crate) fn general(&self, host: &str, port: Option<u16>) -> String {
         let holds = |text: &str| text.to_lowercase().contains(host);
         if self.arguments.iter().any(|text| holds(text)) {
             return Needs::ANY.to_owned();
@@ -53,7 +53,7 @@ impl Origins<'_> {
     }
 }
 
-fn destinations(events: &[Event]) -> BTreeSet<(String, Option<u16>)> {
+pub(crate) fn destinations(events: &[Event]) -> BTreeSet<(String, Option<u16>)> {
     let (mut found, mut names) = (BTreeSet::new(), BTreeSet::new());
     let (mut connected, mut spoke_http) = (BTreeSet::new(), BTreeSet::new());
     for event in events {
