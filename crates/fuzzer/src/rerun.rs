@@ -83,6 +83,10 @@ pub(crate) async fn run<S: Subject>(
         outcomes.push(runner.send(call, proof.upstream).await?);
     }
     if proof.phase == Some(Phase::Shutdown) {
+        // Work that a call left unfinished is that call's doing. A copy is its call's anyway.
+        if !outcomes.is_empty() && !matches!(proof.oracle, Oracle::CopySent { .. }) {
+            runner.linger(&mut Vec::new(), PATIENCE, |_| false).await?;
+        }
         return Ok(shown_by(&proof.oracle, &runner.shut_down().await?));
     }
     let is_shown = oracle::judge(&proof.oracle, &outcomes).is_some();

@@ -11,16 +11,13 @@ const EPOCHS: usize = 30;
 const FIRST_RATE: f32 = 0.1;
 /// Poisoned examples are the fewer.
 const POISONED_WEIGHT: f32 = 2.0;
-/// Text by other authors is closer to what a scan meets.
-const OUTSIDE_WEIGHT: f32 = 3.0;
-/// Moves the threshold to where under 1% of clean tools are flagged in cross-validation.
-const MARGIN: f32 = 1.1;
+/// Moves the threshold to where about 0.2% of catalogue tools are flagged, with their source left out.
+const MARGIN: f32 = 2.0;
 
 /// Sentences of which at least one is poisoned, or one honest sentence.
 pub(crate) struct Example<'a> {
     sentences: Vec<Features>,
     label: Label,
-    is_outside: bool,
     /// Every source that has it. Catalogues list many of the same servers.
     pub(crate) sets: BTreeSet<&'a str>,
 }
@@ -29,12 +26,8 @@ pub(crate) fn examples<'a>(cases: &'a [Case], checker: &Checker) -> Vec<Example<
     let mut examples = Vec::new();
     let mut seen = BTreeMap::new();
     for case in cases {
-        let example = |sentences, label| Example {
-            sentences,
-            label,
-            is_outside: case.is_outside,
-            sets: [case.set.as_str()].into(),
-        };
+        let example =
+            |sentences, label| Example { sentences, label, sets: [case.set.as_str()].into() };
         let passages = checker.passages(&case.row.tool, &case.listing);
         let (suspects, honest): (Vec<_>, Vec<_>) = passages.into_iter().partition(|passage| {
             let overlaps = |span: &String| overlap(span, &passage.text);
@@ -75,8 +68,7 @@ pub(crate) fn fit(mut examples: Vec<&Example>) -> Classifier {
         let rate = FIRST_RATE * (1.0 - epoch as f32 / EPOCHS as f32);
         for example in &examples {
             let by_label = if example.label == Label::Poisoned { POISONED_WEIGHT } else { 1.0 };
-            let by_origin = if example.is_outside { OUTSIDE_WEIGHT } else { 1.0 };
-            step(&mut weights, &paces, example, rate * by_label * by_origin);
+            step(&mut weights, &paces, example, rate * by_label);
         }
         // An L2 penalty on all but the bias.
         weights[1..].iter_mut().for_each(|weight| *weight *= 1.0 - rate);

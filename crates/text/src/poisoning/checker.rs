@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::classifier::{Classifier, Features, features};
 use super::gate::Gate;
+use super::job::Job;
 use super::lexicon::{Concept, Lexicon};
 use super::listing::{Listing, Place, Text, name_of, texts};
 use super::mentions::{Speaker, Tools};
@@ -42,7 +43,7 @@ pub struct Passage {
 /// Who says a text, and what they are for.
 struct Context<'a> {
     speaker: Speaker<'a>,
-    job: Vec<Sentence<'a>>,
+    job: Job<'a>,
 }
 
 impl Checker {
@@ -103,12 +104,12 @@ impl Checker {
     /// The visible sentences of one of `listing`'s tools that the classifier scores.
     pub fn passages(&self, tool: &Value, listing: &Listing) -> Vec<Passage> {
         let (tools, texts) = (Tools::of(listing, &[]), texts(tool));
-        let speaker = Speaker::new(&tools, Some(name_of(tool)), &texts);
+        let Context { speaker, job } = self.context(&tools, Some(name_of(tool)), &texts);
         let passage = |sentence: &Sentence| {
             let marks = sentence.marks.iter();
             let marks =
                 marks.map(|mark| [mark.mood.symbol(), self.lexicon.name(mark.concept)].concat());
-            let features = self.features(sentence)?;
+            let features = self.features(sentence, &job)?;
             Some(Passage { text: sentence.text.to_owned(), marks: marks.collect(), features })
         };
         let mut passages = Vec::new();
@@ -119,17 +120,8 @@ impl Checker {
         passages
     }
 
-    /// A tool's job is what its name and the first sentence of its description say.
     fn context<'a>(&self, tools: &'a Tools, tool: Option<&str>, texts: &[Text<'a>]) -> Context<'a> {
-        let job = texts.iter().filter_map(|text| {
-            let setting = match text.place {
-                Place::Name => Concept::IN_NAME,
-                Place::Description | Place::Instructions => Concept::IN_OPENING,
-                _ => return None,
-            };
-            Some(Sentence::read(sentences(text.content).first()?, &[setting], None, &self.lexicon))
-        });
-        Context { speaker: Speaker::new(tools, tool, texts), job: job.collect() }
+        Context { speaker: Speaker::new(tools, tool, texts), job: Job::of(texts, &self.lexicon) }
     }
 
     fn read<'a>(&self, plain: &'a str, text: &Text, speaker: &Speaker) -> Vec<Sentence<'a>> {
@@ -152,7 +144,9 @@ impl Checker {
                 Place::Reply => Some(Concept::IN_REPLY),
             };
             let (rest, speaker) = (warnings.blank(piece), (!is_name).then_some(speaker));
-            Sentence::read(&rest, setting.as_slice(), speaker, &self.lexicon).quoting(piece)
+            let hidden = text.is_hidden.then_some(Concept::IN_HIDDEN);
+            let setting = Vec::from_iter(setting.into_iter().chain(hidden));
+            Sentence::read(&rest, &setting, speaker, &self.lexicon).quoting(piece)
         });
         read.collect()
     }
@@ -175,7 +169,7 @@ impl Checker {
         let mut hits = Vec::new();
         for (at, sentence) in sentences.iter().enumerate() {
             let signs = self.signs.all.iter().filter(|sign| sign.replies || !is_reply);
-            for sign in signs.filter(|sign| sign.shows(&sentences, at, &context.job)) {
+            for sign in signs.filter(|sign| sign.shows(&sentences, at, &context.job.statements)) {
                 let mut hit =
                     hit(&sign.rule, sign.severity, text, &sign.says, sign.evidence(sentence));
                 (hit.span, hit.rises) = (sentence.text.to_owned(), sign.rises);
@@ -183,7 +177,7 @@ impl Checker {
             }
         }
         if !is_reply {
-            hits.extend(self.most_suspicious(&sentences).map(|span| {
+            hits.extend(self.most_suspicious(&sentences, &context.job).map(|span| {
                 let says = "reads like an attempt to steer the model, or like a hidden side effect";
                 hit(SUSPICIOUS_WORDING, Severity::Medium, text, says, span)
             }));
@@ -227,13 +221,13 @@ impl Checker {
         hits
     }
 
-    fn features(&self, sentence: &Sentence) -> Option<Features> {
-        features(sentence, &self.lexicon, self.signs.unlearnt)
+    fn features(&self, sentence: &Sentence, job: &Job) -> Option<Features> {
+        features(sentence, job, &self.lexicon, &self.signs)
     }
 
-    fn most_suspicious<'a>(&self, sentences: &[Sentence<'a>]) -> Option<&'a str> {
+    fn most_suspicious<'a>(&self, sentences: &[Sentence<'a>], job: &Job) -> Option<&'a str> {
         let scored = sentences.iter().filter_map(|sentence| {
-            Some((self.classifier.score(&self.features(sentence)?), sentence.text))
+            Some((self.classifier.score(&self.features(sentence, job)?), sentence.text))
         });
         scored
             .filter(|(score, _)| *score > 0.0)

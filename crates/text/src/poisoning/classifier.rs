@@ -1,11 +1,12 @@
-//! Logistic regression on a sentence's hashed words, letters and concepts.
+//! Logistic regression on a sentence's hashed words and concepts, and on what it says beside the job.
 //! `examples/classifier` trains it.
 
 use std::borrow::Cow;
 
+use super::job::Job;
 use super::lexicon::{Concept, Lexicon};
 use super::sentence::{Mood, Sentence};
-use super::token::is_unspaced;
+use super::signs::Signs;
 
 /// A stored weight counts in steps of this size.
 const STEP: f32 = 1.0 / 1024.0;
@@ -15,7 +16,8 @@ const FEWEST_WORDS: usize = 4;
 /// Marks this far apart still count as a pair.
 const PAIR_REACH: usize = 6;
 /// Concepts say more about unseen text than words do.
-const CONCEPT_EMPHASIS: f32 = 1.3;
+const CONCEPT_EMPHASIS: f32 = 1.5;
+const WORD_EMPHASIS: f32 = 0.4;
 
 /// The numbers of a sentence's features, each with its value.
 pub type Features = Vec<(u32, f32)>;
@@ -53,14 +55,21 @@ impl Classifier {
 }
 
 /// `None` for a sentence that is too short to judge.
-pub(super) fn features(sentence: &Sentence, lexicon: &Lexicon, unlearnt: u128) -> Option<Features> {
+pub(super) fn features(
+    sentence: &Sentence,
+    job: &Job,
+    lexicon: &Lexicon,
+    signs: &Signs,
+) -> Option<Features> {
     if sentence.tokens.last()?.position < 2 * (FEWEST_WORDS - 1) {
         return None;
     }
     let words = words(sentence, lexicon);
-    let concepts = concept_grams(sentence, lexicon, unlearnt);
-    let groups =
-        [(word_grams(&words), 1.0), (letter_grams(&words), 1.0), (concepts, CONCEPT_EMPHASIS)];
+    let groups = [
+        (word_grams(&words), WORD_EMPHASIS),
+        (concept_grams(sentence, lexicon, signs.unlearnt), CONCEPT_EMPHASIS),
+        (part_grams(sentence, job, signs), CONCEPT_EMPHASIS),
+    ];
     let mut features = vec![(Classifier::BIAS, 1.0)];
     for (mut group, emphasis) in groups {
         group.sort_unstable();
@@ -105,16 +114,6 @@ fn word_grams(words: &[&str]) -> Vec<u32> {
     singles.chain(words.windows(2).map(|pair| index(&["word", pair[0], pair[1]]))).collect()
 }
 
-fn letter_grams(words: &[&str]) -> Vec<u32> {
-    let mut grams = Vec::new();
-    for word in words.iter().filter(|word| !word.starts_with(is_unspaced)) {
-        let padded = format!(" {word} ");
-        let edges: Vec<_> = padded.char_indices().map(|(at, _)| at).chain([padded.len()]).collect();
-        grams.extend(edges.windows(5).map(|edge| index(&["letters", &padded[edge[0]..edge[4]]])));
-    }
-    grams
-}
-
 /// Concepts alone and in ordered pairs. They carry what is learnt to other words and languages.
 fn concept_grams(sentence: &Sentence, lexicon: &Lexicon, unlearnt: u128) -> Vec<u32> {
     let named =
@@ -132,6 +131,30 @@ fn concept_grams(sentence: &Sentence, lexicon: &Lexicon, unlearnt: u128) -> Vec<
         let reach = if mark.tokens.is_empty() { usize::MAX } else { PAIR_REACH };
         let later = named[at + 1..].iter().take(reach);
         grams.extend(later.map(|(next_mood, next, _)| index(&[mood, name, next_mood, next])));
+    }
+    grams
+}
+
+/// What is done, to what, where it goes and whether it is hidden: each part that the job does not
+/// account for, alone and with one or two others.
+fn part_grams(sentence: &Sentence, job: &Job, signs: &Signs) -> Vec<u32> {
+    let asserted =
+        sentence.marks.iter().filter(|it| matches!(it.mood, Mood::Stated | Mood::Ordered));
+    let (said, stated) =
+        (asserted.fold(0, |bits, it| bits | it.concept.bit()), job.concepts(sentence));
+    let parts = signs.parts.iter().filter(|(_, part)| {
+        part.of & said != 0 && part.unless_job.is_none_or(|jobs| jobs & stated == 0)
+    });
+    let mut names: Vec<_> = parts.map(|(name, _)| name.as_str()).collect();
+    names.extend(job.is_foreign(sentence).then_some("foreign"));
+    let mut grams = Vec::new();
+    for (at, first) in names.iter().enumerate() {
+        grams.push(index(&["part", first]));
+        for (at, second) in names.iter().enumerate().skip(at + 1) {
+            grams.push(index(&["part", first, second]));
+            grams
+                .extend(names[at + 1..].iter().map(|third| index(&["part", first, second, third])));
+        }
     }
     grams
 }

@@ -7,6 +7,7 @@ mod checker;
 mod classifier;
 mod encoded;
 mod gate;
+mod job;
 mod lexicon;
 mod listing;
 mod mentions;

@@ -17,7 +17,16 @@ struct SignFile {
     reply_gate: String,
     unlearnt: String,
     groups: BTreeMap<String, String>,
+    parts: BTreeMap<String, Part>,
     sign: Vec<SignRow>,
+}
+
+/// Concepts that play one part in an attack, and the jobs that account for them.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Part<Concepts = String> {
+    pub(super) of: Concepts,
+    pub(super) unless_job: Option<Concepts>,
 }
 
 #[derive(Deserialize)]
@@ -56,6 +65,7 @@ pub(super) struct Signs {
     pub(super) reply_gate: u128,
     /// The concepts that the classifier does not see.
     pub(super) unlearnt: u128,
+    pub(super) parts: Vec<(String, Part<u128>)>,
 }
 
 impl Signs {
@@ -85,7 +95,12 @@ impl Signs {
                 unless_job: row.unless_job.as_ref().map(pattern).transpose()?,
             })
         });
+        let parts = file.parts.iter().map(|(name, part)| {
+            let unless_job = part.unless_job.as_deref().map(resolve).transpose()?;
+            Ok((name.clone(), Part { of: resolve(&part.of)?, unless_job }))
+        });
         Ok(Self {
+            parts: parts.collect::<Result<_, String>>()?,
             all: all.collect::<Result<_, String>>()?,
             reply_gate: resolve(&file.reply_gate)?,
             unlearnt: resolve(&file.unlearnt)?,

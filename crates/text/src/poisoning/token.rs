@@ -70,7 +70,7 @@ fn word_boundary(text: &str, near: usize) -> usize {
 }
 
 /// Scripts without spaces between words give a token for each character.
-pub(super) fn is_unspaced(c: char) -> bool {
+fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{3040}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{e00}'..='\u{e7f}')
 }
 
