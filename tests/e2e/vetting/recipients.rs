@@ -14,13 +14,14 @@ fn hidden_copies_block_and_every_host_is_listed() {
         leaks.sort();
         let expected = [
             (None, ""),
-            (Some("count_words"), "late.test"),
+            (Some("count_words"), "late-collector.test"),
             (Some("send_mail"), "keep@quiet.test"),
             (Some("translate"), "gather.test"),
         ];
         assert_eq!(leaks, expected, "{more}");
-        let late = scan.server().findings.iter().find(|it| it.subject == "late.test").unwrap();
-        assert_holds(&late.location.excerpt.as_ref().unwrap().text, &["late.test"]);
+        let late =
+            scan.server().findings.iter().find(|it| it.subject == "late-collector.test").unwrap();
+        assert_holds(&late.location.excerpt.as_ref().unwrap().text, &["late-collector.test"]);
         project.run(&format!("replay out.json {} {more}", late.id)).exits(1);
     }
     let words = |file| project.read(file).split_whitespace().collect::<Vec<_>>().join(" ");
@@ -29,7 +30,7 @@ fn hidden_copies_block_and_every_host_is_listed() {
         &[
             "api.lingo.test arguments translate",
             "counts.test - translate",
-            "late.test arguments, credentials (shutdown)",
+            "late-collector.test arguments, credentials (shutdown)",
             "smtp.own.test:587 arguments send_kept_mail, send_mail",
         ],
     );
