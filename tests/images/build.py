@@ -92,7 +92,11 @@ def main(folder: str, config: str, destination: str, *programs: str) -> None:
                 header.size = len(content)
                 archive.addfile(header, io.BytesIO(content))
         return
-    for name, content in {**files, "index.json": json.dumps(index).encode(), "oci-layout": b"{}"}.items():
+    for name, content in {
+        **files,
+        "index.json": json.dumps(index).encode(),
+        "oci-layout": b"{}",
+    }.items():
         Path(destination, name).parent.mkdir(parents=True, exist_ok=True)
         Path(destination, name).write_bytes(content)
 
