@@ -7,6 +7,13 @@ pub(crate) const CONSTRUCTOR: &str = "<new>";
 /// The member that sets a class's instance fields before its constructor runs.
 pub(crate) const FIELD_INITIALISER: &str = "<fields>";
 
+/// The package that holds the functions which are called as methods of their first argument.
+pub(crate) const EXTENSIONS: &str = "<extensions>";
+/// The package that holds every class, for a file that may see more than it imports.
+pub(crate) const ANY_PACKAGE: &str = "*";
+/// The field of the record through which a callee fills an `out` argument.
+pub(crate) const OUT: &str = "<out>";
+
 /// Starts a regex literal that replaces every match and not only the first.
 pub(crate) const GLOBAL_REGEX: &str = "(?g)";
 
@@ -35,6 +42,8 @@ pub(crate) struct Unit {
     /// The top-level code. Files that share a namespace run each stage together.
     pub(crate) stages: Vec<FunctionId>,
     pub(crate) imports: Vec<Name>,
+    /// The packages whose names it uses with no import of each, nearest first.
+    pub(crate) packages: Vec<Name>,
     /// The functions that spell the method which calls a tool, or use a constant that does.
     pub(crate) dispatchers: Vec<FunctionId>,
     /// The first place that the parser could not read, and that may hold code.
@@ -116,8 +125,37 @@ pub(crate) struct Class {
     pub(crate) bases: Vec<Expr>,
     pub(crate) members: Vec<(Name, Expr)>,
     pub(crate) fields: Vec<Field>,
+    pub(crate) sort: Sort,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Sort {
+    #[default]
+    Plain,
     /// Its values are a fixed set of constants.
-    pub(crate) is_enum: bool,
+    Enum,
+    /// Its values are those of its subclasses.
+    Abstract,
+    /// It is made to be filled from JSON, and is no service.
+    Data,
+}
+
+/// A name that is no local variable, in a language where it may be a member of what is around it.
+#[derive(Debug)]
+pub(crate) struct Sought {
+    pub(crate) name: Name,
+    /// The package that it is imported from.
+    pub(crate) package: Option<Name>,
+    /// Innermost first, each with whether it takes the names that nothing declares.
+    pub(crate) receivers: Vec<(Expr, bool)>,
+    pub(crate) used: Use,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Use {
+    Type,
+    Value,
+    Call,
 }
 
 /// A declared field of a class or a struct.
@@ -145,6 +183,13 @@ pub(crate) enum Expr {
     Import(Name),
     /// What the current module exports.
     Exports,
+    Package(Name),
+    /// Gives a package a member, or one more overload of it.
+    Declare(Name, Name, Box<Expr>),
+    /// The object of which a name is a member.
+    Holder(Box<Sought>),
+    /// A type with its arguments.
+    Generic(Box<Expr>, Vec<Expr>),
     Member(Box<Expr>, Name, Span),
     Index(Box<Expr>, Box<Expr>, Span),
     /// A part of a string or a list.

@@ -106,3 +106,18 @@ fn go() {
 fn rust() {
     check(include_str!("rewrites/rust.toml"));
 }
+
+#[test]
+fn java() {
+    check(include_str!("rewrites/java.toml"));
+}
+
+#[test]
+fn kotlin() {
+    check(include_str!("rewrites/kotlin.toml"));
+}
+
+#[test]
+fn csharp() {
+    check(include_str!("rewrites/csharp.toml"));
+}

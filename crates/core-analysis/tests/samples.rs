@@ -60,4 +60,5 @@ macro_rules! samples {
 
 samples!(python_guards, python_discovery, script_guards, script_discovery, go, go_inventory, rust);
 samples!(python_checks, script_checks, go_checks, rust_checks, positions);
+samples!(java, java_discovery, kotlin, csharp);
 samples!(open_world, promises, other_servers, by_hand);

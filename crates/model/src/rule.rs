@@ -18,7 +18,8 @@ pub struct Rule {
     /// The usual severity. A finding's own depends on its evidence.
     pub severity: Severity,
     pub remedy: String,
-    /// More specific remedies, keyed by `python`, `javascript` (also for TypeScript), `go` or `rust`.
+    /// More specific remedies, keyed by `python`, `javascript` (also for TypeScript), `go`, `rust`,
+    /// `java` (also for Kotlin) or `csharp`.
     #[serde(default)]
     pub remedies: BTreeMap<String, String>,
 }
@@ -31,6 +32,8 @@ impl Rule {
             Some("js" | "mjs" | "cjs" | "jsx" | "ts" | "mts" | "cts" | "tsx") => "javascript",
             Some("go") => "go",
             Some("rs") => "rust",
+            Some("java" | "kt") => "java",
+            Some("cs") => "csharp",
             _ => return &self.remedy,
         };
         self.remedies.get(language).unwrap_or(&self.remedy)

@@ -25,8 +25,7 @@ const MAX_BYTES: u64 = 2 << 30;
 /// Code that the analysis does not read.
 const CODE_ENDINGS: &[&str] = &[
     "sh", "bash", "bat", "cmd", "ps1", "pyc", "pyd", "pyw", "pyz", "pth", "so", "dylib", "dll",
-    "exe", "node", "wasm", "jar", "class", "java", "kt", "cs", "rb", "php", "pl", "lua", "c", "cc",
-    "cpp", "h", "whl",
+    "exe", "node", "wasm", "jar", "class", "rb", "php", "pl", "lua", "c", "cc", "cpp", "h", "whl",
 ];
 /// Scripts, and the programs of Linux and macOS.
 const PROGRAM_STARTS: &[&[u8]] = &[b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];

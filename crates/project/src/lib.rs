@@ -2,6 +2,7 @@
 //! installed. Knows no findings.
 
 pub mod base;
+mod build_file;
 pub mod cache;
 pub mod digest;
 pub mod discover;

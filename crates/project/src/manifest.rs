@@ -1,4 +1,4 @@
-//! What a folder's package.json, pyproject.toml, server.json, Cargo.toml and go.mod say.
+//! What a folder's manifests say: package.json, pyproject.toml, server.json and the like.
 
 use std::path::{Path, PathBuf};
 
@@ -6,6 +6,7 @@ use mcpgate_core_analysis::Variable;
 use mcpgate_model::{Gap, GapCode, UsageError};
 use serde_json::Value;
 
+use crate::build_file::BuildFile;
 use crate::package::{Package, Registry, requires};
 use crate::{dummies, files};
 
@@ -17,6 +18,7 @@ pub struct Manifest {
     pub server: Value,
     pub cargo: Value,
     pub(crate) go_module: Option<String>,
+    pub(crate) build_file: Option<BuildFile>,
     pub(crate) requirements: Option<String>,
     /// Files that are there but could not be read.
     pub gaps: Vec<Gap>,
@@ -53,14 +55,14 @@ impl Manifest {
             server: load("server.json"),
             cargo: load("Cargo.toml"),
             go_module: files::read_beneath(folder, "go.mod").ok(),
+            build_file: BuildFile::find(folder),
             requirements: files::read_beneath(folder, "requirements.txt").ok(),
             gaps,
         }
     }
 
     pub fn has_code(&self) -> bool {
-        [&self.package, &self.pyproject, &self.cargo].iter().any(|file| !file.is_null())
-            || self.go_module.is_some()
+        [&self.package, &self.pyproject].iter().any(|file| !file.is_null()) || self.is_compiled()
     }
 
     /// Whether it calls itself an MCP server, or depends on something that is about MCP.
@@ -124,7 +126,7 @@ impl Manifest {
     }
 
     pub(crate) fn is_compiled(&self) -> bool {
-        !self.cargo.is_null() || self.go_module.is_some()
+        !self.cargo.is_null() || self.go_module.is_some() || self.build_file.is_some()
     }
 
     /// Whether it says how it is run, as a library does not.

@@ -130,10 +130,14 @@ pub fn environment() -> BTreeMap<String, String> {
         [("LANG", "C.UTF-8"), ("TZ", "UTC"), ("PYTHONHASHSEED", "0"), ("PYTHONUNBUFFERED", "1")];
     // Numeric libraries start a thread for each processor, which on a large machine is the whole limit.
     let frugal = [("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")];
+    let java = format!("-Djavax.net.ssl.trustStore={JAVA_ROOTS} -XX:-UsePerfData");
+    // These runtimes would otherwise make files for debuggers, which is not the server's doing.
+    let managed = [("JAVA_TOOL_OPTIONS", java.as_str()), ("DOTNET_EnableDiagnostics", "0")];
     let plain = trusting
         .chain(usual)
         .chain(steady)
         .chain(frugal)
+        .chain(managed)
         .map(|(name, value)| (name, value.to_owned()));
     let secret =
         SECRETS.iter().filter_map(|secret| Some((secret.name.strip_prefix('$')?, secret.value())));

@@ -139,9 +139,14 @@ impl<'a> Machine<'a> {
             _ if !self.is_running() => Value::Unset,
             Value::Closure(closure) => self.call_closure(closure, arguments, site),
             Value::External(external) => self.call_external(external, None, arguments, site),
-            Value::Union(_) => self.for_each_possibility(callee, &mut |this, callee| {
-                this.call(callee, arguments.clone(), site)
-            }),
+            Value::Union(_) => {
+                let fitting =
+                    self.semantics().resolves_by_type.then(|| self.fitting(callee, &arguments));
+                self.for_each_possibility(
+                    fitting.as_ref().unwrap_or(callee),
+                    &mut |this, callee| this.call(callee, arguments.clone(), site),
+                )
+            }
             Value::Object(id) if self.heap.get(*id).kind == Kind::Class => {
                 self.construct(*id, arguments, site)
             }
@@ -171,6 +176,11 @@ impl<'a> Machine<'a> {
                     this.call_method(receiver, method, arguments.clone(), site)
                 });
             }
+            _ if self.semantics().resolves_by_type
+                && let Some(result) = self.call_by_type(receiver, method, &arguments, site) =>
+            {
+                return result;
+            }
             Value::Object(id) => *id,
             Value::Closure(closure) => closure.object,
             _ => return self.call_foreign_method(receiver, method, arguments, site),
@@ -184,7 +194,8 @@ impl<'a> Machine<'a> {
         let own = if is_data_key { None } else { self.lookup(id, method) };
         let own = own.filter(|own| {
             !self.semantics().fields_are_apart
-                || matches!(own, Value::Closure(_) | Value::External(_) | Value::Object(_))
+                || own.possibilities().all(|it| matches!(it, Value::Closure(_)))
+                || matches!(own, Value::External(_) | Value::Object(_))
         });
         match own.or_else(|| self.promoted_method(id, method)) {
             Some(callee) => self.call_registering(receiver, method, &callee, arguments, site),
@@ -221,7 +232,7 @@ impl<'a> Machine<'a> {
         let is_own_language = |class: &&u32| {
             let file =
                 self.heap.get(**class).class.as_ref().map(|(file, ..)| self.project.file(*file));
-            file.is_some_and(|file| file.language == self.language())
+            file.is_some_and(|file| file.language.platform() == self.language().platform())
         };
         let classes: Vec<_> =
             classes.iter().filter(is_own_language).take(MAX_CANDIDATES + 1).copied().collect();
@@ -251,6 +262,9 @@ impl<'a> Machine<'a> {
         if let Some(preset) = &closure.preset {
             arguments.positional.splice(0..0, preset.positional.iter().cloned());
             arguments.named.splice(0..0, preset.named.iter().cloned());
+        }
+        if self.semantics().resolves_by_type {
+            self.arrange(closure, &mut arguments);
         }
         let summary = match self.is_starting() {
             true => self.call_at_start(closure, arguments, site),

@@ -4,8 +4,9 @@ use super::assurance::Assurance;
 use super::fact::{self, Fact};
 use super::heap::{Kind, ObjectId};
 use super::machine::Machine;
+use super::typed::OUTER;
 use super::value::{Arguments, Closure, Value};
-use crate::ir::{CONSTRUCTOR, Class, Expr, FIELD_INITIALISER, Field, Name, name};
+use crate::ir::{CONSTRUCTOR, Class, Expr, FIELD_INITIALISER, Field, Name, Sort, name};
 use crate::rules::model::{Does, Meaning};
 use crate::source::Site;
 
@@ -24,11 +25,18 @@ impl<'a> Machine<'a> {
             self.index.subclasses.entry(base).or_default().push(id);
         }
         let outer = self.frame.owner.replace(id);
+        let has_types = self.semantics().resolves_by_type;
+        if let Some(outer) = outer.filter(|_| has_types) {
+            self.heap.replace(id, name(OUTER), Value::Object(outer));
+        }
         for (key, value) in &class.members {
             let value = self.eval(value);
             self.name_closure(&value, *key);
             self.note_method(id, *key, &value);
-            self.heap.replace(id, *key, value);
+            self.add_member(id, *key, value);
+        }
+        if has_types {
+            self.inherit_overloads(id);
         }
         self.frame.owner = outer;
         if self.extends(id, Does::Settings) {
@@ -39,7 +47,8 @@ impl<'a> Machine<'a> {
 
     pub(super) fn note_method(&mut self, class: ObjectId, key: Name, value: &Value) {
         if self.is_starting() && matches!(value, Value::Closure(_)) {
-            self.index.methods.entry(key).or_default().push(class);
+            let classes = self.index.methods.entry(key).or_default();
+            classes.extend(Some(class).filter(|class| classes.last() != Some(class)));
         }
     }
 
@@ -67,7 +76,8 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn is_enum(&self, id: ObjectId) -> bool {
-        self.declaration(id).is_some_and(|class| class.is_enum || self.extends(id, Does::Enum))
+        self.declaration(id)
+            .is_some_and(|class| class.sort == Sort::Enum || self.extends(id, Does::Enum))
     }
 
     /// The declared fields, with the class that declares each; the bases' come first.
@@ -89,7 +99,7 @@ impl<'a> Machine<'a> {
             key,
             scopes,
             object: class,
-            owner: None,
+            owner: Some(class),
             receiver: None,
             defaults,
             preset: None,
@@ -148,6 +158,12 @@ impl<'a> Machine<'a> {
             return first.map_taints(|taint| taint.changed().assured(Assurance::TOTAL));
         }
         if self.semantics().calling_a_type_converts {
+            return first;
+        }
+        // A lambda is made an instance of an interface.
+        if matches!(first, Value::Closure(_))
+            && self.declaration(class).is_some_and(|it| it.sort == Sort::Abstract)
+        {
             return first;
         }
         let has_constructor = self.holder(class, name(CONSTRUCTOR)).is_some();
@@ -260,7 +276,11 @@ impl<'a> Machine<'a> {
 
     /// Some value of the type: one made at start-up if there is one.
     pub(super) fn instance(&mut self, kind: &Value) -> Option<Value> {
-        match self.unwrapped(kind).possibilities().next()? {
+        let kind = self.unwrapped(kind);
+        if let Some(all) = kind.object().and_then(|class| self.implementations(class)) {
+            return Some(Value::any(all));
+        }
+        match kind.possibilities().next()? {
             Value::External(external) if self.meaning(external).is_none() && external.depth > 0 => {
                 Some(self.instance_of_external(external))
             }
@@ -273,7 +293,7 @@ impl<'a> Machine<'a> {
                     known.copied().unwrap_or_else(|| self.invented_instance(*class)),
                 ))
             }
-            _ => None,
+            _ => self.injected_list(&kind),
         }
     }
 
@@ -282,7 +302,10 @@ impl<'a> Machine<'a> {
         let id = self.as_callback(|this| this.blank_instance(&Value::Object(class)));
         let bookmark = self.found.bookmark();
         self.index.instances.insert(class, id);
-        if self.holder(class, name(CONSTRUCTOR)).is_some() {
+        if [CONSTRUCTOR, FIELD_INITIALISER]
+            .iter()
+            .any(|key| self.holder(class, name(key)).is_some())
+        {
             let (life, site) = (self.frame.state.life, self.site(Default::default()));
             self.step(|this| {
                 this.initialise(id, class, Arguments::open([]), site);

@@ -32,7 +32,22 @@ impl<'a> Machine<'a> {
         if options.iter().flat_map(Value::possibilities).any(is_on) && !is_undecided(&options) {
             return self.run_in_shell(&words, Basis::Row(sink), call);
         }
-        if sink.splits {
+        for line in self
+            .select(&sink.line, call)
+            .iter()
+            .filter(|line| !self.is_list(line))
+            .collect::<Vec<_>>()
+        {
+            let line = self.text_of(line);
+            for taint in &line.taints {
+                self.run_words(
+                    &[&words[..], &words_up_to(taint, &line)].concat(),
+                    Basis::Row(sink),
+                    call,
+                );
+            }
+        }
+        if sink.splits && !values.iter().any(|value| self.is_list(value)) {
             let line = self.text_of(&Value::any(std::mem::take(&mut words)));
             let split = self.words(&line);
             self.push_words(&split, &mut words);
@@ -124,9 +139,15 @@ impl<'a> Machine<'a> {
             words.extend([Value::Unknown, single].into_iter().skip(usize::from(!words.is_empty())));
         }
         for list in lists {
-            words.extend(
-                self.heap.get(list.object().unwrap_or_default()).items.iter().map(Value::exposed),
-            );
+            for item in &self.heap.get(list.object().unwrap_or_default()).items {
+                // A builder is a list that may have been given another.
+                match item.object().filter(|_| self.is_list(item)) {
+                    Some(inner) => {
+                        words.extend(self.heap.get(inner).items.iter().map(Value::exposed))
+                    }
+                    None => words.push(item.exposed()),
+                }
+            }
         }
     }
 
@@ -307,6 +328,25 @@ impl<'a> Machine<'a> {
             self.found.hits.push(self.hit(Flaw::Argument, taint, &Text::unknown(), basis, call));
         }
     }
+}
+
+/// The words of a line that is split at the spaces outside double quotes, as far as the input's own.
+fn words_up_to(taint: &Taint, line: &Text) -> Vec<Value> {
+    let (mut words, mut word, mut is_quoted) = (Vec::new(), String::new(), false);
+    let mut characters = taint.before.chars().peekable();
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' if characters.next_if_eq(&'"').is_some() => word.push('"'),
+            '"' => is_quoted = !is_quoted,
+            ' ' if !is_quoted && word.is_empty() => {}
+            ' ' if !is_quoted => words.push(Text::known(name(&std::mem::take(&mut word))).into()),
+            other => word.push(other),
+        }
+    }
+    let can_split = !is_quoted || !taint.assurance.lacks("\"");
+    let taint = Taint { before: name(&word), ..taint.marked(Mark::Words, can_split) };
+    words.push(Text { taints: vec![taint], ..*line }.into());
+    words
 }
 
 /// `shell: isWindows` is off where servers are audited and deployed. One that the caller sets is on.

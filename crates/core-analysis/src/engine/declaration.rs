@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::heap::Kind;
 use super::machine::Machine;
-use super::schema::{Reader, overlay};
+use super::schema::{Reader, overlay, schema_in_text};
 use super::text::HOLE;
 use super::value::{Arguments, Closure, External, Value};
 use crate::ir::{Name, ParameterKind, name};
@@ -21,7 +21,8 @@ pub(super) const SCHEMA_KEYS: &[&str] = &[
     "paramsSchema",
 ];
 const DESCRIPTION_KEYS: &[&str] = &["description", "Description"];
-const URI_KEYS: &[&str] = &["uri", "URI", "uriTemplate", "uri_template", "URITemplate"];
+const URI_KEYS: &[&str] =
+    &["uri", "URI", "uriTemplate", "uri_template", "URITemplate", "UriTemplate"];
 
 /// The arguments of a registration, with those of a constructor such as `Tool(...)` laid open.
 pub(super) struct Details {
@@ -50,8 +51,14 @@ impl<'a> Machine<'a> {
                     details.values.push(value);
                     continue;
                 };
-                let calls: Vec<_> = built.chain().filter_map(|link| link.call.as_ref()).collect();
-                for (call, _) in calls.into_iter().rev() {
+                let calls: Vec<_> =
+                    built.chain().filter_map(|link| Some((link, link.call.as_ref()?))).collect();
+                for (link, (call, _)) in calls.into_iter().rev() {
+                    // A builder's method says what its argument is.
+                    let last = call.positional.last().filter(|_| self.semantics().resolves_by_type);
+                    details.named.extend(
+                        last.map(|it| (name(link.word.trim_end_matches("()")), it.clone())),
+                    );
                     details.values.extend(call.positional.iter().cloned());
                     details.named.extend(call.named.iter().cloned());
                 }
@@ -173,12 +180,12 @@ impl<'a> Machine<'a> {
         declaration.description = self.prose(&described);
         declaration.read_only = self.hint(
             details,
-            &["readOnlyHint", "read_only_hint", "ReadOnlyHint"],
+            &["readOnlyHint", "read_only_hint", "ReadOnlyHint", "ReadOnly"],
             Meaning::ReadOnly,
         );
         declaration.open_world = self.hint(
             details,
-            &["openWorldHint", "open_world_hint", "OpenWorldHint"],
+            &["openWorldHint", "open_world_hint", "OpenWorldHint", "OpenWorld"],
             Meaning::OpenWorld,
         );
         if declaration.kind == EntryKind::Resource {
@@ -222,7 +229,7 @@ impl<'a> Machine<'a> {
     }
 
     fn hint(&mut self, details: &Details, keys: &[&str], meaning: Meaning) -> Option<bool> {
-        let annotations = self.detail(details, &["annotations", "Annotations"]);
+        let annotations = self.detail(details, &["annotations", "Annotations", "toolAnnotations"]);
         let annotations =
             annotations.map(|annotations| self.details(&Arguments::of([annotations])));
         let hint = annotations.and_then(|annotations| self.detail(&annotations, keys));
@@ -252,7 +259,8 @@ impl<'a> Machine<'a> {
             .iter()
             .find(|value| value.object().is_some_and(|id| is_shape(self, id)))
             .cloned();
-        if let Some(schema) = shape.or_else(|| self.detail(details, SCHEMA_KEYS)) {
+        let in_text = details.values.iter().find(|it| schema_in_text(it).is_some()).cloned();
+        if let Some(schema) = shape.or_else(|| self.detail(details, SCHEMA_KEYS)).or(in_text) {
             return self.schema(&schema, reader);
         }
         let mut schema = Json::Null;
@@ -260,7 +268,11 @@ impl<'a> Machine<'a> {
             if matches!(
                 self.meaning(option),
                 Some(
-                    Meaning::Property | Meaning::NumberProperty | Meaning::Schema | Meaning::Object
+                    Meaning::Property
+                        | Meaning::Properties
+                        | Meaning::NumberProperty
+                        | Meaning::Schema
+                        | Meaning::Object
                 )
             ) {
                 overlay(&mut schema, self.built_schema(option, reader));
@@ -307,6 +319,7 @@ impl<'a> Machine<'a> {
     pub(super) fn by_signature(
         &mut self,
         handler: &Value,
+        has_services: bool,
         reader: &mut Reader,
     ) -> (Arguments, Json) {
         let (mut arguments, mut properties) = (Arguments::default(), Map::new());
@@ -322,6 +335,7 @@ impl<'a> Machine<'a> {
                 || default.as_ref().is_some_and(is_context)
                 || is_unannotated_context
                 || key == "self"
+                || has_services && self.is_service(&kind)
             {
                 arguments.named.push((key, Value::Unknown));
                 continue;

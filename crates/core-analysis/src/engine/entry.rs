@@ -168,7 +168,7 @@ impl<'a> Machine<'a> {
     fn handler_arguments(&mut self, plan: &Plan<'a>, reader: &mut Reader) -> (Arguments, Json) {
         let Registered { row, handler, .. } = &plan.registered;
         if row.inputs.contains(&Input::Signature) {
-            return self.by_signature(handler, reader);
+            return self.by_signature(handler, row.injects, reader);
         }
         let own_name = if plan.name.is_empty() { Value::Unknown } else { Value::text(&plan.name) };
         let mut arguments = self.inputs(&plan.registered, &own_name, &Value::input(""));

@@ -27,10 +27,27 @@ impl<'a> Machine<'a> {
             Expr::Import(specifier) => self.import(*specifier),
             Expr::Exports => Value::Object(self.exports()),
             Expr::Alias(variable) => Value::Alias(self.globals(), *variable),
+            Expr::Package(package) => Value::Object(self.package(*package)),
+            Expr::Declare(package, key, value) => {
+                let value = self.eval(value);
+                self.declare(*package, *key, value);
+                Value::Null
+            }
+            Expr::Holder(sought) => self.holder_of(sought),
+            Expr::Generic(class, arguments) => match self.eval(class) {
+                Value::External(class) => {
+                    let arguments = Arguments::of(arguments.iter().map(|it| self.eval(it)));
+                    Value::External(self.result_of(&class, arguments, Site::default()))
+                }
+                own => own,
+            },
             Expr::Member(object, key, span) => {
                 let value = self.eval(object);
                 match **object {
                     Expr::Import(_) if *key == "default" => self.default_export(value),
+                    _ if self.semantics().resolves_by_type => {
+                        self.property(&value, *key, self.site(*span))
+                    }
                     _ => self.member_at(&value, *key, self.site(*span)),
                 }
             }

@@ -252,13 +252,14 @@ impl<'a> Machine<'a> {
         &mut self,
         callee: &Arc<External>,
         receiver: Option<&Value>,
-        arguments: Arguments,
+        mut arguments: Arguments,
         site: Site,
     ) -> Value {
+        let cell = self.take_cell(&mut arguments);
         let result = self.run_external(callee, receiver, arguments, site);
         // A library that runs an `async` function may well wait for it.
         self.promised_at = Site::default();
-        result
+        cell.map(|cell| self.fill_cell(cell, &result)).unwrap_or(result)
     }
 
     fn run_external(

@@ -100,7 +100,10 @@ impl<'a> Machine<'a> {
 
     /// A member that the project's own code defines, bound to the object if it is a method.
     pub(super) fn lookup(&mut self, id: ObjectId, key: Name) -> Option<Value> {
-        let holder = self.holder(id, key)?;
+        self.lookup_in(self.holder(id, key)?, id, key)
+    }
+
+    pub(super) fn lookup_in(&mut self, holder: ObjectId, id: ObjectId, key: Name) -> Option<Value> {
         let value = self.own_field(holder, key, true)?;
         if !value.possibilities().any(|value| matches!(value, Value::Closure(_))) {
             return Some(value);

@@ -46,6 +46,7 @@ mod startup;
 mod stored;
 mod summary;
 mod text;
+mod typed;
 mod unread;
 mod value;
 mod verdict;

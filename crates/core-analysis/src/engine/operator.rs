@@ -215,7 +215,19 @@ impl<'a> Machine<'a> {
 
     /// `+`, of numbers, lists or strings.
     pub(super) fn add(&mut self, parts: &[Value]) -> Value {
-        if parts.first().is_some_and(|first| first.constant().is_none())
+        if let [first, rest @ ..] = parts
+            && self.semantics().resolves_by_type
+        {
+            // Kotlin adds to a list either an item, or the items of another.
+            if self.is_list(first) {
+                let as_list = |it: &Value| {
+                    if self.is_list(it) { it.clone() } else { self.heap.list([it.clone()], false) }
+                };
+                let lists: Vec<_> =
+                    [first.clone()].into_iter().chain(rest.iter().map(as_list)).collect();
+                return self.joined_lists(&lists);
+            }
+        } else if parts.first().is_some_and(|first| first.constant().is_none())
             && parts.iter().any(|part| self.is_list(part))
         {
             return self.joined_lists(parts);

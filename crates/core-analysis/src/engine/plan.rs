@@ -74,6 +74,14 @@ impl<'a> Machine<'a> {
     fn defined(&mut self, registered: &Registered<'a>) -> Vec<Plan<'a>> {
         let details = self.details(&registered.details);
         let mut names = self.names(&details, registered.row.kind, &registered.handler);
+        if registered.row.snake_case
+            && self.names(&details, registered.row.kind, &Value::Unknown).is_empty()
+        {
+            let in_snake_case = |own: &String| {
+                heck::AsSnakeCase(own.strip_suffix("Async").unwrap_or(own)).to_string()
+            };
+            names = names.iter().map(in_snake_case).collect();
+        }
         if names.is_empty() {
             names.push(String::new());
         }
@@ -168,6 +176,11 @@ impl<'a> Machine<'a> {
         let key = format!("{}s", list.row.kind);
         let items = reply.map(|reply| match reply.object().map(|id| self.heap.get(id).kind) {
             Some(Kind::List) => reply.clone(),
+            _ if self.semantics().resolves_by_type
+                && let Some(id) = reply.object() =>
+            {
+                Value::any(self.heap.get(id).fields.values().map(|cell| cell.value.clone()))
+            }
             _ => self.member(reply, name(&key)).join(first_list(reply)),
         });
         let lists = items.filter(|items| items.object().is_some());

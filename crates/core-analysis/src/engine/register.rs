@@ -50,6 +50,12 @@ pub(super) fn identity(server: &Value) -> Option<Identity> {
         .or_else(|| server.external().and_then(made_at).map(Identity::MadeAt))
 }
 
+/// A builder is given the parts of a registration one by one.
+fn with_earlier_calls(callee: &External, last: &Arguments) -> Arguments {
+    let earlier: Vec<_> = callee.chain().filter_map(|link| Some(&link.call.as_ref()?.0)).collect();
+    Arguments::of(earlier.into_iter().rev().chain([last]).flat_map(|it| it.positional.clone()))
+}
+
 impl<'a> Machine<'a> {
     /// Records the call if it is a registration, and then gives what it returns.
     pub(super) fn register(
@@ -79,13 +85,17 @@ impl<'a> Machine<'a> {
         let mut result = None;
         for row in index.all(&named.name, named.word).into_iter().filter(|row| row.method.is_none())
         {
+            let chained = row.chained.then(|| with_earlier_calls(named, &all));
+            let call = Invocation { arguments: chained.as_ref().unwrap_or(&all), ..call };
             let handler = self.register_row(row, &call, earlier.is_some());
             result = result.or(handler.filter(|_| row.handler.is_empty()));
         }
         if let (None, Some(receiver)) = (&result, receiver) {
             self.servers.insert(Arc::as_ptr(callee) as usize, (callee.clone(), receiver.clone()));
         }
-        let is_decorator = earlier.is_some() || self.semantics().has_decorators;
+        let semantics = self.semantics();
+        let is_decorator =
+            earlier.is_some() || semantics.has_decorators && !semantics.resolves_by_type;
         result.map(|handler| if is_decorator { handler } else { server.unwrap_or_default() })
     }
 

@@ -163,13 +163,13 @@ impl<'a> Machine<'a> {
             Value::Object(id) => match self.heap.get(*id).kind {
                 Kind::Class if self.is_enum(*id) => json!({ "enum": self.strings(value) }),
                 Kind::Class => self.class_schema(*id, reader),
-                Kind::Record | Kind::Instance if self.is_json_schema(*id) => {
+                Kind::Record | Kind::Instance | Kind::Map if self.is_json_schema(*id) => {
                     self.json(value, reader)
                 }
                 Kind::Record => self.shape_schema(*id, reader),
                 _ => Json::Null,
             },
-            _ => Json::Null,
+            text => schema_in_text(text).unwrap_or_default(),
         }
     }
 
@@ -390,6 +390,11 @@ impl<'a> Machine<'a> {
                 }
                 json!({ "type": "object", "properties": { key.as_str(): field } })
             }
+            Meaning::Properties => {
+                let is_table = |it: &&Value| it.object().is_some() && !self.is_list(it);
+                let table = arguments.values().find(is_table).cloned().unwrap_or_default();
+                json!({ "type": "object", "properties": self.json(&table, reader) })
+            }
             Meaning::Options | Meaning::Context | Meaning::ReadOnly | Meaning::OpenWorld => {
                 Json::Null
             }
@@ -410,6 +415,11 @@ impl<'a> Machine<'a> {
             }
         }
     }
+}
+
+/// A JSON Schema that the source holds as a string.
+pub(super) fn schema_in_text(value: &Value) -> Option<Json> {
+    serde_json::from_str(&value.constant()?).ok().filter(Json::is_object)
 }
 
 fn any_of(mut choices: Vec<Json>) -> Json {

@@ -52,6 +52,14 @@ impl<'a> Machine<'a> {
             .filter(|it| by_position.is_none() || !matches!(it.start, Start::Keyword(_)));
         let values: Vec<_> =
             selectors.flat_map(|it| self.select(std::slice::from_ref(it), call)).collect();
+        let is_other = |value: &Value| {
+            let lacks =
+                |mark| value.taints().any(|taint| !taint.has(mark)) || value.object().is_some();
+            sink.of.is_some_and(lacks)
+        };
+        if values.iter().any(is_other) {
+            return false;
+        }
         let (values, others): (Vec<_>, Vec<_>) =
             values.into_iter().partition(|it| self.has_words(sink, it));
         if let Some(flaw) = sink.flaw {

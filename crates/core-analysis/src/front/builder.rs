@@ -234,6 +234,10 @@ impl Builder {
         self.unit.imports.push(name(specifier));
     }
 
+    pub(super) fn see_packages(&mut self, packages: Vec<Name>) {
+        self.unit.packages = packages;
+    }
+
     pub(super) fn class(&mut self, class: Class) -> Expr {
         self.unit.classes.push(class);
         Expr::Class(self.unit.classes.len() as u32 - 1)

@@ -75,7 +75,9 @@ fn attributed_exports(root: Node) -> Vec<Span> {
 }
 
 fn has_call(error: Node) -> bool {
-    error.descendants().any(|node| matches!(node.kind(), "call" | "call_expression" | "arguments"))
+    error.descendants().any(|node| {
+        matches!(node.kind(), "call" | "call_expression" | "arguments" | "argument_list")
+    })
 }
 
 /// Whether it has nothing but modifiers and separators.

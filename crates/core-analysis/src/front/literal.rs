@@ -6,7 +6,7 @@ pub(super) fn number(text: &str) -> Expr {
     Expr::Number(text.parse().ok())
 }
 
-/// Decodes the backslash escapes that the four languages share. An unknown one is kept, as Python
+/// Decodes the backslash escapes that the languages share. An unknown one is kept, as Python
 /// does, unless `drop_unknown`, as JavaScript does.
 pub(super) fn unescape(text: &str, drop_unknown: bool) -> String {
     let mut decoded = String::with_capacity(text.len());

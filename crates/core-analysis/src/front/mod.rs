@@ -1,6 +1,7 @@
 //! Front ends: each lowers one language's syntax tree to the shared IR.
 
 mod builder;
+mod classes;
 mod damage;
 mod go;
 mod javascript;
@@ -25,6 +26,11 @@ pub(crate) fn lower(path: &str, text: &str) -> Option<Unit> {
     let language = Language::of(path)?;
     // The parser takes a zero byte for the end of the file. A string may hold one.
     let text = &*regex::regex!(r"\x00").replace_all(text, " ");
+    let text = &*match language {
+        Language::Kotlin => classes::respelled(text),
+        Language::CSharp => classes::without_conditions(text),
+        _ => text.into(),
+    };
     let tree = Tree::parse(Grammar::of(path, language), text, 0)?;
     let mut builder = Builder::new();
     match language {
@@ -32,6 +38,9 @@ pub(crate) fn lower(path: &str, text: &str) -> Option<Unit> {
         Language::JavaScript => javascript::lower(&mut builder, tree.root()),
         Language::Go => go::lower(&mut builder, tree.root()),
         Language::Rust => rust::lower(&mut builder, tree.root()),
+        Language::Java | Language::Kotlin | Language::CSharp => {
+            classes::lower(&mut builder, tree.root(), language, path);
+        }
     }
     let mut unit = Unit { syntax_error: damage::first(tree.root()), ..builder.finish() };
     if text.contains(CALL_METHOD) {

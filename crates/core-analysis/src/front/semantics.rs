@@ -1,6 +1,6 @@
 //! What the IR leaves open, and each front end settles for its language.
 
-use super::{go, javascript, python, rust};
+use super::{classes, go, javascript, python, rust};
 use crate::language::Language;
 
 pub(crate) struct Semantics {
@@ -35,6 +35,8 @@ pub(crate) struct Semantics {
     /// A package is used by its name, with no import.
     pub(crate) names_packages_freely: bool,
     pub(crate) grows_text_in_place: bool,
+    /// Declared types choose among methods of one name, and say which class a variable holds.
+    pub(crate) resolves_by_type: bool,
     /// How a constructor's name starts, where all public names have a capital.
     pub(crate) constructor_prefix: Option<&'static str>,
 }
@@ -61,6 +63,7 @@ impl Semantics {
         has_tuple_structs: false,
         names_packages_freely: false,
         grows_text_in_place: false,
+        resolves_by_type: false,
         constructor_prefix: None,
     };
 
@@ -70,6 +73,8 @@ impl Semantics {
             Language::JavaScript => &javascript::SEMANTICS,
             Language::Go => &go::SEMANTICS,
             Language::Rust => &rust::SEMANTICS,
+            Language::Java => &classes::JAVA,
+            Language::Kotlin | Language::CSharp => &classes::SEMANTICS,
         }
     }
 

@@ -22,11 +22,14 @@ pub(super) struct Grammar {
 
 impl Grammar {
     pub(super) fn of(path: &str, language: Language) -> &'static Self {
-        static GRAMMARS: [OnceLock<Grammar>; 6] = [const { OnceLock::new() }; 6];
+        static GRAMMARS: [OnceLock<Grammar>; 9] = [const { OnceLock::new() }; 9];
         let (slot, grammar) = match language {
             Language::Python => (0, tree_sitter_python::LANGUAGE),
             Language::Go => (1, tree_sitter_go::LANGUAGE),
             Language::Rust => (2, tree_sitter_rust::LANGUAGE),
+            Language::Java => (6, tree_sitter_java::LANGUAGE),
+            Language::Kotlin => (7, tree_sitter_kotlin_ng::LANGUAGE),
+            Language::CSharp => (8, tree_sitter_c_sharp::LANGUAGE),
             _ if path.ends_with("tsx") => (3, tree_sitter_typescript::LANGUAGE_TSX),
             _ if path.ends_with("ts") => (4, tree_sitter_typescript::LANGUAGE_TYPESCRIPT),
             Language::JavaScript => (5, tree_sitter_javascript::LANGUAGE),

@@ -3,7 +3,7 @@
 use super::reader::{Reader, literals};
 use super::shape::Part;
 use super::{WORDS, is_in};
-use crate::ir::{Expr, Property};
+use crate::ir::{Expr, Property, Sort};
 use crate::walk::{given, word};
 
 /// Definitions may refer to each other.
@@ -75,7 +75,10 @@ impl<'a> Reader<'a> {
         let (code, name) = (self.code, word(&self.code.units[file], expr));
         if let Some((home, class)) = code.class(name, file) {
             class.bases.iter().for_each(|base| self.declare(part, base, home, nesting));
-            let members = class.members.iter().filter(|_| class.is_enum || class.fields.is_empty());
+            let members = class
+                .members
+                .iter()
+                .filter(|_| class.sort == Sort::Enum || class.fields.is_empty());
             members.flat_map(|(_, it)| literals(it)).for_each(|it| self.shapes.compare(part, it));
             for field in &class.fields {
                 let holder = if field.wire.is_empty() {

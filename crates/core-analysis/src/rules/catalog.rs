@@ -58,7 +58,7 @@ impl CatalogEntry {
         if !row.id.split_once('/').is_some_and(|(family, name)| is_word(family) && is_word(name)) {
             return Err(format!("the id `{}` must look like `family/name`", row.id));
         }
-        let known = ["python", "javascript", "go", "rust"];
+        let known = ["python", "javascript", "go", "rust", "java", "csharp"];
         if let Some(key) = row.remedies.keys().find(|key| !known.contains(&key.as_str())) {
             return Err(format!("`remedies.{key}` must be one of {}", known.join(", ")));
         }

@@ -83,6 +83,8 @@ fn language_name(key: &str) -> &str {
         "javascript" => "JavaScript and TypeScript",
         "go" => "Go",
         "rust" => "Rust",
+        "java" => "Java and Kotlin",
+        "csharp" => "C#",
         other => other,
     }
 }

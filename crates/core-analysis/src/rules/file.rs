@@ -91,7 +91,10 @@ impl RuleFile {
     }
 
     /// Moves the library models into the library of the file's language.
-    pub(super) fn take_models(&mut self, libraries: &mut [Library; 4]) -> Result<(), Problem> {
+    pub(super) fn take_models(
+        &mut self,
+        libraries: &mut [Library; Language::COUNT],
+    ) -> Result<(), Problem> {
         let Some(language) = self.language else {
             let rows =
                 self.sink.len() + self.call.len() + self.registration.len() + self.bundled.len();
@@ -103,7 +106,7 @@ impl RuleFile {
             let message = "library models need `language = \"...\"` after `version`".to_owned();
             return Err(Problem { offset: self.version.span().start, message });
         };
-        let library = &mut libraries[language as usize];
+        let library = &mut libraries[language.platform() as usize];
         library.plain.append(&mut self.plain);
         library.sdks.append(&mut self.sdks);
         each(take(&mut self.servers), |pattern| {

@@ -71,7 +71,7 @@ impl RuleText {
 #[derive(Debug, Default)]
 pub struct Rules {
     catalog: BTreeMap<String, CatalogEntry>,
-    libraries: [Library; 4],
+    libraries: [Library; Language::COUNT],
     programs: Vec<Program>,
     remedies: Vec<Remedy>,
     other_servers: Vec<OtherServer>,
@@ -145,7 +145,7 @@ impl Rules {
     }
 
     pub(crate) fn library(&self, language: Language) -> &Library {
-        &self.libraries[language as usize]
+        &self.libraries[language.platform() as usize]
     }
 
     /// The row for a program, by its file name.

@@ -1,5 +1,7 @@
 //! The rows that describe libraries. `docs/analysis.md` documents each field.
 
+use std::collections::BTreeMap;
+
 use mcpgate_model::{Capability, EntryKind, Flaw};
 use serde::Deserialize;
 
@@ -50,6 +52,11 @@ pub(crate) struct Sink {
     /// `args` are one line, which is split at spaces and given to no shell.
     #[serde(default)]
     pub(crate) splits: bool,
+    /// More arguments in one line, which is split at the spaces outside double quotes.
+    #[serde(default)]
+    pub(crate) line: Vec<Selector>,
+    /// For a method of several types: the mark that input has when it is of this row's type.
+    pub(crate) of: Option<Mark>,
     pub(crate) returns: Option<String>,
 }
 
@@ -118,6 +125,12 @@ pub(crate) struct Call {
     /// A constant, the quote put around the result, or the class of the error that is thrown. Its
     /// base classes follow it, each after a `|`.
     pub(crate) text: Option<String>,
+    /// The fields of an `object` that get the operands.
+    #[serde(default)]
+    pub(crate) fields: Vec<String>,
+    /// The fields that an `object` starts with, each with the call that makes its value.
+    #[serde(default)]
+    pub(crate) holds: BTreeMap<String, String>,
     pub(crate) returns: Option<String>,
 }
 
@@ -170,6 +183,8 @@ pub(crate) enum Does {
     Test,
     Empty,
     Require,
+    /// Throws unless the operand is true.
+    Assert,
     Accept,
     Convert,
     Subset,
@@ -178,6 +193,12 @@ pub(crate) enum Does {
     InstanceOf,
     // Collections.
     List,
+    /// A list of the operands.
+    Items,
+    /// A table of the operands: pairs, or keys and values in turn.
+    Entries,
+    /// An instance of a library's class, whose fields a sink or a registration reads.
+    Object,
     Record,
     Table,
     /// A record whose missing entries a function makes.
@@ -200,6 +221,8 @@ pub(crate) enum Does {
     Map,
     FlatMap,
     Filter,
+    /// Filters a list, or a value that may be absent.
+    Retain,
     Find,
     Difference,
     Intersection,
@@ -294,6 +317,10 @@ pub(crate) enum Mark {
     Scheme,
     /// It is inside an object of a library's class.
     Object,
+    /// It is a library's URL, and no string.
+    Url,
+    /// It is a string again, and no path or URL.
+    Plain,
 }
 
 /// `[[registration]]`: a call that hands a handler to an SDK.
@@ -324,6 +351,15 @@ pub(crate) struct Registration {
     /// The SDK does not check arguments against the schema.
     #[serde(default)]
     pub(crate) unchecked: bool,
+    /// The earlier calls of a builder's chain give arguments too.
+    #[serde(default)]
+    pub(crate) chained: bool,
+    /// A name that is taken from the method is put in snake case, without its `Async`.
+    #[serde(default)]
+    pub(crate) snake_case: bool,
+    /// A parameter whose type is not one of data gets a service.
+    #[serde(default)]
+    pub(crate) injects: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -385,6 +421,8 @@ pub(crate) enum Meaning {
     Refinement,
     Validator,
     Property,
+    /// Takes a table of the properties of an object.
+    Properties,
     NumberProperty,
     ReadOnly,
     OpenWorld,

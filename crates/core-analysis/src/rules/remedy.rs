@@ -24,7 +24,8 @@ impl Remedy {
                 .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
         self.flaw == flow.flaw
-            && Language::of(&flow.sink.path) == Some(self.language)
+            && Language::of(&flow.sink.path).map(Language::platform)
+                == Some(self.language.platform())
             && self.calls.iter().any(is_called)
     }
 }

@@ -1,5 +1,6 @@
 //! Finds the files that an import names, by each language's own rules.
 
+mod modules;
 mod naming;
 mod packages;
 mod python;
@@ -40,6 +41,8 @@ pub(super) fn namespace_key(path: &str) -> String {
             let module = path.strip_suffix("__init__.py").or(path.strip_suffix(".py"));
             format!("py:{}", module.unwrap_or(path).trim_end_matches('/'))
         }
+        Some(Language::Java | Language::Kotlin) => "jvm:".to_owned(),
+        Some(Language::CSharp) => "dotnet:".to_owned(),
         _ => path.to_owned(),
     }
 }
@@ -96,7 +99,7 @@ impl Installed {
                     |folder| self.disk.folder(join(folder, &format!("vendor/{specifier}"))?);
                 Some(go_package(&self.disk, &ancestors(from).find_map(vendored)?))
             }
-            Language::Rust => None,
+            Language::Rust | Language::Java | Language::Kotlin | Language::CSharp => None,
         }
     }
 }
@@ -111,6 +114,7 @@ pub(super) struct Resolver<'a> {
     disk: &'a Disk,
     scope: &'a Scope,
     rules: &'a Rules,
+    selection: &'a Selection,
     packages: Packages,
     modules: Modules<'a>,
     scripts: OnceLock<Scripts>,
@@ -126,7 +130,7 @@ impl<'a> Resolver<'a> {
         let own = disk.folder(&scope.part.folder).unwrap_or_default();
         let packages = Packages::find(disk, &selection.manifests, &own);
         let modules = Modules::new(disk, selection, &own, &packages.linked_from(&own));
-        Self { disk, scope, rules, packages, modules, scripts: OnceLock::new() }
+        Self { disk, scope, rules, selection, packages, modules, scripts: OnceLock::new() }
     }
 
     pub(super) fn resolve(&self, importer: &Importer, specifier: &str) -> Option<Target> {
@@ -142,6 +146,11 @@ impl<'a> Resolver<'a> {
                 Some(go_package(self.disk, &self.disk.folder(join(module, rest)?)?))
             }
             Language::Rust => self.rust(from, specifier).map(Target::file),
+            Language::Java | Language::Kotlin => {
+                let files = modules::in_package(&self.selection.outside, specifier);
+                (!files.is_empty()).then(|| Target { key: namespace_key(from), files })
+            }
+            Language::CSharp => None,
         }
     }
 
@@ -153,6 +162,11 @@ impl<'a> Resolver<'a> {
             return Vec::from_iter(
                 text.contains("func main(").then(|| go_package(self.disk, parent(from))),
             );
+        }
+        if language == Language::CSharp {
+            let Selection { outside, manifests, .. } = self.selection;
+            let files = modules::referenced(self.disk, outside, manifests, from);
+            return vec![Target { key: namespace_key(from), files }];
         }
         let calls = &self.rules.library(language).calls;
         let mut words = unit.functions.iter().flat_map(|function| &function.mentions);

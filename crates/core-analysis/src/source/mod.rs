@@ -37,6 +37,7 @@ pub use imports::{names_in, paths_in};
 pub(crate) use installed::Dependencies;
 pub(crate) use opaque::{is_code_file, is_data};
 pub use quotes::Sources;
+pub use select::is_build_file;
 pub(crate) use select::is_test;
 pub use survey::{Survey, UnreadServer, creates_server, is_source, survey};
 

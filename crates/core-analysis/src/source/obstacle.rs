@@ -6,7 +6,7 @@ use mcpgate_model::{Gap, GapCode};
 
 use super::{File, FileId, Project, Site};
 use crate::Rules;
-use crate::front::MAX_DEPTH;
+use crate::front::{MAX_DEPTH, Semantics};
 use crate::language::Language;
 
 #[derive(Clone, Debug)]
@@ -61,7 +61,12 @@ impl File {
 impl Project {
     /// A file that was not read in full, among those that share their names with this one.
     pub(crate) fn obstructed_beside(&self, file: FileId) -> Option<FileId> {
-        self.namespaces[self.file(file).namespace as usize].obstructed
+        let own = self.file(file);
+        // Where all of a program shares its names, a class is still in one file.
+        match Semantics::of(own.language).resolves_by_type {
+            true => own.obstacle.as_ref().map(|_| file),
+            false => self.namespaces[own.namespace as usize].obstructed,
+        }
     }
 
     /// The obstacles in code that the server runs, and an advisory for each of the others.
@@ -80,10 +85,13 @@ impl Project {
         });
         for (id, file, obstacle) in obstructed {
             // A script that imports the server is connected to it, and yet no part of it.
-            let is_run = imported.contains(&file.namespace)
+            let is_in_classes = Semantics::of(file.language).resolves_by_type;
+            let is_run = imported.contains(&file.namespace) && !is_in_classes
                 || self.entry_files.contains(&id)
                 || in_server[id as usize]
-                    && (file.language == Language::Go || file.may_register(rules));
+                    && (file.language == Language::Go
+                        || file.may_register(rules)
+                        || is_in_classes && (file.is_blank() || file.imports_sdk(rules)));
             let may_be_server = obstacle.may_make_server
                 && (file.is_blank() || in_server[id as usize] || !has_sound_creator);
             if may_be_server || is_run && obstacle.extent != Extent::Library {

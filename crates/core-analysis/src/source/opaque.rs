@@ -135,6 +135,7 @@ pub(super) fn is_own(
         }
         Language::Go => specifier == FOREIGN_GO || is_in_go_module(disk, from, specifier),
         Language::Rust => specifier.starts_with("./"),
+        Language::Java | Language::Kotlin | Language::CSharp => false,
     }
 }
 

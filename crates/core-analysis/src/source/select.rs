@@ -9,6 +9,7 @@ use mcpgate_model::{Gap, GapCode};
 use super::disk::{Disk, join};
 use super::opaque::{Opaque, is_code_file};
 use super::tracked::Tracked;
+use crate::front::Semantics;
 use crate::language::Language;
 use crate::{Part, Scope, Unread};
 
@@ -140,7 +141,11 @@ impl Walk<'_> {
             let leads_to_own = self.part.folder.starts_with(&path);
             if kind.is_symlink() {
                 self.symlink(&path, is_ignored);
-            } else if kind.is_dir() && (leads_to_own || !is_skipped_folder(&entry.path(), &name)) {
+            } else if kind.is_dir()
+                && (leads_to_own
+                    || is_jvm_package(folder)
+                    || !is_skipped_folder(&entry.path(), &name))
+            {
                 self.folder(&path, is_ignored);
             } else if kind.is_file() {
                 self.file(path, &name, is_ignored);
@@ -173,7 +178,9 @@ impl Walk<'_> {
             Err(_) => "is a broken symlink or a symlink loop",
             Ok(real) if full.starts_with(&real) => "is a symlink loop",
             // The file belongs to the package in which the link is, and no import leads to it.
-            Ok(_) if Language::of(path) == Some(Language::Go) => "is a symlink",
+            Ok(_) if Language::of(path).is_some_and(|it| Semantics::of(it).files_share_names) => {
+                "is a symlink"
+            }
             Ok(real) if real.starts_with(&self.disk.root) => return,
             Ok(real) if real.is_dir() || is_code_file(path) => "is a symlink out of the target",
             Ok(_) => return,
@@ -186,10 +193,11 @@ impl Walk<'_> {
     }
 
     fn file(&mut self, path: String, name: &str, is_ignored: bool) {
-        if MANIFESTS.contains(&name) {
+        if MANIFESTS.contains(&name) || is_build_file(name) {
             return self.found.manifests.push(path);
         }
-        if is_test_or_types(name) {
+        let is_in_classes = Language::of(name).is_some_and(|it| Semantics::of(it).resolves_by_type);
+        if is_test_or_types(name) || is_in_classes && is_class_test(&path) {
             return;
         }
         let own = Path::new(&path).strip_prefix(&self.part.folder).ok();
@@ -205,6 +213,8 @@ impl Walk<'_> {
         let is_built = match language {
             Language::JavaScript => is_under(own, BUILT) || source_of(&path, self.disk).is_some(),
             Language::Python => path.contains("build/lib"),
+            Language::Java | Language::Kotlin => is_before_sources(own, &["build", "target"]),
+            Language::CSharp => is_under(own, &["obj"]),
             Language::Go | Language::Rust => false,
         };
         let tier = if is_built {
@@ -218,12 +228,30 @@ impl Walk<'_> {
     }
 }
 
+/// Whether the name is that of a Maven, Gradle or .NET project's file.
+pub fn is_build_file(name: &str) -> bool {
+    ["pom.xml", "build.gradle", "build.gradle.kts"].contains(&name) || name.ends_with(".csproj")
+}
+
+/// A package may have any name, so only the folders above `src` say what a file is.
+fn is_before_sources(file: &Path, folders: &[&str]) -> bool {
+    file.iter().take_while(|part| *part != "src").any(|part| folders.iter().any(|it| part == *it))
+}
+
+/// In a source set such as `jvmTest`, or in a project such as `Server.Tests`.
+fn is_class_test(file: &str) -> bool {
+    is_other_test(Path::new(super::disk::parent(file))) || file.contains("/testFixtures/")
+}
+
 fn is_under(file: &Path, folders: &[&str]) -> bool {
     file.iter().rev().skip(1).any(|part| folders.iter().any(|name| part == *name))
 }
 
 pub(super) fn is_example(file: impl AsRef<Path>) -> bool {
-    is_under(file.as_ref(), SET_ASIDE)
+    match file.as_ref().to_str().and_then(Language::of) {
+        Some(language) if language.is_jvm() => is_before_sources(file.as_ref(), SET_ASIDE),
+        _ => is_under(file.as_ref(), SET_ASIDE),
+    }
 }
 
 pub(crate) fn is_test(file: &str) -> bool {
@@ -234,6 +262,10 @@ pub(crate) fn is_test(file: &str) -> bool {
 fn is_other_test(file: &Path) -> bool {
     let is_named = |name: &str| name.ends_with("Tests") || name.ends_with("Test");
     file.with_extension("").iter().filter_map(|name| name.to_str()).any(is_named)
+}
+
+fn is_jvm_package(folder: &str) -> bool {
+    ["src/main/java", "src/main/kotlin"].iter().any(|sources| folder.contains(sources))
 }
 
 fn is_skipped_folder(path: &Path, name: &str) -> bool {

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::disk::{Disk, ancestors, decode, parent};
-use super::select;
+use super::disk::{Disk, ancestors, decode, join, parent};
+use super::select::{self, is_build_file};
 use crate::language::Language;
 use crate::{Rules, Scope};
 
@@ -45,6 +45,14 @@ pub fn survey(root: &Path, rules: &Rules) -> Survey {
     let mut survey = Survey::default();
     let tiers = [&selection.sources, &selection.built, &selection.set_aside];
     let mut counts_examples = false;
+    // A parent's build file may name a starter for its modules, and has no source of its own.
+    let is_starter = |path: &&String| {
+        let sources = join(parent(path), "src").unwrap_or_default() + "/";
+        is_build_file(path.rsplit('/').next().unwrap_or(path))
+            && selection.sources.iter().any(|file| file.starts_with(&sources))
+            && disk.read_text(path).is_some_and(|text| creates_server(path, &text, rules))
+    };
+    let starters: Vec<_> = selection.manifests.iter().filter(is_starter).cloned().collect();
     for (rank, tier) in tiers.into_iter().enumerate() {
         survey.sources.extend(tier.iter().cloned());
         if !survey.creators.is_empty() {
@@ -61,6 +69,7 @@ pub fn survey(root: &Path, rules: &Rules) -> Survey {
             survey.sdk_users.extend(names_sdk.then(|| path.clone()));
             survey.creators.extend(creates.then_some(path));
         }
+        survey.creators.extend(starters.iter().filter(|_| rank == 0).cloned());
     }
     let unread_server = |path: &String| {
         let text = disk.read_text(path).filter(|text| !creates_server(path, text, rules))?;
@@ -84,8 +93,12 @@ pub fn survey(root: &Path, rules: &Rules) -> Survey {
 /// Whether the text of the source file at `path` creates an MCP server.
 pub fn creates_server(path: &str, text: &str, rules: &Rules) -> bool {
     let is_about_mcp = ["mcp", "MCP", "Mcp", "modelcontext"].iter().any(|word| text.contains(word));
+    let is_jvm_build =
+        is_build_file(path.rsplit('/').next().unwrap_or(path)) && !path.ends_with(".csproj");
     is_about_mcp
-        && Language::of(path).is_some_and(|language| rules.library(language).creates_server(text))
+        && Language::of(path)
+            .or(is_jvm_build.then_some(Language::Java))
+            .is_some_and(|language| rules.library(language).creates_server(text))
 }
 
 /// Whether the analysis reads files of this name.

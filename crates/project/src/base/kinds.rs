@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use mcpgate_core_analysis::is_source;
+use mcpgate_core_analysis::{is_build_file, is_source};
 
 use crate::files::{CONFIG_FILE, SEQUENCES_FILE};
 
@@ -65,6 +65,7 @@ pub(super) fn name(path: &Path) -> String {
 pub(super) fn is_dependency_file(path: &Path) -> bool {
     let name = name(path);
     DEPENDENCY_FILES.contains(&&*name)
+        || is_build_file(&name)
         || ["requirements", "constraints"].iter().any(|start| name.starts_with(start))
 }
 

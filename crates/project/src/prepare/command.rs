@@ -29,12 +29,15 @@ pub(super) struct Found<'a> {
 impl Found<'_> {
     pub(super) fn command(&self, program: &mut Program) -> Option<Vec<String>> {
         let Self { files, manifest, entry, .. } = *self;
+        let built = || manifest.build_file.as_ref()?.start_command(files);
         let mut command = match entry.rsplit('.').next().unwrap_or_default() {
             "py" => python(files, manifest, entry, program),
             "go" | "rs" => compiled(files, manifest),
+            "java" | "kt" | "cs" => built(),
             "" => node(self)
                 .or_else(|| python(files, manifest, entry, program))
-                .or_else(|| compiled(files, manifest)),
+                .or_else(|| compiled(files, manifest))
+                .or_else(built),
             _ => node(self),
         }?;
         let main = manifest.other_node_program().filter(|file| files.join(file).is_file());

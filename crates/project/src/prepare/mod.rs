@@ -119,7 +119,9 @@ impl Prepared {
             let on_host = source.join(folder.strip_prefix(&project).unwrap_or(Path::new("")));
             let found = Found { files: &on_host, manifest: &self.manifest, entry, typescript };
             program.command = match program.is_guessed {
-                true => found.command(program).ok_or_else(|| no_command(setup))?,
+                true => found
+                    .command(program)
+                    .ok_or_else(|| no_command(setup, &self.manifest, folder))?,
                 false => setup.words.clone(),
             };
             Ok(())
@@ -139,13 +141,18 @@ impl Prepared {
         {
             program.runtimes.show(searched);
         }
+        // A start script looks for it on the `PATH`.
+        self.manifest.build_file.iter().for_each(|it| program.runtimes.add_missing(it.runtime()));
         program.runtimes.add_command(&mut program.command, folder, setup.words_are_trusted);
         Ok(program)
     }
 }
 
-fn no_command(setup: &Setup) -> Gap {
+fn no_command(setup: &Setup, manifest: &Manifest, folder: &Path) -> Gap {
     let building = match (setup.install, &setup.build) {
+        _ if let Some(file) = &manifest.build_file => {
+            &format!("run `{}` in its folder first, or ", file.build_command(folder))
+        }
         (false, _) => "add `--install` to build it in a copy, or ",
         (true, None) => "say how it is built with `build` in mcpgate.toml, or ",
         (true, Some(_)) => "",

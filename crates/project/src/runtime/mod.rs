@@ -3,6 +3,7 @@
 //! shown only when it looks like a runtime.
 
 mod installed;
+mod platform;
 mod toolchain;
 mod venv;
 
@@ -300,6 +301,7 @@ impl Runtimes {
                 self.link(prefix, &real);
                 pending.extend(base_interpreter(&real));
             }
+            platform::parts_of(&hop).iter().for_each(|part| self.show(part));
             match fs::read_link(&hop) {
                 Ok(target) => {
                     let target = lexical(&hop.with_file_name("").join(target));

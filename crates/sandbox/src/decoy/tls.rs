@@ -8,6 +8,7 @@ use anyhow::Result;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
 };
+use sha1::{Digest, Sha1};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::ring;
@@ -16,7 +17,7 @@ use tokio_rustls::rustls::server::{ClientHello, ResolvesServerCert};
 use tokio_rustls::rustls::sign::CertifiedKey;
 
 use crate::jail::lock;
-use crate::world::{CA_BUNDLE, PUBLIC_ADDRESS};
+use crate::world::{CA_BUNDLE, JAVA_ROOTS, PUBLIC_ADDRESS};
 
 /// Where the other distributions' libraries look for their roots.
 const OTHER_BUNDLES: [&str; 2] = ["/etc/ssl/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt"];
@@ -40,6 +41,8 @@ pub(super) fn acceptor() -> Result<TlsAcceptor> {
         fs::create_dir_all(bundle.parent().unwrap_or(bundle))?;
         fs::write(bundle, issuer.pem())?;
     }
+    fs::create_dir_all(Path::new(JAVA_ROOTS).with_file_name(""))?;
+    fs::write(JAVA_ROOTS, java_key_store(issuer.der()))?;
     let authority = Authority { issuer, site_key: KeyPair::generate()?, last: Mutex::default() };
     #[allow(deprecated, reason = "it lacks post-quantum algorithms, and a decoy keeps no secret")]
     let provider = ring::default_provider();
@@ -48,6 +51,19 @@ pub(super) fn acceptor() -> Result<TlsAcceptor> {
         .with_no_client_auth()
         .with_cert_resolver(Arc::new(authority));
     Ok(Arc::new(config).into())
+}
+
+/// A JKS file with one trusted certificate, under the usual password.
+fn java_key_store(certificate: &[u8]) -> Vec<u8> {
+    let (magic, version, entries, trusted) = (0xfeed_feed_u32, 2, 1, 2);
+    let mut store = [magic, version, entries, trusted].map(u32::to_be_bytes).concat();
+    // Its alias, its date and its kind.
+    store.extend(b"\0\x05decoy\0\0\0\0\0\0\0\0\0\x05X.509");
+    store.extend((certificate.len() as u32).to_be_bytes());
+    store.extend(certificate);
+    let password: Vec<_> = "changeit".encode_utf16().flat_map(u16::to_be_bytes).collect();
+    store.extend(Sha1::digest([&password[..], b"Mighty Aphrodite", &store].concat()));
+    store
 }
 
 impl ResolvesServerCert for Authority {

@@ -32,6 +32,14 @@ impl<'a> Machine<'a> {
                 self.any_of(subject, other, |taint, suffix| ends_with(taint, suffix, site))
             }
             Does::Contains if matches!(other, Value::Closure(_)) => self.quantify(op),
+            Does::Contains if matches!(other, Value::Regex(_)) => {
+                let found = self.search_with(op, Anchor::Nowhere);
+                self.truth(&found)
+            }
+            Does::Assert => {
+                self.require(self.truth(subject), op.row.text.as_deref().map(name));
+                return Some(Value::Null);
+            }
             Does::Subset => self.has_none(subject, other, false, site),
             Does::Disjoint => self.has_none(subject, other, true, site),
             Does::Contains => self.contains(subject, other, site),
@@ -86,7 +94,8 @@ impl<'a> Machine<'a> {
             Does::InstanceOf => self.instance_of(subject, other),
             _ => return None,
         };
-        Some(test.into())
+        // A row of a test says what its outcomes promise, so only the others are turned round here.
+        Some(if op.row.negated && op.row.does != Does::Test { test.negated() } else { test }.into())
     }
 
     /// A check that refuses by throwing or, in a language without exceptions, by giving `refusal`.
@@ -318,7 +327,9 @@ impl<'a> Machine<'a> {
 
     /// A match, whose groups are parts of the subject, or null.
     fn search_with(&mut self, op: &Operation, anchor: Anchor) -> Value {
-        let (pattern, subject, site) = (op.operand(0), op.operand(1), op.call.site);
+        // Kotlin has `text.matches(pattern)` and `pattern.matches(text)`.
+        let at = usize::from(matches!(op.operand(1), Value::Regex(_)));
+        let (pattern, subject, site) = (op.operand(at), op.operand(1 - at), op.call.site);
         if !subject.is_tainted() {
             return Value::Unknown;
         }

@@ -15,6 +15,31 @@ impl<'a> Machine<'a> {
         Some(match op.row.does {
             Does::List if op.row.returns.is_some() => self.heap.list(op.operands.clone(), false),
             Does::List => self.joined_lists(op.operands.get(..1).unwrap_or_default()),
+            Does::Items => match &op.operands[..] {
+                [array] if self.is_list(array) => self.joined_lists(&op.operands),
+                items => self.heap.list(items.to_vec(), op.call.arguments.more.is_some()),
+            },
+            Does::Entries => {
+                let pairs = match op.operands.iter().all(|it| self.is_list(it)) {
+                    true => op.operands.clone(),
+                    false => op
+                        .operands
+                        .chunks(2)
+                        .map(|pair| self.heap.list(pair.to_vec(), false))
+                        .collect(),
+                };
+                let (table, pairs) = (self.heap.create(Kind::Map), self.heap.list(pairs, false));
+                self.merge_all(&Value::Object(table), &[pairs], op)
+            }
+            Does::Object => self.new_object(op),
+            Does::Retain if !self.is_list(first) => {
+                let kept = self.call(second, Arguments::open([first.clone()]), op.call.site);
+                self.refusing(self.truth(&kept), first.clone(), Value::Null, None)
+            }
+            Does::Push if op.operands.len() > 2 && self.is_table(first) => {
+                self.store(first, second, op.operand(2).clone());
+                first.clone()
+            }
             Does::Append if self.is_sifting(first, op.from(1)) => self.sift(op),
             Does::Append => {
                 let added = self.heap.list(op.from(1).to_vec(), op.call.arguments.more.is_some());
@@ -49,9 +74,12 @@ impl<'a> Machine<'a> {
             Does::Keys => self.as_list(first, Over::Keys),
             Does::Values => self.as_list(first, Over::Values),
             Does::Pairs | Does::Enumerate => self.as_list(first, Over::Pairs),
-            Does::Map | Does::FlatMap | Does::Filter | Does::Find => self.transformed(op),
+            Does::Map | Does::FlatMap | Does::Filter | Does::Retain | Does::Find => {
+                self.transformed(op)
+            }
             Does::Difference => self.sifted(first, second, false, op.call.site),
             Does::Intersection => self.sifted(first, second, true, op.call.site),
+            Does::Some if op.row.negated => self.quantify(op).negated().into(),
             Does::Some | Does::Every => self.quantify(op).into(),
             Does::Reduce => {
                 // The total is kept in an object, so that a change to it brings another round.
@@ -113,6 +141,26 @@ impl<'a> Machine<'a> {
     fn as_list(&mut self, source: &Value, over: Over) -> Value {
         let (items, is_loose) = self.iterate(source, over);
         self.heap.list(items, is_loose)
+    }
+
+    fn is_table(&self, value: &Value) -> bool {
+        value.object().is_some_and(|id| self.heap.get(id).kind == Kind::Map)
+    }
+
+    fn new_object(&mut self, op: &Operation) -> Value {
+        let class = op.row.returns.as_deref().map_or(op.call.callee.name, name);
+        let id = self.heap.create_with(Kind::Instance, self.external(name(&format!("{class}()"))));
+        for (key, maker) in &op.row.holds {
+            let maker = self.external(name(maker));
+            let held = self.step(|this| this.call(&maker, Arguments::default(), op.call.site));
+            self.heap.replace(id, name(key), held);
+        }
+        let by_position =
+            op.row.fields.iter().map(|key| name(key)).zip(op.operands.iter().cloned());
+        for (key, value) in by_position.chain(op.call.arguments.named.clone()) {
+            self.heap.replace(id, key, self.sealed(value));
+        }
+        Value::Object(id)
     }
 
     fn new_record(&mut self, op: &Operation) -> Value {
@@ -264,7 +312,7 @@ impl<'a> Machine<'a> {
             Does::Find if is_loose => {
                 Value::any(results.map(present).chain([Value::Null.given(&if_none)]))
             }
-            Does::Filter if is_loose => self.list_unless(results.collect(), if_none),
+            Does::Filter | Does::Retain if is_loose => self.list_unless(results.collect(), if_none),
             Does::Find => { results }.next().unwrap_or(Value::Null),
             _ => self.heap.list(results, is_loose),
         }

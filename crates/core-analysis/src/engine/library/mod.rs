@@ -105,7 +105,9 @@ impl<'a> Machine<'a> {
                 self.inherit(&result, self.external(crate::ir::name(kind)));
                 result
             }
-            Some(kind) if !result.is_tainted() => self.external(crate::ir::name(kind)),
+            Some(kind) if !result.is_tainted() && row.does != Does::Object => {
+                self.external(crate::ir::name(kind))
+            }
             _ => result.or_unknown(),
         }
     }

@@ -325,6 +325,7 @@ fn marked(mut taint: Taint, mark: Mark, op: &Operation) -> Taint {
         Mark::Normal if taint.before == "/" => {
             taint.marked(mark, true).assured(Assurance::excluding(DOT_SEGMENTS))
         }
+        Mark::Plain => taint.marked(Mark::Components, false).marked(Mark::Url, false),
         Mark::Resets | Mark::ShellWord | Mark::Relative | Mark::Public | Mark::Scoped => taint,
         _ => taint.marked(mark, true),
     }

@@ -9,7 +9,7 @@ use super::Semantics;
 use super::builder::{Builder, Declare, Lower};
 use super::syntax::Node;
 use crate::ir::{
-    Class, Expr, Field, Function, Name, Parameter, ParameterKind, Pattern, Role, name,
+    Class, Expr, Field, Function, Name, Parameter, ParameterKind, Pattern, Role, Sort, name,
 };
 use attribute::Attributes;
 
@@ -283,7 +283,11 @@ impl Rust<'_> {
         let class = Class {
             name: name(node.field_text("name")),
             members: variants.iter().map(member).collect(),
-            is_enum: variants.iter().all(|variant| variant.field("body").is_none()),
+            sort: if variants.iter().all(|it| it.field("body").is_none()) {
+                Sort::Enum
+            } else {
+                Sort::Plain
+            },
             ..Class::default()
         };
         self.builder.class(class)
