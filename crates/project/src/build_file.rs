@@ -20,7 +20,7 @@ pub(crate) struct BuildFile {
 
 impl BuildFile {
     pub(crate) fn find(folder: &Path) -> Option<Self> {
-        let names = files::children(folder)
+        let names = files::children(folder.to_owned())
             .filter_map(|file| file.file_name()?.to_str().map(str::to_owned));
         let name = names.filter(|name| is_build_file(name)).min()?;
         Some(Self { text: files::read_beneath(folder, &name).unwrap_or_default(), name })

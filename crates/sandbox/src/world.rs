@@ -34,6 +34,8 @@ pub const ACCESS_TOKEN: &str = "decoy-access-token";
 
 pub(crate) const USER_ID: u32 = 1000;
 pub(crate) const CA_BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
+/// The same roots, where the JDKs of Debian look for them. Others are told.
+pub(crate) const JAVA_ROOTS: &str = "/etc/ssl/certs/java/cacerts";
 
 /// Files in the home folder that give code execution or a login to whoever can write them.
 pub const STARTUP_FILES: &[&str] =

@@ -180,6 +180,8 @@ pub(crate) enum Does {
     Finds,
     MatchStart,
     MatchWhole,
+    /// Says only whether all of the text matches.
+    Fits,
     Test,
     Empty,
     Require,

@@ -28,7 +28,7 @@ pub(super) fn parts_of(program: &Path) -> Vec<PathBuf> {
 /// A distribution keeps a JDK's settings in /etc. Those for remote management hold passwords.
 fn java_settings() -> Vec<PathBuf> {
     let is_java = |folder: &PathBuf| folder.to_string_lossy().starts_with("/etc/java");
-    let all = files::children("/etc").filter(is_java).flat_map(|folder| {
+    let all = files::children("/etc".into()).filter(is_java).flat_map(|folder| {
         walkdir::WalkDir::new(folder).into_iter().filter_entry(|it| it.file_name() != "management")
     });
     let is_setting = |file: &PathBuf| {

@@ -75,8 +75,9 @@ impl<'a> Machine<'a> {
                 return Some(self.refusing(test, subject.clone(), Value::Failure, class));
             }
             Does::Search => return Some(self.search_with(op, Anchor::Nowhere)),
-            Does::Finds => {
-                let found = self.search_with(op, Anchor::Nowhere);
+            Does::Finds | Does::Fits => {
+                let anchor = if op.row.does == Does::Fits { Anchor::Both } else { Anchor::Nowhere };
+                let found = self.search_with(op, anchor);
                 self.truth(&found)
             }
             Does::MatchStart => return Some(self.search_with(op, Anchor::Start)),
