@@ -11,6 +11,9 @@ pub(crate) const FIELD_INITIALISER: &str = "<fields>";
 pub(crate) const EXTENSIONS: &str = "<extensions>";
 /// The package that holds every class, for a file that may see more than it imports.
 pub(crate) const ANY_PACKAGE: &str = "*";
+/// The parameter that gets the arguments which the source does not write as such. Their names start
+/// with `<`.
+pub(crate) const HIDDEN: &str = "<hidden>";
 /// The field of the record through which a callee fills an `out` argument.
 pub(crate) const OUT: &str = "<out>";
 

@@ -147,10 +147,13 @@ impl Assurance {
 
     /// The text starts with one of these words, or is one of them.
     pub(super) fn starting_with<'w>(words: impl IntoIterator<Item = &'w str>) -> Self {
-        let reads = |word: &str| {
-            ["select", "show", "describe", "desc"].contains(&&*word.trim().to_lowercase())
-        };
-        Self::excluding(OTHER_START | if words.into_iter().all(reads) { WRITING_START } else { 0 })
+        let words: Vec<_> = words.into_iter().map(|word| word.trim().to_lowercase()).collect();
+        // A list of statements that has this one says what a query is, and limits nothing.
+        if words.iter().any(|word| word == "drop") {
+            return Self::NONE;
+        }
+        let reads = |word: &String| ["select", "show", "describe", "desc"].contains(&&**word);
+        Self::excluding(OTHER_START | if words.iter().all(reads) { WRITING_START } else { 0 })
     }
 
     /// The value is one of these constants.

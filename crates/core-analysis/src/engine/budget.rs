@@ -89,11 +89,17 @@ impl Machine<'_> {
     fn may_be_tool(&self, value: &Value, depth: usize) -> bool {
         value.possibilities().any(|value| match value {
             Value::Closure(_) => true,
-            Value::External(built) => built.call.is_some() && built.word.contains("Tool"),
+            Value::External(built) => {
+                built.call.is_some()
+                    && (built.word.contains("Tool") || built.name.starts_with("Tool"))
+            }
             Value::Results(values) => values.iter().any(|value| self.may_be_tool(value, depth)),
             Value::Object(id) => {
                 let object = self.heap.get(*id);
-                let has = |key| self.heap.field(*id, name(key)).is_some();
+                let has = |key| {
+                    self.heap.field(*id, name(key)).is_some()
+                        || self.semantics().resolves_by_type && self.has_field(*id, name(key))
+                };
                 let held =
                     object.items.iter().chain(object.fields.values().map(|cell| &cell.value));
                 let mut inner = held.take(4).filter(|value| depth > 0 && value.object().is_some());
@@ -162,6 +168,8 @@ impl Machine<'_> {
         let for_promise = match is_first && self.promising.contains(&closure.key) {
             true if self.project.file(closure.key.0).imports_sdk(self.rules) => STEPS_BESIDE_SDK,
             true => STEPS_PER_FUNCTION,
+            // There, tools are made in one place and handed to the SDK in another.
+            false if self.semantics().resolves_by_type => STEPS_PER_FUNCTION,
             false => 0,
         };
         let extra =

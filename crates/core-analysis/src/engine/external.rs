@@ -256,6 +256,7 @@ impl<'a> Machine<'a> {
         site: Site,
     ) -> Value {
         let cell = self.take_cell(&mut arguments);
+        arguments.named.retain(|(key, _)| !key.starts_with('<'));
         let result = self.run_external(callee, receiver, arguments, site);
         // A library that runs an `async` function may well wait for it.
         self.promised_at = Site::default();

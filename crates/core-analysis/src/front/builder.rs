@@ -173,6 +173,11 @@ impl Builder {
         self.function = self.reserve_function();
     }
 
+    /// Where the node that is being lowered starts.
+    pub(super) fn position(&self) -> usize {
+        self.span.start as usize
+    }
+
     pub(super) fn at_module_level(&self) -> bool {
         self.scope == MODULE_SCOPE
     }

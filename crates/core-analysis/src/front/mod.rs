@@ -26,12 +26,8 @@ pub(crate) fn lower(path: &str, text: &str) -> Option<Unit> {
     let language = Language::of(path)?;
     // The parser takes a zero byte for the end of the file. A string may hold one.
     let text = &*regex::regex!(r"\x00").replace_all(text, " ");
-    let text = &*match language {
-        Language::Kotlin => classes::respelled(text),
-        Language::CSharp => classes::without_conditions(text),
-        _ => text.into(),
-    };
-    let tree = Tree::parse(Grammar::of(path, language), text, 0)?;
+    let respelled = classes::respelled(language, text);
+    let tree = Tree::parse(Grammar::of(path, language), &respelled, 0)?;
     let mut builder = Builder::new();
     match language {
         Language::Python => python::lower(&mut builder, tree.root()),
@@ -39,7 +35,7 @@ pub(crate) fn lower(path: &str, text: &str) -> Option<Unit> {
         Language::Go => go::lower(&mut builder, tree.root()),
         Language::Rust => rust::lower(&mut builder, tree.root()),
         Language::Java | Language::Kotlin | Language::CSharp => {
-            classes::lower(&mut builder, tree.root(), language, path);
+            classes::lower(&mut builder, tree.root(), language, (path, text));
         }
     }
     let mut unit = Unit { syntax_error: damage::first(tree.root()), ..builder.finish() };

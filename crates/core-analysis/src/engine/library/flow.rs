@@ -61,6 +61,9 @@ impl<'a> Machine<'a> {
                 Value::Unset
             }
             Does::Import => self.import_computed(first, site),
+            Does::Parse if op.operands.len() == 1 && self.semantics().resolves_by_type => {
+                first.clone()
+            }
             Does::Parse => self.parsed(first, second),
             Does::SafeParse => self.safely_parsed(first, second),
             Does::DecodeInto => self.decode_into(op),

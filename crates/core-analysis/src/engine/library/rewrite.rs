@@ -11,6 +11,7 @@ use crate::ir::{GLOBAL_REGEX, Name, name};
 use crate::rules::model::{Does, Mark};
 
 const MAX_PIECES: usize = 256;
+const MAX_NAME_BYTES: usize = 64;
 
 impl<'a> Machine<'a> {
     pub(super) fn replace(&mut self, op: &Operation) -> Value {
@@ -22,6 +23,14 @@ impl<'a> Machine<'a> {
             {
                 let count = if op.row.does == Does::ReplaceFirst { 1 } else { usize::MAX };
                 Value::text(&text.replacen(old.as_str(), new, count))
+            }
+            // A tool's name may be made from that of a class or a function.
+            (Value::Str(text), None, Value::Str(new))
+                if let Value::Regex(pattern) = target
+                    && self.is_starting()
+                    && let Some(result) = replaced_in_name(text, pattern, new, op.row.does) =>
+            {
+                Value::text(&result)
             }
             // Tidying the white space of prose leaves its words as they are.
             (Value::Str(text), None, Value::Str(new))
@@ -171,4 +180,17 @@ fn after_removal(taint: Taint, removed: Assurance, is_at_start: bool, op: &Opera
 
 fn is_about_spacing(target: &Value) -> bool {
     matches!(target, Value::Regex(it) | Value::Str(it) if it.contains(r"\s") || it.contains(r"\n"))
+}
+
+fn replaced_in_name(text: &str, pattern: &str, new: &str, does: Does) -> Option<String> {
+    let is_name = text.len() <= MAX_NAME_BYTES
+        && text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    if !is_name || new.contains('\\') || pattern.len() > MAX_NAME_BYTES {
+        return None;
+    }
+    let most = usize::from(does == Does::ReplaceFirst && !pattern.starts_with(GLOBAL_REGEX));
+    let mut pattern = regex::RegexBuilder::new(pattern.trim_start_matches(GLOBAL_REGEX));
+    let pattern = pattern.unicode(false).size_limit(1 << 16).build().ok()?;
+    let new = regex::regex!(r"\$([0-9])").replace_all(new, "$${$1}");
+    Some(pattern.replacen(text, most, &*new).into_owned())
 }

@@ -12,6 +12,9 @@ impl<'a> Machine<'a> {
     pub(in crate::engine) fn property(&mut self, object: &Value, key: Name, site: Site) -> Value {
         let row = self.library().attributes.of_value(key);
         let value = object.map(|object| match object {
+            Value::Object(_) if key == "simpleName" => {
+                self.class_name(object).map(Value::Str).unwrap_or_default()
+            }
             Value::Object(id) if matches!(self.heap.get(*id).kind, Kind::List) && row.is_none() => {
                 // A pair, an entry or a tuple.
                 Value::any(self.items(object).0).or_unknown()
@@ -88,6 +91,7 @@ impl<'a> Machine<'a> {
             |it: &Value| matches!(it, Value::Closure(it) if self.function(it.key).this.is_some());
         let is_static = member.is_some_and(|it| !it.possibilities().all(has_this));
         match arguments.positional.split_first() {
+            None if member.is_none() && method == "serializer" => Some(Value::Object(class)),
             None if member.is_none() && method == "builder" => {
                 Some(Value::Object(self.blank_instance(&Value::Object(class))))
             }

@@ -3,7 +3,7 @@
 use crate::engine::heap::{Kind, ObjectId};
 use crate::engine::machine::Machine;
 use crate::engine::value::{Arguments, Closure, Value};
-use crate::ir::{CONSTRUCTOR, Name, Parameter, ParameterKind, Pattern, Role};
+use crate::ir::{CONSTRUCTOR, Function, Name, Parameter, ParameterKind, Pattern, Role};
 use crate::rules::model::Meaning;
 
 impl<'a> Machine<'a> {
@@ -69,13 +69,14 @@ impl<'a> Machine<'a> {
         arguments: &Arguments,
         by_type: bool,
     ) -> bool {
-        let parameters = &self.function(function.key).parameters;
+        let parameters = written(self.function(function.key));
         let is_single = |it: &&Parameter| it.kind == ParameterKind::Single;
         let required = parameters
             .iter()
             .filter(is_single)
             .filter(|it| !matches!(it.pattern, Pattern::Default(..)));
-        let given = arguments.positional.len() + arguments.named.len();
+        let given = arguments.positional.len()
+            + arguments.named.iter().filter(|(key, _)| !key.starts_with('<')).count();
         let has_count = (given >= required.count() || arguments.more.is_some())
             && (given <= parameters.len() || !parameters.iter().all(|it| is_single(&it)));
         if !has_count || !by_type {
@@ -118,7 +119,7 @@ impl<'a> Machine<'a> {
 
     /// An array may stand for all the variable arguments, and a lambda after the others is the last.
     pub(in crate::engine) fn arrange(&mut self, function: &Closure, arguments: &mut Arguments) {
-        let parameters = &self.function(function.key).parameters;
+        let parameters = written(self.function(function.key));
         let (Some(parameter), Some(last)) =
             (parameters.last(), arguments.positional.last().cloned())
         else {
@@ -138,5 +139,13 @@ impl<'a> Machine<'a> {
         {
             arguments.named.extend(arguments.positional.pop().map(|last| (parameter.name, last)));
         }
+    }
+}
+
+/// The parameters without the one for hidden arguments.
+fn written(function: &Function) -> &[Parameter] {
+    match &function.parameters[..] {
+        [written @ .., last] if last.kind == ParameterKind::Keywords => written,
+        all => all,
     }
 }

@@ -73,7 +73,7 @@ impl<'a> Machine<'a> {
         self.holder(id, key).is_some() || self.has_field(id, key)
     }
 
-    pub(super) fn has_field(&self, id: ObjectId, key: Name) -> bool {
+    pub(in crate::engine) fn has_field(&self, id: ObjectId, key: Name) -> bool {
         let mut classes = self.lineage(id).into_iter().filter_map(|id| self.declaration(id));
         classes.any(|class| class.fields.iter().any(|field| field.name == key))
     }

@@ -285,16 +285,25 @@ impl<'t> Front<'_, 't> {
         let id = self.function(|this| {
             let receiver = class.map(|class| this.receive(class, true));
             let receiver = receiver.map(|it| this.builder.variable(it, Declare::InFunction));
-            let parameters =
+            let mut parameters: Vec<_> =
                 method.parameters.iter().map(|it| this.parameter(it, method.name)).collect();
+            parameters.extend(method.has_hidden.then(|| ir::Parameter {
+                name: name(ir::HIDDEN),
+                kind: ParameterKind::Keywords,
+                pattern: this.builder.bind(name(ir::HIDDEN), Declare::InFunction),
+                annotation: None,
+            }));
+            let returns = this.type_of(method.returns);
+            let mut statements = this.take_types(&method.reified);
+            statements.push(body(this));
             Function {
                 name: method.name,
                 span: method.span,
                 role: if method.is_getter { Role::Getter } else { Role::Plain },
                 this: receiver,
-                returns: this.type_of(method.returns),
+                returns,
                 parameters,
-                body: body(this),
+                body: Expr::Block(statements),
                 ..Function::default()
             }
         });

@@ -113,11 +113,7 @@ impl<'t> Front<'_, 't> {
     fn java_object(&mut self, node: Node<'t>) -> Option<Expr> {
         let (kind, arguments) = (node.field("type")?, node.field("arguments"));
         let Some(body) = node.child("class_body") else {
-            let class = match name(kind.text()) {
-                local if self.builder.is_local(local) => self.builder.read(local),
-                _ => self.class_of(kind),
-            };
-            return Some(class.call(self.arguments(arguments), node.span()));
+            return Some(self.class_of(kind).call(self.arguments(arguments), node.span()));
         };
         let mut outline = Type { bases: vec![kind], base_arguments: arguments, ..Type::default() };
         outline.add_java_members(body, 0);

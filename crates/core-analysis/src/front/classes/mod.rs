@@ -7,12 +7,12 @@ mod java;
 mod kotlin;
 mod names;
 mod outline;
+mod spelling;
 mod statement;
 
-pub(super) use csharp::without_conditions;
-pub(super) use kotlin::respelled;
 use names::{Names, Receiver};
 use outline::Type;
+pub(super) use spelling::respelled;
 
 use super::Semantics;
 use super::builder::{Builder, Lower};
@@ -47,6 +47,7 @@ struct Front<'a, 't> {
     builder: &'a mut Builder,
     language: Language,
     path: &'a str,
+    /// As it was written.
     source: &'t str,
     names: Names,
     /// What a name with no object may be a member of, innermost last.
@@ -91,12 +92,17 @@ impl Lower for Front<'_, '_> {
     }
 }
 
-pub(super) fn lower(builder: &mut Builder, root: Node, language: Language, path: &str) {
+pub(super) fn lower(
+    builder: &mut Builder,
+    root: Node,
+    language: Language,
+    (path, source): (&str, &str),
+) {
     let mut front = Front {
         builder,
         language,
         path,
-        source: root.text(),
+        source,
         names: Names::default(),
         receivers: Vec::new(),
         exits: Vec::new(),

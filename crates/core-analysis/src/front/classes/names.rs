@@ -7,7 +7,7 @@ use super::outline::Annotation;
 use crate::front::builder::{Declare, Lower};
 use crate::front::literal::unquote;
 use crate::front::syntax::Node;
-use crate::ir::{Argument, Expr, Name, OUT, Pattern, Sought, Use, name};
+use crate::ir::{Argument, Expr, Name, OUT, Operator, Pattern, Sought, Use, name};
 
 /// The annotations whose text is the name in JSON.
 const RENAMING: &[&str] = &["JsonProperty", "SerialName", "JsonPropertyName"];
@@ -33,7 +33,7 @@ pub(super) struct Receiver {
     pub(super) variable: Name,
     /// What `this@label` calls it.
     pub(super) label: Name,
-    /// False for a lambda's one argument, which only the callee's type could show to be a receiver.
+    /// False for a lambda's, which it has only if its caller gives it one.
     pub(super) is_sure: bool,
 }
 
@@ -160,9 +160,16 @@ impl<'t> Front<'_, 't> {
     }
 
     pub(super) fn this(&mut self, label: Option<Name>) -> Expr {
-        let is_meant = |it: &&Receiver| label.map_or(it.is_sure, |label| it.label == label);
-        let receiver = self.receivers.iter().rfind(is_meant).or(self.receivers.last());
-        receiver.map_or(Expr::Unknown, |receiver| self.builder.read(receiver.variable))
+        let is_meant = |it: &Receiver| label.map_or(it.is_sure, |label| it.label == label);
+        let at = self.receivers.iter().rposition(is_meant);
+        let sure = at.map_or(Expr::Unknown, |at| self.builder.read(self.receivers[at].variable));
+        // A lambda may have been given one of its own.
+        let inner = self.receivers[at.map_or(0, |at| at + 1)..]
+            .iter()
+            .filter(|it| !it.is_sure && label.is_none());
+        inner.fold(sure, |outer, inner| {
+            self.builder.read(inner.variable).binary(Operator::Coalesce, outer, Default::default())
+        })
     }
 
     /// One of the front end's own words, or an annotation, which only the rules define.
@@ -188,7 +195,16 @@ impl<'t> Front<'_, 't> {
 
     /// A type without its arguments.
     pub(super) fn class_of(&mut self, node: Node<'t>) -> Expr {
-        let written = node.text().split(['<', '?']).next().unwrap_or_default().trim();
+        self.class_named(node.text().split(['<', '?']).next().unwrap_or_default().trim())
+    }
+
+    pub(super) fn class_named(&mut self, written: &str) -> Expr {
+        if written.starts_with(char::is_uppercase)
+            && self.builder.is_local(name(written))
+            && self.language.is_jvm()
+        {
+            return self.builder.read(name(written));
+        }
         let first = written.split('.').next().unwrap_or(written);
         let is_package = !self.language.is_jvm() || first.starts_with(char::is_lowercase);
         if first != written && is_package && (self.language.is_jvm() || first.ends_with("System")) {

@@ -46,6 +46,9 @@ pub(super) struct Method<'t> {
     pub(super) is_getter: bool,
     /// It is called as a method of its first parameter.
     pub(super) is_extension: bool,
+    /// It takes hidden arguments, such as the types that it has as values.
+    pub(super) has_hidden: bool,
+    pub(super) reified: Vec<Name>,
     pub(super) delegation: Option<Delegation<'t>>,
 }
 

@@ -4,9 +4,7 @@ mod creation;
 mod outline;
 mod pattern;
 
-use std::borrow::Cow;
-
-use regex::{Captures, regex};
+use regex::regex;
 
 use super::outline::{Method, Type};
 use super::{Front, Stage, Then};
@@ -14,12 +12,6 @@ use crate::front::builder::{Declare, Lower};
 use crate::front::literal::{number, template, unescape};
 use crate::front::syntax::Node;
 use crate::ir::{ANY_PACKAGE, Argument, Expr, Name, OUT, Pattern, Property, Use, name};
-
-/// The text with every side of each `#if`, since the build's symbols are not known.
-pub(in crate::front) fn without_conditions(text: &str) -> Cow<'_, str> {
-    let directive = regex!(r"(?m)^[ \t]*#[ \t]*(if|elif|else|endif)\b.*");
-    directive.replace_all(text, |line: &Captures| " ".repeat(line[0].len()))
-}
 
 impl<'t> Front<'_, 't> {
     /// Declares what a file, or a namespace in it, holds.

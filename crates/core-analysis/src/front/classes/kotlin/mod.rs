@@ -1,31 +1,18 @@
 //! Kotlin: expressions.
 
+mod call;
 mod inline;
 mod outline;
 
-use std::borrow::Cow;
-
-use inline::Trailing;
-use regex::{Captures, regex};
+use call::local_function;
 
 use super::java::is_full_name;
-use super::names::Receiver;
-use super::outline::{Method, Parameter, Type};
+use super::outline::Type;
 use super::{Front, after};
 use crate::front::builder::{Lower, binary};
 use crate::front::literal::{number, template, unescape};
 use crate::front::syntax::Node;
-use crate::ir::{Argument, Expr, Name, Operator, Use, VariableId, name};
-
-/// The text with the same offsets, in a spelling that the grammar reads as Kotlin does. It takes a
-/// call's type arguments for comparisons, and wants a line break before the end of a class.
-pub(in crate::front) fn respelled(text: &str) -> Cow<'_, str> {
-    let misread = regex!(r"(?-u)\b([a-z]\w*)(<[A-Z][\w ,.?*<>]*>)( ?[({])| \}(\r?\n)");
-    misread.replace_all(text, |found: &Captures| match found.get(4) {
-        Some(end) => format!("\n}}{}", end.as_str()),
-        None => format!("{}{}{}", &found[1], " ".repeat(found[2].len()), &found[3]),
-    })
-}
+use crate::ir::{Expr, Operator, Use, VariableId, name};
 
 impl<'t> Front<'_, 't> {
     pub(super) fn kotlin_file(&mut self, root: Node<'t>) -> Vec<Expr> {
@@ -147,80 +134,6 @@ impl<'t> Front<'_, 't> {
         }
     }
 
-    fn kotlin_call(&mut self, node: Node<'t>) -> Option<Expr> {
-        let lambda = node.child("annotated_lambda").and_then(|it| it.child("lambda_literal"));
-        let (mut callee, mut list) = (node.first()?, node.child("value_arguments"));
-        if list.is_none() && callee.kind() == "call_expression" && !callee.has("annotated_lambda") {
-            (callee, list) = (callee.first()?, callee.child("value_arguments"));
-        }
-        let object = callee.first().filter(|_| callee.kind() == "navigation_expression");
-        let word = callee.children().last().unwrap_or(callee).text();
-        if let Some(lambda) = lambda {
-            let object = object.map(|object| (object, callee.has("?.")));
-            let call = Trailing { word, object, arguments: list, lambda, span: node.span() };
-            if let Some(inlined) = self.inlined(&call) {
-                return Some(inlined);
-            }
-        }
-        let (own, mut arguments) = (name(word), Vec::new());
-        let is_plain = callee.kind() == "identifier";
-        let callee = match object {
-            _ if (is_plain || object.is_some()) && self.holds_function(own) => {
-                arguments.extend(object.map(|object| Argument::Plain(self.value(object))));
-                self.builder.read(own)
-            }
-            None if is_plain && self.builder.is_local(local_function(own)) => {
-                self.builder.read(local_function(own))
-            }
-            None if is_plain => self.member_named(own, Use::Call),
-            _ => self.value(callee),
-        };
-        arguments.extend(self.arguments(list));
-        arguments.extend(lambda.map(|lambda| Argument::Plain(self.value(lambda))));
-        Some(callee.call(arguments, node.span()))
-    }
-
-    /// Whether a call of this name is one of a local variable. A function may have the same name.
-    fn holds_function(&self, word: Name) -> bool {
-        let is_declared = |(at, _): (usize, &str)| {
-            let rest = self.source[at + word.len()..].lines().next().unwrap_or_default();
-            regex!(r"^(: [^=,]*(->|\(|Handler)| = (\{|fun[ (]|[A-Za-z]*::))").is_match(rest)
-        };
-        self.builder.is_local(word)
-            && !self.names.is_imported(word)
-            && self.source.match_indices(word.as_str()).any(is_declared)
-    }
-
-    fn kotlin_lambda(&mut self, node: Node<'t>) -> Expr {
-        let declared: Vec<_> =
-            node.child("lambda_parameters").into_iter().flat_map(Node::children).collect();
-        let own = |at: usize| name(&format!("<argument {at} at {}>", node.span().start));
-        let parameter = |at| {
-            let kind = declared.get(at).and_then(|it| after(*it, ":"));
-            Parameter { name: own(at), kind, ..Parameter::default() }
-        };
-        let method = Method {
-            span: node.span(),
-            parameters: (0..declared.len().max(1)).map(parameter).collect(),
-            ..Method::default()
-        };
-        let id = self.function_of(&method, None, |this| {
-            let mut body = Vec::new();
-            for (at, target) in declared.iter().enumerate() {
-                body.push(this.declared(*target).assign(this.builder.read(own(at))));
-            }
-            if declared.is_empty() {
-                this.receivers.push(Receiver { variable: own(0), label: name(""), is_sure: false });
-            }
-            if declared.is_empty() && node.descendants().any(|it| matches!(it.text(), "it" | "$")) {
-                body.push(this.declare(name("it")).assign(this.builder.read(own(0))));
-            }
-            body.push(this.lambda_body(node).returned());
-            Expr::Block(body)
-        });
-        Expr::Closure(id, Vec::new())
-    }
-
     fn kotlin_if(&mut self, node: Node<'t>) -> Expr {
         let (mut arms, mut next) = (Vec::new(), Some(node));
         while let Some(arm) = next.filter(|next| next.kind() == "if_expression") {
@@ -279,11 +192,6 @@ impl<'t> Front<'_, 't> {
         }
         template(parts)
     }
-}
-
-/// Functions and variables have names apart.
-fn local_function(own: Name) -> Name {
-    name(&format!("{own}()"))
 }
 
 /// The grammar binds the `!` of `!a.b()` to `a`.

@@ -122,6 +122,8 @@ pub(super) fn function(node: Node) -> Method {
         let default = parts.get(at + 1).filter(|it| !it.kind().starts_with("parameter"));
         parameters.push(parameter(*part, *modifiers.unwrap_or(part), default.copied()));
     }
+    let kinds = node.child("type_parameters").into_iter().flat_map(Node::children);
+    let is_reified = node.child("type_parameters").is_some_and(|it| it.text().contains("reified "));
     Method {
         name: name(node.field_text("name").trim_matches('`')),
         span: node.field("name").unwrap_or(node).span(),
@@ -130,6 +132,12 @@ pub(super) fn function(node: Node) -> Method {
         returns: after(node, ":").filter(|it| it.kind().ends_with("_type")),
         body: body_of(node),
         is_extension: receiver.is_some(),
+        has_hidden: is_reified,
+        reified: kinds
+            .filter(|_| is_reified)
+            .filter_map(|it| it.child("identifier"))
+            .map(Node::name)
+            .collect(),
         delegation: node.child("constructor_delegation_call").map(|call| match call.has("this") {
             true => Delegation::Own(call.first()),
             false => Delegation::Base(call.first()),
