@@ -7,7 +7,7 @@ pub(crate) const CHANGE: &str = "--static-only --base main";
 pub(crate) const SCRIPT: &str =
     "import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 new McpServer({ name: 'demo' }).tool('hello', 'Say hello.', () => 'hello');";
-pub(crate) const JAVA: &str = "import io.modelcontextprotocol.server.McpServer;\nclass Shop {}\n";
+pub(crate) const SCALA: &str = "import io.modelcontextprotocol.server.McpServer;\nclass Shop {}\n";
 pub(crate) const UNMODELLED: &str = "from mcpengine import MCPEngine\nMCPEngine('shop').run()\n";
 
 pub(crate) fn server(body: &str) -> String {

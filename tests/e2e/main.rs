@@ -26,6 +26,7 @@ mod hostile;
 mod init;
 mod installs;
 mod jail;
+mod languages;
 mod lifecycle;
 mod poisoning;
 mod proofs;

@@ -5,7 +5,7 @@ use crate::common::discovery_samples::*;
 
 #[test]
 fn a_server_that_cannot_be_read_is_named_until_it_is_excluded() {
-    for (file, text) in [("shop/src/main/java/Shop.java", JAVA), ("shop/app.py", UNMODELLED)] {
+    for (file, text) in [("shop/src/main/scala/Shop.scala", SCALA), ("shop/app.py", UNMODELLED)] {
         let project = honest().with(file, text);
         assert_eq!(keys(&project.scan(STATIC).exits(3)), ["first", "shop"]);
         project.with("mcpgate.toml", "exclude = ['shop']").scan(STATIC).exits(0);
@@ -32,10 +32,10 @@ fn one_that_shares_its_folder_with_another_has_a_gap_of_its_own() {
 
 #[test]
 fn with_a_base_it_counts_only_when_the_change_touches_it() {
-    let project = branched(honest().with("shop/Shop.java", JAVA));
+    let project = branched(honest().with("shop/Shop.scala", SCALA));
     let project = project.with("first/server.py", &server("label.upper()"));
     assert_eq!(keys(&project.scan(CHANGE).exits(0)), ["first"]);
-    project.with("shop/Cart.java", "class Cart {}").scan(CHANGE).exits(3);
+    project.with("shop/Cart.scala", "class Cart {}").scan(CHANGE).exits(3);
 }
 
 #[test]
@@ -91,4 +91,45 @@ fn helpers_and_private_test_packages_beside_a_server_are_no_servers() {
     let launcher = r#"{"name": "maps-mcp", "bin": "a.js", "dependencies": {"maps": "1"}}"#;
     let scan = project.with("packages/maps/package.json", launcher).scan(STATIC).exits(3);
     assert_eq!(keys(&scan), ["packages/demo", "packages/maps"]);
+}
+
+#[test]
+fn each_module_that_is_run_is_a_server_with_the_tools_of_those_that_it_depends_on() {
+    let tool = |name: &str| {
+        format!(
+            "import org.springframework.ai.tool.annotation.Tool;\nclass {name} {{ @Tool void {}(String v) throws Exception {{ new ProcessBuilder(\"sh\", \"-c\", \"ls \" + v).start(); }} }}",
+            name.to_lowercase()
+        )
+    };
+    let pom = |own: &str, more: &str| {
+        format!("<parent><artifactId>all</artifactId></parent><artifactId>{own}</artifactId>{more}")
+    };
+    let program = "<artifactId>spring-boot-maven-plugin</artifactId>";
+    let project = crate::common::Project::empty()
+        .with(
+            "pom.xml",
+            "<artifactId>all</artifactId><artifactId>spring-ai-starter-mcp-server</artifactId>",
+        )
+        .with("shared/pom.xml", &pom("shared-tools", ""))
+        .with("shared/src/main/java/Lent.java", &tool("Lent"))
+        .with(
+            "first/pom.xml",
+            &pom("first", &format!("<artifactId>shared-tools</artifactId>{program}")),
+        )
+        .with("first/src/main/java/One.java", &tool("One"))
+        .with("second/pom.xml", &pom("second", program))
+        .with("second/src/main/java/Two.java", &tool("Two"))
+        .with("second/src/test/java/Tested.java", &tool("Tested"));
+    let scan = project.scan(STATIC).exits(1);
+    let tools = |at: usize| {
+        Vec::from_iter(
+            scan.report.servers[at]
+                .findings
+                .iter()
+                .filter(|it| it.rule == "injection/shell")
+                .filter_map(|it| it.tool.as_deref()),
+        )
+    };
+    assert_eq!(keys(&scan), ["first", "second"]);
+    assert_eq!((tools(0), tools(1)), (vec!["one", "lent"], vec!["two"]));
 }

@@ -14,6 +14,9 @@ pub(crate) const ANY_PACKAGE: &str = "*";
 /// The parameter that gets the arguments which the source does not write as such. Their names start
 /// with `<`.
 pub(crate) const HIDDEN: &str = "<hidden>";
+/// The hidden argument with the local variable that has the name of what is called. It is called
+/// itself if it holds a function.
+pub(crate) const NAMESAKE: &str = "<namesake>";
 /// The field of the record through which a callee fills an `out` argument.
 pub(crate) const OUT: &str = "<out>";
 

@@ -31,8 +31,8 @@ pub use rules::vocabulary::{Words, is_form_of};
 pub use rules::{OtherServer, Pattern, RuleText, Rules, RulesError, Sample};
 pub use scope::{Part, Scope};
 pub use source::{
-    Sources, Survey, Unread, UnreadServer, creates_server, is_build_file, is_source, names_in,
-    paths_in, survey,
+    Module, Sources, Survey, Unread, UnreadServer, creates_server, is_build_file, is_source,
+    names_in, paths_in, survey,
 };
 
 /// Address space only: a thread touches as much of it as the code's nesting needs. It covers the

@@ -230,13 +230,7 @@ fn servers_that_cannot_be_read_are_known_by_their_signs_and_clients_are_not() {
     let by_hand = "case 'initialize': return { serverInfo };\ncase 'tools/call': return run();";
     for (file, server, client) in [
         ("A.java", "McpServer.sync(io)", "import io.modelcontextprotocol.client.McpClient;"),
-        (
-            "A.kt",
-            "import io.modelcontextprotocol.kotlin.sdk.server.Server",
-            "import io.modelcontextprotocol.kotlin.sdk.client.Client",
-        ),
-        ("pom.xml", "spring-ai-starter-mcp-server", "spring-ai-starter-mcp-client"),
-        ("A.cs", "services.AddMcpServer()", "using ModelContextProtocol.Client;"),
+        ("A.fs", "services.AddMcpServer()", "open ModelContextProtocol.Client"),
         ("a.rb", "MCP::Server.new(tools: [])", "MCP::Client.new(transport: io)"),
         ("a.php", "use PhpMcp\\Server\\Server;", "use PhpMcp\\Client\\Client;"),
         ("a.swift", "import MCP\nlet s = Server(name: n)", "import MCP\nlet c = Client(name: n)"),

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mcpgate_core_analysis::is_build_file;
+use mcpgate_core_analysis::{Module, is_build_file};
 
 use crate::files;
 
@@ -13,25 +13,19 @@ const DOTNET_SETTINGS: &str = ".runtimeconfig.json";
 const MAX_OUTPUT_DEPTH: usize = 5;
 
 #[derive(Clone, Debug)]
-pub(crate) struct BuildFile {
-    name: String,
-    text: String,
-}
+pub(crate) struct BuildFile(pub(crate) Module);
 
 impl BuildFile {
     pub(crate) fn find(folder: &Path) -> Option<Self> {
-        let names = files::children(folder.to_owned())
-            .filter_map(|file| file.file_name()?.to_str().map(str::to_owned));
-        let name = names.filter(|name| is_build_file(name)).min()?;
-        Some(Self { text: files::read_beneath(folder, &name).unwrap_or_default(), name })
-    }
-
-    fn assembly(&self) -> Option<&str> {
-        self.name.strip_suffix(".csproj")
+        let name = |path: &Path| Some(path.file_name()?.to_str()?.to_owned());
+        let names = files::children(folder.to_owned()).filter_map(|file| name(&file));
+        let file = names.filter(|name| is_build_file(name)).min()?;
+        let text = files::read_beneath(folder, &file).unwrap_or_default();
+        Some(Self(Module::new(&name(folder).unwrap_or_default(), &file, text)))
     }
 
     pub(crate) fn runtime(&self) -> &'static str {
-        if self.assembly().is_some() { "dotnet" } else { "java" }
+        if self.0.is_dotnet() { "dotnet" } else { "java" }
     }
 
     /// To be run in `folder`.
@@ -44,9 +38,9 @@ impl BuildFile {
             Some(levels) => "../".repeat(levels) + wrapper,
             None => plain.to_owned(),
         };
-        let has = |words: &[&str]| words.iter().any(|word| self.text.contains(word));
-        match self.name.as_str() {
-            _ if self.assembly().is_some() => "dotnet build -c Release".to_owned(),
+        let has = |words: &[&str]| words.iter().any(|word| self.0.text.contains(word));
+        match self.0.file.as_str() {
+            _ if self.0.is_dotnet() => "dotnet build -c Release".to_owned(),
             "pom.xml" => program("mvnw", "mvn") + " package -DskipTests",
             _ if has(&["springframework.boot", "spring.boot", "quarkus"]) => {
                 program("gradlew", "gradle") + " assemble"
@@ -60,8 +54,8 @@ impl BuildFile {
     /// None when nothing has been built.
     pub(crate) fn start_command(&self, folder: &Path) -> Option<Vec<String>> {
         let relative = |file: &Path| Some(files::slashed(file.strip_prefix(folder).ok()?));
-        if let Some(own) = self.assembly() {
-            let settings = relative(&dotnet_settings(folder, own)?)?;
+        if self.0.is_dotnet() {
+            let settings = relative(&dotnet_settings(folder, &self.0.name)?)?;
             return Some(vec!["dotnet".into(), settings.replace(DOTNET_SETTINGS, ".dll")]);
         }
         let program = jvm_program(folder)?;

@@ -133,6 +133,7 @@ impl Manifest {
     pub(crate) fn has_program(&self) -> bool {
         self.node_program().or(self.python_script()).is_some()
             || self.package["scripts"]["start"].is_string()
+            || self.build_file.as_ref().is_some_and(|it| it.0.has_program())
     }
 
     pub(crate) fn name(&self) -> Option<&str> {
@@ -142,7 +143,7 @@ impl Manifest {
             &self.pyproject["tool"]["poetry"]["name"],
             &self.cargo["package"]["name"],
         ];
-        names.into_iter().find_map(Value::as_str)
+        names.into_iter().find_map(Value::as_str).or(self.build_file.as_ref().map(|it| &*it.0.name))
     }
 
     pub(crate) fn depends_on(&self, name: &str) -> bool {
@@ -155,6 +156,7 @@ impl Manifest {
         let listed = self.pyproject["project"]["dependencies"].as_array().into_iter().flatten();
         let lines = self.requirements.iter().flat_map(|text| text.lines());
         tables.iter().any(|table| !table[name].is_null())
+            || self.build_file.as_ref().is_some_and(|it| it.0.depends_on(name))
             || listed.filter_map(Value::as_str).chain(lines).any(|line| requires(line, name))
     }
 

@@ -6,7 +6,7 @@ use super::fact::Fact;
 use super::heap::Kind;
 use super::machine::{Frame, Life, Machine, Running, State};
 use super::value::{Arguments, Closure, External, Value};
-use crate::ir::{Call, Expr, Function, Name, ParameterKind, Pattern, Place, name};
+use crate::ir::{Call, Expr, Function, NAMESAKE, Name, ParameterKind, Pattern, Place, name};
 use crate::source::Site;
 
 /// One function can wrap itself, as a decorator used twice does, so some re-entry is followed.
@@ -22,6 +22,11 @@ impl<'a> Machine<'a> {
             && !call.is_new
         {
             let (receiver, arguments) = (self.eval(object), self.arguments(&call.arguments));
+            let is_function =
+                |it: &&Value| it.possibilities().any(|it| matches!(it, Value::Closure(_)));
+            if let Some(local) = arguments.named(NAMESAKE).filter(is_function).cloned() {
+                return self.call(&local, arguments, site);
+            }
             let result = self.call_method(&receiver, *method, arguments, site);
             self.write_back(object);
             self.note_held(object, &receiver, &result);

@@ -1,13 +1,12 @@
 //! Finds the files that an import names, by each language's own rules.
 
-mod modules;
 mod naming;
 mod packages;
 mod python;
 mod script;
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -17,7 +16,9 @@ use self::packages::Packages;
 use self::python::Modules;
 use self::script::Scripts;
 use super::disk::{Disk, ancestors, join, parent};
+use super::module;
 use super::select::Selection;
+use crate::front::Semantics;
 use crate::ir::Unit;
 use crate::language::Language;
 use crate::rules::model::Does;
@@ -117,6 +118,8 @@ pub(super) struct Resolver<'a> {
     selection: &'a Selection,
     packages: Packages,
     modules: Modules<'a>,
+    /// By a Maven, Gradle or .NET module's folder, the files of those that it depends on.
+    used: OnceLock<BTreeMap<String, Vec<String>>>,
     scripts: OnceLock<Scripts>,
 }
 
@@ -130,7 +133,16 @@ impl<'a> Resolver<'a> {
         let own = disk.folder(&scope.part.folder).unwrap_or_default();
         let packages = Packages::find(disk, &selection.manifests, &own);
         let modules = Modules::new(disk, selection, &own, &packages.linked_from(&own));
-        Self { disk, scope, rules, selection, packages, modules, scripts: OnceLock::new() }
+        Self {
+            disk,
+            scope,
+            rules,
+            selection,
+            packages,
+            modules,
+            used: OnceLock::new(),
+            scripts: OnceLock::new(),
+        }
     }
 
     pub(super) fn resolve(&self, importer: &Importer, specifier: &str) -> Option<Target> {
@@ -146,11 +158,7 @@ impl<'a> Resolver<'a> {
                 Some(go_package(self.disk, &self.disk.folder(join(module, rest)?)?))
             }
             Language::Rust => self.rust(from, specifier).map(Target::file),
-            Language::Java | Language::Kotlin => {
-                let files = modules::in_package(&self.selection.outside, specifier);
-                (!files.is_empty()).then(|| Target { key: namespace_key(from), files })
-            }
-            Language::CSharp => None,
+            Language::Java | Language::Kotlin | Language::CSharp => None,
         }
     }
 
@@ -163,10 +171,18 @@ impl<'a> Resolver<'a> {
                 text.contains("func main(").then(|| go_package(self.disk, parent(from))),
             );
         }
-        if language == Language::CSharp {
-            let Selection { outside, manifests, .. } = self.selection;
-            let files = modules::referenced(self.disk, outside, manifests, from);
-            return vec![Target { key: namespace_key(from), files }];
+        if Semantics::of(language).resolves_by_type {
+            let used = self.used.get_or_init(|| {
+                module::Modules::find(self.disk, self.selection).used_files(&self.selection.outside)
+            });
+            let files = ancestors(from).find_map(|folder| used.get(folder)).into_iter().flatten();
+            let is_kin = |file: &&String| {
+                Language::of(file).map(Language::platform) == Some(language.platform())
+            };
+            return vec![Target {
+                key: namespace_key(from),
+                files: files.filter(is_kin).cloned().collect(),
+            }];
         }
         let calls = &self.rules.library(language).calls;
         let mut words = unit.functions.iter().flat_map(|function| &function.mentions);

@@ -5,6 +5,7 @@ mod encoding;
 mod imports;
 mod installed;
 mod intake;
+mod module;
 mod obstacle;
 mod opaque;
 mod position;
@@ -35,9 +36,9 @@ use crate::rules::library::matches;
 use crate::{Rules, Scope, front};
 pub use imports::{names_in, paths_in};
 pub(crate) use installed::Dependencies;
+pub use module::{Module, is_build_file};
 pub(crate) use opaque::{is_code_file, is_data};
 pub use quotes::Sources;
-pub use select::is_build_file;
 pub(crate) use select::is_test;
 pub use survey::{Survey, UnreadServer, creates_server, is_source, survey};
 

@@ -7,6 +7,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use mcpgate_model::{Gap, GapCode};
 
 use super::disk::{Disk, join};
+use super::module::is_build_file;
 use super::opaque::{Opaque, is_code_file};
 use super::tracked::Tracked;
 use crate::front::Semantics;
@@ -226,11 +227,6 @@ impl Walk<'_> {
         };
         tier.push(path);
     }
-}
-
-/// Whether the name is that of a Maven, Gradle or .NET project's file.
-pub fn is_build_file(name: &str) -> bool {
-    ["pom.xml", "build.gradle", "build.gradle.kts"].contains(&name) || name.ends_with(".csproj")
 }
 
 /// A package may have any name, so only the folders above `src` say what a file is.

@@ -6,7 +6,8 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::disk::{Disk, ancestors, decode, join, parent};
-use super::select::{self, is_build_file};
+use super::module::{Module, Modules, is_build_file};
+use super::select::{self, Selection};
 use crate::language::Language;
 use crate::{Rules, Scope};
 
@@ -45,14 +46,7 @@ pub fn survey(root: &Path, rules: &Rules) -> Survey {
     let mut survey = Survey::default();
     let tiers = [&selection.sources, &selection.built, &selection.set_aside];
     let mut counts_examples = false;
-    // A parent's build file may name a starter for its modules, and has no source of its own.
-    let is_starter = |path: &&String| {
-        let sources = join(parent(path), "src").unwrap_or_default() + "/";
-        is_build_file(path.rsplit('/').next().unwrap_or(path))
-            && selection.sources.iter().any(|file| file.starts_with(&sources))
-            && disk.read_text(path).is_some_and(|text| creates_server(path, &text, rules))
-    };
-    let starters: Vec<_> = selection.manifests.iter().filter(is_starter).cloned().collect();
+    let starters = starters(&disk, &selection, rules);
     for (rank, tier) in tiers.into_iter().enumerate() {
         survey.sources.extend(tier.iter().cloned());
         if !survey.creators.is_empty() {
@@ -88,6 +82,24 @@ pub fn survey(root: &Path, rules: &Rules) -> Survey {
     let counts = |path: &String| counts_examples || !select::is_example(path);
     survey.manifests = selection.manifests.into_iter().filter(counts).collect();
     survey
+}
+
+/// The JVM build files of the modules that a framework's starter makes servers of. One that a parent
+/// names counts for the modules that have tools.
+fn starters(disk: &Disk, selection: &Selection, rules: &Rules) -> BTreeSet<String> {
+    let modules = Modules::find(disk, selection);
+    let starter = |file: &String| {
+        let mut around =
+            modules.around(file).filter(|_| Language::of(file).is_some_and(Language::is_jvm));
+        let has_starter = |it: &Module| creates_server(&it.file, &it.text, rules);
+        let (folder, own) = around.next()?;
+        let is_inherited = || {
+            around.any(|(_, it)| has_starter(it))
+                && disk.read_text(file).is_some_and(|it| it.contains("@Tool"))
+        };
+        (has_starter(own) || { is_inherited }()).then(|| join(folder, &own.file))?
+    };
+    selection.sources.par_iter().filter_map(starter).collect()
 }
 
 /// Whether the text of the source file at `path` creates an MCP server.

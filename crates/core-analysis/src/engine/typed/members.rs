@@ -46,6 +46,12 @@ impl<'a> Machine<'a> {
         site: Site,
     ) -> Option<Value> {
         match receiver {
+            // A serializer stands for its type.
+            _ if method == "serializer"
+                && let Some(kind) = arguments.named("<type 0>") =>
+            {
+                return Some(kind.clone());
+            }
             // A lambda stands for the one method of its interface.
             Value::Closure(_) => return Some(self.call(receiver, arguments.clone(), site)),
             Value::Object(id) if self.heap.get(*id).kind == Kind::Class => {

@@ -52,12 +52,6 @@ impl Qualified {
     }
 }
 
-impl Names {
-    pub(super) fn is_imported(&self, word: Name) -> bool {
-        self.imports.contains_key(&word)
-    }
-}
-
 impl<'t> Front<'_, 't> {
     fn qualified(&self, full: &str) -> Qualified {
         let full = full.split('<').next().unwrap_or(full).trim_start_matches("global::");

@@ -8,17 +8,9 @@ use crate::front::classes::names::Receiver;
 use crate::front::classes::outline::{Method, Parameter};
 use crate::front::classes::{Front, after};
 use crate::front::syntax::Node;
-use crate::ir::{Argument, Expr, HIDDEN, Name, Use, name};
+use crate::ir::{Argument, Expr, HIDDEN, NAMESAKE, Name, Use, name};
 
 const RECEIVER: &str = "<receiver>";
-
-/// What a local variable holds, as far as the text shows.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Held {
-    Value,
-    Function,
-    FunctionWithReceiver,
-}
 
 impl<'t> Front<'_, 't> {
     pub(super) fn kotlin_call(&mut self, node: Node<'t>) -> Option<Expr> {
@@ -37,7 +29,7 @@ impl<'t> Front<'_, 't> {
             return Some(inlined);
         }
         let only = list.and_then(Node::first).map(Node::name).unwrap_or_default();
-        if let Some(object) = object.filter(|_| word == "apply" && self.held(only) > Held::Value) {
+        if let Some(object) = object.filter(|_| word == "apply" && self.has_receiver(only)) {
             let object = self.value(object);
             return Some(self.holding(object, |this, held| {
                 let receiver = vec![Argument::Named(name(RECEIVER), Expr::Variable(held))];
@@ -61,57 +53,40 @@ impl<'t> Front<'_, 't> {
 
     fn callee(&mut self, callee: Node<'t>, own: Name, arguments: &mut Vec<Argument>) -> Expr {
         let is_plain = callee.kind() == "identifier";
-        let receiver = match (self.held(own), callee.first()) {
-            (Held::FunctionWithReceiver, Some(object))
-                if callee.kind() == "navigation_expression" =>
-            {
-                self.value(object)
-            }
-            (Held::FunctionWithReceiver, _) if is_plain => match arguments.first_mut() {
-                Some(Argument::Plain(first)) => {
+        let object = callee.first().filter(|_| callee.kind() == "navigation_expression");
+        if (is_plain || object.is_some()) && self.has_receiver(own) {
+            let receiver = match (object, arguments.first_mut()) {
+                (Some(object), _) => self.value(object),
+                (None, Some(Argument::Plain(first))) => {
                     let first = std::mem::take(first);
                     arguments.remove(0);
                     first
                 }
                 _ => self.this(None),
-            },
-            (Held::Function, _) if is_plain => return self.builder.read(own),
-            _ if !is_plain => return self.value(callee),
-            _ if self.builder.is_local(local_function(own)) => {
-                return self.builder.read(local_function(own));
-            }
-            _ => return self.member_named(own, Use::Call),
-        };
-        arguments.push(Argument::Named(name(RECEIVER), receiver));
-        self.builder.read(own)
+            };
+            arguments.push(Argument::Named(name(RECEIVER), receiver));
+            return self.builder.read(own);
+        }
+        if !is_plain {
+            return self.value(callee);
+        }
+        if self.builder.is_local(local_function(own)) {
+            return self.builder.read(local_function(own));
+        }
+        if self.builder.is_local(own) {
+            arguments.push(Argument::Named(name(NAMESAKE), self.builder.read(own)));
+        }
+        self.member_named(own, Use::Call)
     }
 
-    /// A function may have the name of a variable, so a call means the variable only if that holds one.
-    fn held(&self, word: Name) -> Held {
-        let declared = |(at, _): (usize, &str)| {
-            let rest = self.source[at + word.len()..].lines().next().unwrap_or_default();
-            match () {
-                () if regex!(r"^: \(?(suspend )?[A-Za-z0-9<>.?*]+\.\(").is_match(rest) => {
-                    Held::FunctionWithReceiver
-                }
-                () if regex!(r"^(: [^=,]*(->|\(|Handler)| = (\{|fun[ (]|[A-Za-z]*::))")
-                    .is_match(rest) =>
-                {
-                    Held::Function
-                }
-                () => Held::Value,
-            }
-        };
-        if word.is_empty() || !self.builder.is_local(word) || self.names.is_imported(word) {
-            return Held::Value;
+    /// Whether a local variable is declared as a function with a receiver.
+    fn has_receiver(&self, word: Name) -> bool {
+        if word.is_empty() || !self.builder.is_local(word) {
+            return false;
         }
-        // The nearest declaration before the call.
         let before = self.source.get(..self.builder.position()).unwrap_or_default();
-        before
-            .rmatch_indices(word.as_str())
-            .map(declared)
-            .find(|it| *it > Held::Value)
-            .unwrap_or(Held::Value)
+        let kind = before.rsplit_once(&format!("{word}: ")).map_or("", |(_, kind)| kind);
+        regex!(r"^\(?(suspend )?[A-Za-z0-9<>.?*]+\.\(").is_match(kind)
     }
 
     /// Those after a callee, which the tree does not have, unless they have arguments themselves.
