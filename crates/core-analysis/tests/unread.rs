@@ -229,7 +229,7 @@ fn a_server_without_tools_shows_its_resources_and_prompts() {
 fn servers_that_cannot_be_read_are_known_by_their_signs_and_clients_are_not() {
     let by_hand = "case 'initialize': return { serverInfo };\ncase 'tools/call': return run();";
     for (file, server, client) in [
-        ("A.java", "McpServer.sync(io)", "import io.modelcontextprotocol.client.McpClient;"),
+        ("A.scala", "McpServer.sync(io)", "import io.modelcontextprotocol.client.McpClient;"),
         ("A.fs", "services.AddMcpServer()", "open ModelContextProtocol.Client"),
         ("a.rb", "MCP::Server.new(tools: [])", "MCP::Client.new(transport: io)"),
         ("a.php", "use PhpMcp\\Server\\Server;", "use PhpMcp\\Client\\Client;"),

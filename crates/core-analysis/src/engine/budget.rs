@@ -60,10 +60,12 @@ impl Machine<'_> {
     ) -> Option<Returned> {
         let reentries = self.stack.iter().filter(|call| call.is_of(closure)).count();
         let is_given_code = arguments.values().any(|value| matches!(value, Value::Closure(_)));
+        let may_keep_handler = is_given_code && self.semantics().resolves_by_type;
         if self.stack.len() >= MAX_CALL_DEPTH
             || reentries > 0 && !is_given_code
             || self.recurses(closure, site)
-            || self.budget.costs.get(&closure.key).is_some_and(|cost| self.is_barren(cost))
+            || !may_keep_handler
+                && self.budget.costs.get(&closure.key).is_some_and(|cost| self.is_barren(cost))
         {
             return unknown();
         }
@@ -130,6 +132,17 @@ impl Machine<'_> {
             self.found.forget_uses(bookmark);
         }
         result
+    }
+
+    /// For what start-up does once, whoever needs it first. A service may need a hundred others.
+    pub(super) fn on_own_budget(&mut self, work: impl FnOnce(&mut Self) -> Value) {
+        if !self.is_starting() || !self.semantics().resolves_by_type {
+            return drop(self.step(work));
+        }
+        let (start, outer) = (self.spent(), self.step_limit);
+        self.step_limit = start + self.startup_allowance(STEPS_PER_FUNCTION);
+        self.step(work);
+        self.step_limit = outer.saturating_add(self.spent().saturating_sub(start));
     }
 
     pub(super) fn note_progress(&mut self) {

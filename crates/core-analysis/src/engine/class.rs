@@ -307,7 +307,7 @@ impl<'a> Machine<'a> {
             .any(|key| self.holder(class, name(key)).is_some())
         {
             let (life, site) = (self.frame.state.life, self.site(Default::default()));
-            self.step(|this| {
+            self.on_own_budget(|this| {
                 this.initialise(id, class, Arguments::open([]), site);
                 Value::Null
             });

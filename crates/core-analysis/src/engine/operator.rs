@@ -141,7 +141,9 @@ impl<'a> Machine<'a> {
             Operator::Bar if self.is_list(&left) => self.joined_lists(&[left, right]),
             _ if is_number(&left) => Value::Number(None),
             Operator::Slash if !is_number(&right) => {
+                let is_path = self.semantics().resolves_by_type;
                 self.join_path(&[left, right], &[Mark::Resets])
+                    .map_taints(|it| if is_path { it.marked(Mark::Components, true) } else { it })
             }
             Operator::Percent => self.format_percent(&left, &right),
             Operator::Bar => self.either_type(left, right),

@@ -96,8 +96,12 @@ impl<'a> Machine<'a> {
     }
 
     fn is_exempt(&self, sink: &Sink, call: &Invocation) -> bool {
-        let mut names = call.arguments.values().filter_map(Value::external).map(|value| value.word);
-        names.any(|name| sink.unless.iter().any(|word| name.contains(word.as_str())))
+        let mut given = call.arguments.values().filter_map(Value::external);
+        given.any(|it| {
+            sink.unless.iter().any(|word| {
+                it.word.contains(word.as_str()) || it.name.starts_with(&format!("{word}."))
+            })
+        })
     }
 
     fn has_words(&self, sink: &Sink, value: &Value) -> bool {

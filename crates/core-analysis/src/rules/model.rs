@@ -211,6 +211,8 @@ pub(crate) enum Does {
     /// Adds the second operand to a list, at the index that the third gives.
     Insert,
     Extend,
+    /// Adds a list to a builder, or lets a function add to it.
+    Fill,
     Append,
     Get,
     Set,

@@ -38,6 +38,13 @@ impl File {
         self.obstacle.as_ref().is_some_and(|obstacle| obstacle.extent != Extent::Part)
     }
 
+    /// Damage within one line is met by a handler that runs it. More may have taken a class along.
+    fn may_lack_classes(&self) -> bool {
+        let lost =
+            self.unit.syntax_error.and_then(|it| self.text.get(it.start as usize..it.end as usize));
+        lost.is_none_or(|lost| lost.contains('\n'))
+    }
+
     /// What the front end had to leave out.
     pub(super) fn damage(&self) -> Option<Obstacle> {
         let place = |start| format!("{}:{}", self.path, self.line_of(start as usize).0);
@@ -91,7 +98,7 @@ impl Project {
                 || in_server[id as usize]
                     && (file.language == Language::Go
                         || file.may_register(rules)
-                        || is_in_classes && (file.is_blank() || file.imports_sdk(rules)));
+                        || is_in_classes && (file.may_lack_classes() || file.imports_sdk(rules)));
             let may_be_server = obstacle.may_make_server
                 && (file.is_blank() || in_server[id as usize] || !has_sound_creator);
             if may_be_server || is_run && obstacle.extent != Extent::Library {

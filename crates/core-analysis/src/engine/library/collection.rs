@@ -32,6 +32,11 @@ impl<'a> Machine<'a> {
                 self.merge_all(&Value::Object(table), &[pairs], op)
             }
             Does::Object => self.new_object(op),
+            Does::Fill if self.is_list(second) => self.grow(op),
+            Does::Fill => {
+                self.call(second, Arguments::of([first.clone()]), op.call.site);
+                first.clone()
+            }
             Does::Retain if !self.is_list(first) => {
                 let kept = self.call(second, Arguments::open([first.clone()]), op.call.site);
                 self.refusing(self.truth(&kept), first.clone(), Value::Null, None)
@@ -149,7 +154,15 @@ impl<'a> Machine<'a> {
 
     fn new_object(&mut self, op: &Operation) -> Value {
         let class = op.row.returns.as_deref().map_or(op.call.callee.name, name);
-        let id = self.heap.create_with(Kind::Instance, self.external(name(&format!("{class}()"))));
+        // A method of such an object sets its fields again.
+        let own = op
+            .call
+            .receiver
+            .and_then(Value::object)
+            .filter(|id| op.row.returns.is_none() && self.heap.get(*id).kind == Kind::Instance);
+        let id = own.unwrap_or_else(|| {
+            self.heap.create_with(Kind::Instance, self.external(name(&format!("{class}()"))))
+        });
         for (key, maker) in &op.row.holds {
             let maker = self.external(name(maker));
             let held = self.step(|this| this.call(&maker, Arguments::default(), op.call.site));

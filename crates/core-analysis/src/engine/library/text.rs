@@ -286,6 +286,11 @@ impl<'a> Machine<'a> {
                             let removed = Assurance::without(&cut.to_string());
                             taint = taint.assured(self.left_after(removed, &separator, &item));
                         }
+                        Some('/')
+                            if !glue.contains(['/', '.']) && separator.constant().is_some() =>
+                        {
+                            taint = taint.assured(Assurance::without("/"));
+                        }
                         Some(_) => taint.assurance = taint.assurance.readmit(&glue),
                         None => {}
                     }

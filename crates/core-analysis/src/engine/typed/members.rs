@@ -54,6 +54,15 @@ impl<'a> Machine<'a> {
             }
             // A lambda stands for the one method of its interface.
             Value::Closure(_) => return Some(self.call(receiver, arguments.clone(), site)),
+            // `String::trim` is a method of its first argument.
+            Value::External(class)
+                if let ([first, rest @ ..], Some(_), None) =
+                    (&arguments.positional[..], &arguments.more, &class.call)
+                    && self.meaning(class).is_some()
+                    && !self.is_modelled(&format!("{}.{method}", class.name), method) =>
+            {
+                return Some(self.call_method(first, method, Arguments::of(rest.to_vec()), site));
+            }
             Value::Object(id) if self.heap.get(*id).kind == Kind::Class => {
                 if let Some(result) = self.call_on_class(*id, method, arguments, site) {
                     return Some(result);
@@ -138,6 +147,15 @@ impl<'a> Machine<'a> {
                 Some(this)
             }
             _ if self.fields(id).is_empty() => None,
+            // A builder takes the items of a list one by one.
+            (None, [item]) if self.has_field(id, name(&format!("{method}s"))) => {
+                let key = name(&format!("{method}s"));
+                let list =
+                    self.heap.field(id, key).cloned().unwrap_or_else(|| self.heap.list([], false));
+                self.heap.push(list.object()?, self.sealed(item.clone()));
+                self.heap.replace(id, key, list);
+                Some(this)
+            }
             (None, []) if method == "build" => Some(this),
             (None, []) if method == "copy" || method == "toBuilder" => {
                 let copy = self.heap.create(Kind::Instance);

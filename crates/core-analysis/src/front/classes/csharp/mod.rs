@@ -3,6 +3,7 @@
 mod creation;
 mod outline;
 mod pattern;
+mod query;
 
 use regex::regex;
 
@@ -107,6 +108,10 @@ impl<'t> Front<'_, 't> {
                 self.creation(node)
             }
             "anonymous_object_creation_expression" => self.anonymous(node),
+            "query_expression" => self.holding(Expr::list([]), |this, list| {
+                let clauses: Vec<_> = node.children().collect();
+                Expr::Block(vec![this.query(&clauses, list), Expr::Variable(list)])
+            }),
             "with_expression" => self.changed_copy(node),
             "array_creation_expression" | "implicit_array_creation_expression" => {
                 Expr::List(self.arguments(node.child("initializer_expression")))

@@ -8,7 +8,7 @@ use crate::front::classes::names::Receiver;
 use crate::front::classes::outline::{Method, Parameter};
 use crate::front::classes::{Front, after};
 use crate::front::syntax::Node;
-use crate::ir::{Argument, Expr, HIDDEN, NAMESAKE, Name, Use, name};
+use crate::ir::{Argument, Expr, HIDDEN, NAMESAKE, Name, Operator, Use, name};
 
 const RECEIVER: &str = "<receiver>";
 
@@ -115,7 +115,12 @@ impl<'t> Front<'_, 't> {
                 body.push(this.declared(*target).assign(this.builder.read(own(at))));
             }
             if declared.is_empty() {
-                body.push(this.declare(name("it")).assign(this.builder.read(own(0))));
+                let (it, mut value) = (name("it"), this.builder.read(own(0)));
+                // A lambda that takes nothing sees the `it` of the one around it.
+                if this.builder.is_local(it) {
+                    value = value.binary(Operator::Coalesce, this.builder.read(it), node.span());
+                }
+                body.push(this.declare(it).assign(value));
             }
             body.push(this.lambda_body(node).returned());
             Expr::Block(body)
