@@ -60,7 +60,11 @@ impl Machine<'_> {
     ) -> Option<Returned> {
         let reentries = self.stack.iter().filter(|call| call.is_of(closure)).count();
         let is_given_code = arguments.values().any(|value| matches!(value, Value::Closure(_)));
-        let may_keep_handler = is_given_code && self.semantics().resolves_by_type;
+        // With classes, a tool is an object, or a function that one keeps until it is registered.
+        let function = self.function(closure.key);
+        let is_constructor = function.this.is_some() && function.name.is_empty();
+        let may_keep_handler =
+            (is_given_code || is_constructor) && self.semantics().resolves_by_type;
         if self.stack.len() >= MAX_CALL_DEPTH
             || reentries > 0 && !is_given_code
             || self.recurses(closure, site)
