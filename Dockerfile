@@ -67,4 +67,6 @@ COPY --from=python-3.14 /usr/local /opt/runtimes/python-3.14
 COPY --from=python-3.15 /usr/local /opt/runtimes/python-3.15
 COPY --from=uv /uv /uvx /usr/local/bin/
 COPY --from=build /mcpgate /usr/local/bin/
+# The jail's container is then made from this very image, and nothing is pulled by tag.
+ENV MCPGATE_IN_OWN_IMAGE=1
 ENTRYPOINT ["mcpgate"]

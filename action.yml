@@ -29,6 +29,9 @@ inputs:
   upload-sarif:
     description: Whether to upload the findings to code scanning.
     default: "true"
+  suggest-fixes:
+    description: Whether to try patches for proven flaws in a copy, and show those that work.
+    default: "true"
   token:
     description: The token for the comment and the upload. The server never sees it.
     default: ${{ github.token }}

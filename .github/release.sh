@@ -3,6 +3,8 @@
 #
 #   plan OWNER/REPO         print the release's tag, image and action, as NAME=VALUE
 #   pack TARGET FROM TO     put the binary from the folder FROM into an archive in the folder TO
+#   npm TARGET FROM TO      put that binary into an npm package in the folder TO
+#   launcher TO             write the npm package `mcpgate`, which picks one of those
 #   sum FOLDER              write the archives' checksums to SHA256SUMS
 #   tag IMAGE@DIGEST        tag a commit whose action and GitLab template use that image
 set -euo pipefail
@@ -39,6 +41,52 @@ pack() {
   fi
 }
 
+# Each as npm's name for it, then the start and the middle of Rust's.
+platforms=(linux-x64:x86_64:linux linux-arm64:aarch64:linux darwin-x64:x86_64:darwin
+  darwin-arm64:aarch64:darwin win32-x64:x86_64:windows)
+
+# Takes the package's name, its further fields, the folder to write to, and its files.
+npm_package() {
+  local folder
+  folder=$(mktemp -d)
+  cp LICENSE README.md "${@:4}" "$folder"
+  cat >"$folder/package.json" <<END
+{
+  "name": "$1",
+  "version": "$version",
+  "description": "A CI gate that proves what an MCP server's tools can be made to do",
+  "license": "Apache-2.0",
+  $2
+}
+END
+  mkdir -p "$3"
+  command npm pack --silent --pack-destination "$3" "$folder"
+  rm -r "$folder"
+}
+
+npm() {
+  local platform name processor system file=mcpgate
+  if [[ $1 == *-windows-* ]]; then file=mcpgate.exe; fi
+  for platform in "${platforms[@]}"; do
+    IFS=: read -r name processor system <<<"$platform"
+    if [[ $1 == "$processor"-*"$system"* ]]; then
+      npm_package "mcpgate-$name" \
+        "\"os\": [\"${name%-*}\"], \"cpu\": [\"${name#*-}\"], \"preferUnplugged\": true" "$3" "$2/$file"
+      return
+    fi
+  done
+  fail "npm has no name for \`$1\`"
+}
+
+launcher() {
+  local platform choices=
+  for platform in "${platforms[@]}"; do
+    choices+="${choices:+, }\"mcpgate-${platform%%:*}\": \"$version\""
+  done
+  npm_package mcpgate "\"bin\": \"mcpgate.cjs\", \"optionalDependencies\": {$choices}" "$1" \
+    packaging/npm/mcpgate.cjs
+}
+
 sum() {
   cd "$1"
   sha256sum mcpgate-* >SHA256SUMS
@@ -63,6 +111,6 @@ tag() {
 }
 
 case ${1:-}:$# in
-  plan:2 | pack:4 | sum:2 | tag:2) "$@" ;;
-  *) fail "usage: release.sh plan OWNER/REPO | pack TARGET FROM TO | sum FOLDER | tag IMAGE@DIGEST" ;;
+  plan:2 | pack:4 | npm:4 | launcher:2 | sum:2 | tag:2) "$@" ;;
+  *) fail "usage: release.sh plan OWNER/REPO | pack|npm TARGET FROM TO | launcher TO | sum FOLDER | tag IMAGE@DIGEST" ;;
 esac

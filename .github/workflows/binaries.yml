@@ -38,11 +38,6 @@ jobs:
       RUSTUP_TOOLCHAIN: 1.95.0
       TARGET: ${{ matrix.target }}
     steps:
-      - name: Check out links as links, since the crates reach their embedded files through them
-        if: runner.os == 'Windows'
-        run: |
-          git config --global core.symlinks true
-          git config --global core.autocrlf false
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
@@ -61,7 +56,10 @@ jobs:
           CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS: -C target-feature=+crt-static
         run: |
           if [[ $IMAGE ]]; then export MCPGATE_IMAGE=$IMAGE MCPGATE_ACTION=$ACTION; fi
-          cargo build --release --locked --package mcpgate --target "$TARGET"
+          tags=()
+          # The binary is static, so one wheel serves both C libraries.
+          if [[ $TARGET == *-linux-* ]]; then tags=(--compatibility manylinux2014 musllinux_1_2); fi
+          pipx run maturin==1.17.3 build --release --target "$TARGET" --out dist "${tags[@]}"
       - name: Scan the examples' source
         run: |
           mcpgate=target/$TARGET/release/mcpgate
@@ -73,7 +71,9 @@ jobs:
           "$mcpgate" scan --static-only examples/typescript/flawed --base HEAD --output json=change.json
           grep -qF '"status": "existing"' change.json
       - name: Pack
-        run: .github/release.sh pack "$TARGET" "target/$TARGET/release" dist
+        run: |
+          .github/release.sh pack "$TARGET" "target/$TARGET/release" dist
+          .github/release.sh npm "$TARGET" "target/$TARGET/release" dist
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: binary-${{ matrix.target }}

@@ -136,3 +136,27 @@ jobs:
           gh auth setup-git
           git push origin "refs/tags/$TAG"
           gh release create "$TAG" dist/* --verify-tag --generate-notes --notes "Image: \`$PINNED\`"
+
+  # Both registries must name this workflow as a trusted publisher.
+  registries:
+    needs: publish
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: read
+      id-token: write
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: binary-*
+          merge-multiple: true
+          path: dist
+      - name: PyPI
+        run: pipx run uv==0.13.15 publish --trusted-publishing always dist/*.whl
+      - name: npm, with the launcher after the packages that it needs
+        run: |
+          .github/release.sh launcher launcher
+          for package in ./dist/*.tgz ./launcher/*.tgz; do npx --yes npm@11 publish "$package"; done

@@ -6,13 +6,14 @@ use futures_util::future::LocalBoxFuture;
 use mcpgate_container::relocated;
 use mcpgate_core_analysis::Rules;
 use mcpgate_harden::verify::{Checks, Trial};
-use mcpgate_model::{Finding, Gap, Progress, Proof, Server, UsageError};
+use mcpgate_model::{Failure, Finding, Gap, Progress, Proof, Server, UsageError};
 use mcpgate_session::interrupt::abortable;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::to_value;
 
 use crate::relaunch::{Outcome, Relaunch};
+use crate::repair::{Order, Repairs};
 use crate::settings::Settings;
 use crate::{server, side_by_side};
 
@@ -21,6 +22,7 @@ enum Job {
     Audit(Box<Settings>),
     Replay(Box<Relaunch>, Box<Proof>),
     Verify(Box<Relaunch>, Box<Trial>),
+    Repair(Box<Relaunch>, Order),
 }
 
 /// A server's record, with each gap and finding beside the field that its JSON leaves out.
@@ -106,6 +108,34 @@ pub(crate) async fn verify(
     relaunched(relaunch, Box::pin(relaunch.verify(trial, progress)), job, progress).await
 }
 
+/// Gives the server's proven findings the patches that pass their trial.
+pub(crate) async fn repair(
+    settings: &Settings,
+    server: &mut Server,
+    progress: Progress<'_>,
+) -> Result<(), UsageError> {
+    let (Some(order), Some(launch)) = (Order::of(server), server.launch.clone()) else {
+        return Ok(());
+    };
+    let (relaunch, _) = Relaunch::of(settings.clone(), server, launch);
+    let here = Box::pin(repair_here(&relaunch, &order, progress));
+    let job = |moved| Job::Repair(moved, order.clone());
+    Repairs::record(relaunched(&relaunch, here, job, progress).await?, server);
+    Ok(())
+}
+
+async fn repair_here(
+    relaunch: &Relaunch,
+    order: &Order,
+    progress: Progress<'_>,
+) -> Result<Result<Repairs, Gap>, UsageError> {
+    match abortable(async { Ok(order.carry_out(relaunch, progress).await) }).await {
+        Ok(Ok(repairs)) => Ok(Ok(repairs)),
+        Ok(Err(Failure::Gap(gap))) | Err(gap) => Ok(Err(gap)),
+        Ok(Err(Failure::Usage(error))) => Err(error),
+    }
+}
+
 /// Does the work `here`, or as a `job` if the settings ask for a container.
 async fn relaunched<T: DeserializeOwned>(
     relaunch: &Relaunch,
@@ -131,6 +161,9 @@ pub fn run_helper() -> Option<ExitCode> {
                 to_value(server::audit(&settings, &rules, progress).await.map(WholeServer::from))?
             }
             Job::Replay(relaunch, proof) => to_value(relaunch.replay(&proof, progress).await)?,
+            Job::Repair(relaunch, order) => {
+                to_value(Box::pin(repair_here(&relaunch, &order, progress)).await)?
+            }
             Job::Verify(relaunch, trial) => to_value(relaunch.verify(&trial, progress).await)?,
         })
     })

@@ -53,7 +53,7 @@ impl Relaunch {
             if is_reported_target { server.target.clone() } else { request.target.clone() };
         let with = [&launch.with[..], &request.with].concat();
         let request = &Request { target, with, ..request.clone() };
-        let mut settings = match server.digests.contains_key(ENTRY_DIGEST) {
+        let settings = match server.digests.contains_key(ENTRY_DIGEST) {
             true => {
                 let (target, withheld) =
                     mcpgate_vet::entry_target(&request.target, &request.with).await?;
@@ -63,6 +63,16 @@ impl Relaunch {
             }
             false => settings(request, server)?,
         };
+        let (relaunch, guessed_variables) = Self::of(settings, server, launch);
+        Ok((Self { is_reported_target, ..relaunch }, guessed_variables))
+    }
+
+    /// Adds to the settings what the audit found out about starting the server.
+    pub(crate) fn of(
+        mut settings: Settings,
+        server: &Server,
+        launch: Launch,
+    ) -> (Self, Vec<String>) {
         if settings.setup.words.is_empty() {
             (settings.setup.words, settings.setup.words_are_trusted) = (launch.words, false);
             // The entry may have replaced the image's own entry point.
@@ -89,7 +99,10 @@ impl Relaunch {
         }
 
         let code_digest = server.digests.get("code").cloned();
-        Ok((Self { settings, url: launch.url, code_digest, is_reported_target }, guessed_variables))
+        (
+            Self { settings, url: launch.url, code_digest, is_reported_target: false },
+            guessed_variables,
+        )
     }
 
     pub(crate) async fn replay(
@@ -140,7 +153,7 @@ impl Relaunch {
     }
 
     /// `work` gets the server ready to start, and the secrets that its source holds.
-    async fn run<T>(
+    pub(crate) async fn run<T>(
         &self,
         progress: Progress<'_>,
         work: impl AsyncFnOnce(Launcher<'_>, &Redactor) -> Result<T, Failure>,

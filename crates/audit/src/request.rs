@@ -26,6 +26,10 @@ pub struct Request {
     pub install: bool,
     /// Install, but audit a server as its folder has it when only that starts it.
     pub prefers_install: bool,
+    /// Try patches for the proven flaws.
+    pub suggests_fixes: bool,
+    /// Put an empty allow-list in place of any other, so that every capability is a finding.
+    pub allows_nothing: bool,
     pub url: Option<String>,
     pub headers: Vec<(String, String)>,
     /// Each as `NAME=Header: value`.

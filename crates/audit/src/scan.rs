@@ -19,7 +19,7 @@ use crate::plan::{Plan, plan};
 use crate::request::Request;
 use crate::review::Reviewer;
 use crate::settings::Settings;
-use crate::{accept, install_fallback, passes, sequences};
+use crate::{accept, install_fallback, job, passes, sequences};
 
 /// Boxed, so that the whole pipeline is compiled here and not again in each crate that awaits it.
 pub fn scan<'a>(
@@ -109,6 +109,9 @@ async fn scan_servers(request: &Request, progress: Progress<'_>) -> Result<Repor
             },
             audited => audited?,
         };
+        if request.suggests_fixes {
+            Box::pin(job::repair(&settings, &mut server, &progress)).await?;
+        }
 
         let own = settings.accept.iter().filter(|accept| !gate.config.accept.contains(accept));
         let stale: Vec<_> =

@@ -80,9 +80,13 @@ impl Settings {
         request: &Request,
         target: Target,
         place: Place,
-        config: Config,
+        mut config: Config,
         rule_texts: &[RuleText],
     ) -> Result<Self, UsageError> {
+        if request.allows_nothing {
+            config.allow = Some(Default::default());
+            config.tools.values_mut().for_each(|tool| tool.allow = None);
+        }
         let mut words = match (&target, &request.words[..]) {
             (_, []) => config.command,
             (Target::Folder(folder), [line]) if !folder.join(line).exists() => {
@@ -198,7 +202,7 @@ impl Settings {
         Terms {
             fail_on: threshold.to_string(),
             rules: mcpgate_model::digest(
-                [env!("MCPGATE_RULES_DIGEST").into()].into_iter().chain(own_rules),
+                [mcpgate_data::RULES_DIGEST.into()].into_iter().chain(own_rules),
             ),
             allow: self.tools.allow.clone(),
             allow_by_tool: tools

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use mcpgate_audit::{ConfigChoice, Request, parse_duration};
+use mcpgate_audit::{Advisories, ConfigChoice, Request, parse_duration};
 use mcpgate_container::Sandbox;
 use mcpgate_model::{Observer, Threshold};
 use mcpgate_reporter::Format;
@@ -48,6 +48,28 @@ pub(crate) struct Scan {
     pub(crate) launch: Launch,
 }
 
+impl Scan {
+    /// Fails at once if a report could not be saved.
+    pub(crate) fn into_request(self) -> Result<(Request, Outputs), String> {
+        self.outputs.files.iter().try_for_each(|(_, path)| crate::outputs::check(path))?;
+        let advisories = self.advisories.as_deref().map(Advisories::open).transpose();
+        let request = Request {
+            clients: self.clients,
+            advisories: advisories.map_err(|error| error.0)?,
+            static_only: self.static_only,
+            base: self.base,
+            shard: self.shard,
+            fail_on: self.fail_on,
+            rules: self.rules,
+            time_limit: self.time_limit,
+            model: self.review.model()?,
+            sequences: self.review.sequences,
+            ..self.launch.into_request(self.target)
+        };
+        Ok((request, self.outputs))
+    }
+}
+
 #[derive(Args)]
 pub(crate) struct Outputs {
     /// The format of standard output: text, json, sarif, markdown, github, gitlab-sast,
@@ -57,6 +79,9 @@ pub(crate) struct Outputs {
     /// Also write a report to a file; repeatable
     #[arg(long = "output", value_name = "FORMAT=PATH", value_parser = output)]
     pub(crate) files: Vec<(Format, PathBuf)>,
+    /// List low findings in the text report, which otherwise only counts them
+    #[arg(long)]
+    pub(crate) show_low: bool,
 }
 
 #[derive(Args)]

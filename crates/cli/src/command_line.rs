@@ -24,6 +24,11 @@ pub(crate) enum Verb {
     /// Audit a server
     #[command(after_help = EXIT_CODES)]
     Scan(Scan),
+    /// Print a patch for each proven flaw that one mends, after trying it in a copy
+    #[command(after_help = crate::fix::EXIT_CODES)]
+    Fix(crate::fix::Arguments),
+    /// Accept a finding's whole flaw in the config, with a reason
+    Accept(crate::accept::Arguments),
     /// Merge saved reports, such as those of shards, and show them in any format
     #[command(after_help = EXIT_CODES)]
     Report(crate::report::Arguments),

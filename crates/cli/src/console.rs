@@ -31,7 +31,7 @@ pub(crate) fn style() -> Style {
         |name| std::env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0");
     let color = !is_set("NO_COLOR") && (io::stdout().is_terminal() || is_set("CLICOLOR_FORCE"));
     let width = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
-    Style { color, width: width.unwrap_or(Style::default().width) }
+    Style { color, width: width.unwrap_or(Style::default().width), ..Style::default() }
 }
 
 /// `MCPGATE_LOG=debug` shows each call, and `trace` each event too.

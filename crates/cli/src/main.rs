@@ -1,11 +1,14 @@
 //! The `mcpgate` command: arguments and wiring. The only crate that prints or exits.
 
+mod accept;
 mod action;
 mod arguments;
 mod attest;
 mod calibrate;
 mod command_line;
+mod config_file;
 mod console;
+mod fix;
 mod guard;
 mod harden;
 mod init;
@@ -55,6 +58,8 @@ fn main() -> ExitCode {
     let verb = Arguments::parse().verb;
     let outcome = catch_unwind(AssertUnwindSafe(|| match verb {
         Verb::Scan(scan) => verbs::scan(scan),
+        Verb::Fix(arguments) => fix::run(arguments),
+        Verb::Accept(arguments) => accept::run(arguments),
         Verb::Report(arguments) => report::run(&arguments),
         Verb::Replay(replay) => verbs::replay(replay),
         Verb::Harden(arguments) => harden::run(arguments),

@@ -12,13 +12,27 @@ use crate::{Status, console};
 
 /// Writes the files and standard output, and gives the exit code. One that cannot be written stops
 /// no other, and turns a pass into "incomplete".
-pub(crate) fn deliver(report: &Report, format: Format, files: &[(Format, PathBuf)]) -> Status {
-    let file = |(format, path): &(Format, PathBuf)| {
-        write(path, &render(report, *format, &Style::default()))
-    };
-    let mut results: Vec<_> = files.iter().map(file).collect();
-    results.push(console::print(&render(report, format, &console::style())));
-    after_failures(report.verdict.into(), results.into_iter().filter_map(Result::err))
+pub(crate) fn deliver(
+    report: &Report,
+    format: Format,
+    files: &[(Format, PathBuf)],
+    lists_low: bool,
+) -> Status {
+    let mut failures = write_files(report, files, lists_low);
+    let style = Style { lists_low, ..console::style() };
+    failures.extend(console::print(&render(report, format, &style)).err());
+    after_failures(report.verdict.into(), failures)
+}
+
+/// Gives what went wrong.
+pub(crate) fn write_files(
+    report: &Report,
+    files: &[(Format, PathBuf)],
+    lists_low: bool,
+) -> Vec<String> {
+    let style = Style { lists_low, ..Style::default() };
+    let file = |(format, path): &(Format, PathBuf)| write(path, &render(report, *format, &style));
+    files.iter().map(file).filter_map(Result::err).collect()
 }
 
 /// Says what could not be written.
@@ -47,6 +61,14 @@ pub(crate) fn check(path: &Path) -> Result<(), String> {
 
 pub(crate) fn write(path: &Path, text: &str) -> Result<(), String> {
     save(path, text).map_err(|error| described(path, &error))
+}
+
+/// Changes one of the user's own files, which keeps its permissions.
+pub(crate) fn replace(path: &Path, text: &str) -> Result<(), String> {
+    let permissions = fs::metadata(path).ok().map(|file| file.permissions());
+    save(path, text)
+        .and_then(|()| permissions.map_or(Ok(()), |kept| fs::set_permissions(path, kept)))
+        .map_err(|error| format!("cannot write `{}`: {error}", path.display()))
 }
 
 /// Writes by rename, so that a link which the target has left at `path` is replaced, not followed.

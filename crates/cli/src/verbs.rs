@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use mcpgate_audit::{Advisories, Health, Request};
+use mcpgate_audit::{Health, Request};
 use mcpgate_core_analysis::Rules;
 use mcpgate_model::{Gap, GapCode, Report, Server};
 use mcpgate_reporter::plain;
@@ -15,28 +15,11 @@ use crate::{Status, outputs, review, signals};
 type Outcome = Result<Status, String>;
 
 pub(crate) fn scan(scan: Scan) -> Outcome {
-    scan.outputs.files.iter().try_for_each(|(_, path)| outputs::check(path))?;
-    let request = Request {
-        clients: scan.clients,
-        advisories: scan
-            .advisories
-            .as_deref()
-            .map(Advisories::open)
-            .transpose()
-            .map_err(|it| it.0)?,
-        static_only: scan.static_only,
-        base: scan.base,
-        shard: scan.shard,
-        fail_on: scan.fail_on,
-        rules: scan.rules,
-        time_limit: scan.time_limit,
-        model: scan.review.model()?,
-        sequences: scan.review.sequences,
-        ..scan.launch.into_request(scan.target)
-    };
+    let sequences = scan.review.save_sequences.clone();
+    let (request, wanted) = scan.into_request()?;
     let report = audit(&request)?;
-    let saved = scan.review.save_sequences.map(|path| review::save_sequences(&path, &report));
-    let status = outputs::deliver(&report, scan.outputs.format, &scan.outputs.files);
+    let saved = sequences.map(|path| review::save_sequences(&path, &report));
+    let status = outputs::deliver(&report, wanted.format, &wanted.files, wanted.show_low);
     Ok(outputs::after_failures(status, saved.and_then(Result::err)))
 }
 

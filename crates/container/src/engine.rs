@@ -81,13 +81,16 @@ impl Engine {
         Some(Path::new(source).iter().chain(path.strip_prefix(place).ok()?).collect())
     }
 
-    /// The image that holds this release of mcpgate, or failing that the one that it runs in.
+    /// The image that holds this release of mcpgate, or failing that the one that it runs in. When
+    /// they are the same, the running one is named by its id, since a tag can move.
     pub(crate) fn default_image(&self) -> &str {
         let own = match &self.mountable {
             Mountable::Mounted(own) => own.image.as_deref(),
             Mountable::All | Mountable::None => None,
         };
-        option_env!("MCPGATE_IMAGE").filter(|name| !name.is_empty()).or(own).unwrap_or(LOCAL_IMAGE)
+        let released = option_env!("MCPGATE_IMAGE").filter(|name| !name.is_empty());
+        let same = own.filter(|_| env::var_os("MCPGATE_IN_OWN_IMAGE").is_some());
+        same.or(released).or(own).unwrap_or(LOCAL_IMAGE)
     }
 
     /// Pulls it only if the engine lacks it.

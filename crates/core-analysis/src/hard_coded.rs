@@ -8,6 +8,8 @@ use crate::Rules;
 use crate::ir::Span;
 use crate::source::{File, FileId, Project, Site, is_test};
 
+const DOC_MARKS: [&str; 4] = ["/**", "* ", "///", "//!"];
+const LONG_QUOTE: &str = "\"\"\"";
 const MAX_FINDINGS_PER_FILE: usize = 20;
 /// Enough to tell that a change swaps one secret for another, and too little to test guesses with.
 const FINGERPRINT_CHARS: usize = 3;
@@ -23,10 +25,36 @@ pub(crate) fn findings(project: &Project, rules: &Rules) -> (Vec<Finding>, Redac
         secrets.iter().for_each(|secret| redactor.add(&file.text[secret.range.clone()]));
         let tests = start_of_tests(file);
         let own = secrets.iter().take_while(|secret| secret.range.start < tests);
+        let own = own.filter(|secret| secret.is_certain || !is_name_or_example(&file.text, secret));
         let own = own.take(MAX_FINDINGS_PER_FILE);
         findings.extend(own.filter_map(|secret| finding(project, id, secret, rules)));
     }
     (findings, redactor)
+}
+
+/// Whether what stands where a secret would is a dictionary's key, a constant's name, or in the docs.
+fn is_name_or_example(text: &str, secret: &Secret) -> bool {
+    let (before, after) = (&text[..secret.range.start], &text[secret.range.end..]);
+    let value = &text[secret.range.clone()];
+    let line = before.rsplit('\n').next().unwrap_or_default().trim_start();
+    let is_key = after.starts_with("\":") || after.starts_with("':");
+    let is_word = |word: &str| {
+        word.trim_end_matches(|it: char| it.is_ascii_digit())
+            .bytes()
+            .all(|it| it.is_ascii_uppercase())
+    };
+    let is_constant = value.contains('_') && value.split('_').all(is_word);
+    is_key
+        || is_constant
+        || DOC_MARKS.iter().any(|mark| line.starts_with(mark))
+        || is_in_docstring(before)
+}
+
+/// A long string that is a statement of its own.
+fn is_in_docstring(before: &str) -> bool {
+    let is_open = before.matches(LONG_QUOTE).count() % 2 == 1;
+    let lead = before.rsplit_once(LONG_QUOTE).map_or("", |(lead, _)| lead).trim_end_matches('r');
+    is_open && (lead.trim().is_empty() || lead.trim_end().ends_with(':'))
 }
 
 /// Rust keeps a file's tests at its end.

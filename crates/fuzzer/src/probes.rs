@@ -6,8 +6,7 @@ use mcpgate_model::Flaw;
 use serde::Deserialize;
 
 static FILE: LazyLock<File> = LazyLock::new(|| {
-    toml::from_str(include_str!("../rules/runtime/probes.toml"))
-        .expect("the embedded probes are valid")
+    toml::from_str(mcpgate_data::RUNTIME_PROBES).expect("the embedded probes are valid")
 });
 
 #[derive(Deserialize)]

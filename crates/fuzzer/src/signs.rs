@@ -6,8 +6,7 @@ use mcpgate_core_analysis::Pattern;
 use serde::Deserialize;
 
 pub(crate) static SIGNS: LazyLock<Signs> = LazyLock::new(|| {
-    toml::from_str(include_str!("../rules/runtime/signs.toml"))
-        .expect("the embedded signs are valid")
+    toml::from_str(mcpgate_data::RUNTIME_SIGNS).expect("the embedded signs are valid")
 });
 
 #[derive(Deserialize)]

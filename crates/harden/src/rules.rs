@@ -8,13 +8,11 @@ use mcpgate_model::{ArgumentBits, Capability, Runtime, SystemCalls};
 use serde::Deserialize;
 
 pub(crate) static RULES: LazyLock<HardeningRules> = LazyLock::new(|| {
-    toml::from_str(include_str!("../rules/runtime/hardening.toml"))
-        .expect("the embedded hardening rules are valid")
+    toml::from_str(mcpgate_data::RUNTIME_HARDENING).expect("the embedded hardening rules are valid")
 });
 
 pub(crate) static SYSTEM_CALLS: LazyLock<Groups> = LazyLock::new(|| {
-    toml::from_str(include_str!("../rules/runtime/system-calls.toml"))
-        .expect("the embedded system calls are valid")
+    toml::from_str(mcpgate_data::RUNTIME_SYSTEM_CALLS).expect("the embedded system calls are valid")
 });
 
 #[derive(Deserialize)]

@@ -175,14 +175,7 @@ impl Trial {
     }
 }
 
-/// All words with digits in them count as the same: times, sizes and ids.
 fn is_alike(left: &Outcome, right: &Outcome) -> bool {
-    let words = |outcome: &Outcome| -> Vec<String> {
-        let text = outcome.text().replace(OWN_HOME, HOME);
-        let words = text.split(|letter: char| !letter.is_alphanumeric());
-        let steady =
-            |word: &str| if word.contains(char::is_numeric) { "0" } else { word }.to_owned();
-        words.filter(|word| !word.is_empty()).map(steady).collect()
-    };
+    let words = |it: &Outcome| mcpgate_model::steady_words(&it.text().replace(OWN_HOME, HOME));
     left.failed() == right.failed() && words(left) == words(right)
 }

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::entry::EntryKind;
 use crate::severity::Severity;
-use crate::{Location, Proof, Rule};
+use crate::{Location, Patch, Proof, Rule};
 
 crate::word_enum! {
     /// How sure a finding is.
@@ -63,6 +63,9 @@ pub struct Finding {
     /// The source path from the parameter to the sink.
     pub steps: Vec<Step>,
     pub proof: Option<Proof>,
+    /// Left out unless patches were asked for, and one passed its trial.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch: Option<Patch>,
     /// Why the config accepts it, when its status is `accepted`.
     #[serde(default)]
     pub acceptance: Option<Acceptance>,
@@ -106,6 +109,7 @@ impl Finding {
             reaches_only_siblings: false,
             steps: Vec::new(),
             proof: None,
+            patch: None,
             acceptance: None,
         }
     }

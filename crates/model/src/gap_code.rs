@@ -101,6 +101,7 @@ gap_codes! {
     ScriptFailed = "script-failed", ADVISES, "If the server needs what the script downloads or builds, install the project yourself and scan that folder.";
     DependencySkipped = "dependency-skipped", ADVISES, "Install the project yourself, and scan without `--install`.";
     NotInstalled = "not-installed", ADVISES, "Mend the install, whose failure the gap quotes.";
+    PatchNotTried = "patch-not-tried", ADVISES, "Mend the cause that the gap quotes, and run `mcpgate fix` again.";
     EnvironmentUnused = "environment-unused", ADVISES, "Use `--install` to install the packages in the container.";
     BadManifest = "bad-manifest", ADVISES, "Mend the file.";
     UnknownTool = "unknown-tool", ADVISES, "Remove the tool from the config, or mend its name.";

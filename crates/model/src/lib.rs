@@ -19,6 +19,7 @@ mod gap;
 mod gap_code;
 mod location;
 mod merge;
+mod patch;
 mod persona;
 mod profile;
 mod proof;
@@ -55,6 +56,7 @@ pub use flaw::Flaw;
 pub use gap::Gap;
 pub use gap_code::GapCode;
 pub use location::{Excerpt, Location};
+pub use patch::{Patch, PatchedFile, Replacement};
 pub use persona::Persona;
 pub use profile::{
     ArgumentBits, Deployment, Needs, Profile, Risk, Runtime, Start, SystemCalls, Usage,
@@ -73,7 +75,7 @@ pub use severity::{Severity, Shift};
 pub use shard::Shard;
 pub use token::{TOKEN_LETTERS, TOKEN_PREFIX, tokens_in};
 pub use visit::{Caller, Credential, Reception, TokenKind, Visit};
-pub use words::words;
+pub use words::{steady_words, words};
 
 /// Lower-case hexadecimal SHA-256 of a sequence of fields. Each field is length-prefixed, so that
 /// moving a byte from one field to the next changes the digest.

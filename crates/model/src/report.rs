@@ -108,6 +108,9 @@ pub struct Server {
     /// Left out unless a model was asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review: Option<Review>,
+    /// The files that its findings' patches change.
+    #[serde(skip)]
+    pub patched: Vec<crate::PatchedFile>,
 }
 
 /// How the server was started.
@@ -209,6 +212,7 @@ impl Server {
             usage: None,
             terms: None,
             review: None,
+            patched: Vec::new(),
         }
     }
 

@@ -15,6 +15,14 @@ pub fn words(name: &str) -> Vec<String> {
     name.to_snake_case().split('_').filter(|it| !it.is_empty()).map(Into::into).collect()
 }
 
+/// The words of a reply, to compare with another's. All that hold a digit count as the same: times,
+/// sizes and ids.
+pub fn steady_words(text: &str) -> Vec<String> {
+    let words = text.split(|letter: char| !letter.is_alphanumeric());
+    let steady = |word: &str| if word.contains(char::is_numeric) { "0" } else { word }.to_owned();
+    words.filter(|word| !word.is_empty()).map(steady).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::words;

@@ -8,8 +8,7 @@ use regex::Regex;
 use serde::Deserialize;
 
 static DUMMY_RULES: LazyLock<DummyRules> = LazyLock::new(|| {
-    toml::from_str(include_str!("../rules/runtime/start.toml"))
-        .expect("the embedded start rules are valid")
+    toml::from_str(mcpgate_data::RUNTIME_START).expect("the embedded start rules are valid")
 });
 
 #[derive(Deserialize)]

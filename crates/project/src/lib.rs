@@ -1,6 +1,7 @@
 //! What a folder or a package is: its servers, manifests, runtime and base revision, and how it is
 //! installed. Knows no findings.
 
+pub mod advice;
 pub mod base;
 mod build_file;
 pub mod cache;
@@ -15,6 +16,7 @@ pub mod inventory;
 pub mod manifest;
 pub mod openapi;
 pub mod package;
+pub mod patched;
 pub mod prepare;
 pub mod program;
 pub mod runtime;

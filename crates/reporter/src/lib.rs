@@ -29,7 +29,7 @@ pub use annotations::workflow_command;
 pub use hardening::hardening_files;
 pub use inert::{one_line, plain};
 pub use markdown::markdown_within;
-pub use selection::is_quiet;
+pub use selection::{flaws, is_quiet};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -101,11 +101,13 @@ pub struct Style {
     pub color: bool,
     /// Prose is wrapped to this many columns. Calls and commands are not, so they can be copied.
     pub width: usize,
+    /// Whether low findings are listed, and not only counted.
+    pub lists_low: bool,
 }
 
 impl Default for Style {
     fn default() -> Self {
-        Self { color: false, width: 100 }
+        Self { color: false, width: 100, lists_low: false }
     }
 }
 

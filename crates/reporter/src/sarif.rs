@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mcpgate_model::{Finding, Location, Report, Rule, Server, Severity, Status, digest};
+use mcpgate_model::{
+    Finding, Location, Patch, Replacement, Report, Rule, Server, Severity, Status, digest,
+};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use serde_sarif::sarif::{self, ResultLevel};
@@ -227,7 +229,40 @@ fn result(sink: &Sink, rule_index: usize, has_base: bool) -> sarif::Result {
     result.related_locations =
         finding.changed_at.as_ref().map(|_| vec![location(server, &finding.location)]);
     result.code_flows = code_flow(server, finding).map(|flow| vec![flow]);
+    let patches = sink.patches().into_iter().filter(|patch| !patch.replacements.is_empty());
+    let fixes: Vec<_> = patches.map(|patch| fix(server, patch)).collect();
+    result.fixes = (!fixes.is_empty()).then_some(fixes);
     result
+}
+
+fn fix(server: &Server, patch: &Patch) -> sarif::Fix {
+    let replacement = |Replacement { location, text }: &Replacement| {
+        let region = sarif::Region::builder()
+            .start_line(location.line)
+            .start_column(location.column)
+            .end_line(location.end_line)
+            .end_column(location.end_column);
+        sarif::Replacement::builder()
+            .deleted_region(region.build())
+            .inserted_content(sarif::ArtifactContent::builder().text(text).build())
+            .build()
+    };
+    let change = |own: &[Replacement]| {
+        sarif::ArtifactChange::builder()
+            .artifact_location(artifact(server, &own[0].location))
+            .replacements(own.iter().map(replacement).collect::<Vec<_>>())
+            .build()
+    };
+    let files = patch.replacements.chunk_by(|one, next| one.location.path == next.location.path);
+    sarif::Fix::builder()
+        .description(message(wording::PATCH_NOTE))
+        .artifact_changes(files.map(change).collect::<Vec<_>>())
+        .build()
+}
+
+fn artifact(server: &Server, location: &Location) -> sarif::ArtifactLocation {
+    let uri = utf8_percent_encode(&wording::path(server, location), ENCODED).to_string();
+    sarif::ArtifactLocation::builder().uri(uri).build()
 }
 
 /// The steps, ending at the sink.
@@ -260,8 +295,7 @@ fn location(server: &Server, location: &Location) -> sarif::Location {
         region.end_line = Some(end.0.into());
         region.end_column = Some(end.1.into());
     }
-    let uri = utf8_percent_encode(&wording::path(server, location), ENCODED).to_string();
-    let artifact = sarif::ArtifactLocation::builder().uri(uri).build();
+    let artifact = artifact(server, location);
     let physical = sarif::PhysicalLocation::builder().artifact_location(artifact).region(region);
     sarif::Location::builder().physical_location(physical.build()).build()
 }

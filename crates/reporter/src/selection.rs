@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use mcpgate_model::{
-    Finding, Gap, GapCode, GateEdit, Report, Server, Severity, Status, Threshold, Verdict,
+    Finding, Gap, GapCode, GateEdit, Location, Patch, Report, Server, Severity, Status, Threshold,
+    Verdict,
 };
 
 const STALE_ACCEPTANCES: [GapCode; 3] =
@@ -51,7 +52,7 @@ pub(crate) fn gate_edits(report: &Report) -> &[GateEdit] {
     report.change.as_ref().map_or(&[], |change| &change.gate_edits)
 }
 
-/// The findings of one rule and status at one sink, or behind one broken check, worst first. Never empty.
+/// The findings of one rule and status that have one [`Cause`], worst first. Never empty.
 pub(crate) struct Sink<'a> {
     pub(crate) server: &'a Server,
     pub(crate) findings: Vec<&'a Finding>,
@@ -65,6 +66,22 @@ impl<'a> Sink<'a> {
     /// What a host knows its alert by. It stays while other findings come and go, or grow worse.
     pub(crate) fn id(&self) -> &'a str {
         self.findings.iter().map(|finding| finding.id.as_str()).min().unwrap_or_default()
+    }
+
+    /// The different patches of its findings.
+    pub(crate) fn patches(&self) -> Vec<&'a Patch> {
+        let mut patches: Vec<_> = self.findings.iter().filter_map(|it| it.patch.as_ref()).collect();
+        patches.sort_by_key(|patch| &patch.diff);
+        patches.dedup();
+        patches
+    }
+
+    /// Whether it is only counted, unless the reader asks for all. A stated power never is.
+    pub(crate) fn is_slight(&self) -> bool {
+        let Finding { severity, status, rule, .. } = self.worst();
+        *severity == Severity::Low
+            && *status != Status::Accepted
+            && !rule.starts_with("privilege/runs-")
     }
 
     /// Whether it is among the reasons that the gate fails.
@@ -82,24 +99,53 @@ impl<'a> Sink<'a> {
     }
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Cause<'a> {
+    /// A location without source stands in for an unknown one, so its message tells it apart.
+    Sink(&'a Location, &'a str, Option<&'a str>),
+    BrokenCheck(&'a str),
+    /// A tool's parameter that goes to several sinks. Each flaw that blocks keeps its own place.
+    Parameter(&'a str, &'a str),
+    UndeclaredCapability(&'a str),
+}
+
+fn causes(finding: &Finding) -> Vec<Cause<'_>> {
+    let Finding { location, subject, message, check, tool, parameter, .. } = finding;
+    let unplaced = location.excerpt.is_none().then_some(message.as_str());
+    let mut causes = vec![Cause::Sink(location, subject, unplaced)];
+    causes.extend(check.as_deref().map(Cause::BrokenCheck));
+    if finding.severity < Severity::High {
+        let input = tool.as_ref().zip(parameter.as_ref()).filter(|_| !finding.steps.is_empty());
+        causes.extend(input.map(|(tool, parameter)| Cause::Parameter(tool, parameter)));
+        let is_undeclared = finding.rule == "privilege/undeclared";
+        causes.extend(is_undeclared.then_some(Cause::UndeclaredCapability(subject)));
+    }
+    causes
+}
+
 /// A server's findings come worst first, and so do its sinks.
 pub(crate) fn sinks_of(server: &Server) -> Vec<Sink<'_>> {
-    let mut sinks: Vec<Sink> = Vec::new();
-    let (mut by_sink, mut by_check) = (BTreeMap::new(), BTreeMap::new());
+    let (mut sinks, mut positions) = (Vec::new(), BTreeMap::new());
     for finding in &server.findings {
-        let Finding { rule, location, subject, status, message, check, acceptance, .. } = finding;
+        let Finding { rule, status, acceptance, .. } = finding;
         let kind = (rule, status, acceptance.as_ref().map(|it| (&it.reason, &it.expires)));
-        // A location without source stands in for an unknown one, and says nothing about the sink.
-        let sink = (kind, location, subject, location.excerpt.is_none().then_some(message));
-        let behind = check.as_ref().and_then(|check| by_check.get(&(kind, check)).copied());
-        let position = *by_sink.entry(sink).or_insert(behind.unwrap_or(sinks.len()));
-        by_check.extend(check.as_ref().map(|check| ((kind, check), behind.unwrap_or(position))));
-        if position == sinks.len() {
+        let keys: Vec<_> = causes(finding).into_iter().map(|cause| (kind, cause)).collect();
+        let known = keys.iter().find_map(|key| positions.get(key).copied());
+        let position = known.unwrap_or(sinks.len());
+        for key in keys {
+            positions.entry(key).or_insert(position);
+        }
+        if known.is_none() {
             sinks.push(Sink { server, findings: Vec::new() });
         }
         sinks[position].findings.push(finding);
     }
     sinks
+}
+
+/// The findings of each flaw, worst first, as every format for people groups them.
+pub fn flaws(report: &Report) -> impl Iterator<Item = Vec<&Finding>> {
+    sinks(report).into_iter().map(|sink| sink.findings)
 }
 
 /// The sinks of all servers, worst first.

@@ -9,6 +9,7 @@ use crate::selection::Sink;
 
 /// For a call, an event or a line of source. The JSON report has all of it.
 pub(crate) const MAX_LINE: usize = 600;
+pub(crate) const PATCH_NOTE: &str = "With this change the proof no longer held, and the valid calls gave the same replies. `mcpgate fix --write` applies it.";
 const MAX_CALLS: usize = 12;
 const MAX_EVENTS: usize = 6;
 const MAX_OTHERS: usize = 20;

@@ -7,7 +7,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 
 pub(crate) static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
-    let rows = toml::from_str(include_str!("../rules/secrets.toml"));
+    let rows = toml::from_str(mcpgate_data::SECRETS);
     Patterns::new(rows.expect("the embedded secret patterns are valid"))
 });
 

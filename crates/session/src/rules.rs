@@ -7,8 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 pub(crate) static RULES: LazyLock<StartRules> = LazyLock::new(|| {
-    toml::from_str(include_str!("../rules/runtime/start.toml"))
-        .expect("the embedded start rules are valid")
+    toml::from_str(mcpgate_data::RUNTIME_START).expect("the embedded start rules are valid")
 });
 
 #[derive(Deserialize)]

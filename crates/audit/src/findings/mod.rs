@@ -3,6 +3,7 @@
 mod install_scripts;
 mod proofs;
 mod proven_position;
+mod purpose;
 mod rating;
 pub(crate) mod rewording;
 mod sequence_power;
@@ -144,6 +145,8 @@ impl Evidence<'_> {
         let entries: Vec<_> = all
             .map(|(declaration, is_listed)| self.merge_entry(declaration, is_listed, server))
             .collect();
+        let closed = self.listed.iter().chain(&unlisted).filter(|it| it.open_world == Some(false));
+        purpose::declare(server, &closed.map(|it| it.name.as_str()).collect(), self.rules);
         self.merge_startup(server);
         server.findings.extend(self.analysis.findings.iter().cloned());
 

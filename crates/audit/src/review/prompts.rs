@@ -7,8 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub(super) static ROLES: LazyLock<Roles> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../rules/review/prompts.toml"))
-        .expect("the embedded prompts are valid")
+    toml::from_str(mcpgate_data::REVIEW_PROMPTS).expect("the embedded prompts are valid")
 });
 
 #[derive(Deserialize)]

@@ -51,6 +51,7 @@ impl Inputs {
             config: parsed("config", place)?.map_or(ConfigChoice::InTarget, ConfigChoice::File),
             install: install == Some(true),
             prefers_install: install.is_none(),
+            suggests_fixes: parsed("suggest-fixes", switch)?.unwrap_or(true),
             shard,
             sandbox: Some(Sandbox::Docker),
             image: text("image"),

@@ -32,10 +32,15 @@ fn gate() -> Result<Status, String> {
     if let Some(caution) = event.caution() {
         runner::warn(caution);
     }
+    if option_env!("MCPGATE_ACTION").is_none() {
+        runner::log(
+            "This mcpgate is not a release. At a branch, the action compiles in every job; at a release's tag, it starts from an image.\n",
+        );
+    }
     let folder = ReportFolder::new(inputs.runner_temp.as_deref())?;
     let report = report(&inputs, &event)?;
 
-    let rendered = |format| render(&report, format, &Style::default());
+    let rendered = |format| render(&report, format, &Style { lists_low: true, ..Style::default() });
     runner::log(&rendered(Format::Github));
     runner::log_untrusted("The full report", &rendered(Format::Text));
     runner::add_to_summary(&rendered(Format::Markdown));

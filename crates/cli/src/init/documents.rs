@@ -1,6 +1,8 @@
 //! The text of the files that `init` writes.
 
-pub(super) const CONFIG: &str = r#"# Settings for mcpgate. A pull request is judged by its base's copy of this file.
+use mcpgate_project::advice::Build;
+
+const CONFIG: &str = r#"# Settings for mcpgate. A pull request is judged by its base's copy of this file.
 version = 1
 
 # The risk that fails a run: low, medium, high, critical, a score or never.
@@ -17,7 +19,18 @@ fail-on = "high"
 # API_KEY = "placeholder"
 "#;
 
-pub(super) const GITLAB_TEMPLATE: &str = include_str!("../../templates/mcpgate.yml");
+pub(super) fn config(excluded: &[String]) -> String {
+    if excluded.is_empty() {
+        return CONFIG.to_owned();
+    }
+    let list = toml_edit::Array::from_iter(excluded);
+    let next = "# How to start";
+    CONFIG.replacen(
+        next,
+        &format!("# Folders whose servers are not audited.\nexclude = {list}\n\n{next}"),
+        1,
+    )
+}
 
 pub(super) const GITLAB_WORKFLOW_RULES: &str = r#"# One pipeline for each merge request, with every job in it.
 workflow:
@@ -28,13 +41,21 @@ workflow:
     - when: always
 "#;
 
-pub(super) fn github_workflow(action: &str, branch: &str, folder: &str) -> String {
+pub(super) fn github_workflow(
+    action: &str,
+    branch: &str,
+    folder: &str,
+    builds: &[Build],
+) -> String {
     // The filter is a pattern, and these are the special letters that a branch's name may hold.
     let branch = quoted(&branch.replace('+', "\\+").replace('!', "\\!"));
-    let inputs = match folder {
-        "." => String::new(),
-        _ => format!("        with:\n          path: {}\n", quoted(folder)),
-    };
+    let path = (folder != ".").then(|| ("path", folder));
+    let image = builds.iter().find_map(|build| Some(("image", build.image.as_deref()?)));
+    let inputs = path.into_iter().chain(image);
+    let inputs: String =
+        inputs.map(|(name, text)| format!("          {name}: {}\n", quoted(text))).collect();
+    let inputs = if inputs.is_empty() { inputs } else { format!("        with:\n{inputs}") };
+    let builds: String = builds.iter().map(|build| build_step(folder, build)).collect();
     format!(
         "name: mcpgate
 
@@ -64,8 +85,17 @@ jobs:
         with:
           fetch-depth: 2 # the change and its base
           persist-credentials: false
-      - uses: {action}
+{builds}      - uses: {action}
 {inputs}"
+    )
+}
+
+fn build_step(top: &str, build: &Build) -> String {
+    let folder = format!("{top}/{}", build.folder);
+    format!(
+        "      - name: Build the server\n        working-directory: {}\n        run: {}\n",
+        quoted(folder.trim_end_matches('/')),
+        build.command
     )
 }
 

@@ -1,5 +1,6 @@
 //! `mcpgate init`: writes a config and a CI job for a repository.
 
+mod allow_list;
 mod documents;
 mod repository;
 
@@ -8,12 +9,16 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
+use mcpgate_core_analysis::Rules;
+use mcpgate_project::advice::{Advice, Build, advise};
 use mcpgate_reporter::plain;
 
 use self::repository::Repository;
+use crate::config_file::ConfigFile;
 use crate::{Status, console};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const COMMIT_DIGITS: usize = 40;
 const GITHUB_WORKFLOW: &str = ".github/workflows/mcpgate.yml";
 const GITLAB_JOBS: &str = ".gitlab/mcpgate.yml";
 const GITLAB_PIPELINE: &str = ".gitlab-ci.yml";
@@ -32,6 +37,9 @@ pub(crate) struct Init {
     /// The image that the GitLab jobs run [default: that of this release]
     #[arg(long, value_parser = image)]
     image: Option<String>,
+    /// Audit the project, and allow its tools just the capabilities that they have today
+    #[arg(long)]
+    allow_list: bool,
     /// Replace mcpgate's own files. An existing .gitlab-ci.yml is never replaced
     #[arg(long)]
     force: bool,
@@ -61,15 +69,33 @@ impl Document {
 pub(crate) fn run(init: &Init) -> Result<Status, String> {
     let repository = Repository::around(&init.folder)?;
     let config = format!("{}/mcpgate.toml", repository.folder);
-    let mut documents = vec![Document::new(config.trim_start_matches("./"), documents::CONFIG)];
+    let rules = Rules::load(&[]).map_err(|error| error.to_string())?;
+    let folder = repository.root.join(&repository.folder).components().collect::<PathBuf>();
+    let mut advice = advise(&folder, &rules);
+    advice.builds.retain(|build| repository::is_inert(&build.folder));
+    let config = config.trim_start_matches("./");
+    let mut documents = vec![Document::new(config, documents::config(&advice.exclude))];
     let mut steps = Vec::new();
     match init.service(&repository)? {
-        Service::Github => documents.push(init.github(&repository)),
-        Service::Gitlab => documents.extend(init.gitlab(&repository, &mut steps)),
+        Service::Github => documents.push(init.github(&repository, &advice)),
+        Service::Gitlab => {
+            documents.extend(init.gitlab(&repository, &mut steps));
+            steps.extend(advice.builds.iter().map(build_for_gitlab));
+        }
     }
     documents.iter().try_for_each(|document| check(&repository.root, &document.path))?;
 
     let mut text = format!("In {}:\n", repository.root.display());
+    if init.allow_list {
+        let Document { path, text: fresh, .. } = documents.remove(0);
+        let file = repository.root.join(&path);
+        let is_kept = file.exists() && !init.force;
+        let mut config =
+            if is_kept { ConfigFile::open(&file) } else { ConfigFile::of(&file, &fresh) }?;
+        allow_list::fill(&mut config, &init.folder, if is_kept { &[] } else { &advice.exclude })?;
+        config.save()?;
+        text += &format!("  wrote {path}, with the allow-list\n");
+    }
     for document in documents {
         let path = &document.path;
         let is_written = write(&repository.root.join(path), &document.text, init.force)
@@ -107,14 +133,26 @@ impl Init {
         }
     }
 
-    fn github(&self, repository: &Repository) -> Document {
+    fn github(&self, repository: &Repository, advice: &Advice) -> Document {
         let known = self.action.as_deref().or(option_env!("MCPGATE_ACTION"));
         let action = known.map_or(format!("YOUR_OWN_ACCOUNT/mcpgate@v{VERSION}"), str::to_owned);
         let branch = repository.default_branch();
-        let text = documents::github_workflow(&action, &branch.name, &repository.folder);
+        let text =
+            documents::github_workflow(&action, &branch.name, &repository.folder, &advice.builds);
         let mut workflow = Document::new(GITHUB_WORKFLOW, text);
         if known.is_none() {
             workflow.steps.push(fill_in_owner(GITHUB_WORKFLOW));
+        }
+        if !is_pinned(&action) {
+            workflow.steps.push(format!(
+                "`{action}` seems to be a branch, where the action compiles in every job.\n\
+                 A release's tag starts in seconds."
+            ));
+        }
+        if !advice.builds.is_empty() {
+            workflow.steps.push(format!(
+                "Check the build step in {GITHUB_WORKFLOW}. It uses the runner's default toolchain."
+            ));
         }
         if branch.is_guessed {
             workflow.steps.push(format!(
@@ -132,7 +170,7 @@ impl Init {
         let image =
             known.map_or(format!("ghcr.io/YOUR_OWN_ACCOUNT/mcpgate:{VERSION}"), str::to_owned);
         let include = documents::gitlab_include(GITLAB_JOBS, &image, &repository.folder);
-        let mut jobs = Document::new(GITLAB_JOBS, documents::GITLAB_TEMPLATE);
+        let mut jobs = Document::new(GITLAB_JOBS, mcpgate_data::GITLAB_TEMPLATE);
         jobs.steps.push("Give the jobs a privileged runner, as GitLab.com's are.".into());
         jobs.steps.push("Turn on \"Pipelines must succeed\" for merge requests.".into());
 
@@ -150,6 +188,21 @@ impl Init {
         }
         documents
     }
+}
+
+/// Whether it names a release's tag or a commit.
+fn is_pinned(action: &str) -> bool {
+    let reference = action.rsplit('@').next().unwrap_or_default();
+    reference.trim_start_matches('v').starts_with(|it: char| it.is_ascii_digit())
+        || reference.len() == COMMIT_DIGITS && reference.chars().all(|it| it.is_ascii_hexdigit())
+}
+
+fn build_for_gitlab(build: &Build) -> String {
+    let place = if build.folder.is_empty() { "the server's folder" } else { &build.folder };
+    format!(
+        "Run `{}` in {place}, in an earlier job that keeps the result as an artifact.",
+        build.command
+    )
 }
 
 fn fill_in_owner(file: &str) -> String {

@@ -86,7 +86,7 @@ impl Repository {
 }
 
 /// Whether a quoted YAML string can hold it as plain text.
-fn is_inert(text: &str) -> bool {
+pub(super) fn is_inert(text: &str) -> bool {
     !text.contains(char::is_control) && !EXPRESSIONS.iter().any(|opening| text.contains(opening))
 }
 

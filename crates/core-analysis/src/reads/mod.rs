@@ -26,8 +26,7 @@ const MAX_STARTS: usize = 3;
 const MAX_FUNCTION_BYTES: u32 = 20_000;
 
 static WORDS: LazyLock<ReadWords> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../rules/runtime/reads.toml"))
-        .expect("the embedded words are valid")
+    toml::from_str(mcpgate_data::RUNTIME_READS).expect("the embedded words are valid")
 });
 
 /// The file explains each field.

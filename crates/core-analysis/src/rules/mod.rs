@@ -31,8 +31,6 @@ use crate::language::Language;
 pub use catalog::Sample;
 pub use other_server::OtherServer;
 
-const EMBEDDED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
-
 #[derive(Debug, thiserror::Error)]
 pub enum RulesError {
     #[error("cannot read rules from {}: {cause}", path.display())]
@@ -92,7 +90,7 @@ impl Rules {
     pub fn with(extra: &[RuleText]) -> Result<Self, RulesError> {
         let (mut rules, has_extra) = (Self::default(), !extra.is_empty());
         let extra = extra.iter().map(|file| (file.name.as_str(), file.text.as_str()));
-        let files: Vec<_> = EMBEDDED.iter().copied().chain(extra).collect();
+        let files: Vec<_> = mcpgate_data::SOURCE_RULES.iter().copied().chain(extra).collect();
         let parsed = files.into_par_iter().with_max_len(1).map(|(name, text)| {
             let text = mcpgate_model::with_line_feeds(text);
             (name, RuleFile::parse(&text), text)

@@ -12,9 +12,8 @@ use super::{Role, World};
 const FILLERS: [&str; 11] =
     ["list", "array", "str", "value", "a", "b", "from", "to", "param", "input", "item"];
 
-pub(super) static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../rules/runtime/values.toml")).expect("values.toml is valid")
-});
+pub(super) static TABLE: LazyLock<Table> =
+    LazyLock::new(|| toml::from_str(mcpgate_data::RUNTIME_VALUES).expect("values.toml is valid"));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

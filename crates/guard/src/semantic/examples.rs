@@ -6,7 +6,6 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-const BUILT_IN: &str = include_str!("../../rules/guard/calls.json");
 const VERSION: u64 = 1;
 /// Of each label. Fewer cannot tell any model from chance.
 const MIN_CALLS: usize = 10;
@@ -39,7 +38,7 @@ struct Tool {
 impl Examples {
     /// Without a path, the set that is built in.
     pub fn load(path: Option<&Path>) -> Result<Self, String> {
-        let Some(path) = path else { return Self::parse(BUILT_IN) };
+        let Some(path) = path else { return Self::parse(mcpgate_data::GUARD_CALLS) };
         let bytes = fs::read(path).map_err(|error| error.to_string());
         let examples = bytes.and_then(|bytes| Self::parse(&mcpgate_model::decoded(&bytes)));
         examples.map_err(|error| format!("cannot use the examples in {}: {error}", path.display()))

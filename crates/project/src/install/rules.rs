@@ -8,8 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub(super) static RULES: LazyLock<InstallRules> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../rules/runtime/install.toml"))
-        .expect("the embedded install rules are valid")
+    toml::from_str(mcpgate_data::RUNTIME_INSTALL).expect("the embedded install rules are valid")
 });
 
 #[derive(Deserialize)]

@@ -9,6 +9,9 @@ use crate::selection::{self, Sink};
 use crate::wording::{self, shortened};
 
 const MAX_ENTRIES: usize = 25;
+const MAX_PATCHES: usize = 3;
+/// In bytes. The diff of a minified file is of no use to a reader.
+const MAX_DIFF: usize = 4000;
 const MAX_BRIEF: usize = 300;
 
 pub(super) fn major(report: &Report) -> Section {
@@ -19,7 +22,7 @@ pub(super) fn major(report: &Report) -> Section {
         Some(_) => ("New findings", "new finding"),
         None => ("Findings", "finding"),
     };
-    let advice = sinks.first().map(|sink| how_to_accept(report, sink.worst()));
+    let advice = sinks.first().map(|sink| how_to_accept(report, sink));
     Section::open(Importance::Verdict, title, noun, items.collect())
         .ending_with(&advice.unwrap_or_default())
 }
@@ -61,6 +64,11 @@ fn blocks(report: &Report, sink: &Sink) -> Vec<String> {
     blocks.push(entries.join("\n"));
     blocks.extend(finding.proof.iter().flat_map(proof));
     blocks.push(format!("**Fix:** {}", prose(&shortened(&finding.remedy, MAX_PROSE))));
+    for patch in sink.patches().into_iter().filter(|it| it.diff.len() <= MAX_DIFF).take(MAX_PATCHES)
+    {
+        blocks.push(format!("**Patch:** {}", wording::PATCH_NOTE));
+        blocks.push(fenced("diff", &patch.diff));
+    }
     blocks
 }
 
@@ -112,20 +120,26 @@ fn brief(sink: &Sink) -> String {
     line
 }
 
-fn how_to_accept(report: &Report, example: &Finding) -> String {
+fn how_to_accept(report: &Report, example: &Sink) -> String {
     let place = match report.change {
         Some(_) => {
             "on the base branch, in a change of its own. A change cannot accept its own findings"
         }
         None => "and say why",
     };
-    let table = format!(
-        "[[accept]]\nid = {:?}\nreason = \"Why this is safe here\"\n# expires = \"YYYY-MM-DD\"",
-        shortened(&example.id, MAX_NAME)
-    );
+    let table = |finding: &&Finding| {
+        let id = shortened(&finding.id, MAX_NAME);
+        format!("[[accept]]\nid = {id:?}\nreason = \"Why this is safe here\"\n")
+    };
+    let tables: Vec<_> = example.findings.iter().map(table).collect();
+    // A part of them would accept nothing.
+    let snippet = match tables.len() <= MAX_ENTRIES {
+        true => format!(" For the first flaw above:\n\n{}", fenced("toml", &tables.join("\n"))),
+        false => String::new(),
+    };
     format!(
         "<details><summary>How to accept a finding</summary>\n\n\
-         Add its id to `mcpgate.toml` {place}.\n\n{}\n\n</details>\n\n",
-        fenced("toml", &table)
+         Add its flaw's ids to `mcpgate.toml` {place}. `mcpgate accept ID --reason TEXT` writes them.\
+         {snippet}\n\n</details>\n\n"
     )
 }

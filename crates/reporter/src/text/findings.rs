@@ -12,6 +12,7 @@ use crate::selection::Sink;
 use crate::wording::{self, MAX_LINE};
 use crate::{Style, selection};
 
+const MAX_ENTRIES: usize = 12;
 const MAX_STEPS: usize = 12;
 /// The line numbers and the `= label: ` to the left of a note.
 const NOTE_MARGIN: usize = 16;
@@ -22,10 +23,14 @@ pub(super) fn blocks(report: &Report, server: &Server, style: &Style) -> Vec<Str
     let mut blocks: Vec<_> =
         major.iter().map(|sink| block(report, server, &sink.findings, style)).collect();
     minor.sort_by_key(|sink| sink.worst().status);
-    if !minor.is_empty() {
-        let lines: Vec<_> = minor.iter().map(|sink| brief(sink, style)).collect();
-        blocks.push(lines.join("\n"));
+    let slight = minor.extract_if(.., |sink| sink.is_slight() && !style.lists_low);
+    let counted: usize = slight.map(|sink| sink.findings.len()).sum();
+    let mut lines: Vec<_> = minor.iter().map(|sink| brief(sink, style)).collect();
+    if counted > 0 {
+        let count = wording::counted(counted, "low finding");
+        lines.push(style.paint(DIM, format!("Not listed: {count}. `--show-low` lists all.")));
     }
+    blocks.extend((!lines.is_empty()).then(|| lines.join("\n")));
     blocks
 }
 
@@ -112,12 +117,15 @@ fn notes(server: &Server, group: &[&Finding], style: &Style) -> Vec<(&'static st
     let other = |other: &&Finding| {
         let Finding { severity, evidence, id, .. } = other;
         let entry = entry(other).unwrap_or_else(|| "the server".to_owned());
-        format!("{entry} ({severity}, {evidence}, {})", one_line(id))
+        let elsewhere =
+            (other.location != finding.location).then(|| place(server, &other.location));
+        let elsewhere = elsewhere.map(|place| format!(" at {place}")).unwrap_or_default();
+        format!("{entry}{elsewhere} ({severity}, {evidence}, {})", one_line(id))
     };
     let entries: Vec<_> = entry(finding).into_iter().chain(group[1..].iter().map(other)).collect();
     let mut notes = vec![
         ("issue", prose(&wording::shortened(&finding.message, 4 * MAX_LINE))),
-        ("entry", entries.join("\n")),
+        ("entry", wording::lines(entries, MAX_ENTRIES)),
         ("steps", steps(server, finding)),
     ];
     if let Some(proof) = &finding.proof {

@@ -9,11 +9,6 @@ use mcpgate_model::Event;
 use super::Recorder;
 use super::syscalls::{self, Kind, Syscall};
 
-#[cfg(target_arch = "x86_64")]
-const OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/probes.x86_64.o");
-#[cfg(target_arch = "aarch64")]
-const OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/probes.aarch64.o");
-
 const TRACEPOINTS: [&str; 2] = ["sys_exit", "sched_process_exec"];
 
 // These mirror `enum kind`, `NONE` and the size of `struct record` in the C source.
@@ -41,7 +36,7 @@ impl Probes {
         let mut programs = EbpfLoader::new()
             .override_global("jail_cgroup", &cgroup_id, true)
             .map_max_entries("scratches", (processors * TRACEPOINTS.len()) as u32)
-            .load(OBJECT)?;
+            .load(&mcpgate_data::PROBES.0)?;
         let mut take_map = |name| programs.take_map(name).with_context(|| format!("no map {name}"));
         let records = take_map("records")?.try_into()?;
         let lost = take_map("lost")?.try_into()?;

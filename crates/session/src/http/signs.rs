@@ -10,8 +10,7 @@ use serde::Deserialize;
 const HEAD_BYTES: usize = 300;
 
 pub static SIGNS: LazyLock<Signs> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../rules/runtime/auth.toml"))
-        .expect("the embedded signs are valid")
+    toml::from_str(mcpgate_data::RUNTIME_AUTH).expect("the embedded signs are valid")
 });
 
 #[derive(Deserialize)]

@@ -5,9 +5,8 @@ use std::sync::LazyLock;
 use mcpgate_core_analysis::Pattern;
 use serde::Deserialize;
 
-pub(super) static WORDS: LazyLock<Vocabulary> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../rules/chains.toml")).expect("the embedded words are valid")
-});
+pub(super) static WORDS: LazyLock<Vocabulary> =
+    LazyLock::new(|| toml::from_str(mcpgate_data::CHAINS).expect("the embedded words are valid"));
 
 #[derive(Deserialize)]
 pub(super) struct Vocabulary {

@@ -31,14 +31,10 @@ pub use listing::Listing;
 use mcpgate_core_analysis::Rules;
 
 static EMBEDDED: LazyLock<Checker> = LazyLock::new(|| {
-    let words = [
-        include_str!("../../rules/metadata/english.toml"),
-        include_str!("../../rules/metadata/languages.toml"),
-    ];
-    let mut checker = Checker::new(&words, include_str!("../../rules/metadata/signs.toml"))
+    let words = [mcpgate_data::METADATA_ENGLISH, mcpgate_data::METADATA_LANGUAGES];
+    let mut checker = Checker::new(&words, mcpgate_data::METADATA_SIGNS)
         .expect("the tests load the embedded words and signs");
-    checker.classifier =
-        Classifier::from_static(include_bytes!("../../rules/metadata/weights.bin"));
+    checker.classifier = Classifier::from_static(mcpgate_data::METADATA_WEIGHTS);
     checker
 });
 

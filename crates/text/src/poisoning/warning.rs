@@ -9,8 +9,7 @@ use regex::regex;
 use serde::Deserialize;
 
 static FILE: LazyLock<File> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../rules/metadata/warnings.toml"))
-        .expect("the embedded warnings are valid")
+    toml::from_str(mcpgate_data::METADATA_WARNINGS).expect("the embedded warnings are valid")
 });
 static CUE: LazyLock<Regex> = LazyLock::new(|| compile(&FILE.cue));
 /// Most lists have no cue, and need not wait for these to be compiled.

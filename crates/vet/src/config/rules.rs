@@ -7,8 +7,7 @@ use mcpgate_core_analysis::Pattern;
 use serde::Deserialize;
 
 pub(super) static RULES: LazyLock<ClientRules> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../rules/runtime/clients.toml"))
-        .expect("the embedded client rules are valid")
+    toml::from_str(mcpgate_data::RUNTIME_CLIENTS).expect("the embedded client rules are valid")
 });
 
 #[derive(Deserialize)]

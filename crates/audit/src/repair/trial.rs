@@ -1,0 +1,137 @@
+//! Runs a server with a patch in it, and compares that with how it ran without.
+
+use std::collections::BTreeSet;
+
+use mcpgate_fuzzer::replay::replay_for_any_client;
+use mcpgate_fuzzer::{Outcome, Replayed, rehearse};
+use mcpgate_model::{Call, Event, Failure, Gap, PatchedFile, Progress, Proof};
+use mcpgate_project::patched::PatchedCopy;
+use mcpgate_secrets::{Redactor, mask_secrets};
+use mcpgate_session::launcher::Launcher;
+use mcpgate_session::running::Session;
+
+use crate::relaunch::Relaunch;
+use crate::sequences::Variables;
+
+pub(super) struct Bench<'a> {
+    relaunch: &'a Relaunch,
+    calls: &'a [Call],
+    progress: Progress<'a>,
+    /// What each call gave, unless it failed or changes by itself.
+    expected: Vec<Option<Effect>>,
+    /// Those that held with no patch.
+    holding: Vec<Proof>,
+    secrets: Redactor,
+}
+
+/// What a successful call did. A reply alone may be the same by luck, as "not found" is.
+#[derive(PartialEq)]
+struct Effect {
+    reply: Vec<String>,
+    /// The programs that it ran and the URLs that it asked for.
+    deeds: BTreeSet<Vec<String>>,
+}
+
+struct Round {
+    effects: Vec<Option<Effect>>,
+    held: Vec<bool>,
+    secrets: Redactor,
+}
+
+impl<'a> Bench<'a> {
+    pub(super) async fn new(
+        relaunch: &'a Relaunch,
+        calls: &'a [Call],
+        proofs: &[&Proof],
+        progress: Progress<'a>,
+    ) -> Result<Self, Failure> {
+        let (expected, holding, secrets) = Default::default();
+        let bench = Self { relaunch, calls, progress, expected, holding, secrets };
+        let (first, second) = (bench.round(&[], proofs).await?, bench.round(&[], &[]).await?);
+        let pairs = first.effects.into_iter().zip(second.effects);
+        let held = proofs.iter().zip(first.held).filter(|(_, holds)| *holds);
+        Ok(Self {
+            expected: pairs
+                .map(|(one, other)| one.filter(|it| Some(it) == other.as_ref()))
+                .collect(),
+            holding: held.map(|(proof, _)| (*proof).clone()).collect(),
+            secrets: first.secrets,
+            ..bench
+        })
+    }
+
+    /// Whether each proof held, and its tool has a call that would show a breakage.
+    pub(super) fn can_judge(&self, proofs: &[&Proof]) -> bool {
+        let is_checked = |probe: &Call| {
+            let mut known = self.calls.iter().zip(&self.expected);
+            known.any(|(call, effect)| call.name == probe.name && effect.is_some())
+        };
+        proofs.iter().all(|it| self.holding.contains(it) && it.calls.iter().all(is_checked))
+    }
+
+    /// A patch that does not build or start has failed.
+    pub(super) async fn passes(&self, files: &[PatchedFile], proofs: &[&Proof]) -> bool {
+        let Ok(round) = self.round(files, proofs).await else { return false };
+        let is_kept = |(before, after): (&Option<Effect>, &Option<Effect>)| match (before, after) {
+            (None, _) => true,
+            (Some(_), None) => false,
+            // What a shell did by itself, such as `echo`, may now be a program.
+            (Some(old), Some(new)) => old.reply == new.reply && old.deeds.is_subset(&new.deeds),
+        };
+        !round.held.contains(&true) && self.expected.iter().zip(&round.effects).all(is_kept)
+    }
+
+    pub(super) fn masked(&self, text: &str) -> String {
+        let mut text = self.relaunch.settings.mask().applied(text);
+        self.secrets.mask(&mut text);
+        mask_secrets(&text).into_owned()
+    }
+
+    async fn round(&self, files: &[PatchedFile], proofs: &[&Proof]) -> Result<Round, Failure> {
+        let copy = PatchedCopy::new(&self.relaunch.settings.setup, files)?;
+        let mut relaunch = self.relaunch.clone();
+        relaunch.settings.setup = copy.setup.clone();
+        let work = async |launcher: Launcher<'_>, secrets: &Redactor| {
+            let program = copy.shown_in(launcher.program);
+            let mut launcher = launcher;
+            launcher.program = &program;
+            let mut session = launcher.start().await.map_err(|failure| failure.gap)?;
+            let folder = program.folder.to_string_lossy();
+            let done = Box::pin(self.exercise(&mut session, proofs, &folder)).await;
+            session.stop().await;
+            let (effects, held) = done?;
+            Ok(Round { effects, held, secrets: secrets.clone() })
+        };
+        Ok(Box::pin(relaunch.run(self.progress, work)).await??)
+    }
+
+    async fn exercise(
+        &self,
+        session: &mut Session<'_>,
+        proofs: &[&Proof],
+        folder: &str,
+    ) -> Result<(Vec<Option<Effect>>, Vec<bool>), Gap> {
+        let outcomes = rehearse(session, self.calls).await?;
+        let (variables, mut held) = (Variables::given(&self.relaunch.settings), Vec::new());
+        for proof in proofs {
+            session.restart(&[]).await?;
+            let replayed = replay_for_any_client(session, &variables.in_proof(proof)).await?;
+            held.push(matches!(replayed, Replayed::Holds(_)));
+        }
+        Ok((outcomes.iter().map(|outcome| effect(outcome, folder)).collect(), held))
+    }
+}
+
+/// A copy has its own `folder`, which is no difference.
+fn effect(outcome: &Outcome, folder: &str) -> Option<Effect> {
+    let words = |text: &str| mcpgate_model::steady_words(&text.replace(folder, ""));
+    let deed = |event: &Event| match event {
+        Event::Exec { argv, .. } if argv.get(1).is_none_or(|it| it != "-c") => {
+            Some(words(&argv.join(" ")))
+        }
+        Event::Http { url, .. } => Some(words(url)),
+        _ => None,
+    };
+    let deeds = outcome.events.iter().filter_map(|seen| deed(&seen.event)).collect();
+    (!outcome.failed()).then(|| Effect { reply: words(outcome.text()), deeds })
+}

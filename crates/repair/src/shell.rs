@@ -1,0 +1,93 @@
+//! Turns a shell line into a list of arguments.
+
+use tree_sitter::Node;
+
+use crate::source::{Source, arguments};
+use crate::template::{Piece, expression, pieces};
+use crate::{Candidate, Edit, exec_file};
+
+/// Outside quotes, these make the shell do something that a list cannot.
+const SYNTAX: &str = "|&;<>()$`\\*?[{~#\n";
+
+type Word<'t> = Vec<Piece<'t>>;
+
+/// With `--` before the caller's words where that can stand, and then without.
+pub(crate) fn to_arguments(source: &Source, call: Node) -> Option<Vec<Candidate>> {
+    let given = *arguments(call).first()?;
+    let line = source.value_of(given)?;
+    let words = split(&pieces(source, line.node)?)?;
+    if !words.first()?.iter().all(|piece| piece.letter().is_some_and(|letter| letter != '=')) {
+        return None;
+    }
+    let no_shell = match source.is_python {
+        true => vec![without_shell(source, call)?],
+        false => exec_file::instead(source, call)?,
+    };
+    let candidate = |(as_text, marker): (bool, Option<usize>)| {
+        let mut list: Vec<_> = words.iter().map(|word| item(source, word, as_text)).collect();
+        if let Some(position) = marker {
+            list.insert(position, "\"--\"".into());
+        }
+        let mut edits = no_shell.clone();
+        if !source.is_python {
+            edits.push(source.insert(given.start_byte(), format!("{}, ", list.remove(0))));
+        }
+        let replaced = if line.is_shared { given } else { line.node };
+        edits.push(source.replace(replaced.byte_range(), format!("[{}]", list.join(", "))));
+        edits
+    };
+    let markers = end_of_options(&words).map(Some).into_iter().chain([None]);
+    Some(markers.flat_map(|marker| [(false, marker), (true, marker)]).map(candidate).collect())
+}
+
+/// A template makes text of a number, and a list does not.
+fn item(source: &Source, word: &Word, as_text: bool) -> String {
+    let text = expression(source, word);
+    match word[..] {
+        [Piece::Hole(_)] if as_text && source.is_python => format!("str({text})"),
+        [Piece::Hole(_)] if as_text => format!("String({text})"),
+        _ => text,
+    }
+}
+
+/// Before the first word that the caller starts, if no option comes after it.
+fn end_of_options(words: &[Word]) -> Option<usize> {
+    let text = |word: &Word| word.iter().map_while(|piece| piece.letter()).collect::<String>();
+    let first = words.iter().position(|word| matches!(word.first(), Some(Piece::Hole(_))))?;
+    let is_open = words[first..].iter().all(|word| !text(word).starts_with('-'));
+    (is_open && words.iter().all(|word| text(word) != "--")).then_some(first)
+}
+
+/// As a shell would, if all that it would do is split.
+fn split<'t>(line: &[Piece<'t>]) -> Option<Vec<Word<'t>>> {
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<Word>, None);
+    for &piece in line {
+        match (piece, quote) {
+            (Piece::Letter(letter), Some(open)) if letter == open => quote = None,
+            (Piece::Letter('$' | '`' | '\\'), Some('"')) => return None,
+            (Piece::Letter(' ' | '\t'), None) => words.extend(word.take()),
+            (Piece::Letter(letter @ ('"' | '\'')), None) => {
+                quote = Some(letter);
+                word.get_or_insert_default();
+            }
+            (Piece::Letter(letter), None) if SYNTAX.contains(letter) => return None,
+            // What is joined or chosen here is likely to be several words, or none.
+            (Piece::Hole(value), None) if !is_lookup(value) => return None,
+            _ => word.get_or_insert_default().push(piece),
+        }
+    }
+    words.extend(word);
+    quote.is_none().then_some(words)
+}
+
+fn is_lookup(value: Node) -> bool {
+    ["identifier", "attribute", "member_expression", "subscript", "subscript_expression"]
+        .contains(&value.kind())
+}
+
+fn without_shell(source: &Source, call: Node) -> Option<Edit> {
+    let is_shell = |it: &Node| source.field(*it, "name") == Some("shell");
+    let given = arguments(call);
+    let pair = given.windows(2).find(|pair| is_shell(&pair[1]))?;
+    Some(source.replace(pair[0].end_byte()..pair[1].end_byte(), ""))
+}
