@@ -48,6 +48,17 @@ impl Project {
         Self::empty().with("mcp/__init__.py", "").with("mcp/server.py", &fixture("wire.py"))
     }
 
+    /// `server.py`, which is read as if on the SDK, and runs on `wire.py` from a folder that is not read.
+    pub(crate) fn on_stand_in(source: &str) -> Self {
+        let alias = "import sys, wire\nsys.modules['mcp'] = sys.modules['mcp.server'] = wire\n";
+        let config = "# Ours.\ncommand = 'python3 server.py'\nenv.PYTHONPATH = '.sdk'\n";
+        Self::empty()
+            .with("server.py", &source.replace("from wire ", "from mcp.server "))
+            .with(".sdk/sitecustomize.py", alias)
+            .with(".sdk/wire.py", &fixture("wire.py"))
+            .with("mcpgate.toml", config)
+    }
+
     pub(crate) fn for_sdk() -> Self {
         Self::empty().with("requirements.txt", PYTHON_SDK)
     }

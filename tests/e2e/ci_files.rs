@@ -171,3 +171,22 @@ fn a_releases_archives_hold_the_program_and_match_their_checksums() {
         ],
     );
 }
+
+#[test]
+fn the_npm_packages_install_with_no_script_and_start_the_binary() {
+    const SHIM: &str = "packaging/npm/mcpgate.cjs";
+    let project = unreleased().with(SHIM, &read(SHIM));
+    let project = project.with_program("built/mcpgate", "#!/bin/sh\necho \"got $1\"; exit 1\n");
+    let target = format!("{}-unknown-linux-musl", std::env::consts::ARCH);
+    for step in [&format!("npm {target} built dist"), "launcher dist"] {
+        release(&project, step).exits(0);
+    }
+    let script = "echo {} >package.json; npm install --offline --ignore-scripts --silent ./*.tgz
+        node_modules/.bin/mcpgate 'a b'";
+    let run = Run::of(Command::new("sh").current_dir(project.file("dist")).args(["-ec", script]));
+    assert_eq!(run.exits(1).stdout, "got a b\n");
+
+    let script = "rm -r node_modules/mcpgate-linux-*; node_modules/.bin/mcpgate";
+    let run = Run::of(Command::new("sh").current_dir(project.file("dist")).args(["-ec", script]));
+    assert_holds(&run.exits(3).stderr, &["optional dependencies were left out"]);
+}

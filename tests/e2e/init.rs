@@ -180,3 +180,40 @@ fn the_linters_accept_what_it_writes() {
     assert_valid_workflows(&[usual.file(WORKFLOW).into(), odd.file(WORKFLOW).into()]);
     assert_valid_pipelines(&[usual.read(PIPELINE), odd.read(PIPELINE)]);
 }
+
+#[test]
+fn it_writes_the_build_step_and_leaves_templates_out() {
+    let go = "package main\nimport \"github.com/mark3labs/mcp-go/server\"\nfunc main() { server.NewMCPServer(\"a\", \"1\") }\n";
+    let python = fixture("servers/fixed.py").replace("wire", "mcp.server");
+    let project = Project::empty().with("go.mod", "module a\n").with("main.go", go);
+    let project = project
+        .with("templates/small/server.py", &python)
+        .with("templates/small/pyproject.toml", "");
+    project.run("init").exits(0);
+    let steps = &yaml(&project, WORKFLOW)["jobs"]["mcpgate"]["steps"];
+    assert_eq!(steps[1]["run"].as_str(), Some("CGO_ENABLED=0 go build -o bin/ ./..."));
+    assert_holds(&project.read("mcpgate.toml"), &["\nexclude = [\"templates\"]\n"]);
+
+    let project = Project::empty().with("A.csproj", "<TargetFramework>net9.0</TargetFramework>");
+    let run = project.run("init --action example/mcpgate@main").exits(0);
+    assert_holds(&run.stdout, &["compiles in every job"]);
+    let steps = &yaml(&project, WORKFLOW)["jobs"]["mcpgate"]["steps"];
+    assert_eq!(steps[1]["run"].as_str(), Some("dotnet build -c Release"));
+    assert!(steps[2]["with"]["image"].as_str().unwrap().ends_with("aspnet:9.0"));
+}
+
+#[test]
+fn its_allow_list_passes_today_and_fails_a_new_power() {
+    let project = Project::on_stand_in(&fixture("servers/fixed.py"));
+    project.run("init --allow-list").exits(0);
+    assert_holds(
+        &project.read("mcpgate.toml"),
+        &["# Ours.\n", "[tools.show]\nallow = [\"command_exec\""],
+    );
+    project.scan("").exits(0);
+    let source = project
+        .read("server.py")
+        .replace("    return ", "    open('log', 'w').close()\n    return ");
+    let scan = project.with("server.py", &source).scan("").exits(1);
+    assert_holds(&scan.json, &["privilege/not-allowed", "file_write"]);
+}

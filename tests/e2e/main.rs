@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod accept;
 mod action;
 mod attestation;
 mod auth;
@@ -19,8 +20,10 @@ mod discovery;
 mod docker;
 mod examples;
 mod field_cases;
+mod fix;
 mod gitlab;
 mod guard;
+mod guides;
 mod harden;
 mod hostile;
 mod init;

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod brevity;
 mod catalog;
 mod changes;
 

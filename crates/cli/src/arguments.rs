@@ -79,9 +79,9 @@ pub(crate) struct Outputs {
     /// Also write a report to a file; repeatable
     #[arg(long = "output", value_name = "FORMAT=PATH", value_parser = output)]
     pub(crate) files: Vec<(Format, PathBuf)>,
-    /// List low findings in the text report, which otherwise only counts them
+    /// List every finding in the text report, which otherwise counts low ones and folds repeats
     #[arg(long)]
-    pub(crate) show_low: bool,
+    pub(crate) show_all: bool,
 }
 
 #[derive(Args)]

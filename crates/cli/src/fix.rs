@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::Args;
 use mcpgate_audit::{Request, diff};
-use mcpgate_model::{PatchedFile, Report, Server, Severity, Verdict};
+use mcpgate_model::{Gap, GapCode, PatchedFile, Report, Server, Severity, Verdict};
 use mcpgate_project::files;
 use mcpgate_reporter::{Format, flaws, one_line, plain, render};
 
@@ -37,7 +37,7 @@ pub(crate) fn run(Arguments { write, scan }: Arguments) -> Result<Status, String
     }
     let (request, outputs) = scan.into_request()?;
     let report = verbs::audit(&Request { suggests_fixes: true, ..request })?;
-    let failures = outputs::write_files(&report, &outputs.files, outputs.show_low);
+    let failures = outputs::write_files(&report, &outputs.files, outputs.show_all);
     for server in &report.servers {
         for file in &server.patched {
             match write {
@@ -95,26 +95,27 @@ fn conclude(report: &Report) -> Status {
         if worst.status != mcpgate_model::Status::New || worst.severity == Severity::Low {
             continue;
         }
-        let is_patched =
-            flaw.iter().filter(|it| it.proof.is_some()).map(|it| it.patch.is_some()).min();
+        let proven = flaw.iter().filter(|it| it.proof.is_some()).count();
+        let mended = flaw.iter().filter(|it| it.patch.is_some()).count();
         let place = format!("{} at {}:{}", worst.rule, worst.location.path, worst.location.line);
         let place = one_line(&place);
         count += 1;
-        if is_patched == Some(true) {
+        if mended > 0 && mended == proven {
             patched += 1;
             console::note(&format!("patched: {place}"));
         } else {
             blocking += usize::from(worst.severity >= Severity::High);
-            console::note(&format!("no patch: {place}\n  {}", worst.remedy.replace('\n', " ")));
+            let state = if mended == 0 { "no patch" } else { "patched in part" };
+            console::note(&format!("{state}: {place}\n  {}", worst.remedy.replace('\n', " ")));
         }
     }
     let gaps = report.gaps.iter().chain(report.servers.iter().flat_map(|server| &server.gaps));
-    let is_told = |gap: &&mcpgate_model::Gap| {
-        gap.blocking || gap.code == mcpgate_model::GapCode::PatchNotTried
-    };
+    let is_told = |gap: &&Gap| gap.blocking || gap.code == GapCode::PatchNotTried;
     let gaps: Vec<_> = gaps.filter(is_told).collect();
     gaps.iter().for_each(|gap| console::warn(&gap.message));
-    console::note(&format!("Flaws with a patch that passed its trial: {patched} of {count}."));
+    console::note(&format!(
+        "Flaws with a patch that passed its trial: {patched} of {count}. Scan again once it is applied."
+    ));
     match report.verdict {
         Verdict::Fail if blocking > 0 || patched == 0 => Status::Fail,
         _ if gaps.iter().any(|gap| gap.blocking) => Status::Incomplete,

@@ -16,10 +16,10 @@ pub(crate) fn deliver(
     report: &Report,
     format: Format,
     files: &[(Format, PathBuf)],
-    lists_low: bool,
+    lists_all: bool,
 ) -> Status {
-    let mut failures = write_files(report, files, lists_low);
-    let style = Style { lists_low, ..console::style() };
+    let mut failures = write_files(report, files, lists_all);
+    let style = Style { lists_all, ..console::style() };
     failures.extend(console::print(&render(report, format, &style)).err());
     after_failures(report.verdict.into(), failures)
 }
@@ -28,9 +28,9 @@ pub(crate) fn deliver(
 pub(crate) fn write_files(
     report: &Report,
     files: &[(Format, PathBuf)],
-    lists_low: bool,
+    lists_all: bool,
 ) -> Vec<String> {
-    let style = Style { lists_low, ..Style::default() };
+    let style = Style { lists_all, ..Style::default() };
     let file = |(format, path): &(Format, PathBuf)| write(path, &render(report, *format, &style));
     files.iter().map(file).filter_map(Result::err).collect()
 }

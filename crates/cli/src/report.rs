@@ -23,8 +23,8 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Status, String> {
-    let Arguments { reports, fail_on, outputs: Outputs { format, files, show_low } } = arguments;
+    let Arguments { reports, fail_on, outputs: Outputs { format, files, show_all } } = arguments;
     files.iter().try_for_each(|(_, path)| outputs::check(path))?;
     let report = saved::merge_saved(reports, *fail_on).map_err(|error| error.to_string())?;
-    Ok(outputs::deliver(&report, *format, files, *show_low))
+    Ok(outputs::deliver(&report, *format, files, *show_all))
 }

@@ -19,7 +19,7 @@ pub(crate) fn scan(scan: Scan) -> Outcome {
     let (request, wanted) = scan.into_request()?;
     let report = audit(&request)?;
     let saved = sequences.map(|path| review::save_sequences(&path, &report));
-    let status = outputs::deliver(&report, wanted.format, &wanted.files, wanted.show_low);
+    let status = outputs::deliver(&report, wanted.format, &wanted.files, wanted.show_all);
     Ok(outputs::after_failures(status, saved.and_then(Result::err)))
 }
 

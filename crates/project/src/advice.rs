@@ -9,20 +9,8 @@ use crate::discover::Search;
 use crate::files;
 use crate::manifest::Manifest;
 
-/// Folders whose servers are there to be looked at, or to test the real one.
-const SIDE_FOLDERS: [&str; 11] = [
-    "example",
-    "examples",
-    "sample",
-    "samples",
-    "demo",
-    "demos",
-    "templates",
-    "fixtures",
-    "test",
-    "tests",
-    "testdata",
-];
+/// Folders whose servers are there to be looked at or copied. Tests and `examples` are never searched.
+const SIDE_FOLDERS: [&str; 6] = ["sample", "demo", "demos", "template", "templates", "playground"];
 /// It also runs what was built for an older Java.
 const JAVA_IMAGE: &str = "eclipse-temurin:25-jre";
 const DOTNET_IMAGE: &str = "mcr.microsoft.com/dotnet/aspnet";

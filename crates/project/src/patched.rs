@@ -22,7 +22,7 @@ pub struct PatchedCopy<'a> {
 }
 
 impl<'a> PatchedCopy<'a> {
-    /// A project that mcpgate builds is copied, so that the changes are built too.
+    /// A project that mcpgate builds is copied, if the changes have to be built too.
     pub fn new(setup: &Setup, changed: &'a [PatchedFile]) -> Result<Self, Gap> {
         let failed =
             |error| Gap::new(GapCode::PatchNotTried, format!("cannot make a copy: {error}"));
@@ -33,7 +33,11 @@ impl<'a> PatchedCopy<'a> {
         let folder = tempfile::tempdir()?;
         let (root, mut laid, mut setup) =
             (folder.path().canonicalize()?, Vec::new(), setup.clone());
-        if setup.install && matches!(setup.target, Target::Folder(_)) && !changed.is_empty() {
+        let may_be_built = |file: &PatchedFile| !file.path.ends_with(".py");
+        if setup.install
+            && matches!(setup.target, Target::Folder(_))
+            && changed.iter().any(may_be_built)
+        {
             let project = setup.project();
             let copy = root.join(project.file_name().unwrap_or_default());
             files::copy(&project, files::own_files(&project), &copy)?;

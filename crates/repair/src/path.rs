@@ -5,10 +5,16 @@ use tree_sitter::Node;
 use crate::Candidate;
 use crate::source::{Source, arguments, children, descendants, is_call};
 
-/// For each such check in the function.
+/// For all such checks in the function at once, since each may guard another way in.
 pub(crate) fn resolved(source: &Source, function: Option<Node>) -> Vec<Candidate> {
     let calls = function.into_iter().flat_map(descendants).filter(|node| is_call(*node));
-    calls.filter_map(|call| check(source, call)).flatten().collect()
+    let checks: Vec<_> = calls.filter_map(|call| check(source, call)).collect();
+    let spellings = checks.iter().map(Vec::len).max().unwrap_or(0);
+    let together = |spelling: usize| {
+        checks.iter().filter_map(|it| it.get(spelling).or(it.last())).flatten().cloned().collect()
+    };
+    let alone = checks.iter().filter_map(|check| check.first().cloned());
+    (0..spellings).map(together).chain(alone).collect()
 }
 
 fn check(source: &Source, call: Node) -> Option<Vec<Candidate>> {
@@ -36,12 +42,14 @@ fn check(source: &Source, call: Node) -> Option<Vec<Candidate>> {
         }
         "startsWith" => {
             let is_module = source.imports().any(|it| it.kind() == "import_statement");
+            let name =
+                if source.uses("path", source.root()).is_empty() { "path" } else { "nodePath" };
             let import = match is_module {
-                true => "import * as nodePath from \"node:path\";",
-                false => "const nodePath = require(\"node:path\");",
+                true => format!("import {name} from \"node:path\";"),
+                false => format!("const {name} = require(\"node:path\");"),
             };
-            let modules = path_module(source).map(|name| (name, None));
-            let modules = modules.into_iter().chain([("nodePath", Some(import))]);
+            let modules = path_module(source).map(|known| (known, None));
+            let modules = modules.into_iter().chain([(name, Some(import.as_str()))]);
             let candidate = |(module, import)| {
                 let [path, folder] = [path, folder]
                     .map(|it| format!("{module}.join({module}.resolve({it}), {module}.sep)"));

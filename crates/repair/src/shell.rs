@@ -9,6 +9,18 @@ use crate::{Candidate, Edit, exec_file};
 /// Outside quotes, these make the shell do something that a list cannot.
 const SYNTAX: &str = "|&;<>()$`\\*?[{~#\n";
 
+/// The functions that always use a shell: what to write up to the list, and what in place of the `)`.
+const PYTHON_TWINS: [(&str, &str, &str); 4] = [
+    ("asyncio.create_subprocess_shell", "asyncio.create_subprocess_exec(*", ""),
+    ("os.system", "subprocess.call(", ""),
+    ("os.popen", "subprocess.Popen(", ", stdout=subprocess.PIPE, text=True).stdout"),
+    (
+        "subprocess.getoutput",
+        "subprocess.run(",
+        ", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout.removesuffix(\"\\n\")",
+    ),
+];
+
 type Word<'t> = Vec<Piece<'t>>;
 
 /// With `--` before the caller's words where that can stand, and then without.
@@ -20,7 +32,7 @@ pub(crate) fn to_arguments(source: &Source, call: Node) -> Option<Vec<Candidate>
         return None;
     }
     let no_shell = match source.is_python {
-        true => vec![without_shell(source, call)?],
+        true => without_shell(source, call)?,
         false => exec_file::instead(source, call)?,
     };
     let candidate = |(as_text, marker): (bool, Option<usize>)| {
@@ -85,9 +97,20 @@ fn is_lookup(value: Node) -> bool {
         .contains(&value.kind())
 }
 
-fn without_shell(source: &Source, call: Node) -> Option<Edit> {
-    let is_shell = |it: &Node| source.field(*it, "name") == Some("shell");
+fn without_shell(source: &Source, call: Node) -> Option<Vec<Edit>> {
     let given = arguments(call);
-    let pair = given.windows(2).find(|pair| is_shell(&pair[1]))?;
-    Some(source.replace(pair[0].end_byte()..pair[1].end_byte(), ""))
+    let is_shell = |it: &Node| source.field(*it, "name") == Some("shell");
+    if let Some(pair) = given.windows(2).find(|pair| is_shell(&pair[1])) {
+        return Some(vec![source.replace(pair[0].end_byte()..pair[1].end_byte(), "")]);
+    }
+    let callee = call.child_by_field_name("function")?;
+    let (_, twin, ending) = PYTHON_TWINS.iter().find(|(name, ..)| source.of(callee) == *name)?;
+    let module = twin.split('.').next()?;
+    let mut edits = vec![source.replace(callee.start_byte()..given[0].start_byte(), *twin)];
+    if !ending.is_empty() {
+        let [line] = given[..] else { return None };
+        edits.push(source.replace(line.end_byte()..call.end_byte(), *ending));
+    }
+    edits.extend(source.importing(&format!("import {module}")));
+    Some(edits)
 }

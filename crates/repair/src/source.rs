@@ -118,7 +118,7 @@ impl<'a> Source<'a> {
         Some((callee.child_by_field_name("object")?, name?))
     }
 
-    /// The text of each statement at the top that imports something.
+    /// Each statement at the top that imports something.
     pub(crate) fn imports(&self) -> impl Iterator<Item = Node<'_>> {
         let is_import = |node: &Node| {
             node.kind().contains("import")

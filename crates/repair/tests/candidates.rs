@@ -58,6 +58,23 @@ fn a_python_shell_line_becomes_a_list() {
 }
 
 #[test]
+fn a_python_function_that_always_has_a_shell_gives_way_to_its_twin() {
+    assert_eq!(
+        python(
+            "injection/shell",
+            "asyncio",
+            "«asyncio.create_subprocess_shell(f'ls {x}', stdout=o)»"
+        )
+        .unwrap(),
+        r#"asyncio.create_subprocess_exec(*["ls", "--", x], stdout=o)"#
+    );
+    assert_eq!(
+        python("injection/shell", "os", "«os.popen(f'ls {x}')».read()").unwrap(),
+        "import subprocess\nsubprocess.Popen([\"ls\", \"--\", x], stdout=subprocess.PIPE, text=True).stdout.read()"
+    );
+}
+
+#[test]
 fn a_line_that_needs_its_shell_is_left_alone() {
     for line in [
         "f'ls {x} | wc'",

@@ -101,13 +101,13 @@ pub struct Style {
     pub color: bool,
     /// Prose is wrapped to this many columns. Calls and commands are not, so they can be copied.
     pub width: usize,
-    /// Whether low findings are listed, and not only counted.
-    pub lists_low: bool,
+    /// Whether nothing is only counted: neither low findings, nor the end of a long list.
+    pub lists_all: bool,
 }
 
 impl Default for Style {
     fn default() -> Self {
-        Self { color: false, width: 100, lists_low: false }
+        Self { color: false, width: 100, lists_all: false }
     }
 }
 

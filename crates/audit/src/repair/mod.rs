@@ -3,6 +3,7 @@
 mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use mcpgate_core_analysis::Scope;
 use mcpgate_model::{
@@ -17,8 +18,7 @@ use serde::{Deserialize, Serialize};
 use self::trial::Bench;
 use crate::relaunch::Relaunch;
 
-/// Each costs a start of the server, and with `--install` a build.
-const MAX_TRIALS: usize = 40;
+/// For one flaw. Each costs a start of the server, and with `--install` perhaps a build.
 const MAX_CANDIDATES: usize = 6;
 
 /// The flaws to mend, and the calls that must still work.
@@ -34,6 +34,8 @@ pub(crate) struct Repairs {
     /// Each with the position of its finding.
     patches: Vec<(usize, Patch)>,
     files: Vec<PatchedFile>,
+    /// How many flaws were left when the time was up.
+    untried: usize,
 }
 
 impl Repairs {
@@ -43,6 +45,13 @@ impl Repairs {
             server.gaps.push(Gap::new(GapCode::PatchNotTried, message));
             Self::default()
         });
+        if repairs.untried > 0 {
+            let message = format!(
+                "the time was up before patches for {} of the flaws were tried; raise `--time-limit`",
+                repairs.untried
+            );
+            server.gaps.push(Gap::new(GapCode::PatchNotTried, message));
+        }
         for (position, patch) in repairs.patches {
             if let Some(finding) = server.findings.get_mut(position) {
                 finding.patch = Some(patch);
@@ -54,13 +63,45 @@ impl Repairs {
 
 /// The findings that the same edits might mend.
 struct Flaw<'a> {
-    findings: Vec<&'a (usize, Finding)>,
+    /// The position and the proof of each.
+    proofs: Vec<(usize, &'a Proof)>,
     candidates: Vec<Candidate>,
 }
 
-impl Flaw<'_> {
-    fn proofs(&self) -> Vec<&Proof> {
-        self.findings.iter().filter_map(|(_, finding)| finding.proof.as_ref()).collect()
+/// The patches that have passed so far, which must also pass together.
+#[derive(Default)]
+struct Mended<'a> {
+    edits: BTreeSet<Edit>,
+    proofs: Vec<&'a Proof>,
+}
+
+impl<'a> Mended<'a> {
+    /// Gives the positions of the findings that `own` mends, and keeps it if there are any. A patch
+    /// may be taken alone from a report, or with the others by `fix`, so both are tried.
+    async fn add(
+        &mut self,
+        own: &BTreeSet<Edit>,
+        open: &[(usize, &'a Proof)],
+        texts: &BTreeMap<String, String>,
+        bench: &Bench<'_>,
+    ) -> Option<Vec<usize>> {
+        let edits = Some(&self.edits | own).filter(are_compatible)?;
+        let proofs: Vec<_> = open.iter().map(|(_, proof)| *proof).collect();
+        let held = bench.try_out(&patched(texts, own), &proofs).await?;
+        let stopped = open.iter().zip(held).filter(|(_, holds)| !holds).map(|(it, _)| *it);
+        let (positions, stopped): (Vec<_>, Vec<_>) = stopped.unzip();
+        if positions.is_empty() {
+            return None;
+        }
+        let proofs = [self.proofs.clone(), stopped].concat();
+        if edits != *own && edits != self.edits {
+            bench
+                .try_out(&patched(texts, &edits), &proofs)
+                .await
+                .filter(|it| !it.contains(&true))?;
+        }
+        *self = Self { edits, proofs };
+        Some(positions)
     }
 }
 
@@ -74,7 +115,7 @@ impl Order {
             server.findings.iter().cloned().enumerate().filter(is_open).collect();
         findings.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.severity));
         let valid = server.tools.iter().flat_map(|tool| &tool.valid_calls);
-        let calls = valid.filter(|it| it.succeeded).map(|it| it.call.clone()).collect();
+        let calls = valid.map(|it| it.call.clone()).collect();
         (!findings.is_empty()).then_some(Self { findings, calls })
     }
 
@@ -90,30 +131,28 @@ impl Order {
             return Ok(Repairs::default());
         }
         progress("calling the tools before any patch");
-        let proofs: Vec<_> = flaws.iter().flat_map(Flaw::proofs).collect();
+        let proofs: Vec<_> = flaws.iter().flat_map(|it| &it.proofs).map(|(_, it)| *it).collect();
         let bench = Bench::new(relaunch, &self.calls, &proofs, progress).await?;
 
-        let (mut repairs, mut all, mut mended) = (Repairs::default(), BTreeSet::new(), Vec::new());
-        let mut trials = 0..MAX_TRIALS;
-        for flaw in flaws.iter().filter(|flaw| bench.can_judge(&flaw.proofs())) {
-            for (candidate, _) in flaw.candidates.iter().zip(&mut trials) {
+        let (mut repairs, mut mended) = (Repairs::default(), Mended::default());
+        let started = Instant::now();
+        for Flaw { mut proofs, candidates } in flaws {
+            proofs.retain(|(_, proof)| bench.can_judge(proof));
+            for candidate in candidates.into_iter().filter(|_| !proofs.is_empty()) {
+                if started.elapsed() > relaunch.settings.run.time_limit(0) {
+                    repairs.untried += 1;
+                    break;
+                }
                 progress(&format!("trying a patch to {}", candidate[0].path));
-                let own: BTreeSet<_> = candidate.iter().cloned().collect();
-                let (together, both) = (&all | &own, [mended.clone(), flaw.proofs()].concat());
-                // A patch may be taken alone from a report, or with the others by `fix`.
-                if are_compatible(&together)
-                    && bench.passes(&patched(&texts, &own), &flaw.proofs()).await
-                    && (together == own || bench.passes(&patched(&texts, &together), &both).await)
-                {
+                let own = candidate.into_iter().collect();
+                if let Some(positions) = mended.add(&own, &proofs, &texts, &bench).await {
                     let patch = patch(&texts, &own, &bench);
-                    let positions = flaw.findings.iter().map(|(position, _)| *position);
-                    repairs.patches.extend(positions.map(|position| (position, patch.clone())));
-                    (all, mended) = (together, both);
+                    repairs.patches.extend(positions.into_iter().map(|it| (it, patch.clone())));
                     break;
                 }
             }
         }
-        Ok(Repairs { files: patched(&texts, &all), ..repairs })
+        Ok(Repairs { files: patched(&texts, &mended.edits), ..repairs })
     }
 
     /// The project's own files on the way to each flaw.
@@ -127,16 +166,17 @@ impl Order {
 
     fn flaws(&self, texts: &BTreeMap<String, String>) -> Vec<Flaw<'_>> {
         let mut flaws: Vec<Flaw> = Vec::new();
-        for entry @ (_, finding) in &self.findings {
+        for (position, finding) in &self.findings {
+            let Some(proof) = &finding.proof else { continue };
             let alike = self.findings.iter().map(|(_, other)| other);
             let alike = alike.filter(|it| (&it.rule, &it.tool) == (&finding.rule, &finding.tool));
             let parameters: Vec<_> = alike.filter_map(|it| it.parameter.as_deref()).collect();
             let mut candidates = candidates(finding, &parameters, texts);
             candidates.truncate(MAX_CANDIDATES);
             match flaws.iter_mut().find(|flaw| flaw.candidates == candidates) {
-                Some(flaw) => flaw.findings.push(entry),
+                Some(flaw) => flaw.proofs.push((*position, proof)),
                 None if candidates.is_empty() => {}
-                None => flaws.push(Flaw { findings: vec![entry], candidates }),
+                None => flaws.push(Flaw { proofs: vec![(*position, proof)], candidates }),
             }
         }
         flaws

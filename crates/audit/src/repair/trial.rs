@@ -17,16 +17,17 @@ pub(super) struct Bench<'a> {
     relaunch: &'a Relaunch,
     calls: &'a [Call],
     progress: Progress<'a>,
-    /// What each call gave, unless it failed or changes by itself.
+    /// What each call gave, unless it got nowhere or changes by itself.
     expected: Vec<Option<Effect>>,
     /// Those that held with no patch.
     holding: Vec<Proof>,
     secrets: Redactor,
 }
 
-/// What a successful call did. A reply alone may be the same by luck, as "not found" is.
+/// What a call did. A reply alone may be the same by luck, as "not found" is.
 #[derive(PartialEq)]
 struct Effect {
+    has_failed: bool,
     reply: Vec<String>,
     /// The programs that it ran and the URLs that it asked for.
     deeds: BTreeSet<Vec<String>>,
@@ -60,25 +61,32 @@ impl<'a> Bench<'a> {
         })
     }
 
-    /// Whether each proof held, and its tool has a call that would show a breakage.
-    pub(super) fn can_judge(&self, proofs: &[&Proof]) -> bool {
+    /// Whether the proof held, and its tool has a call that would show a breakage.
+    pub(super) fn can_judge(&self, proof: &Proof) -> bool {
         let is_checked = |probe: &Call| {
             let mut known = self.calls.iter().zip(&self.expected);
             known.any(|(call, effect)| call.name == probe.name && effect.is_some())
         };
-        proofs.iter().all(|it| self.holding.contains(it) && it.calls.iter().all(is_checked))
+        self.holding.contains(proof) && proof.calls.iter().all(is_checked)
     }
 
-    /// A patch that does not build or start has failed.
-    pub(super) async fn passes(&self, files: &[PatchedFile], proofs: &[&Proof]) -> bool {
-        let Ok(round) = self.round(files, proofs).await else { return false };
+    /// Whether each proof still holds. None if the patch breaks the build, the start or a call.
+    pub(super) async fn try_out(
+        &self,
+        files: &[PatchedFile],
+        proofs: &[&Proof],
+    ) -> Option<Vec<bool>> {
+        let round = self.round(files, proofs).await.ok()?;
         let is_kept = |(before, after): (&Option<Effect>, &Option<Effect>)| match (before, after) {
             (None, _) => true,
             (Some(_), None) => false,
             // What a shell did by itself, such as `echo`, may now be a program.
-            (Some(old), Some(new)) => old.reply == new.reply && old.deeds.is_subset(&new.deeds),
+            (Some(old), Some(new)) => {
+                (old.has_failed, &old.reply) == (new.has_failed, &new.reply)
+                    && old.deeds.is_subset(&new.deeds)
+            }
         };
-        !round.held.contains(&true) && self.expected.iter().zip(&round.effects).all(is_kept)
+        self.expected.iter().zip(&round.effects).all(is_kept).then_some(round.held)
     }
 
     pub(super) fn masked(&self, text: &str) -> String {
@@ -133,5 +141,6 @@ fn effect(outcome: &Outcome, folder: &str) -> Option<Effect> {
         _ => None,
     };
     let deeds = outcome.events.iter().filter_map(|seen| deed(&seen.event)).collect();
-    (!outcome.failed()).then(|| Effect { reply: words(outcome.text()), deeds })
+    let effect = Effect { has_failed: outcome.failed(), reply: words(outcome.text()), deeds };
+    (!outcome.is_lost() && (!effect.has_failed || !effect.deeds.is_empty())).then_some(effect)
 }

@@ -40,7 +40,7 @@ fn gate() -> Result<Status, String> {
     let folder = ReportFolder::new(inputs.runner_temp.as_deref())?;
     let report = report(&inputs, &event)?;
 
-    let rendered = |format| render(&report, format, &Style { lists_low: true, ..Style::default() });
+    let rendered = |format| render(&report, format, &Style { lists_all: true, ..Style::default() });
     runner::log(&rendered(Format::Github));
     runner::log_untrusted("The full report", &rendered(Format::Text));
     runner::add_to_summary(&rendered(Format::Markdown));

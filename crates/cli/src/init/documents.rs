@@ -49,7 +49,7 @@ pub(super) fn github_workflow(
 ) -> String {
     // The filter is a pattern, and these are the special letters that a branch's name may hold.
     let branch = quoted(&branch.replace('+', "\\+").replace('!', "\\!"));
-    let path = (folder != ".").then(|| ("path", folder));
+    let path = (folder != ".").then_some(("path", folder));
     let image = builds.iter().find_map(|build| Some(("image", build.image.as_deref()?)));
     let inputs = path.into_iter().chain(image);
     let inputs: String =

@@ -1,5 +1,7 @@
 //! One block for each sink: where it is, how input gets there, the proof and the fix.
 
+use std::collections::BTreeMap;
+
 use annotate_snippets::{
     Annotation, AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet,
 };
@@ -12,6 +14,7 @@ use crate::selection::Sink;
 use crate::wording::{self, MAX_LINE};
 use crate::{Style, selection};
 
+const MAX_REPEATS: usize = 3;
 const MAX_ENTRIES: usize = 12;
 const MAX_STEPS: usize = 12;
 /// The line numbers and the `= label: ` to the left of a note.
@@ -21,17 +24,36 @@ pub(super) fn blocks(report: &Report, server: &Server, style: &Style) -> Vec<Str
     let (major, mut minor): (Vec<_>, Vec<_>) =
         selection::sinks_of(server).into_iter().partition(|sink| sink.is_major(report));
     let mut blocks: Vec<_> =
-        major.iter().map(|sink| block(report, server, &sink.findings, style)).collect();
+        entries(report, major, style).iter().map(|it| block(report, server, it, style)).collect();
     minor.sort_by_key(|sink| sink.worst().status);
-    let slight = minor.extract_if(.., |sink| sink.is_slight() && !style.lists_low);
+    let slight = minor.extract_if(.., |sink| sink.is_slight() && !style.lists_all);
     let counted: usize = slight.map(|sink| sink.findings.len()).sum();
     let mut lines: Vec<_> = minor.iter().map(|sink| brief(sink, style)).collect();
     if counted > 0 {
         let count = wording::counted(counted, "low finding");
-        lines.push(style.paint(DIM, format!("Not listed: {count}. `--show-low` lists all.")));
+        lines.push(style.paint(DIM, format!("Not listed: {count}. `--show-all` lists all.")));
     }
     blocks.extend((!lines.is_empty()).then(|| lines.join("\n")));
     blocks
+}
+
+/// A habit that fails no gate, such as ids left unencoded all over a client, is told once.
+fn entries<'a>(report: &Report, sinks: Vec<Sink<'a>>, style: &Style) -> Vec<Vec<&'a Finding>> {
+    let habit = |sink: &Sink<'a>| {
+        let is_mild = sink.worst().severity < Severity::High && !sink.reaches_threshold(report);
+        (is_mild && !style.lists_all).then_some(&sink.worst().rule)
+    };
+    let habits: Vec<_> = sinks.iter().map(habit).collect();
+    let (mut entries, mut firsts) = (Vec::<Vec<_>>::new(), BTreeMap::new());
+    for (sink, habit) in sinks.into_iter().zip(&habits) {
+        let is_common = |_: &_| habits.iter().filter(|other| *other == habit).count() > MAX_REPEATS;
+        let first = habit.filter(is_common).map(|it| *firsts.entry(it).or_insert(entries.len()));
+        match first.and_then(|position| entries.get_mut(position)) {
+            Some(entry) => entry.extend(sink.findings),
+            None => entries.push(sink.findings),
+        }
+    }
+    entries
 }
 
 fn ink(severity: Severity) -> Ink {
@@ -125,7 +147,7 @@ fn notes(server: &Server, group: &[&Finding], style: &Style) -> Vec<(&'static st
     let entries: Vec<_> = entry(finding).into_iter().chain(group[1..].iter().map(other)).collect();
     let mut notes = vec![
         ("issue", prose(&wording::shortened(&finding.message, 4 * MAX_LINE))),
-        ("entry", wording::lines(entries, MAX_ENTRIES)),
+        ("entry", wording::lines(entries, if style.lists_all { usize::MAX } else { MAX_ENTRIES })),
         ("steps", steps(server, finding)),
     ];
     if let Some(proof) = &finding.proof {

@@ -49,7 +49,7 @@ fn the_column_is_the_file_s_even_when_the_excerpt_is_a_window() {
 #[test]
 fn colour_changes_nothing_but_colour() {
     let [coloured, bare] = [true, false].map(|color| {
-        render(&report(server()), Format::Text, &Style { color, width: 80, lists_low: true })
+        render(&report(server()), Format::Text, &Style { color, width: 80, lists_all: true })
     });
     let mut pieces = coloured.split('\u{1b}');
     let start = pieces.next().unwrap().to_owned();
@@ -77,7 +77,7 @@ fn assert_inert(report: &Report) {
     for (&format, width) in
         Format::ALL.iter().flat_map(|format| [0, 61, 100].map(|width| (format, width)))
     {
-        let output = render(report, format, &Style { color: false, width, lists_low: true });
+        let output = render(report, format, &Style { color: false, width, lists_all: true });
         assert!(output.chars().all(|c| matches!(c, '\n' | ' '..='~' | 'é' | '…')), "{format}");
         assert!(!output.contains("##["), "{format}");
         let mut commands = output.lines().filter(|line| line.trim_start().starts_with("::"));
