@@ -166,6 +166,12 @@ pub(crate) fn descendants(top: Node<'_>) -> impl Iterator<Item = Node<'_>> {
     })
 }
 
+/// An arrow with only an expression, as in `folders.some(..)`, belongs to the function around it.
 fn function_around(node: Node<'_>) -> Option<Node<'_>> {
-    std::iter::successors(Some(node), Node::parent).find(|node| FUNCTIONS.contains(&node.kind()))
+    let around = std::iter::successors(Some(node), Node::parent);
+    let functions: Vec<_> = around.filter(|node| FUNCTIONS.contains(&node.kind())).collect();
+    let has_block = |it: &&Node| {
+        it.child_by_field_name("body").is_some_and(|body| body.kind().ends_with("block"))
+    };
+    functions.iter().find(has_block).or(functions.last()).copied()
 }

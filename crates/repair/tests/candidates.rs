@@ -177,6 +177,12 @@ fn a_file_keeps_its_byte_order_mark_and_line_endings() {
 }
 
 #[test]
+fn the_checks_in_a_functions_callbacks_are_mended_together() {
+    let text = "import 'a'; function f(x) { B.some(b => x.startsWith(b)); B.some(b => «r(x).startsWith(b)») }";
+    assert_eq!(mended("access/path", "a.js", text)[0].matches("path.resolve(b)").count(), 2);
+}
+
+#[test]
 fn a_check_of_a_prefix_compares_resolved_paths() {
     let text =
         "import p from 'path'; x => { if (!x.startsWith('.') && x.startsWith(B)) «read(x)» }";

@@ -3,7 +3,6 @@
 mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
 
 use mcpgate_core_analysis::Scope;
 use mcpgate_model::{
@@ -20,6 +19,8 @@ use crate::relaunch::Relaunch;
 
 /// For one flaw. Each costs a start of the server, and with `--install` perhaps a build.
 const MAX_CANDIDATES: usize = 6;
+/// For one flaw. Each costs a restart in every trial.
+const MAX_PROOFS: usize = 20;
 
 /// The flaws to mend, and the calls that must still work.
 #[derive(Clone, Serialize, Deserialize)]
@@ -90,7 +91,7 @@ impl<'a> Mended<'a> {
         let held = bench.try_out(&patched(texts, own), &proofs).await?;
         let stopped = open.iter().zip(held).filter(|(_, holds)| !holds).map(|(it, _)| *it);
         let (positions, stopped): (Vec<_>, Vec<_>) = stopped.unzip();
-        if positions.is_empty() {
+        if positions.is_empty() || !bench.hold_unpatched(&stopped).await {
             return None;
         }
         let proofs = [self.proofs.clone(), stopped].concat();
@@ -131,15 +132,14 @@ impl Order {
             return Ok(Repairs::default());
         }
         progress("calling the tools before any patch");
-        let proofs: Vec<_> = flaws.iter().flat_map(|it| &it.proofs).map(|(_, it)| *it).collect();
-        let bench = Bench::new(relaunch, &self.calls, &proofs, progress).await?;
+        let bench = Bench::new(relaunch, &self.calls).await?;
 
         let (mut repairs, mut mended) = (Repairs::default(), Mended::default());
-        let started = Instant::now();
         for Flaw { mut proofs, candidates } in flaws {
             proofs.retain(|(_, proof)| bench.can_judge(proof));
+            proofs.truncate(MAX_PROOFS);
             for candidate in candidates.into_iter().filter(|_| !proofs.is_empty()) {
-                if started.elapsed() > relaunch.settings.run.time_limit(0) {
+                if bench.is_out_of_time() {
                     repairs.untried += 1;
                     break;
                 }

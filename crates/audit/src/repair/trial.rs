@@ -1,10 +1,11 @@
 //! Runs a server with a patch in it, and compares that with how it ran without.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use mcpgate_fuzzer::replay::replay_for_any_client;
 use mcpgate_fuzzer::{Outcome, Replayed, rehearse};
-use mcpgate_model::{Call, Event, Failure, Gap, PatchedFile, Progress, Proof};
+use mcpgate_model::{Call, Event, Failure, Gap, PatchedFile, Proof};
 use mcpgate_project::patched::PatchedCopy;
 use mcpgate_secrets::{Redactor, mask_secrets};
 use mcpgate_session::launcher::Launcher;
@@ -16,11 +17,9 @@ use crate::sequences::Variables;
 pub(super) struct Bench<'a> {
     relaunch: &'a Relaunch,
     calls: &'a [Call],
-    progress: Progress<'a>,
+    deadline: Instant,
     /// What each call gave, unless it got nowhere or changes by itself.
     expected: Vec<Option<Effect>>,
-    /// Those that held with no patch.
-    holding: Vec<Proof>,
     secrets: Redactor,
 }
 
@@ -40,34 +39,33 @@ struct Round {
 }
 
 impl<'a> Bench<'a> {
-    pub(super) async fn new(
-        relaunch: &'a Relaunch,
-        calls: &'a [Call],
-        proofs: &[&Proof],
-        progress: Progress<'a>,
-    ) -> Result<Self, Failure> {
-        let (expected, holding, secrets) = Default::default();
-        let bench = Self { relaunch, calls, progress, expected, holding, secrets };
-        let (first, second) = (bench.round(&[], proofs).await?, bench.round(&[], &[]).await?);
+    pub(super) async fn new(relaunch: &'a Relaunch, calls: &'a [Call]) -> Result<Self, Failure> {
+        let deadline = Instant::now() + relaunch.settings.run.time_limit(calls.len());
+        let (expected, secrets) = Default::default();
+        let bench = Self { relaunch, calls, deadline, expected, secrets };
+        let (first, second) =
+            (bench.round(&[], calls, &[]).await?, bench.round(&[], calls, &[]).await?);
         let pairs = first.effects.into_iter().zip(second.effects);
-        let held = proofs.iter().zip(first.held).filter(|(_, holds)| *holds);
-        Ok(Self {
-            expected: pairs
-                .map(|(one, other)| one.filter(|it| Some(it) == other.as_ref()))
-                .collect(),
-            holding: held.map(|(proof, _)| (*proof).clone()).collect(),
-            secrets: first.secrets,
-            ..bench
-        })
+        let expected = pairs.map(|(one, other)| one.filter(|it| Some(it) == other.as_ref()));
+        Ok(Self { expected: expected.collect(), secrets: first.secrets, ..bench })
     }
 
-    /// Whether the proof held, and its tool has a call that would show a breakage.
+    pub(super) fn is_out_of_time(&self) -> bool {
+        Instant::now() > self.deadline
+    }
+
+    /// Whether each proof holds with no patch, as it has to for a trial to show anything.
+    pub(super) async fn hold_unpatched(&self, proofs: &[&Proof]) -> bool {
+        self.round(&[], &[], proofs).await.is_ok_and(|round| !round.held.contains(&false))
+    }
+
+    /// Whether the proof's tool has a call that would show a breakage.
     pub(super) fn can_judge(&self, proof: &Proof) -> bool {
         let is_checked = |probe: &Call| {
             let mut known = self.calls.iter().zip(&self.expected);
             known.any(|(call, effect)| call.name == probe.name && effect.is_some())
         };
-        self.holding.contains(proof) && proof.calls.iter().all(is_checked)
+        proof.calls.iter().all(is_checked)
     }
 
     /// Whether each proof still holds. None if the patch breaks the build, the start or a call.
@@ -76,7 +74,7 @@ impl<'a> Bench<'a> {
         files: &[PatchedFile],
         proofs: &[&Proof],
     ) -> Option<Vec<bool>> {
-        let round = self.round(files, proofs).await.ok()?;
+        let round = self.round(files, self.calls, proofs).await.ok()?;
         let is_kept = |(before, after): (&Option<Effect>, &Option<Effect>)| match (before, after) {
             (None, _) => true,
             (Some(_), None) => false,
@@ -95,7 +93,12 @@ impl<'a> Bench<'a> {
         mask_secrets(&text).into_owned()
     }
 
-    async fn round(&self, files: &[PatchedFile], proofs: &[&Proof]) -> Result<Round, Failure> {
+    async fn round(
+        &self,
+        files: &[PatchedFile],
+        calls: &[Call],
+        proofs: &[&Proof],
+    ) -> Result<Round, Failure> {
         let copy = PatchedCopy::new(&self.relaunch.settings.setup, files)?;
         let mut relaunch = self.relaunch.clone();
         relaunch.settings.setup = copy.setup.clone();
@@ -105,21 +108,22 @@ impl<'a> Bench<'a> {
             launcher.program = &program;
             let mut session = launcher.start().await.map_err(|failure| failure.gap)?;
             let folder = program.folder.to_string_lossy();
-            let done = Box::pin(self.exercise(&mut session, proofs, &folder)).await;
+            let done = Box::pin(self.exercise(&mut session, calls, proofs, &folder)).await;
             session.stop().await;
             let (effects, held) = done?;
             Ok(Round { effects, held, secrets: secrets.clone() })
         };
-        Ok(Box::pin(relaunch.run(self.progress, work)).await??)
+        Ok(Box::pin(relaunch.run(&|_| {}, work)).await??)
     }
 
     async fn exercise(
         &self,
         session: &mut Session<'_>,
+        calls: &[Call],
         proofs: &[&Proof],
         folder: &str,
     ) -> Result<(Vec<Option<Effect>>, Vec<bool>), Gap> {
-        let outcomes = rehearse(session, self.calls).await?;
+        let outcomes = rehearse(session, calls).await?;
         let (variables, mut held) = (Variables::given(&self.relaunch.settings), Vec::new());
         for proof in proofs {
             session.restart(&[]).await?;
