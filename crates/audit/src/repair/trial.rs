@@ -74,7 +74,10 @@ impl<'a> Bench<'a> {
         files: &[PatchedFile],
         proofs: &[&Proof],
     ) -> Option<Vec<bool>> {
-        let round = self.round(files, self.calls, proofs).await.ok()?;
+        let Ok(round) = self.round(files, self.calls, proofs).await else {
+            tracing::debug!("with the patch, the server does not build or start");
+            return None;
+        };
         let is_kept = |(before, after): (&Option<Effect>, &Option<Effect>)| match (before, after) {
             (None, _) => true,
             (Some(_), None) => false,
@@ -84,7 +87,10 @@ impl<'a> Bench<'a> {
                     && old.deeds.is_subset(&new.deeds)
             }
         };
-        self.expected.iter().zip(&round.effects).all(is_kept).then_some(round.held)
+        let broken = self.expected.iter().zip(&round.effects).position(|pair| !is_kept(pair));
+        let name = broken.map(|position| &self.calls[position].name);
+        tracing::debug!(broken_call = ?name, proofs_hold = ?round.held, "tried a patch");
+        broken.is_none().then_some(round.held)
     }
 
     pub(super) fn masked(&self, text: &str) -> String {
