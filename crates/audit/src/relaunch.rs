@@ -1,9 +1,10 @@
 //! Starts a saved report's server again. The report is untrusted: it chooses only what happens in
 //! the jail.
 
+use std::cell::OnceCell;
 use std::path::Path;
 
-use mcpgate_core_analysis::{Part, Rules, analyse};
+use mcpgate_core_analysis::{Analysis, Part, Rules, analyse};
 use mcpgate_fuzzer::auth::{reach_of, replay_visits};
 use mcpgate_fuzzer::replay::replay_for_any_client;
 use mcpgate_fuzzer::{Replayed, install_scripts};
@@ -132,7 +133,7 @@ impl Relaunch {
             }
             Ok(Some(events))
         };
-        self.run(progress, work).await
+        self.run(&OnceCell::new(), progress, work).await
     }
 
     pub(crate) async fn verify(
@@ -149,12 +150,14 @@ impl Relaunch {
             };
             Ok(trial.run(launcher, &|proof| variables.in_proof(proof), &masked, progress).await?)
         };
-        self.run(progress, work).await
+        self.run(&OnceCell::new(), progress, work).await
     }
 
-    /// `work` gets the server ready to start, and the secrets that its source holds.
+    /// `work` gets the server ready to start, and the secrets that its source holds. The source is read
+    /// only if `analysis` is still empty.
     pub(crate) async fn run<T>(
         &self,
+        analysis: &OnceCell<Analysis>,
         progress: Progress<'_>,
         work: impl AsyncFnOnce(Launcher<'_>, &Redactor) -> Result<T, Failure>,
     ) -> Result<Result<T, Gap>, UsageError> {
@@ -164,7 +167,7 @@ impl Relaunch {
         let run = async {
             let (prepared, scripts) = watching(prepare(&settings.setup, progress)).await;
             let prepared = prepared?;
-            let analysis = analyse(&prepared.scope, &rules);
+            let analysis = analysis.get_or_init(|| analyse(&prepared.scope, &rules));
             // Otherwise a forged report could have any folder of the user's shown in the jail.
             let is_nearby =
                 std::env::current_dir().is_ok_and(|here| prepared.scope.root.starts_with(here));
@@ -173,7 +176,7 @@ impl Relaunch {
                 || !prepared.scope.entry_files.is_empty()
                     && self.code_digest.as_ref() == Some(&analysis.digest);
             if is_folder && self.is_reported_target && !is_nearby && !looks_like_server
-                || !settings.setup.is_server(&prepared, &analysis)
+                || !settings.setup.is_server(&prepared, analysis)
             {
                 let folder = prepared.scope.root.display();
                 return Err(UsageError(format!(
@@ -182,10 +185,10 @@ impl Relaunch {
                 .into());
             }
             let (program, more) =
-                watching(prepared.program(&settings.setup, &analysis, progress)).await;
+                watching(prepared.program(&settings.setup, analysis, progress)).await;
             let program = Program { scripts: [scripts, more].concat(), ..program? };
             let mut launcher =
-                Launcher::new(&settings.run, &program, &prepared, &analysis, reach_of);
+                Launcher::new(&settings.run, &program, &prepared, analysis, reach_of);
             // The port may differ from run to run, and is found again.
             let path = self.url.as_deref().and_then(|url| url.splitn(4, '/').nth(3));
             launcher.url_path = path.map(|path| format!("/{path}")).or(launcher.url_path);

@@ -1,8 +1,10 @@
 //! Runs a server with a patch in it, and compares that with how it ran without.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+use mcpgate_core_analysis::Analysis;
 use mcpgate_fuzzer::replay::replay_for_any_client;
 use mcpgate_fuzzer::{Outcome, Replayed, rehearse};
 use mcpgate_model::{Call, Event, Failure, Gap, PatchedFile, Proof};
@@ -20,7 +22,8 @@ pub(super) struct Bench<'a> {
     deadline: Instant,
     /// What each call gave, unless it got nowhere or changes by itself.
     expected: Vec<Option<Effect>>,
-    secrets: Redactor,
+    /// Of the source with no patch, which is all that starting the server needs.
+    analysis: OnceCell<Analysis>,
 }
 
 /// What a call did. A reply alone may be the same by luck, as "not found" is.
@@ -35,19 +38,18 @@ struct Effect {
 struct Round {
     effects: Vec<Option<Effect>>,
     held: Vec<bool>,
-    secrets: Redactor,
 }
 
 impl<'a> Bench<'a> {
     pub(super) async fn new(relaunch: &'a Relaunch, calls: &'a [Call]) -> Result<Self, Failure> {
         let deadline = Instant::now() + relaunch.settings.run.time_limit(calls.len());
-        let (expected, secrets) = Default::default();
-        let bench = Self { relaunch, calls, deadline, expected, secrets };
+        let (expected, analysis) = Default::default();
+        let bench = Self { relaunch, calls, deadline, expected, analysis };
         let (first, second) =
             (bench.round(&[], calls, &[]).await?, bench.round(&[], calls, &[]).await?);
         let pairs = first.effects.into_iter().zip(second.effects);
         let expected = pairs.map(|(one, other)| one.filter(|it| Some(it) == other.as_ref()));
-        Ok(Self { expected: expected.collect(), secrets: first.secrets, ..bench })
+        Ok(Self { expected: expected.collect(), ..bench })
     }
 
     pub(super) fn is_out_of_time(&self) -> bool {
@@ -95,7 +97,7 @@ impl<'a> Bench<'a> {
 
     pub(super) fn masked(&self, text: &str) -> String {
         let mut text = self.relaunch.settings.mask().applied(text);
-        self.secrets.mask(&mut text);
+        self.analysis.get().inspect(|analysis| analysis.secrets.mask(&mut text));
         mask_secrets(&text).into_owned()
     }
 
@@ -108,7 +110,7 @@ impl<'a> Bench<'a> {
         let copy = PatchedCopy::new(&self.relaunch.settings.setup, files)?;
         let mut relaunch = self.relaunch.clone();
         relaunch.settings.setup = copy.setup.clone();
-        let work = async |launcher: Launcher<'_>, secrets: &Redactor| {
+        let work = async |launcher: Launcher<'_>, _: &Redactor| {
             let program = copy.shown_in(launcher.program);
             let mut launcher = launcher;
             launcher.program = &program;
@@ -117,9 +119,9 @@ impl<'a> Bench<'a> {
             let done = Box::pin(self.exercise(&mut session, calls, proofs, &folder)).await;
             session.stop().await;
             let (effects, held) = done?;
-            Ok(Round { effects, held, secrets: secrets.clone() })
+            Ok(Round { effects, held })
         };
-        Ok(Box::pin(relaunch.run(&|_| {}, work)).await??)
+        Ok(Box::pin(relaunch.run(&self.analysis, &|_| {}, work)).await??)
     }
 
     async fn exercise(
