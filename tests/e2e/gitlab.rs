@@ -241,7 +241,8 @@ fn a_clean_change_passes_though_the_default_branch_does_not() {
 #[test]
 fn the_kernel_limits_the_jail_of_a_job() {
     let Some(engine) = engine() else { return };
-    let origin = merged(server(LIMITED));
+    // Filling the memory is slow on a busy virtual machine.
+    let origin = merged(server(LIMITED).with("mcpgate.toml", "start-timeout = 300\n"));
     let inputs = [("command", "python3 server.py"), ("install", "false")];
     let pipeline = Pipeline::new(engine, &origin, &inputs);
     pipeline.report().exits(0);

@@ -1,9 +1,8 @@
 //! Runs the `mcpgate` commands that the README and the guides show, as a reader would.
 
 use std::fs;
-use std::process::Command;
 
-use crate::support::{Project, Run, fixture, repository};
+use crate::support::{Project, fixture, repository};
 
 /// A command's comment gives its exit code, when that is not 0.
 fn follow(page: &str, project: &Project, stand_ins: impl Fn(&str) -> String) {
@@ -19,11 +18,9 @@ fn follow(page: &str, project: &Project, stand_ins: impl Fn(&str) -> String) {
     }
 }
 
-fn copy_of(folder: &str) -> Project {
-    let project = Project::empty();
-    let files = repository().join(folder).join(".");
-    Run::of(Command::new("cp").arg("-r").arg(files).arg(project.path())).exits(0);
-    project
+fn installable(source: &str) -> Project {
+    Project::on_stand_in(source)
+        .with("pyproject.toml", "[project]\nname = 'words'\nversion = '1'\n")
 }
 
 #[test]
@@ -41,8 +38,7 @@ def count(word: str) -> str:
 
 def main():"#;
     let source = fixture("servers/fixed.py").replace("\ndef main():", tools);
-    let manifest = "[project]\nname = 'words'\nversion = '1'\n";
-    let project = Project::on_stand_in(&source).with("pyproject.toml", manifest).committed();
+    let project = installable(&source).committed();
     follow("docs/guide-maintainer.md", &project, |command| {
         if command.contains("--base") {
             project.git("add .");
@@ -67,5 +63,5 @@ fn the_vetters_guide_works() {
 
 #[test]
 fn the_readmes_commands_work() {
-    follow("README.md", &copy_of("examples/typescript/fixed"), str::to_owned);
+    follow("README.md", &installable(&fixture("servers/fixed.py")), str::to_owned);
 }
