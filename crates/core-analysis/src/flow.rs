@@ -93,6 +93,7 @@ pub enum Weakness {
     ShellSyntaxAllowed,
     OnlyStartChecked,
     WordsDenied,
+    TransactionEnded,
     CallerSwitches,
     NamesHidden,
     LimitNotJudged,
@@ -105,6 +106,7 @@ impl Weakness {
             self,
             Self::OnlyStartChecked
                 | Self::WordsDenied
+                | Self::TransactionEnded
                 | Self::CallerSwitches
                 | Self::NamesHidden
                 | Self::LimitNotJudged
@@ -132,6 +134,9 @@ impl Weakness {
             Self::ShellSyntaxAllowed => "the check lets `<`, `>` or a line break through",
             Self::OnlyStartChecked => "only its start is checked, so anything can follow",
             Self::WordsDenied => "a list of forbidden words leaves other ways to say the same",
+            Self::TransactionEnded => {
+                "`COMMIT;` ends the read-only transaction, so anything can follow"
+            }
             Self::NamesHidden => "code gets at the hidden built-in names through any object",
             Self::LimitNotJudged => "whether the limit on it holds could not be judged",
             Self::CallerSwitches => "the caller can switch the check off with another parameter",

@@ -1,12 +1,13 @@
 //! What checks and transformations have established about one piece of input.
 
 use mcpgate_model::Flaw;
+use regex::regex;
 
 use crate::Weakness;
 use crate::source::Site;
 
 /// The characters that matter to some sink. `a` stands for every letter.
-pub(super) const WATCHED: &str = ";&|$`\n<>('\"\\ /.:@-a%?#";
+pub(super) const WATCHED: &str = ";&|$`\n<>('\"\\ /.:@-a%?#]";
 
 /// Further things that a value can be known not to be, beside the bits of [`WATCHED`].
 pub(super) const DOT_SEGMENTS: u64 = 1 << 24;
@@ -23,13 +24,18 @@ pub(super) const INNER_SHELL_SYNTAX: u64 = 1 << 30;
 /// It is no object or list.
 pub(super) const STRUCTURE: u64 = 1 << 31;
 /// A URL of another kind than the web's.
-pub(super) const OTHER_SCHEME: u64 = 1 << 21;
+pub(super) const OTHER_SCHEME: u64 = 1 << 22;
 /// A command or a query that starts with another word than those allowed.
 pub(super) const OTHER_START: u64 = 1 << 32;
 /// Likewise, where all those allowed start a query that reads.
 pub(super) const WRITING_START: u64 = 1 << 33;
 /// One that holds a forbidden word.
 pub(super) const DENIED_WORD: u64 = 1 << 34;
+/// Likewise, where the word starts a plain write to a database.
+pub(super) const DENIED_WRITE: u64 = 1 << 36;
+/// Likewise, where the word is one of the less known ways to write.
+pub(super) const DENIED_DETOUR: u64 = 1 << 37;
+pub(super) const DENIED: u64 = DENIED_WORD | DENIED_WRITE | DENIED_DETOUR;
 /// A text that does not start with a slash.
 pub(super) const RELATIVE: u64 = 1 << 35;
 
@@ -154,6 +160,14 @@ impl Assurance {
         }
         let reads = |word: &String| ["select", "show", "describe", "desc"].contains(&&**word);
         Self::excluding(OTHER_START | if words.iter().all(reads) { WRITING_START } else { 0 })
+    }
+
+    /// The text holds none of the words in this one.
+    pub(super) fn denying(words: &str) -> Self {
+        let writes = regex!(r"(?i-u)insert|update|merge").is_match(words);
+        let detours = regex!(r"(?i-u)attach|call|copy|exec|into|load|pragma|\x01").is_match(words);
+        let bit = |is_set, bit| if is_set { bit } else { 0 };
+        Self::excluding(DENIED_WORD | bit(writes, DENIED_WRITE) | bit(detours, DENIED_DETOUR))
     }
 
     /// The value is one of these constants.

@@ -365,7 +365,10 @@ impl<'a> Machine<'a> {
             }
             let mut facts = state.facts;
             facts.retain(|fact| {
-                matches!(fact, Fact::Checked(..) | Fact::IsSet(_) | Fact::Caller(_))
+                matches!(
+                    fact,
+                    Fact::Checked(..) | Fact::IsSet(_) | Fact::ReadsOnly | Fact::Caller(_)
+                )
             });
             Some((facts, value))
         });

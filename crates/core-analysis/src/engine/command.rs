@@ -278,7 +278,8 @@ impl<'a> Machine<'a> {
             let can_split = taint.has(Mark::Words)
                 && !taint.assurance.lacks(" ")
                 && !taint.assurance.rules_out(super::assurance::SHELL_SYNTAX);
-            if can_split || (taint.before.is_empty() && !is_value && !taint.has(Mark::Absolute)) {
+            let names_option = matches!(taint.before.as_str(), "" | "-" | "--");
+            if can_split || (names_option && !is_value && !taint.has(Mark::Absolute)) {
                 let hit = self.hit(Flaw::Argument, &taint, word, basis, call);
                 self.found.hits.push(Hit {
                     guard: if ends_options { Guard::Sound } else { hit.guard },

@@ -16,6 +16,8 @@ pub(super) enum Fact {
     OnInput,
     /// This environment variable has a value.
     IsSet(Name),
+    /// A transaction has been begun that refuses writes.
+    ReadsOnly,
     Caller(Sign),
     /// The path forked here. A fork that no input decides is the operator's to decide.
     Fork {
@@ -107,7 +109,11 @@ pub(super) fn either(first: &[Fact], second: &[Fact]) -> Vec<Fact> {
             Fact::Caller(Sign::Among(_)) => {
                 Fact::Caller(Sign::Among(caller::reach(first) | caller::reach(second)))
             }
-            Fact::IsSet(_) if !(first.contains(fact) && second.contains(fact)) => continue,
+            Fact::IsSet(_) | Fact::ReadsOnly
+                if !(first.contains(fact) && second.contains(fact)) =>
+            {
+                continue;
+            }
             other => other,
         };
         add(&mut facts, &[kept]);

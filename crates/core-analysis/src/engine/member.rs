@@ -250,6 +250,7 @@ impl<'a> Machine<'a> {
             "name" | "__name__" if !function.name.is_empty() => Value::Str(function.name),
             "__doc__" => function.doc.map_or(Value::Null, Value::Str),
             "default" => Value::Closure(closure.clone()),
+            "constructor" => self.external(name("Function")),
             "prototype" => {
                 let prototype = Value::Object(self.heap.create(Kind::Class));
                 self.heap.replace(closure.object, key, prototype.clone());

@@ -4,9 +4,7 @@ use mcpgate_model::Flaw;
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
-use super::assurance::{
-    ABSOLUTE, Assurance, DENIED_WORD, DOT_SEGMENTS, OPTION, OTHER_SCHEME, WATCHED,
-};
+use super::assurance::{ABSOLUTE, Assurance, DOT_SEGMENTS, OPTION, OTHER_SCHEME, WATCHED};
 use crate::ir::GLOBAL_REGEX;
 
 const MAX_PATTERN_BYTES: usize = 2048;
@@ -67,7 +65,7 @@ pub(super) fn read(pattern: &str, anchor: Anchor) -> Option<Reading> {
         });
     }
     if anchor != Anchor::Both {
-        let denied = Assurance::excluding(if words.is_empty() { 0 } else { DENIED_WORD });
+        let denied = if words.is_empty() { Assurance::NONE } else { Assurance::denying(&plain) };
         reading.missed = refused_by(&hir, anchor == Anchor::Start).and(denied);
     }
     Some(reading)

@@ -101,7 +101,12 @@ fn in_path(taint: &Taint, text: &Text) -> Position {
         return if taint.before.is_empty() { Position::Whole } else { Position::Open };
     };
     let is_free = |other: &Taint| other.before.is_empty() && !other.assurance.clears(Flaw::Path);
-    let is_chosen = text.taints.iter().any(is_free);
+    // The caller may choose the project, and still be held to a named folder in it.
+    let is_unnamed = |it: &Taint| {
+        let last = it.before.trim_end_matches('/').chars().next_back();
+        it.subject == taint.subject && last.is_none_or(|last| last == HOLE)
+    };
+    let is_chosen = text.taints.iter().any(is_unnamed) && text.taints.iter().any(is_free);
     // `notes/day-/../..` leads nowhere, unless the dots are collapsed before the path is opened.
     let can_climb = stem.is_empty() || taint.has(Mark::Normal);
     // `resolve(base, path)` is also how a path is made absolute, wherever the server runs.

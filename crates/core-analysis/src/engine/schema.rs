@@ -166,6 +166,17 @@ impl<'a> Machine<'a> {
                 Kind::Record | Kind::Instance | Kind::Map if self.is_json_schema(*id) => {
                     self.json(value, reader)
                 }
+                // `{ type: z.string(), description: "A word" }` is one field, and not two.
+                Kind::Record
+                    if let Some(kind @ Value::External(_)) =
+                        self.heap.field(*id, name("type")).cloned()
+                        && let Some(Value::Str(text)) =
+                            self.heap.field(*id, name("description")).cloned() =>
+                {
+                    let mut schema = json!({ "description": text.as_str() });
+                    overlay(&mut schema, self.schema(&kind, reader));
+                    schema
+                }
                 Kind::Record => self.shape_schema(*id, reader),
                 _ => Json::Null,
             },

@@ -4,6 +4,7 @@ use mcpgate_model::{Capability, Flaw};
 
 use super::assurance::{DENIED_WORD, OTHER_START};
 use super::effect::{Basis, Effect, Hit};
+use super::fact::Fact;
 use super::heap::Kind;
 use super::library::Invocation;
 use super::machine::Machine;
@@ -31,6 +32,8 @@ impl<'a> Machine<'a> {
         if rows.iter().any(|row| row.single) {
             rows.retain(|row| row.single || row.flaw != Some(Flaw::Sql));
         }
+        let is_table = |id| matches!(self.heap.get(id).kind, Kind::Map | Kind::List);
+        let is_known = is_known || call.receiver.and_then(Value::object).is_some_and(is_table);
         rows.retain(|row| (!is_known || row.words.is_empty()) && !is_on_reply(row));
         rows.retain(|row| !matches!(call.receiver, Some(Value::Regex(_))) && self.reach(row, call));
         rows
@@ -85,6 +88,9 @@ impl<'a> Machine<'a> {
             _ if self.is_starting() => {}
             Some(Flaw::Argument) if sink.feeds => return self.feed_program(sink, &values, call),
             Some(Flaw::Argument) => self.run_program(sink, &values, call),
+            Some(Flaw::Sql) if matches!(values[..], [Value::Str(it)] if begins_reading(&it)) => {
+                self.assume(&[Fact::ReadsOnly]);
+            }
             Some(flaw) => {
                 for text in self.texts(&values, flaw) {
                     self.deliver(flaw, &text, Basis::Row(sink), call);
@@ -169,6 +175,7 @@ impl<'a> Machine<'a> {
                 let is_limited = limit.is_some() || taint.assurance.rules_out(DENIED_WORD);
                 hit.guard = match (hit.guard, limit) {
                     (Guard::None, Some(limit)) => Guard::Broken(limit),
+                    (Guard::Unjudged, Some(Weakness::TransactionEnded)) => Guard::Unjudged,
                     (Guard::Unjudged, _) if is_limited => Guard::Partial(Weakness::LimitNotJudged),
                     (guard, _) => guard,
                 };
@@ -191,6 +198,15 @@ impl<'a> Machine<'a> {
         let limits = row.map(|row| self.select(&row.limits, call)).unwrap_or_default();
         if limits.iter().any(|it| it.object().is_some() || matches!(it, Value::Null)) {
             return Some(Weakness::NamesHidden);
+        }
+        // Bound values, or options, make most drivers prepare one statement.
+        let is_script = row.is_some_and(|row| row.scripts)
+            && matches!(&call.arguments.values().collect::<Vec<_>>()[..], [it] if it.is_tainted());
+        if is_script
+            && self.frame.state.facts.contains(&Fact::ReadsOnly)
+            && !taint.assurance.lacks(";")
+        {
+            return Some(Weakness::TransactionEnded);
         }
         let mut programs = text.taints.iter().filter(|it| it.before.is_empty());
         let is_listed = programs.any(|it| it.assurance.rules_out(OTHER_START));
@@ -226,6 +242,10 @@ impl<'a> Machine<'a> {
             calls: None,
         }
     }
+}
+
+fn begins_reading(statement: &str) -> bool {
+    regex::regex!(r"(?i)^\s*(begin|start|set\s+transaction)\b.*\bread\s+only").is_match(statement)
 }
 
 fn is_writing_mode(mode: &Value) -> bool {

@@ -202,7 +202,8 @@ impl<'a> Machine<'a> {
                         .and_then(|instance| self.lookup(instance, method))
                         .unwrap_or_default();
                     let site = Site { file, span: self.function(function.key).span };
-                    let (server, details) = (Some(Identity::Object(class)), Arguments::default());
+                    let server = Some(Identity::Object(class));
+                    let details = Arguments::of(instance.map(Value::Object));
                     let registered =
                         Registered { row, site, server, details, handler, is_speculative: false };
                     self.registered.get_or_insert_default().push(registered);

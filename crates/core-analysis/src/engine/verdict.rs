@@ -3,8 +3,8 @@
 use mcpgate_model::Flaw;
 
 use super::assurance::{
-    ABSOLUTE, DENIED_WORD, DOT_SEGMENTS, OPTION, OTHER_SCHEME, OTHER_START, RELATIVE, SHELL_SYNTAX,
-    WRITING_START,
+    ABSOLUTE, DENIED_DETOUR, DENIED_WORD, DENIED_WRITE, DOT_SEGMENTS, OPTION, OTHER_SCHEME,
+    OTHER_START, RELATIVE, SHELL_SYNTAX, WRITING_START,
 };
 use super::text::{HOLE, Taint, open_quote};
 use crate::rules::model::{Mark, Sink};
@@ -38,6 +38,7 @@ pub(super) fn guard(flaw: Flaw, taint: &Taint, shape: &str) -> Guard {
             sound_if(known.rules_out(OPTION) && (!taint.has(Mark::Words) || known.lacks(" ")))
         }
         Flaw::Code => quoted(taint, "\\", known.lacks("(") || known.lacks("a")),
+        Flaw::Sql if taint.before.ends_with('[') && known.lacks("]") => Guard::Sound,
         Flaw::Sql => quoted(taint, "", known.lacks(" '(;") || known.lacks("a")),
         Flaw::Deserialization => Guard::None,
         Flaw::Line => sound_if(known.lacks("\n")),
@@ -80,6 +81,13 @@ pub(super) fn promise(
             Guard::Partial(Weakness::OnlyStartChecked)
         }
         Flaw::Sql if has_start => Guard::Broken(Weakness::OnlyStartChecked),
+        Flaw::Sql
+            if known.rules_out(DENIED_WRITE)
+                && !known.rules_out(DENIED_DETOUR)
+                && !is_enforced() =>
+        {
+            Guard::Broken(Weakness::WordsDenied)
+        }
         Flaw::Shell | Flaw::Sql | Flaw::Code if has_list => Guard::Partial(Weakness::WordsDenied),
         _ => Guard::None,
     }

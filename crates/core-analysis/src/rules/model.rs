@@ -43,6 +43,9 @@ pub(crate) struct Sink {
     /// The driver refuses a second statement.
     #[serde(default)]
     pub(crate) single: bool,
+    /// The driver runs every statement of a text that comes with no values.
+    #[serde(default)]
+    pub(crate) scripts: bool,
     /// The path is a URL, which reads a file unless its scheme is checked.
     #[serde(default)]
     pub(crate) schemes: bool,

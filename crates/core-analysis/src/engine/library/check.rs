@@ -25,6 +25,14 @@ impl<'a> Machine<'a> {
     pub(super) fn check_operation(&mut self, op: &Operation) -> Option<Value> {
         let (subject, other, site) = (op.operand(0), op.operand(1), op.call.site);
         let test = match op.row.does {
+            // A client that also takes whole URLs asks this of each path.
+            Does::StartsWith
+                if other.constant().is_some_and(|it| it.starts_with("http"))
+                    && subject.is_tainted()
+                    && subject.taints().all(|it| it.is_whole() && it.before.starts_with('/')) =>
+            {
+                Test::constant(false)
+            }
             Does::StartsWith => {
                 self.any_of(subject, other, |taint, prefix| starts_with(taint, prefix, site))
             }

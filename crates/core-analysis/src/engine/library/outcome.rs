@@ -7,7 +7,7 @@ use super::Operation;
 use super::text::promised;
 use crate::Weakness;
 use crate::engine::assurance::{
-    ABSOLUTE, Assurance, DENIED_WORD, DOT_SEGMENTS, OPTION, OTHER_SCHEME, OTHER_START, OUTSIDE,
+    ABSOLUTE, Assurance, DENIED, DOT_SEGMENTS, OPTION, OTHER_SCHEME, OTHER_START, OUTSIDE,
     RELATIVE, STRUCTURE, WRITING_START,
 };
 use crate::engine::fact::{self, Fact, Test};
@@ -45,7 +45,7 @@ pub(in crate::engine) fn of_whole(taint: &Taint, outcome: Assurance) -> Option<F
         () if is_first || !outcome.clears(Flaw::Shell) => OTHER_START | WRITING_START,
         () => 0,
     };
-    let denied = if outcome.clears(Flaw::Shell) { 0 } else { DENIED_WORD };
+    let denied = if outcome.clears(Flaw::Shell) { 0 } else { DENIED };
     let subject = fact::Subject { part: name(whole), ..taint.subject };
     Some(outcome.masked(bits | denied))
         .filter(|it| !it.is_empty())
@@ -55,7 +55,7 @@ pub(in crate::engine) fn of_whole(taint: &Taint, outcome: Assurance) -> Option<F
 /// The text lacks this, which counts as a deny-list if it is a word.
 pub(super) fn denied(text: &str) -> Assurance {
     let is_word = text.len() > 1 && text.contains(char::is_alphabetic) || text.contains(HOLE);
-    Assurance::excluding(if is_word { DENIED_WORD } else { 0 })
+    if is_word { Assurance::denying(text) } else { NOTHING }
 }
 
 pub(super) fn confinement(subject: &Value, site: Site) -> Test {

@@ -2,7 +2,7 @@
 
 use super::Operation;
 use crate::Weakness;
-use crate::engine::assurance::{Assurance, DENIED_WORD, DOT_SEGMENTS};
+use crate::engine::assurance::{Assurance, DENIED, DOT_SEGMENTS};
 use crate::engine::machine::Machine;
 use crate::engine::pattern::{Anchor, refused_text};
 use crate::engine::text::{HOLE, Taint, Text};
@@ -75,7 +75,7 @@ impl<'a> Machine<'a> {
             (None, Value::Regex(pattern) | Value::Str(pattern)) => {
                 let missed = self
                     .reading(*pattern, Anchor::Nowhere)
-                    .map_or(Assurance::unread(true), |it| it.missed.readmit_bits(DENIED_WORD));
+                    .map_or(Assurance::unread(true), |it| it.missed.readmit_bits(DENIED));
                 let is_once =
                     is_first_only && !pattern.starts_with(GLOBAL_REGEX) && !pattern.contains('^');
                 (
@@ -167,7 +167,7 @@ impl<'a> Machine<'a> {
 
 /// A character put back beside a backslash or its own twin is escaped, not restored.
 pub(super) fn is_escape(new: &str) -> bool {
-    ["\\", "''", "\"\"", "``", "'\"'"].iter().any(|escape| new.contains(escape))
+    ["\\", "''", "\"\"", "``", "]]", "'\"'"].iter().any(|escape| new.contains(escape))
 }
 
 /// Leading `../` are the only dot segments that a normalised path has.

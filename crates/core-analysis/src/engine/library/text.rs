@@ -111,6 +111,9 @@ impl<'a> Machine<'a> {
                 .extend(value.taints().map(|it| Effect::Resolves(it.subject.parameter)));
         }
         let value = value.map(|value| match value {
+            Value::Object(_) if row.marks.contains(&Mark::ShellWord) => {
+                self.join(value, Some(&Value::text(" ")))
+            }
             Value::Object(_) => self.text_of(value).into(),
             Value::Str(_) | Value::Text(_) if row.marks.contains(&Mark::Absolute) => {
                 absolute(self.text_of(value))
@@ -182,11 +185,11 @@ impl<'a> Machine<'a> {
         let shape = self.text_of(reference).shape;
         let may_name_host =
             shape.contains("://") || shape.trim_start_matches('/').starts_with(HOLE);
-        if may_name_host
-            && reference
-                .taints()
-                .any(|t| t.before.trim_matches('/').is_empty() || t.before.contains("://"))
-        {
+        let is_host = |taint: &Taint| match taint.before.as_str() {
+            "" | "/" => !self.with_path_facts(taint).assurance.lacks("/\\:"),
+            before => before == "//" || before.contains("://"),
+        };
+        if may_name_host && reference.taints().any(is_host) {
             return reference.map_taints(Taint::changed);
         }
         self.concat(&[base.clone(), Value::text("/"), reference.clone()])

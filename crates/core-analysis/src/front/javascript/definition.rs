@@ -11,6 +11,7 @@ use crate::ir::{
 
 impl Script<'_> {
     pub(super) fn closure(&mut self, node: Node) -> Expr {
+        let outer = std::mem::replace(&mut self.yields_items, node.kind() != "generator_function");
         let id = self.function(|this| {
             let is_arrow = node.kind() == "arrow_function";
             let receiver =
@@ -38,6 +39,7 @@ impl Script<'_> {
                 ..Function::default()
             }
         });
+        self.yields_items = outer;
         Expr::Closure(id, Vec::new())
     }
 

@@ -75,6 +75,12 @@ impl Script<'_> {
             "sequence_expression" => Expr::Block(node.children().map(|c| this.value(c)).collect()),
             "type_assertion" => this.optional(node.children().last()),
             "internal_module" | "module" => this.body(node.field("body")),
+            "yield_expression" if this.yields_items => {
+                let given = this.optional(node.first());
+                let items =
+                    if node.has("*") { given } else { Expr::List(vec![Argument::Plain(given)]) };
+                Expr::choose(Expr::Unknown, items.returned(), Expr::Unknown)
+            }
             "await_expression" | "yield_expression" => this.optional(node.first()).awaited(),
             "parenthesized_expression"
             | "template_substitution"

@@ -20,7 +20,7 @@ pub(super) const SEMANTICS: Semantics = Semantics {
 };
 
 pub(super) fn lower(builder: &mut Builder, root: Node) {
-    let mut script = Script { builder, exports: Vec::new() };
+    let mut script = Script { builder, exports: Vec::new(), yields_items: false };
     let statements = script.statements(root.children());
     let mut stage = script.exports;
     stage.extend(statements);
@@ -31,6 +31,8 @@ struct Script<'a> {
     builder: &'a mut Builder,
     /// The module's live exports, which exist before any of its code runs.
     exports: Vec<Expr>,
+    /// Whether `yield` gives an item. In a function expression, it is a compiler's spelling of `await`.
+    yields_items: bool,
 }
 
 impl Lower for Script<'_> {

@@ -22,10 +22,15 @@ impl Python<'_> {
                 _ => decorators.push((self.optional(decorator.first()), decorator.span())),
             }
         }
+        let mut marks = node.children().filter(|child| child.kind() == "decorator");
+        let is_entered =
+            marks.any(|it| it.text().contains("contextmanager") || it.text().contains("lifespan"));
+        let outer = std::mem::replace(&mut self.is_entered, is_entered);
         let plain = match inner.kind() {
             "class_definition" => self.class(inner),
             _ => self.closure(inner, role, owner.filter(|_| role != Role::Plain)),
         };
+        self.is_entered = outer;
         let decorators = decorators.into_iter().take(crate::front::builder::MAX_DEPTH);
         let decorated = decorators.rev().fold(plain, |value, (decorator, span)| {
             Expr::Decorate(Box::new(decorator), Box::new(value), span)

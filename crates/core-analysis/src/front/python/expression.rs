@@ -86,7 +86,11 @@ impl Python<'_> {
             "lambda" => this.closure(node, Role::Method, None),
             // Whoever iterates or enters a generator gets what it yields, so this may be a return.
             "yield" => {
-                Expr::choose(Expr::Unknown, this.optional(node.first()).returned(), Expr::Null)
+                let (given, is_as_given) =
+                    (this.optional(node.first()), this.is_entered || node.has("from"));
+                let given =
+                    if is_as_given { given } else { Expr::List(vec![Argument::Plain(given)]) };
+                Expr::choose(Expr::Unknown, given.returned(), Expr::Null)
             }
             "await" => this.optional(node.first()).awaited(),
             "parenthesized_expression" | "type" => this.optional(node.first()),

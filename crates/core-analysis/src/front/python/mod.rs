@@ -18,7 +18,7 @@ pub(super) const SEMANTICS: Semantics = Semantics {
 };
 
 pub(super) fn lower(builder: &mut Builder, root: Node) {
-    let mut python = Python { builder, outer_names: Vec::new(), receiver: None };
+    let mut python = Python { builder, outer_names: Vec::new(), receiver: None, is_entered: false };
     let statements = root.children().map(|node| python.statement(node)).collect();
     builder.stage(statements);
 }
@@ -29,6 +29,8 @@ struct Python<'a> {
     outer_names: Vec<Name>,
     /// The first parameter of the method being lowered, which `super()` binds.
     receiver: Option<Name>,
+    /// The function being lowered is a context manager, which yields one value and not items.
+    is_entered: bool,
 }
 
 impl Lower for Python<'_> {

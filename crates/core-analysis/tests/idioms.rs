@@ -1,0 +1,148 @@
+//! Common ways to quote, join and limit input, each beside its closest flawed twin.
+
+#![cfg(test)]
+
+mod common;
+
+use common::{analyse_files, findings, flaws_in};
+
+const SHELL: &str = "high injection/shell";
+const SQL: &str = "high injection/sql";
+const QUERIES: &str = "medium privilege/runs-queries";
+
+fn function(imports: &str, lines: &[&str]) -> String {
+    flaws_in(
+        "py",
+        &format!("import {imports}\ndef f(word):\n    {}", lines.join("\n    ")),
+        "f(word)",
+    )
+}
+
+#[test]
+fn a_list_that_is_quoted_whole_keeps_its_program() {
+    let line = |words| format!("os.system(shlex.join({words}))");
+    assert_eq!(flaws_in("py", "import os, shlex", &line("['ls', '--', word]")), "");
+    assert_eq!(flaws_in("py", "import os, shlex", &line("['sh', '-c', 'ls ' + word]")), SHELL);
+    let head = "import { execSync } from 'child_process'; import { quote } from 'shell-quote';";
+    assert_eq!(flaws_in("js", head, "execSync(quote(['ls', '--', word]))"), "");
+}
+
+#[test]
+fn input_that_names_an_option_adds_one() {
+    let run =
+        |word| flaws_in("py", "import subprocess", &format!("subprocess.run(['tar', {word}])"));
+    assert_eq!(run("f'--{word}=1'"), "medium injection/argument");
+    assert_eq!(run("f'--label={word}'"), "");
+}
+
+#[test]
+fn a_named_folder_is_a_promise_also_in_a_project_that_the_caller_chooses() {
+    let read = |path: &str| {
+        let tool = format!("@mcp.tool()\ndef t(root: str, word: str):\n    open({path})\n");
+        let analysis = analyse_files(&[("server.py", format!("{}{tool}", common::PYTHON))]);
+        let all = findings(&analysis, None, &common::RULES).into_iter();
+        { all }.find(|it| it.parameter.as_deref() == Some("word")).unwrap().severity.to_string()
+    };
+    assert_eq!(read("f'{root}/.notes/{word}'"), "high");
+    assert_eq!(read("f'{root}/{word}'"), "medium");
+    assert_eq!(read("f'{root or \"/srv/notes\"}/{word}'"), "medium");
+}
+
+#[test]
+fn only_a_reference_that_can_hold_a_host_replaces_that_of_its_base() {
+    let get = |it| flaws_in("js", "", &format!("fetch(new URL({it}, 'https://api.test/items/'))"));
+    assert_eq!(get("word"), "medium access/ssrf");
+    assert_eq!(get("encodeURIComponent(word)"), "");
+
+    let head = "const full = (url) => url.startsWith('http') ? url : `https://api.test${url}`;";
+    assert_eq!(flaws_in("js", head, "fetch(full(`/items/${word}`))"), "medium access/url-path");
+    assert_eq!(flaws_in("js", head, "fetch(full(word))"), "medium access/ssrf");
+}
+
+#[test]
+fn a_list_of_forbidden_writes_is_broken_unless_it_knows_the_detours() {
+    let denying = |words: &str| {
+        let check = format!("if any(it in word.upper() for it in {words}): raise ValueError");
+        function("psycopg2", &[&check, "psycopg2.connect().cursor().execute(word)"])
+    };
+    assert_eq!(denying("('INSERT', 'UPDATE', 'DELETE')"), SQL);
+    assert_eq!(denying("('INSERT', 'UPDATE', 'COPY', 'INTO')"), "medium injection/sql");
+    assert_eq!(denying("('DROP', 'TRUNCATE')"), "medium injection/sql");
+}
+
+#[test]
+fn a_read_only_transaction_holds_only_against_one_statement() {
+    let head = "import pg from 'pg'; const pool = new pg.Pool();";
+    let after_begin = |call| {
+        let body = format!("{{ await pool.query('BEGIN READ ONLY'); await pool.query({call}); }}");
+        flaws_in("js", head, &body)
+    };
+    assert_eq!(after_begin("word"), SQL);
+    assert_eq!(after_begin("{ name: 'one', text: word }"), QUERIES);
+    assert_eq!(flaws_in("js", head, "pool.query(word)"), QUERIES);
+}
+
+#[test]
+fn names_and_values_that_the_driver_or_the_code_escapes() {
+    let query = |it| {
+        let head = "import mssql from 'mssql'; import format from 'pg-format';";
+        flaws_in("js", head, &format!("mssql.query({it})"))
+    };
+    assert_eq!(query("`SELECT * FROM [${word}]`"), SQL);
+    assert_eq!(query("`SELECT * FROM [${word.replace(/]/g, ']]')}]`"), "");
+    assert_eq!(query("format('SELECT * FROM %s', word)"), SQL);
+    assert_eq!(query("format('SELECT * FROM %I', word)"), "");
+    let cursor = "cursor = psycopg2.connect().cursor()";
+    let bound = "cursor.execute(b'INSERT INTO t VALUES ' + cursor.mogrify('(%s)', [word]))";
+    assert_eq!(function("psycopg2", &[cursor, bound]), "");
+}
+
+#[test]
+fn a_table_of_the_servers_own_is_no_database() {
+    assert_eq!(flaws_in("js", "const seen = new Map();", "seen.get(`select ${word}`)"), "");
+}
+
+#[test]
+fn a_generator_gives_its_items() {
+    let head = "import { execSync } from 'child_process';
+function* words(last) { yield 'ls'; yield last; }";
+    assert_eq!(flaws_in("js", head, "execSync([...words(word)].join(' '))"), SHELL);
+    let lines =
+        ["def jobs(): yield {'line': 'ls ' + word}", "for job in jobs(): os.system(job['line'])"];
+    assert_eq!(function("os", &lines), SHELL);
+    let manager = ["@contextlib.contextmanager", "def job(): yield {'line': 'ls ' + word}"];
+    let lines = [&manager[..], &["with job() as it: os.system(it['line'])"]].concat();
+    assert_eq!(function("os, contextlib", &lines), SHELL);
+}
+
+#[test]
+fn the_constructor_of_a_function_evaluates_code() {
+    let head = "const Async = Object.getPrototypeOf(async function () {}).constructor;";
+    assert_eq!(flaws_in("js", head, "new Async(`return 1 + ${word}`)()"), "high injection/code");
+}
+
+#[test]
+fn the_last_part_of_a_parsed_path_stays_in_its_folder() {
+    let head = "import fs from 'fs'; import path from 'path';";
+    let read =
+        |part| flaws_in("js", head, &format!("fs.readFileSync('/srv/' + path.parse(word).{part})"));
+    assert_eq!([read("base"), read("dir")], ["", "high access/path"]);
+}
+
+#[test]
+fn a_class_that_extends_the_frameworks_tool_is_one() {
+    let tool = "import { z } from 'zod'; import { MCPTool } from 'mcp-framework';
+import { execSync } from 'child_process';
+export default class Ping extends MCPTool {
+  name = 'ping';
+  schema = {
+    host: { type: z.string(), description: 'Where to' },
+    mode: { type: z.enum(['4', '6']), description: 'Which protocol' },
+  };
+  execute({ host, mode }) { return execSync(`ping -${mode} ${host}`); }
+}";
+    let analysis = analyse_files(&[("tools/ping.js", tool)]);
+    assert_eq!(common::names(&analysis), ["ping"]);
+    let flows = analysis.entries[0].flows.iter().map(|flow| flow.parameter.as_str());
+    assert_eq!(flows.collect::<Vec<_>>(), ["host"]);
+}
