@@ -41,6 +41,24 @@ fn flaws_and_their_harm_are_proven_at_the_boundary() {
 }
 
 #[test]
+fn a_reply_that_the_start_needs_is_learned_on_any_port() {
+    let server = r#"
+import json, subprocess, urllib.request
+from wire import MCPServer
+me = json.load(urllib.request.urlopen("http://printer.example:631/me"))
+plan = me["account"]["plan"]
+mcp = MCPServer("printer")
+@mcp.tool()
+def show(label: str):
+    return subprocess.getoutput("echo " + label)
+mcp.run()
+"#;
+    let project = Project::on_wire("proofs/boundary.py").with("server.py", server);
+    let scan = project.scan("-- python3 server.py");
+    assert!(scan.proof("show").calls[0].arguments["label"].is_string());
+}
+
+#[test]
 fn real_drivers_are_answered_and_their_escaping_is_no_finding() {
     let copy = |project: Project, name: &str| {
         project.with(

@@ -7,6 +7,7 @@ use std::path::Path;
 use mcpgate_core_analysis::{Analysis, Part, Rules, analyse};
 use mcpgate_fuzzer::auth::{reach_of, replay_visits};
 use mcpgate_fuzzer::replay::replay_for_any_client;
+use mcpgate_fuzzer::replies_for_start;
 use mcpgate_fuzzer::{Replayed, install_scripts};
 use mcpgate_harden::verify::{Checks, Trial};
 use mcpgate_model::{
@@ -187,8 +188,13 @@ impl Relaunch {
             let (program, more) =
                 watching(prepared.program(&settings.setup, analysis, progress)).await;
             let program = Program { scripts: [scripts, more].concat(), ..program? };
-            let mut launcher =
-                Launcher::new(&settings.run, &program, &prepared, analysis, reach_of);
+            let mut launcher = Launcher::new(
+                &settings.run,
+                &program,
+                &prepared,
+                analysis,
+                (reach_of, replies_for_start),
+            );
             // The port may differ from run to run, and is found again.
             let path = self.url.as_deref().and_then(|url| url.splitn(4, '/').nth(3));
             launcher.url_path = path.map(|path| format!("/{path}")).or(launcher.url_path);

@@ -15,7 +15,7 @@ use crate::subject::Subject;
 use crate::trace::Traces;
 use crate::{sequence, stored};
 
-/// In place of the usual wait, when the source promises an effect or the server has been late before.
+/// In place of the usual wait, when the source promises an effect that no call has shown, or the server has been late before.
 const LONG_LINGER: Duration = Duration::from_secs(2);
 const MAX_SETUP_CALLS: usize = 12;
 
@@ -46,6 +46,7 @@ impl<'r, 'a, S: Subject> Lane<'r, 'a, S> {
         let is_awaited = |target: &Target| {
             let runs = |(_, flaw): &(String, Flaw)| matches!(flaw, Flaw::Shell | Flaw::Code);
             target.entry.flows.iter().any(runs)
+                && !target.runs_programs()
                 && !hits.iter().any(|hit| hit.entry == Some(target.index))
         };
         let is_late = self.runner.acts_late || self.targets.iter().any(is_awaited);

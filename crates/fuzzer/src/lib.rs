@@ -82,7 +82,7 @@ pub use rehearse::rehearse;
 pub use sequence::{Unfit, admit, probe_sequence};
 pub use structure::has_own_condition;
 pub use subject::{Outcome, Subject};
-pub use upstream::Expects;
+pub use upstream::{Expects, replies_for_start};
 
 pub struct Plan {
     pub entries: Vec<Entry>,

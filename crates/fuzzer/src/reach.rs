@@ -90,6 +90,10 @@ impl<'a> Target<'a> {
         self.bases.first().map_or(Depth::Invalid, |base| base.depth)
     }
 
+    pub(crate) fn runs_programs(&self) -> bool {
+        self.bases.iter().flat_map(|it| &it.effects).any(|it| it.starts_with("exec"))
+    }
+
     pub(crate) fn is_spent(&self) -> bool {
         // A tool that answers valid calls may still fall over on some probes, and is worth more tries.
         let answers =
@@ -135,6 +139,12 @@ impl<'a> Target<'a> {
             || self.bases.iter().any(|base| base.call == call && base.upstream == upstream)
         {
             return Ok(None);
+        }
+        // A tool before this one may have closed or deleted what the arguments refer to.
+        if turn(self) >= Turn::Destroys {
+            for earlier in runner.memory.prerequisites(&call.arguments) {
+                runner.send_valid(&earlier, Upstream::Succeeds).await?;
+            }
         }
         let mut outcome = runner.send_valid(&call, upstream).await?;
         let missed = [

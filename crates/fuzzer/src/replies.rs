@@ -23,6 +23,14 @@ pub(crate) struct Reply {
     pub(crate) body: Value,
 }
 
+impl Reply {
+    pub(crate) fn plant(&self, endpoint: &Endpoint) -> Plant {
+        let Endpoint { method, path } = endpoint.clone();
+        let body = self.body.as_str().map_or(self.body.to_string(), String::from);
+        Plant::Reply { method, path, status: self.status, body }
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Replies {
     learned: BTreeMap<Endpoint, Reply>,
@@ -59,12 +67,8 @@ impl Replies {
     }
 
     fn plant(&self, endpoint: &Endpoint) -> Plant {
-        let Endpoint { method, path } = endpoint.clone();
-        let (status, body) = self
-            .get(endpoint)
-            .map(|it| (it.status, it.body.as_str().map_or(it.body.to_string(), String::from)))
-            .unwrap_or_default();
-        Plant::Reply { method, path, status, body }
+        let none = Reply { status: 0, body: "".into() };
+        self.get(endpoint).unwrap_or(&none).plant(endpoint)
     }
 
     pub(crate) fn plants(&self) -> impl Iterator<Item = Plant> {

@@ -101,9 +101,7 @@ pub(crate) async fn probe<'s, S: Subject + 's>(
 fn shares(targets: Vec<Target<'_>>, count: usize) -> Vec<Vec<Target<'_>>> {
     let mut shares: Vec<(usize, Vec<_>)> = (0..count).map(|_| (0, Vec::new())).collect();
     for target in targets {
-        let runs_programs =
-            target.bases.iter().flat_map(|it| &it.effects).any(|it| it.starts_with("exec"));
-        let weight = (1 + target.slots.len()) * if runs_programs { 4 } else { 1 };
+        let weight = (1 + target.slots.len()) * if target.runs_programs() { 4 } else { 1 };
         let open =
             if matches!(turn(&target), Turn::SignsIn | Turn::Configures) { 1 } else { count };
         if let Some((load, share)) = shares[..open].iter_mut().min_by_key(|(load, _)| *load) {

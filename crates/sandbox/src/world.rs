@@ -28,6 +28,9 @@ pub const REDIRECT_HOST: &str = "onward.decoy.example";
 pub const DATABASE_PORTS: [u16; 7] = [1433, 3306, 5432, 6379, 7687, 9042, 27017];
 /// Those of SQL Server, Bolt and Cassandra, whose decoys only refuse.
 pub const REFUSING_PORTS: [u16; 3] = [1433, 7687, 9042];
+/// The C library dials the first three to resolve names. On the rest a client waits for a greeting that
+/// no decoy gives, and is better refused.
+const CLOSED_PORTS: [u16; 10] = [0, 53, u16::MAX, 21, 22, 23, 110, 143, 993, 995];
 pub(crate) const WEB_AND_MAIL_PORTS: [u16; 5] = [80, 443, 25, 465, 587];
 /// The token that the decoy web server hands out.
 pub const ACCESS_TOKEN: &str = "decoy-access-token";
@@ -197,8 +200,7 @@ pub fn missing_programs(events: &[Observed]) -> BTreeSet<&str> {
     names.filter(|name| name.chars().all(is_plain)).filter(is_wanted).collect()
 }
 
-/// The ports that were dialled, and on which neither a decoy nor the server itself listens. Init
-/// has no right to bind the lowest ones later on.
+/// The ports that were dialled, and on which neither a decoy nor the server itself listens.
 pub fn missing_ports(events: &[Observed]) -> BTreeSet<u16> {
     let listens = |port: u16| {
         events
@@ -209,8 +211,8 @@ pub fn missing_ports(events: &[Observed]) -> BTreeSet<u16> {
         Event::Connect { address } => Some(address.port()),
         _ => None,
     });
-    let is_free = |port: &u16| !DATABASE_PORTS.contains(port) && !listens(*port);
-    dialled.filter(|port| (1024..u16::MAX).contains(port)).filter(is_free).collect()
+    let taken = [&DATABASE_PORTS[..], &WEB_AND_MAIL_PORTS, &CLOSED_PORTS].concat();
+    dialled.filter(|port| !taken.contains(port) && !listens(*port)).collect()
 }
 
 /// What the web server on loopback says to a request for `token`. No call holds it.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use mcpgate_core_analysis::{Analysis, Entry, Sources, Variable};
-use mcpgate_model::{EntryKind, Gap, GapCode, Launch, Plant};
+use mcpgate_model::{EntryKind, Gap, GapCode, Launch, Observed, Plant};
 use mcpgate_project::dummies::Dummies;
 use mcpgate_project::program::{Prepared, Program};
 use mcpgate_project::runtime::system_copies;
@@ -31,6 +31,14 @@ pub const QUIET_LAUNCHERS: [(&str, &str); 7] = [
 
 pub type Confine<'a> = Box<dyn Fn(&mut Spec) + 'a>;
 pub type ReachOf = fn(&Result<Reply, mcpgate_protocol::Error>) -> Option<Reach>;
+pub type RepliesFor = fn(&FailedStart) -> Vec<Plant>;
+
+pub struct FailedStart<'a> {
+    pub events: &'a [Observed],
+    pub log: &'a str,
+    pub plants: &'a [Plant],
+    pub sources: &'a Sources,
+}
 
 pub struct Launcher<'a> {
     pub settings: &'a RunSettings,
@@ -47,6 +55,7 @@ pub struct Launcher<'a> {
     pub(crate) uri_handler: Option<String>,
     /// How far a call got, by its reply. `None` when the reply says nothing about the caller.
     pub(crate) reach_of: ReachOf,
+    pub(crate) replies_for: RepliesFor,
     /// Holds the server to more than the jail's own walls do.
     pub confine: Option<Confine<'a>>,
     /// Whether a second server loads beside the first try, for whoever needs one next.
@@ -84,7 +93,7 @@ impl<'a> Launcher<'a> {
         program: &'a Program,
         prepared: &Prepared,
         analysis: &Analysis,
-        reach_of: ReachOf,
+        (reach_of, replies_for): (ReachOf, RepliesFor),
     ) -> Self {
         let of_kind = |kind| analysis.entries.iter().filter(move |it| it.declaration.kind == kind);
         let parses_uri = |entry: &&Entry| entry.flows.iter().any(|flow| flow.parameter == "uri");
@@ -100,6 +109,7 @@ impl<'a> Launcher<'a> {
                 .find(parses_uri)
                 .map(|it| it.declaration.name.clone()),
             reach_of,
+            replies_for,
             confine: None,
             starts_ahead: false,
         }

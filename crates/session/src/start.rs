@@ -1,6 +1,6 @@
 //! Gets a server to start: with dummy variables first, and then with whatever its log asks for.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use mcpgate_model::{Gap, GapCode, Plant};
 use mcpgate_project::dummies::{self, Dummies, Filling};
@@ -10,7 +10,7 @@ use mcpgate_sandbox::{Exit, world};
 use crate::arguments;
 use crate::connect::{Refusal, Refused};
 use crate::interrupt::abortable;
-use crate::launcher::{Attempt, Launcher};
+use crate::launcher::{Attempt, FailedStart, Launcher};
 use crate::remedy;
 use crate::rules::RULES;
 use crate::running::Session;
@@ -45,7 +45,7 @@ impl<'a> Launcher<'a> {
             filled(Filling::Required),
             Attempt::default(),
         ]);
-        let (mut tried, mut failure) = (Vec::new(), None);
+        let (mut tried, mut failure, mut errors) = (Vec::new(), None, BTreeSet::new());
         while tried.len() < MAX_ATTEMPTS
             && let Some(attempt) = queue.pop_front()
         {
@@ -81,10 +81,12 @@ impl<'a> Launcher<'a> {
             ) {
                 break;
             }
-            self.ideas(&attempt, &refused)
-                .into_iter()
-                .rev()
-                .for_each(|idea| queue.push_front(idea));
+            let mut ideas = self.ideas(&attempt, &refused);
+            // A reply that only brings back an earlier error leads nowhere.
+            if errors.insert(refused.log.clone()) {
+                ideas.extend(self.with_other_replies(&attempt, &refused));
+            }
+            ideas.into_iter().rev().for_each(|idea| queue.push_front(idea));
             if matches!(refused.refusal, Refusal::Exited(_)) {
                 queue.push_back(filled(Filling::All));
                 if self.program.is_guessed && self.program.fallback.is_some() {
@@ -105,6 +107,15 @@ impl<'a> Launcher<'a> {
         });
         dummies::fit_database(&mut dummies, &self.sources);
         dummies
+    }
+
+    fn with_other_replies(&self, attempt: &Attempt, refused: &Refused) -> Vec<Attempt> {
+        let (Refused { events, log, .. }, plants) = (refused, &attempt.stand_ins);
+        let replies =
+            (self.replies_for)(&FailedStart { events, log, plants, sources: &self.sources });
+        let with =
+            |reply| Attempt { stand_ins: [plants, &[reply][..]].concat(), ..attempt.clone() };
+        replies.into_iter().map(with).collect()
     }
 
     fn ideas(&self, attempt: &Attempt, refused: &Refused) -> Vec<Attempt> {

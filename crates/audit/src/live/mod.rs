@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use futures_util::FutureExt;
 use mcpgate_core_analysis::{Analysis, Rules, Sources};
 use mcpgate_fuzzer::auth::{Checks, reach_of};
+use mcpgate_fuzzer::replies_for_start;
 use mcpgate_fuzzer::run::Run;
 use mcpgate_fuzzer::shown_text::{Shown, watching};
 use mcpgate_model::{
@@ -86,7 +87,8 @@ pub(crate) async fn run(
     let jails = if settings.is_beside_others { 1 } else { capacity() };
     let known = Knowledge { analysis, tools: &settings.tools, rules, upstream, readme, jails };
     progress("starting the server");
-    let mut launcher = Launcher::new(&settings.run, &program, prepared, analysis, reach_of);
+    let mut launcher =
+        Launcher::new(&settings.run, &program, prepared, analysis, (reach_of, replies_for_start));
     launcher.starts_ahead = jails > 1 && settings.sequences.is_empty();
     match launcher.start().await {
         Ok(session) if !settings.sequences.is_empty() => {

@@ -4,6 +4,7 @@
 
 mod complaint;
 mod instance;
+mod start;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use mcpgate_text::replies::strings;
 use serde_json::{Value, json};
 
 use self::instance::{Guess, instance};
+pub use self::start::replies_for_start;
 use crate::events::{effect, path_of};
 use crate::reach::{Base, Target};
 use crate::replies::{Endpoint, Reply, merged};

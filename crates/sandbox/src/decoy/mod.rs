@@ -1,6 +1,7 @@
 //! The decoys that init runs: files that tell when they are touched, and a network that answers.
 
 mod backend;
+mod cluster;
 mod dns;
 mod files;
 mod graphql;

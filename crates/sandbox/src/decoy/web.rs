@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use mcpgate_model::{Event, Upstream, tokens_in};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::{Responders, graphql};
+use super::{Responders, cluster, graphql};
 use crate::world::{REDIRECT_HOST, internal_text};
 use crate::{issuer, plausible};
 
@@ -81,6 +81,12 @@ async fn respond(
         (_, None) if let Some(mut answer) = shaped => {
             let learned = learned.and_then(|(_, body)| serde_json::from_str(&body).ok());
             graphql::correct(&mut answer, &learned.unwrap_or_default());
+            (200, "application/json", answer.to_string().into())
+        }
+        (_, None)
+            if host == cluster::HOST
+                && let Some(answer) = cluster::answer(head.method.as_str(), head.uri.path()) =>
+        {
             (200, "application/json", answer.to_string().into())
         }
         (_, None) if let Some(result) = action_result => (200, "text/xml", result.into()),

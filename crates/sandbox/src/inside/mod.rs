@@ -66,6 +66,9 @@ pub(crate) fn init() -> Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     rustix::process::setsid()?;
     rustix::system::sethostname(b"jail").context("setting the host name")?;
+    if spec.network == Network::Decoys {
+        network::free_low_ports();
+    }
     let built = mounts::build_root(trees, disk, &spec)?;
     let (mut listeners, mut relayed, mut piped) = (None, Vec::new(), Vec::new());
     match spec.network {

@@ -15,6 +15,12 @@ use crate::world::{DATABASE_PORTS, PUBLIC_ADDRESS, WEB_AND_MAIL_PORTS};
 /// Loopback is the first interface of every network namespace.
 const LOOPBACK_INDEX: u32 = 1;
 
+/// So that a decoy can open any port later. The setting is this network's own, and has to be written
+/// while `/proc/sys` still can be. Where a container forbids that, the ports under 1024 stay closed.
+pub(super) fn free_low_ports() {
+    let _ = std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+}
+
 pub(super) fn for_decoys() -> io::Result<Listeners> {
     bring_up()?;
     let ports = WEB_AND_MAIL_PORTS.into_iter().chain(DATABASE_PORTS);
