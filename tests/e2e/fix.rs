@@ -80,6 +80,18 @@ fn the_typescript_example_is_repaired_through_its_build() {
 }
 
 #[test]
+fn a_server_in_a_folder_of_the_target_is_patched_there() {
+    let (alone, project) = (project(&server(SEARCH)), Project::empty().with("servers/.keep", ""));
+    Run::of(Command::new("cp").arg("-r").arg(alone.path()).arg(project.file("servers/words")))
+        .exits(0);
+    project.run("fix --write").exits(0);
+    assert_holds(
+        &project.read("servers/words/server.py"),
+        &[r#"["grep", "-F", "--", word, "words.txt"]"#],
+    );
+}
+
+#[test]
 fn it_refuses_what_it_cannot_try_or_write() {
     let project = project(&server(SEARCH));
     project.run("fix --static-only").refuses_with(&["tried on the running server"]);

@@ -142,16 +142,19 @@ impl Relaunch {
         trial: &Trial,
         progress: Progress<'_>,
     ) -> Result<Result<Checks, Gap>, UsageError> {
-        let (mask, variables) = (self.settings.mask(), Variables::given(&self.settings));
+        let variables = Variables::given(&self.settings);
         let work = async |launcher: Launcher<'_>, secrets: &Redactor| {
-            let masked = |text: &str| {
-                let mut text = mask.applied(text);
-                secrets.mask(&mut text);
-                mask_secrets(&text).into_owned()
-            };
+            let masked = |text: &str| self.masked(text, secrets);
             Ok(trial.run(launcher, &|proof| variables.in_proof(proof), &masked, progress).await?)
         };
         self.run(&OnceCell::new(), progress, work).await
+    }
+
+    /// Without the user's values, the source's `secrets`, and any other that shows as one.
+    pub(crate) fn masked(&self, text: &str, secrets: &Redactor) -> String {
+        let mut text = self.settings.mask().applied(text);
+        secrets.mask(&mut text);
+        mask_secrets(&text).into_owned()
     }
 
     /// `work` gets the server ready to start, and the secrets that its source holds. The source is read
@@ -203,8 +206,7 @@ impl Relaunch {
         match run.await {
             Ok(done) => Ok(Ok(done)),
             Err(Failure::Gap(mut gap)) => {
-                settings.mask().text(&mut gap.message);
-                gap.message = mask_secrets(&gap.message).into_owned();
+                gap.message = self.masked(&gap.message, &Redactor::default());
                 Ok(Err(gap))
             }
             Err(Failure::Usage(error)) => Err(error),

@@ -1,6 +1,6 @@
 //! The `fix` verb: prints or writes the patches that passed their trial.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use mcpgate_audit::{Request, diff};
@@ -9,7 +9,7 @@ use mcpgate_project::files;
 use mcpgate_reporter::{Format, flaws, one_line, plain, render};
 
 use crate::arguments::Scan;
-use crate::{Status, console, outputs, verbs};
+use crate::{Status, console, outputs, review, verbs};
 
 pub(crate) const EXIT_CODES: &str = "Exit codes:
   0  the audit passed, or every high or critical flaw has a patch
@@ -35,9 +35,12 @@ pub(crate) fn run(Arguments { write, scan }: Arguments) -> Result<Status, String
             "`--write` needs a folder as the target; without it, the patch is printed".into()
         );
     }
+    let sequences = scan.review.save_sequences.clone();
     let (request, outputs) = scan.into_request()?;
     let report = verbs::audit(&Request { suggests_fixes: true, ..request })?;
-    let failures = outputs::write_files(&report, &outputs.files, outputs.show_all);
+    let unsaved = sequences.and_then(|path| review::save_sequences(&path, &report).err());
+    let failures =
+        outputs::write_files(&report, &outputs.files, outputs.show_all).into_iter().chain(unsaved);
     for server in &report.servers {
         for file in &server.patched {
             match write {
@@ -72,7 +75,10 @@ fn is_same_but_for_spacing(exact: &str, inert: &str) -> bool {
 }
 
 fn save(server: &Server, file: &PatchedFile) -> Result<(), String> {
-    let path = Path::new(&server.target).join(&file.path);
+    // Paths start at the scanned folder, which may hold several servers.
+    let inner = server.key.strip_prefix(&server.root).filter(|inner| *inner != ".");
+    let up = Path::new(inner.unwrap_or_default()).iter().map(|_| "..").collect::<PathBuf>();
+    let path = Path::new(&server.target).join(up).join(&file.path);
     match std::fs::read_to_string(&path) {
         Ok(text) if text == file.after => return Ok(()),
         Ok(text) if text == file.before => outputs::replace(&path, &file.after)?,
@@ -83,7 +89,7 @@ fn save(server: &Server, file: &PatchedFile) -> Result<(), String> {
             ));
         }
     }
-    console::note(&format!("wrote {}", path.display()));
+    console::note(&format!("wrote {}", file.path));
     Ok(())
 }
 

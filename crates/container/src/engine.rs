@@ -89,8 +89,7 @@ impl Engine {
             Mountable::All | Mountable::None => None,
         };
         let released = option_env!("MCPGATE_IMAGE").filter(|name| !name.is_empty());
-        let same = own.filter(|_| env::var_os("MCPGATE_IN_OWN_IMAGE").is_some());
-        same.or(released).or(own).unwrap_or(LOCAL_IMAGE)
+        choose_image(own, env::var_os("MCPGATE_IN_OWN_IMAGE").is_some(), released)
     }
 
     /// Pulls it only if the engine lacks it.
@@ -180,4 +179,21 @@ pub(crate) fn failed<E: Display>(doing: &str) -> impl Fn(E) -> Gap {
 
 pub(crate) fn refused(doing: &str) -> impl Fn(bollard::errors::Error) -> Gap {
     move |error| failed(doing)(cause(&error))
+}
+
+fn choose_image<'a>(running: Option<&'a str>, is_ours: bool, released: Option<&'a str>) -> &'a str {
+    running.filter(|_| is_ours).or(released).or(running).unwrap_or(LOCAL_IMAGE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_release_that_runs_in_its_image_names_no_tag_to_pull() {
+        let (running, released) = (Some("sha256:1"), Some("example.test/mcpgate:1"));
+        assert_eq!(choose_image(running, true, released), "sha256:1");
+        assert_eq!(choose_image(running, false, released), "example.test/mcpgate:1");
+        assert_eq!(choose_image(None, false, None), LOCAL_IMAGE);
+    }
 }

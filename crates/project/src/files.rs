@@ -49,9 +49,8 @@ pub fn read_beneath(root: &Path, name: impl AsRef<Path>) -> io::Result<String> {
 }
 
 /// The exact text of one of a project's own files, if it is UTF-8 and reached through no link.
-/// `name` may lead from `folder` to shared code elsewhere in `root`.
-pub fn editable_text((root, folder): (&Path, &Path), name: &str) -> Option<String> {
-    let path = lexical(&root.join(folder).join(name));
+pub fn editable_text(root: &Path, name: &str) -> Option<String> {
+    let path = lexical(&root.join(name));
     let is_installed =
         path.strip_prefix(root).ok()?.iter().any(|part| BULKY.iter().any(|it| part == *it));
     let is_own = !is_installed && path.is_file() && beneath(root, &path).ok()? == path;

@@ -44,7 +44,7 @@ impl<'a> PatchedCopy<'a> {
             let top = files::joined(&copy, &setup.top_in_project());
             setup = setup.moved_to(top.clone(), setup.place.part.clone());
             for file in changed {
-                let path = top.join(&setup.place.part.folder).join(&file.path);
+                let path = top.join(&file.path);
                 fs::write(files::beneath(&copy, path)?, &file.after)?;
             }
         } else {

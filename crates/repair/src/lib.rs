@@ -4,6 +4,7 @@
 
 mod edit;
 mod exec_file;
+mod option;
 mod path;
 mod shell;
 mod source;
@@ -21,7 +22,8 @@ use self::source::Source;
 /// The edits of one attempt.
 pub type Candidate = Vec<Edit>;
 
-const RULES: [&str; 4] = ["injection/shell", "injection/sql", "access/url-path", "access/path"];
+const RULES: [&str; 5] =
+    ["injection/shell", "injection/argument", "injection/sql", "access/url-path", "access/path"];
 
 /// The places that a mend may touch, from the sink back to the handler. None if no edit is known for
 /// this kind of flaw.
@@ -41,15 +43,19 @@ pub fn candidates(
     let places = places(finding);
     let own = texts.iter().filter(|(path, _)| places.iter().any(|place| place.path == **path));
     let sources: Vec<_> = own.filter_map(|(path, text)| Source::parse(path, text)).collect();
+    let source_of = |place: &Location| sources.iter().find(|source| source.path == place.path);
+    let way: Vec<_> = places.iter().filter_map(|place| Some((source_of(place)?, *place))).collect();
     let mut found = Vec::new();
-    for place in &places {
-        let Some(source) = sources.iter().find(|source| source.path == place.path) else {
-            continue;
-        };
+    for &(source, place) in &way {
         let call = source.call_at(place);
         let more = match finding.rule.as_str() {
-            "injection/shell" => call.and_then(|call| shell::to_arguments(source, call)),
-            "injection/sql" => call.and_then(|call| sql::bound(source, call, &sources)),
+            "injection/shell" => call.and_then(|call| {
+                shell::to_arguments(source, call).or_else(|| shell::split_late(source, call, &way))
+            }),
+            "injection/argument" => call.and_then(|call| option::refused(source, call, parameters)),
+            "injection/sql" => call.and_then(|call| {
+                sql::bound(source, call, &sources).or_else(|| sql::named(source, call, &sources))
+            }),
             "access/url-path" => Some(url::encoded(source, source.function_at(place), parameters)),
             _ => Some(path::resolved(source, source.function_at(place))),
         };

@@ -1,13 +1,17 @@
 //! Turns a shell line into a list of arguments.
 
+use mcpgate_model::Location;
 use tree_sitter::Node;
 
-use crate::source::{Source, arguments};
+use crate::source::{Source, arguments, descendants};
 use crate::template::{Piece, expression, pieces};
 use crate::{Candidate, Edit, exec_file};
 
 /// Outside quotes, these make the shell do something that a list cannot.
 const SYNTAX: &str = "|&;<>()$`\\*?[{~#\n";
+
+/// Prose seldom has these.
+const SHELL_SIGNS: [&str; 9] = ["|", " ~", "&", " >", "2>", " <", "$", "; ", " *"];
 
 /// The functions that always use a shell: what to write up to the list, and what in place of the `)`.
 const PYTHON_TWINS: [(&str, &str, &str); 4] = [
@@ -50,6 +54,27 @@ pub(crate) fn to_arguments(source: &Source, call: Node) -> Option<Vec<Candidate>
     };
     let markers = end_of_options(&words).map(Some).into_iter().chain([None]);
     Some(markers.flat_map(|marker| [(false, marker), (true, marker)]).map(candidate).collect())
+}
+
+/// For a line that is built in steps: Python splits it as a shell would, and runs nothing in it. No
+/// text in the functions on its `way` may be meant for a shell.
+pub(crate) fn split_late(
+    source: &Source,
+    call: Node,
+    way: &[(&Source, &Location)],
+) -> Option<Vec<Candidate>> {
+    let needs_shell = |(source, place): &(&Source, &Location)| {
+        let mut nodes = source.function_at(place).into_iter().flat_map(descendants);
+        nodes.any(|it| {
+            it.kind() == "string_content"
+                && SHELL_SIGNS.iter().any(|sign| source.of(it).contains(sign))
+        })
+    };
+    let line = *arguments(call).first().filter(|it| source.is_python && is_lookup(**it))?;
+    let mut edits = without_shell(source, call).filter(|_| !way.iter().any(needs_shell))?;
+    edits.push(source.replace(line.byte_range(), format!("shlex.split({})", source.of(line))));
+    edits.extend(source.importing("import shlex"));
+    Some(vec![edits])
 }
 
 /// A template makes text of a number, and a list does not.

@@ -127,12 +127,16 @@ impl<'a> Source<'a> {
         children(self.root()).into_iter().filter(is_import)
     }
 
+    pub(crate) fn line_end(&self) -> &'static str {
+        if self.text.contains("\r\n") { "\r\n" } else { "\n" }
+    }
+
     /// Adds a line before the file's first import, unless it has that line.
     pub(crate) fn importing(&self, line: &str) -> Option<Edit> {
         let mut imports =
             self.imports().filter(|it| it.kind() != "future_import_statement").peekable();
         let start = imports.peek()?.start_byte();
-        let ending = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
+        let ending = self.line_end();
         imports.all(|it| self.of(it) != line).then(|| self.insert(start, format!("{line}{ending}")))
     }
 }

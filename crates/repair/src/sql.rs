@@ -1,4 +1,4 @@
-//! Turns the values that are spliced into a statement into bound ones.
+//! Turns the values that are spliced into a statement into bound ones, and quotes the names.
 
 use tree_sitter::Node;
 
@@ -15,9 +15,16 @@ const NODE_DRIVERS: [(&str, &str); 5] =
 /// After these, a bare hole is a value and not a name.
 const BEFORE_VALUE: [&str; 6] = ["=", "<", ">", " like", " limit", " offset"];
 
+/// After these, it is a table's name.
+const BEFORE_NAME: [&str; 8] =
+    [" from", " join", " into", " table", " exists", "update", "describe", "_info("];
+/// The databases in which quotes leave the meaning of a name as it is. PostgreSQL would mind its case.
+const NAME_QUOTES: [(&str, &str); 3] = [("sqlite", "\""), ("mysql", "`"), ("mariadb", "`")];
+
 /// `sources` are the files on the way to the call, one of which imports the driver.
 pub(crate) fn bound(source: &Source, call: Node, sources: &[Source]) -> Option<Vec<Candidate>> {
-    let (placeholder, given) = (placeholder(source, sources)?, *arguments(call).first()?);
+    let drivers = if source.is_python { &PYTHON_DRIVERS[..] } else { &NODE_DRIVERS };
+    let (placeholder, given) = (of_driver(drivers, sources)?, *arguments(call).first()?);
     let statement = source.value_of(given)?;
     let (text, values) = separate(source, &pieces(source, statement.node)?, placeholder)?;
     let replaced = if statement.is_shared { given } else { statement.node };
@@ -44,8 +51,35 @@ pub(crate) fn bound(source: &Source, call: Node, sources: &[Source]) -> Option<V
     arguments(call)[1..].iter().all(is_callback).then(|| vec![edits])
 }
 
-fn placeholder(source: &Source, sources: &[Source]) -> Option<&'static str> {
-    let drivers = if source.is_python { &PYTHON_DRIVERS[..] } else { &NODE_DRIVERS };
+/// A table's name cannot be bound. It is quoted, as is that of a database before its dot.
+pub(crate) fn named(source: &Source, call: Node, sources: &[Source]) -> Option<Vec<Candidate>> {
+    let (quote, statement) =
+        (of_driver(&NAME_QUOTES, sources)?, source.value_of(*arguments(call).first()?)?);
+    let mut text = pieces(source, statement.node)?;
+    let at = text.iter().position(|piece| piece.letter().is_none())?;
+    let (after, Some(Piece::Hole(name))) = (text.split_off(at + 1), text.pop()) else {
+        return None;
+    };
+    let is_alone = after.iter().all(|piece| piece.letter().is_some());
+    if !is_alone || !ends_with_any(&text, &BEFORE_NAME) {
+        return None;
+    }
+    let mark = || quote.chars().map(Piece::Letter);
+    let before = expression(source, &text.into_iter().chain(mark()).collect::<Vec<_>>());
+    let after = expression(source, &mark().chain(after).collect::<Vec<_>>());
+    let (as_text, replace) =
+        if source.is_python { ("str", "replace") } else { ("String", "replaceAll") };
+    let name = format!(
+        "{as_text}({}).{replace}('{quote}', '{quote}{quote}').{replace}('.', '{quote}.{quote}')",
+        source.of(name)
+    );
+    Some(vec![vec![
+        source.replace(statement.node.byte_range(), format!("{before} + {name} + {after}")),
+    ]])
+}
+
+/// What the rows say of the drivers that are imported, if they agree.
+fn of_driver(drivers: &[(&str, &'static str)], sources: &[Source]) -> Option<&'static str> {
     let imports = sources.iter().flat_map(|file| file.imports().map(|node| file.of(node)));
     let mut used = imports.flat_map(|line| drivers.iter().filter(|(word, _)| line.contains(word)));
     let (_, first) = used.next()?;
@@ -66,7 +100,7 @@ fn separate<'t>(
                 let literal = &rest[1..=inside];
                 (inside + 2, literal.iter().any(|it| it.letter().is_none()).then_some(literal))
             }
-            Piece::Hole(_) => (1, expects_value(&text).then_some(&rest[..1])),
+            Piece::Hole(_) => (1, ends_with_any(&text, &BEFORE_VALUE).then_some(&rest[..1])),
             Piece::Letter(_) => (1, None),
         };
         let (taken, after) = rest.split_at(length);
@@ -85,8 +119,8 @@ fn separate<'t>(
     (!values.is_empty()).then_some((text, values))
 }
 
-fn expects_value(before: &[Piece]) -> bool {
+fn ends_with_any(before: &[Piece], endings: &[&str]) -> bool {
     let text: String = before.iter().map(|piece| piece.letter().unwrap_or('_')).collect();
     let text = text.trim_end().replace('\n', " ").to_lowercase();
-    BEFORE_VALUE.iter().any(|ending| text.ends_with(ending))
+    endings.iter().any(|ending| text.ends_with(ending))
 }

@@ -86,12 +86,9 @@ fn a_line_that_needs_its_shell_is_left_alone() {
         "f'ls {x!r}'",
         "'ls ' + ' '.join(x)",
         "f'ls \"{x}'",
-        "x",
     ] {
         assert_eq!(python("injection/shell", "os", &format!("«run({line}, shell=True)»")), None);
     }
-    let grown = "c = f'ls {x}'\n    c += ' -l'\n    «run(c, shell=True)»";
-    assert_eq!(python("injection/shell", "os", grown), None);
 }
 
 #[test]
@@ -139,7 +136,7 @@ fn spliced_values_are_bound_as_the_driver_wants() {
         assert_eq!(python("injection/sql", driver, query), Some(format!("c.execute({after})")));
     }
     assert_eq!(python("injection/sql", "unknown", query), None);
-    assert_eq!(python("injection/sql", "sqlite3", "«c.execute(f'select * from {x}')»"), None);
+    assert_eq!(python("injection/sql", "psycopg", "«c.execute(f'select * from {x}')»"), None);
     assert_eq!(python("injection/sql", "sqlite3", "«c.execute(f'select ?, 1 = {x}', y)»"), None);
 
     let node = |text: &str| mended("injection/sql", "a.js", text).remove(0);
@@ -193,5 +190,45 @@ fn a_check_of_a_prefix_compares_resolved_paths() {
     assert_eq!(
         python("access/path", "os", "assert x.startswith(B)\n    «open(x)»").unwrap(),
         "assert os.path.join(os.path.realpath(x), \"\").startswith(os.path.join(os.path.realpath(B), \"\"))\n    open(x)"
+    );
+}
+
+#[test]
+fn a_line_that_is_built_in_steps_is_split_unless_it_needs_a_shell() {
+    let built = |more: &str| {
+        let body = format!("line = 'git log'\n    line += {more} + x\n    «run(line, shell=True)»");
+        python("injection/shell", "shlex", &body)
+    };
+    assert!(built("' -- '").unwrap().ends_with("run(shlex.split(line))"));
+    assert_eq!(built("' | grep '"), None);
+}
+
+#[test]
+fn a_tables_name_is_quoted_where_that_keeps_its_meaning() {
+    let read =
+        |driver| python("injection/sql", driver, r#"«db.execute(f"SELECT * FROM {x} LIMIT 9")»"#);
+    assert_eq!(
+        read("pymysql").unwrap(),
+        r#"db.execute("SELECT * FROM `" + str(x).replace('`', '``').replace('.', '`.`') + "` LIMIT 9")"#
+    );
+    assert!(read("sqlite3").unwrap().contains(r#"FROM \"" + str(x).replace('"', '""')"#));
+    assert_eq!(read("psycopg"), None);
+}
+
+#[test]
+fn a_word_that_could_be_an_option_is_refused_before_the_call() {
+    let mended_by = |body| python("injection/argument", "subprocess", body);
+    assert_eq!(
+        mended_by("return «run(['git', 'show', item_id], cwd=x)»").unwrap(),
+        "if str(item_id).startswith(\"-\"):
+        raise ValueError(\"item_id must not start with a dash\")
+    return run(['git', 'show', item_id], cwd=x)"
+    );
+    assert_eq!(mended_by("«run(['git', 'show', x])»"), None);
+    let script = "function f(itemId) {\r\n  «execFile('git', ['show', itemId])»;\r\n}";
+    let check = "(String(itemId).startsWith(\"-\")) throw new Error(\"itemId must not start with a dash\");";
+    assert!(
+        mended("injection/argument", "a.js", script)[0]
+            .contains(&format!("  if {check}\r\n  execFile("))
     );
 }

@@ -22,15 +22,23 @@ fn an_injection_fails_with_a_proof_and_its_fix_passes() {
     let (github, origin) = (Github::on(engine.listen()), flawed_origin());
     let line = server("flawed").lines().position(|line| line.contains("getoutput")).unwrap() + 1;
 
-    let job = origin.pull_request(2);
-    let step = job.run_in(engine, &github).ends("fail");
+    // As in a release, the image is named by its content, and no tag leads to it.
+    let recipe =
+        Project::empty().with("Dockerfile", &format!("FROM {IMAGE}\nLABEL form=released\n"));
+    engine.build(&recipe, &format!("--iidfile {}", recipe.file("id")));
+    let (job, image) = (origin.pull_request(2), recipe.read("id"));
+    let step = job.run_image(engine, &github, &image).ends("fail");
+    let made = engine
+        .docker("events --since 1h --until 0s --filter label=form=released --filter event=create");
+    assert!(made.lines().count() >= 2, "the jail's container is of another image:\n{made}");
+    assert!(!step.stderr.contains("pulling"), "{}", step.stderr);
     let scan = step.scan().finds_placed(&[&format!("{SHOW_IS_PROVEN} at labels/server.py:{line}")]);
     assert_eq!(scan.server().observer, Some(Observer::Ebpf));
     assert_eq!(step.outputs["score"], scan.report.score.to_string());
     assert_holds(step.only("error"), &[&format!("file=labels/server.py,line={line},")]);
     assert_eq!(step.annotations("warning"), [""; 0]);
     assert_holds(&step.summary, &["injection/shell"]);
-    assert_holds(&github.only_comment(), &["injection/shell"]);
+    assert_holds(&github.only_comment(), &["injection/shell", r#"subprocess.run(["echo", label]"#]);
 
     let sarif = step.sarif();
     assert_eq!(github.last_upload()["sarif"], sarif);
@@ -38,6 +46,7 @@ fn an_injection_fails_with_a_proof_and_its_fix_passes() {
     let place = &sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
     assert_eq!(place["artifactLocation"]["uri"], "labels/server.py");
     assert_eq!(place["region"]["startLine"], line);
+    assert!(sarif["runs"][0]["results"][0]["fixes"][0].is_object());
     assert_runner_owns_all(&job);
 
     let job = fixed(origin).pull_request(2);

@@ -163,9 +163,13 @@ impl Job {
     }
 
     pub(super) fn run_in(&self, engine: &Engine, github: &Github) -> Step {
+        self.run_image(engine, github, IMAGE)
+    }
+
+    pub(super) fn run_image(&self, engine: &Engine, github: &Github, image: &str) -> Step {
         let runs = &manifest()["runs"];
         assert_eq!(runs["using"].as_str(), Some("docker"));
-        self.step(self.docker_run(engine, github).arg(IMAGE))
+        self.step(self.docker_run(engine, github).arg(image))
     }
 
     /// The runner's `docker run`, up to the image. The one difference is `--network host`, by which

@@ -159,8 +159,7 @@ impl Order {
     fn texts(&self, scope: &Scope) -> BTreeMap<String, String> {
         let places = self.findings.iter().flat_map(|(_, finding)| places(finding));
         let paths: BTreeSet<_> = places.map(|place| &place.path).collect();
-        let root = (scope.root.as_path(), scope.part.folder.as_path());
-        let read = |path: &String| Some((path.clone(), files::editable_text(root, path)?));
+        let read = |path: &String| Some((path.clone(), files::editable_text(&scope.root, path)?));
         paths.into_iter().filter_map(read).collect()
     }
 

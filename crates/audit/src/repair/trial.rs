@@ -9,7 +9,7 @@ use mcpgate_fuzzer::replay::replay_for_any_client;
 use mcpgate_fuzzer::{Outcome, Replayed, rehearse};
 use mcpgate_model::{Call, Event, Failure, Gap, PatchedFile, Proof};
 use mcpgate_project::patched::PatchedCopy;
-use mcpgate_secrets::{Redactor, mask_secrets};
+use mcpgate_secrets::Redactor;
 use mcpgate_session::launcher::Launcher;
 use mcpgate_session::running::Session;
 
@@ -30,7 +30,7 @@ pub(super) struct Bench<'a> {
 #[derive(PartialEq)]
 struct Effect {
     has_failed: bool,
-    reply: Vec<String>,
+    reply: String,
     /// The programs that it ran and the URLs that it asked for.
     deeds: BTreeSet<Vec<String>>,
 }
@@ -96,9 +96,7 @@ impl<'a> Bench<'a> {
     }
 
     pub(super) fn masked(&self, text: &str) -> String {
-        let mut text = self.relaunch.settings.mask().applied(text);
-        self.analysis.get().inspect(|analysis| analysis.secrets.mask(&mut text));
-        mask_secrets(&text).into_owned()
+        self.relaunch.masked(text, &self.analysis.get_or_init(Analysis::default).secrets)
     }
 
     async fn round(
@@ -153,6 +151,27 @@ fn effect(outcome: &Outcome, folder: &str) -> Option<Effect> {
         _ => None,
     };
     let deeds = outcome.events.iter().filter_map(|seen| deed(&seen.event)).collect();
-    let effect = Effect { has_failed: outcome.failed(), reply: words(outcome.text()), deeds };
+    let effect = Effect {
+        has_failed: outcome.failed(),
+        reply: steady(&outcome.text().replace(folder, "")),
+        deeds,
+    };
     (!outcome.is_lost() && (!effect.has_failed || !effect.deeds.is_empty())).then_some(effect)
+}
+
+/// Times, sizes and ids count as the same. Every other sign counts, since a program may print a `--`
+/// that it was given.
+fn steady(reply: &str) -> String {
+    regex::regex!(r"\w*\d[\w.:+-]*").replace_all(reply, "0").into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::steady;
+
+    #[test]
+    fn replies_differ_by_their_signs_but_not_by_their_numbers() {
+        assert_eq!(steady("saved a1f3 in 0.25 s"), steady("saved 77be in 3 s"));
+        assert_ne!(steady("-- sample"), steady("sample"));
+    }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::assurance::{Assurance, STRUCTURE};
+use super::fact::Fact;
 use super::heap::{Kind, ObjectId};
 use super::machine::Machine;
 use super::text::{Taint, Text};
@@ -307,6 +308,7 @@ impl<'a> Machine<'a> {
             let from = match source {
                 Value::Object(from) if *from != id => *from,
                 Value::Text(_) | Value::External(_) | Value::Unknown | Value::Caller(_) => {
+                    self.override_with(id, source);
                     self.inherit(&Value::Object(id), source.clone());
                     continue;
                 }
@@ -330,6 +332,27 @@ impl<'a> Machine<'a> {
                     &self.heap.get(from).any_key.clone().unwrap_or_default(),
                     rest,
                 );
+            }
+        }
+    }
+
+    /// Input that is spread over defaults may replace them, except where its schema has no such member.
+    fn override_with(&mut self, id: ObjectId, source: &Value) {
+        let Some(holder) = source.taints().find(|it| it.is_raw).map(|it| it.subject) else {
+            return;
+        };
+        let facts = self.inherited.iter().chain(&self.frame.state.facts);
+        let known = facts.filter_map(|fact| match fact {
+            Fact::Checked(subject, _) if subject.is_in(holder) => Some(subject.parameter),
+            _ => None,
+        });
+        let known: Vec<_> = known.collect();
+        let is_open = known.is_empty() && !holder.parameter.is_empty();
+        for key in self.keys(id) {
+            let given = self.member(source, key);
+            if is_open || given.taints().any(|it| known.contains(&it.subject.parameter)) {
+                let default = self.own_field(id, key, false).unwrap_or_default();
+                self.heap.set(id, key, default.join(self.sealed(given)));
             }
         }
     }

@@ -103,8 +103,8 @@ fn in_path(taint: &Taint, text: &Text) -> Position {
     let is_free = |other: &Taint| other.before.is_empty() && !other.assurance.clears(Flaw::Path);
     // The caller may choose the project, and still be held to a named folder in it.
     let is_unnamed = |it: &Taint| {
-        let last = it.before.trim_end_matches('/').chars().next_back();
-        it.subject == taint.subject && last.is_none_or(|last| last == HOLE)
+        let folder = it.before.rsplit_once('/').map_or("", |(folder, _)| folder);
+        it.subject == taint.subject && folder.chars().next_back().is_none_or(|last| last == HOLE)
     };
     let is_chosen = text.taints.iter().any(is_unnamed) && text.taints.iter().any(is_free);
     // `notes/day-/../..` leads nowhere, unless the dots are collapsed before the path is opened.

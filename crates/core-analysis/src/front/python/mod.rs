@@ -245,7 +245,17 @@ impl Python<'_> {
 
     fn with_statement(&mut self, node: Node) -> Expr {
         let items = node.child("with_clause").into_iter().flat_map(Node::children);
-        let mut statements: Vec<_> = items.map(|item| self.field(item, "value")).collect();
+        let enter = name(if node.has("async") { "__aenter__" } else { "__enter__" });
+        let entered =
+            |item: Node| match item.field("value").and_then(|it| Some((it, it.field("alias")?))) {
+                Some((value, alias)) => {
+                    let manager = self.optional(value.first());
+                    let given = self.builder.member(manager, enter).call(Vec::new(), value.span());
+                    self.pattern(Some(alias), false).assign(given)
+                }
+                None => self.field(item, "value"),
+            };
+        let mut statements: Vec<_> = items.map(entered).collect();
         let body = self.block(node.field("body"));
         // `with suppress(...)` is the language's other way to write `except ...: pass`.
         let words = node.child("with_clause").into_iter().flat_map(Node::descendants);

@@ -1,11 +1,9 @@
 //! Takes a flawed tool and its safe twin through rewrites that keep their meaning. The verdict must
 //! not change. `rewrites/` has the pieces for each language, and `PROPTEST_CASES` sets how many run.
 
-#![cfg(test)]
-
-mod common;
-
 use std::collections::BTreeMap;
+
+use crate::common;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};

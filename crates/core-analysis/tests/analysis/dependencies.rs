@@ -1,10 +1,6 @@
 //! Code in installed packages is read when input enters it.
 
-#![cfg(test)]
-
-mod common;
-
-use common::{RULES, findings, folder, names, python, script};
+use crate::common::{RULES, findings, folder, names, python, script};
 use mcpgate_core_analysis::{Analysis, Scope, analyse};
 
 fn with_installed(project: (&str, String), installed: &[(&str, &str)]) -> Analysis {

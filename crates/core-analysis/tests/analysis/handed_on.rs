@@ -1,10 +1,6 @@
 //! Input that reaches its sink by way of a queue, an event, a thread, a variable or a file.
 
-#![cfg(test)]
-
-mod common;
-
-use common::flaws_in;
+use crate::common::{self, flaws_in};
 
 const SHELL: &str = "high injection/shell";
 const CODE: &str = "high injection/code";

@@ -1,13 +1,9 @@
 //! Rule files: the embedded ones, their samples and their page, and a user's own.
 
-#![cfg(test)]
-
-mod common;
-
 use std::path::Path;
 use std::{env, fs};
 
-use common::{RULES, analyse_files, findings, folder};
+use crate::common::{RULES, analyse_files, findings, folder};
 use mcpgate_core_analysis::{Rules, Scope, analyse};
 use mcpgate_model::Flaw;
 

@@ -1,7 +1,5 @@
 //! Runs the analysis on files written to a scratch folder.
 
-#![allow(dead_code, reason = "each test binary uses some of these")]
-
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;

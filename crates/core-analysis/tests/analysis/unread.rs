@@ -1,13 +1,9 @@
 //! What the analysis says of the code and the text that it could not read.
 
-#![cfg(test)]
-
-mod common;
-
 use std::os::unix::fs::symlink;
 
-use common::{
-    PYTHON, RULES, SCRIPT, analyse_files, analyse_folder, folder, go, names, python, script,
+use crate::common::{
+    self, PYTHON, RULES, SCRIPT, analyse_files, analyse_folder, folder, go, names, python, script,
 };
 use mcpgate_core_analysis::{Analysis, Unread, survey};
 use mcpgate_model::EntryKind;

@@ -1,10 +1,6 @@
 //! Common ways to quote, join and limit input, each beside its closest flawed twin.
 
-#![cfg(test)]
-
-mod common;
-
-use common::{analyse_files, findings, flaws_in};
+use crate::common::{self, analyse_files, findings, flaws_in};
 
 const SHELL: &str = "high injection/shell";
 const SQL: &str = "high injection/sql";
@@ -38,13 +34,15 @@ fn input_that_names_an_option_adds_one() {
 #[test]
 fn a_named_folder_is_a_promise_also_in_a_project_that_the_caller_chooses() {
     let read = |path: &str| {
-        let tool = format!("@mcp.tool()\ndef t(root: str, word: str):\n    open({path})\n");
+        let tool =
+            format!("import os\n@mcp.tool()\ndef t(root: str, word: str):\n    open({path})\n");
         let analysis = analyse_files(&[("server.py", format!("{}{tool}", common::PYTHON))]);
         let all = findings(&analysis, None, &common::RULES).into_iter();
         { all }.find(|it| it.parameter.as_deref() == Some("word")).unwrap().severity.to_string()
     };
     assert_eq!(read("f'{root}/.notes/{word}'"), "high");
     assert_eq!(read("f'{root}/{word}'"), "medium");
+    assert_eq!(read("os.path.normpath(f'{root}/job-{word}')"), "medium");
     assert_eq!(read("f'{root or \"/srv/notes\"}/{word}'"), "medium");
 }
 
@@ -145,4 +143,44 @@ export default class Ping extends MCPTool {
     assert_eq!(common::names(&analysis), ["ping"]);
     let flows = analysis.entries[0].flows.iter().map(|flow| flow.parameter.as_str());
     assert_eq!(flows.collect::<Vec<_>>(), ["host"]);
+}
+
+#[test]
+fn input_that_is_spread_over_defaults_replaces_those_that_it_declares() {
+    let listing = |options: &str| {
+        let tool = format!(
+            "server.tool('t', {{ dir: z.string() }}, (args) => {{
+  const options = {options}; execSync(`${{options.program}} ${{options.dir}}`); }});"
+        );
+        let source =
+            format!("import {{ execSync }} from 'child_process';\n{}{tool}", common::SCRIPT);
+        let flows = analyse_files(&[("server.js", source)]).entries.remove(0).flows;
+        flows.into_iter().map(|flow| flow.parameter).collect::<Vec<_>>()
+    };
+    assert_eq!(listing("{ program: 'ls', dir: '.', ...args }"), ["dir"]);
+    assert_eq!(listing("Object.assign({ program: 'ls', dir: '.' }, args)"), ["dir"]);
+    assert_eq!(listing("{ ...args, program: 'ls', dir: '.' }"), [""; 0]);
+}
+
+#[test]
+fn a_with_statement_gives_what_its_manager_hands_out() {
+    let head = "import os
+class Shell:
+    def list(self, name): os.system('ls ' + name)
+class Session:
+    def __enter__(self): return Shell()
+    def list(self, name): pass
+def f(word):
+    with Session() as shell: shell.list(word)";
+    assert_eq!(flaws_in("py", head, "f(word)"), SHELL);
+}
+
+#[test]
+fn a_cache_gives_back_what_was_put_in() {
+    let head = "import { execSync } from 'child_process'; import { LRUCache } from 'lru-cache';
+const cache = new LRUCache({ max: 9 });";
+    assert_eq!(
+        flaws_in("js", head, "(cache.set('a', word), execSync(`ls ${cache.get('a')}`))"),
+        SHELL
+    );
 }

@@ -3,11 +3,9 @@
 //! `=== path` starts a file. `finds: SEVERITY RULE ENTRY PARAMETER` on a line expects that finding
 //! there, and no other flow may be reported. `entries: a b` lists every entry point.
 
-#![cfg(test)]
-
-mod common;
-
 use std::collections::BTreeSet;
+
+use crate::common;
 
 fn check(sample: &str) {
     let files: Vec<_> = sample

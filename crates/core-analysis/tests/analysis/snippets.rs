@@ -1,10 +1,6 @@
 //! One line of code each, beside its closest safe twin.
 
-#![cfg(test)]
-
-mod common;
-
-use common::flaws_in;
+use crate::common::{self, flaws_in};
 
 const SHELL: &str = "high injection/shell";
 

@@ -1,10 +1,6 @@
 //! Ways to build, escape and hand on a text, each beside its closest twin.
 
-#![cfg(test)]
-
-mod common;
-
-use common::flaws_in;
+use crate::common::{self, flaws_in};
 
 const SHELL: &str = "high injection/shell";
 const SQL: &str = "high injection/sql";

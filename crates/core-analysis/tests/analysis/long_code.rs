@@ -1,10 +1,6 @@
 //! A flow is found, and a safe twin is not blocked, however often a handler has called its helpers.
 
-#![cfg(test)]
-
-mod common;
-
-use common::{PYTHON, RULES, analyse_files, findings};
+use crate::common::{PYTHON, RULES, analyse_files, findings};
 
 /// Enough for a function to be run for outlines, and then to be saturated.
 const CALLS: [usize; 3] = [40, 80, 400];

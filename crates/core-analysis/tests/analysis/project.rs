@@ -1,13 +1,9 @@
 //! Which files are read, what hostile ones can do, and what is learned besides flows.
 
-#![cfg(test)]
-
-mod common;
-
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use common::{RULES, analyse_files, analyse_folder, findings, folder, names};
+use crate::common::{RULES, analyse_files, analyse_folder, findings, folder, names};
 use mcpgate_core_analysis::{Analysis, Scope, analyse};
 use mcpgate_model::Capability;
 use proptest::prelude::*;

@@ -3,11 +3,9 @@
 //! `##### title` starts a project and `=== path` a file. `finds: SEVERITY RULE [TOOL]` on a line
 //! expects that finding there, and no other may be reported.
 
-#![cfg(test)]
-
-mod common;
-
 use std::collections::BTreeSet;
+
+use crate::common;
 
 /// What a project's findings lack, and what they have too many of.
 fn differences(project: &str) -> Vec<String> {

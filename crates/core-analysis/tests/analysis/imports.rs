@@ -1,9 +1,5 @@
 //! Each way in which a server reaches code beside its folder. The flaw there has to be found.
 
-#![cfg(test)]
-
-mod common;
-
 use std::collections::BTreeSet;
 use std::path::Path;
 

@@ -1,0 +1,19 @@
+//! The source analysis, on projects that are written to scratch folders.
+
+#![cfg(test)]
+
+mod authorization;
+mod built_text;
+mod common;
+mod dependencies;
+mod handed_on;
+mod idioms;
+mod imports;
+mod long_code;
+mod project;
+mod reads;
+mod rewrites;
+mod rules;
+mod samples;
+mod snippets;
+mod unread;
