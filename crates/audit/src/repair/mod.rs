@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use mcpgate_core_analysis::Scope;
 use mcpgate_model::{
-    Call, Failure, Finding, Gap, GapCode, Patch, PatchedFile, Progress, Proof, Replacement, Server,
-    Status,
+    Call, EntryKind, Failure, Finding, Gap, GapCode, Patch, PatchedFile, Progress, Proof,
+    Replacement, Server, Status,
 };
 use mcpgate_project::files;
 use mcpgate_project::prepare::prepare;
@@ -116,7 +116,10 @@ impl Order {
             server.findings.iter().cloned().enumerate().filter(is_open).collect();
         findings.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.severity));
         let valid = server.tools.iter().flat_map(|tool| &tool.valid_calls);
-        let calls = valid.map(|it| it.call.clone()).collect();
+        // A report has no valid calls of resources and prompts, but for their proofs' controls.
+        let controls = findings.iter().filter_map(|(_, it)| it.proof.as_ref()?.control.as_ref());
+        let controls = controls.filter(|call| call.kind != EntryKind::Tool);
+        let calls = valid.map(|it| &it.call).chain(controls).cloned().collect();
         (!findings.is_empty()).then_some(Self { findings, calls })
     }
 
