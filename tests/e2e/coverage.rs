@@ -225,8 +225,7 @@ fn probes_that_fail_for_another_reason_lower_nothing() {
 #[test]
 fn a_value_that_arrives_quoted_lowers_its_flow() {
     // The analysis does not see that this quotes it.
-    let work =
-        "return subprocess.getoutput('echo ' + chr(39) + label.translate({39: None}) + chr(39))";
+    let work = "return subprocess.getoutput('echo ' + chr(39) + ''.join(it for it in label if ord(it) != 39) + chr(39))";
     let sample = Sample { work, ..FLAWED };
     Sample { obstacle: Obstacle::NoRun, ..sample }.scan().exits(1);
     let scan = sample.scan().exits(0);

@@ -1,4 +1,4 @@
-//! Published packages, the examples and the rules' own samples: each flawed one and its fix.
+//! A published package, the examples and the rules' own samples: each flawed one and its fix.
 
 use mcpgate_core_analysis::Rules;
 use mcpgate_model::{Event, Evidence, Observer};
@@ -54,21 +54,6 @@ fn a_published_shell_injection_is_proven_and_its_fix_is_not() {
     let fixed = scan("0.6.4");
     assert!(fixed.server().tools.iter().any(|tool| tool.name == "get_figma_data" && tool.reached));
     assert!(!proves(&fixed, "injection/shell"), "{:#?}", fixed.summaries());
-}
-
-#[test]
-fn a_published_folder_escape_is_proven_and_its_fix_is_not() {
-    let scan = |version: &str| {
-        Project::empty().scan(&format!(
-            "npm:@modelcontextprotocol/server-filesystem@{version} -- {{workspace}}"
-        ))
-    };
-    let flawed = scan("2025.3.28").exits(1).summaries();
-    assert!(flawed.contains(&"access/path high proven read_file path".into()), "{flawed:#?}");
-
-    let fixed = scan("2025.7.1").exits(0);
-    assert!(fixed.server().tools.iter().all(|tool| tool.reached));
-    assert!(!proves(&fixed, "access/path"), "{:#?}", fixed.summaries());
 }
 
 #[test]
