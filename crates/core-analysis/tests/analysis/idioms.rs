@@ -54,6 +54,9 @@ fn only_a_reference_that_can_hold_a_host_replaces_that_of_its_base() {
 
     let head = "const full = (url) => url.startsWith('http') ? url : `https://api.test${url}`;";
     assert_eq!(flaws_in("js", head, "fetch(full(`/items/${word}`))"), "medium access/url-path");
+    let filled =
+        "'/teams/{team}/items/{id}'.replace('{team}', process.env.TEAM).replace('{id}', word)";
+    assert_eq!(flaws_in("js", head, &format!("fetch(full({filled}))")), "medium access/url-path");
     assert_eq!(flaws_in("js", head, "fetch(full(word))"), "medium access/ssrf");
 }
 

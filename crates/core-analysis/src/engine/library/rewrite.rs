@@ -44,6 +44,13 @@ impl<'a> Machine<'a> {
                 let removed = self.left_after(removed, replacement, subject);
                 subject.map_taints(|taint| after_removal(taint, removed, is_at_start, op))
             }
+            // The rest of a template stays known, for the input that fills its next placeholder.
+            (Value::Str(_) | Value::Text(_), Some(old), _)
+                if old.starts_with(['{', ':', '<', '$'])
+                    && self.text_of(subject).shape.contains(old.as_str()) =>
+            {
+                self.fill_placeholder(subject, literal, &Value::Unknown)
+            }
             _ => Value::Unknown,
         })
     }
