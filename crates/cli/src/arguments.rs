@@ -39,7 +39,7 @@ pub(crate) struct Scan {
     /// A folder of extra rule files; repeatable
     #[arg(long, value_name = "DIR")]
     pub(crate) rules: Vec<PathBuf>,
-    /// When to stop probing [default: 150, and 10 more for each tool]
+    /// When to stop probing [default: 150, and 10 more for each tool and parameter]
     #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
     pub(crate) time_limit: Option<Duration>,
     #[command(flatten)]
