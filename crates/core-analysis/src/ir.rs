@@ -23,6 +23,11 @@ pub(crate) const OUT: &str = "<out>";
 /// Starts a regex literal that replaces every match and not only the first.
 pub(crate) const GLOBAL_REGEX: &str = "(?g)";
 
+/// The name of the method that runs when this member is assigned.
+pub(crate) fn setter_of(member: &str) -> Name {
+    name(&["<set>", member].concat())
+}
+
 /// A range of bytes in one file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Span {
@@ -87,6 +92,8 @@ pub(crate) struct Function {
     pub(crate) parameters: Vec<Parameter>,
     /// Where the receiver goes when it is not the first parameter.
     pub(crate) this: Option<VariableId>,
+    /// Where a list of all its arguments goes, beside the parameters.
+    pub(crate) arguments: Option<VariableId>,
     pub(crate) returns: Option<Expr>,
     pub(crate) body: Expr,
     pub(crate) frame: FrameId,

@@ -36,6 +36,8 @@ pub(super) const DENIED_WRITE: u64 = 1 << 36;
 /// Likewise, where the word is one of the less known ways to write.
 pub(super) const DENIED_DETOUR: u64 = 1 << 37;
 pub(super) const DENIED: u64 = DENIED_WORD | DENIED_WRITE | DENIED_DETOUR;
+/// Dot segments at its very start.
+pub(super) const LEADING_DOTS: u64 = 1 << 38;
 /// A text that does not start with a slash.
 pub(super) const RELATIVE: u64 = 1 << 35;
 
@@ -142,6 +144,21 @@ impl Assurance {
     pub(super) fn readmit_bits(self, bits: u64) -> Self {
         let is_total = self.cleared == !0;
         Self { excluded: self.excluded & !(if is_total { 0 } else { bits }), ..self }
+    }
+
+    /// For a path whose dot segments are collapsed, and so can only be at its start.
+    pub(super) fn of_normal_path(self) -> Self {
+        if self.excluded & LEADING_DOTS == 0 {
+            self
+        } else {
+            self.and(Self::excluding(DOT_SEGMENTS))
+        }
+    }
+
+    /// After a parser has read it out of a string literal.
+    pub(super) fn unescaped(self) -> Self {
+        let lost = if self.cleared == !0 { 0 } else { mask(&[Flaw::Code]) };
+        Self { cleared: self.cleared & !lost, ..self.readmit("\"\\\n") }
     }
 
     /// After a shell has taken off one layer of quotes.

@@ -155,7 +155,10 @@ impl<'a> Machine<'a> {
             Value::Object(id) if self.heap.get(*id).kind == Kind::Class => {
                 self.construct(*id, arguments, site)
             }
-            Value::Object(id) if let Some(method) = self.lookup(*id, name("__call__")) => {
+            Value::Object(id)
+                if let Some(key) = self.semantics().members.call
+                    && let Some(method) = self.lookup(*id, name(key)) =>
+            {
                 self.step(|this| this.call(&method, arguments, site))
             }
             _ => self.call_external(&self.rootless(name("<call>")), None, arguments, site),
@@ -202,7 +205,10 @@ impl<'a> Machine<'a> {
                 || own.possibilities().all(|it| matches!(it, Value::Closure(_)))
                 || matches!(own, Value::External(_) | Value::Object(_))
         });
-        match own.or_else(|| self.promoted_method(id, method)) {
+        match own
+            .or_else(|| self.promoted_method(id, method))
+            .or_else(|| self.made_up(id, method, site))
+        {
             Some(callee) => self.call_registering(receiver, method, &callee, arguments, site),
             None if kind == Kind::Module => {
                 let callee = self.missing_export(id, method);
@@ -396,6 +402,10 @@ impl<'a> Machine<'a> {
             }
             (None, _) => {}
         }
+        if let Some(all) = function.arguments {
+            let list = self.heap.list(arguments.positional.clone(), arguments.more.is_some());
+            self.write(all, list);
+        }
         let mut positional = std::mem::take(&mut arguments.positional).into_iter();
         for (index, parameter) in function.parameters.iter().enumerate() {
             let value = match parameter.kind {
@@ -465,6 +475,7 @@ impl<'a> Machine<'a> {
             });
         let usable =
             decorated.filter(|value| matches!(value, Value::Closure(_) | Value::Object(_)));
-        if matches!(usable, Value::Unset) { target } else { usable }
+        let is_wrapped = decorated.external().is_some_and(|it| self.wrapped_function(it).is_some());
+        if is_wrapped || matches!(usable, Value::Unset) { target } else { usable }
     }
 }

@@ -199,7 +199,8 @@ impl<'a> Machine<'a> {
         for (key, value) in names.into_iter().zip(arguments.positional).chain(arguments.named) {
             self.heap.replace(id, key, self.sealed(value));
         }
-        if let Some(hook) = self.lookup(id, name("__post_init__")) {
+        if let Some(hook) = self.semantics().members.filled.and_then(|it| self.lookup(id, name(it)))
+        {
             self.call(&hook, Arguments::default(), site);
         }
     }

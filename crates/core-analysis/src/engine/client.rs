@@ -5,7 +5,7 @@ use super::heap::Kind;
 use super::library::Invocation;
 use super::machine::Machine;
 use super::value::Value;
-use crate::ir::Name;
+use crate::ir::{Name, name};
 use crate::rules::model::Does;
 
 /// Options hold headers, and are no larger than this.
@@ -61,7 +61,10 @@ impl Machine<'_> {
                 .filter(|_| matches!(object.kind, Kind::Record | Kind::Instance))
             {
                 options.push((*key, cell.value.clone()));
-                self.add_options(&cell.value, depth - 1, options);
+                // A proxy's options name its host, and their credential goes there.
+                if cell.value.object().is_none_or(|id| self.holder(id, name("host")).is_none()) {
+                    self.add_options(&cell.value, depth - 1, options);
+                }
             }
         }
     }

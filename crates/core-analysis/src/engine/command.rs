@@ -258,19 +258,11 @@ impl<'a> Machine<'a> {
         word: &Text,
         (basis, call): (Basis<'a>, &Invocation),
     ) {
-        let lists = |options: &[String]| options.iter().any(|option| option == previous);
-        match program {
-            Some(program) if lists(&program.shell) => {
-                return self.deliver(Flaw::Shell, word, basis, call);
-            }
-            Some(program) if lists(&program.code) => {
-                return self.deliver(Flaw::Code, word, basis, call);
-            }
-            Some(program) if lists(&program.query) => {
-                return self.deliver(Flaw::Sql, word, basis, call);
-            }
-            Some(program) if program.harmless || basis.row().is_none() => return,
-            _ => {}
+        if let Some(flaw) = program.and_then(|program| language_after(program, previous)) {
+            return self.deliver(flaw, word, basis, call);
+        }
+        if program.is_some_and(|program| program.harmless || basis.row().is_none()) {
+            return;
         }
         let is_value = self.takes_value(program, previous);
         for taint in &word.taints {
@@ -295,9 +287,27 @@ impl<'a> Machine<'a> {
         option.starts_with('-') && option.len() > 1 && !option.contains('=') && !is_switch
     }
 
+    /// Input that stays inside its quotes is still a part of the code or query that they hold.
+    fn quoted_script(&mut self, taint: &Taint, basis: Basis<'a>, call: &Invocation) {
+        let before = taint.before.as_str();
+        let Some(quote) = open_quote(before, "'\"") else { return };
+        let opens = |(at, _): &(usize, _)| open_quote(&before[..*at], "'\"").is_none();
+        let Some((at, _)) = before.rmatch_indices(quote).find(opens) else { return };
+        let command = before[..at].rsplit(['|', ';', '&']).next().unwrap_or_default();
+        let (mut words, script) = (command.split_whitespace(), &before[at + 1..]);
+        let option = words.next_back().unwrap_or_default();
+        let mut flaws = words.filter_map(|word| language_after(self.rules.program(word)?, option));
+        if let Some(flaw) = flaws.next_back().filter(|_| !script.is_empty()) {
+            let before = name(&script.replace("\\\"", "\""));
+            let text = Text::of([Taint { before, ..*taint }]);
+            self.deliver(flaw, &text, basis, call);
+        }
+    }
+
     /// Quoting keeps a word from the shell, but not from the program, which may read it as an option
     /// or hand it to another shell.
     pub(super) fn quoted_word(&mut self, taint: &Taint, basis: Basis<'a>, call: &Invocation) {
+        self.quoted_script(taint, basis, call);
         let line = taint.before.trim_end_matches(['\'', '"']);
         let command = line.rsplit(['|', ';', '&']).next().unwrap_or_default();
         let words: Vec<_> = command.split_whitespace().collect();
@@ -360,7 +370,15 @@ fn is_undecided(options: &[Value]) -> bool {
 
 /// What a program that reads a script from its input takes that script for.
 pub(super) fn language_of(program: &Program) -> Option<Flaw> {
-    let languages =
-        [(&program.shell, Flaw::Shell), (&program.code, Flaw::Code), (&program.query, Flaw::Sql)];
-    languages.iter().find(|(options, _)| !options.is_empty()).map(|(_, flaw)| *flaw)
+    languages(program).find(|(options, _)| !options.is_empty()).map(|(_, flaw)| flaw)
+}
+
+/// What it takes the value of this option for.
+fn language_after(program: &Program, option: &str) -> Option<Flaw> {
+    languages(program).find(|(own, _)| own.iter().any(|it| it == option)).map(|(_, flaw)| flaw)
+}
+
+fn languages(program: &Program) -> impl Iterator<Item = (&Vec<String>, Flaw)> {
+    [(&program.shell, Flaw::Shell), (&program.code, Flaw::Code), (&program.query, Flaw::Sql)]
+        .into_iter()
 }

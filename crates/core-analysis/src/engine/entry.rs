@@ -210,6 +210,11 @@ impl<'a> Machine<'a> {
         } else {
             Value::Unknown
         };
+        // With no variables in its address, what follows is the request's context.
+        let mut addresses = registered.details.positional.iter().filter_map(Value::constant);
+        let is_fixed =
+            is_resource && addresses.any(|it| it.contains("://") && !it.contains(['{', ' ']));
+        let arguments = if is_fixed { &Value::Unknown } else { arguments };
         if registered.row.inputs == [Input::Message] {
             return self.messages(&registered.handler, CALL_METHOD, [own_name, arguments, &uri]);
         }

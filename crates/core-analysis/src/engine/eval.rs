@@ -6,7 +6,9 @@ use super::heap::{Kind, ObjectId};
 use super::machine::{Follow, Life, Machine};
 use super::value::{Arguments, Closure, Value};
 use super::work::charge;
-use crate::ir::{Argument, Expr, FrameId, FunctionId, Name, Pattern, Place, Property, VariableId};
+use crate::ir::{
+    Argument, Expr, FrameId, FunctionId, Name, Pattern, Place, Property, VariableId, setter_of,
+};
 use crate::source::Site;
 
 /// Past this many, what is spread into one object from outside the project is one value.
@@ -279,6 +281,10 @@ impl<'a> Machine<'a> {
             Pattern::Variable(id) => self.write(*id, value),
             Pattern::Member(place, key) => {
                 let object = self.eval(place);
+                if let Some(setter) = object.object().and_then(|id| self.lookup(id, setter_of(key)))
+                {
+                    return drop(self.call(&setter, Arguments::of([value]), self.call_site()));
+                }
                 if let (Some(changed), Expr::Variable(id)) =
                     (self.set_foreign(&object, *key, &value), place)
                 {

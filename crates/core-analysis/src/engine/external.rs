@@ -153,7 +153,8 @@ impl<'a> Machine<'a> {
 
     /// A modelled attribute of a plain value.
     pub(super) fn attribute(&mut self, object: &Value, key: Name, site: Site) -> Option<Value> {
-        let row = self.library().attributes.of_value(key)?;
+        let fits = |row: &&Call| row.of.is_none_or(|mark| object.taints().all(|it| it.has(mark)));
+        let row = self.library().attributes.of_value(key).filter(fits)?;
         let (callee, arguments) = (self.rootless(key), Arguments::default());
         Some(self.perform(
             row,

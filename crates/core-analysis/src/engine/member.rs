@@ -193,7 +193,7 @@ impl<'a> Machine<'a> {
         let (object, this) = (self.heap.get(id), Value::Object(id));
         match object.kind {
             Kind::Module => return self.missing_export(id, key),
-            Kind::Instance if key == "constructor" && self.semantics().has_this => {
+            Kind::Instance if self.semantics().members.class == Some(&key) => {
                 return object.parents.first().cloned().unwrap_or_default();
             }
             Kind::List if object.parents.is_empty() => {
@@ -214,6 +214,9 @@ impl<'a> Machine<'a> {
         if let Some(value) = self.declared_field(id, key) {
             return value;
         }
+        if let Some(value) = self.made_up(id, key, site) {
+            return value;
+        }
         let inherited = self.foreign_parents(id);
         let inherited: Vec<_> =
             inherited.iter().map(|parent| self.member_at(parent, key, site)).collect();
@@ -224,6 +227,15 @@ impl<'a> Machine<'a> {
             }
             other => other.or_unknown(),
         }
+    }
+
+    /// What an object that makes its members on demand gives for this one.
+    pub(super) fn made_up(&mut self, id: ObjectId, key: Name, site: Site) -> Option<Value> {
+        let is_own = self.heap.get(id).kind == Kind::Instance && !self.is_starting();
+        let maker = self.semantics().members.missing.filter(|_| is_own)?;
+        let maker = self.lookup(id, name(maker))?;
+        let made = self.perhaps(|this| this.call(&maker, Arguments::of([Value::Str(key)]), site));
+        Some(made).filter(|made| made.possibilities().any(|it| matches!(it, Value::Closure(_))))
     }
 
     /// What the object inherits from outside the project, or from spread input.

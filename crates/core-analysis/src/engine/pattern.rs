@@ -4,7 +4,9 @@ use mcpgate_model::Flaw;
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
-use super::assurance::{ABSOLUTE, Assurance, DOT_SEGMENTS, OPTION, OTHER_SCHEME, WATCHED};
+use super::assurance::{
+    ABSOLUTE, Assurance, DOT_SEGMENTS, LEADING_DOTS, OPTION, OTHER_SCHEME, WATCHED,
+};
 use crate::ir::GLOBAL_REGEX;
 
 const MAX_PATTERN_BYTES: usize = 2048;
@@ -52,9 +54,7 @@ pub(super) fn read(pattern: &str, anchor: Anchor) -> Option<Reading> {
     if at_start {
         let first = |c, bit| Assurance::excluding(if can_start_with(&hir, c) { 0 } else { bit });
         reading.matched = reading.matched.and(first('-', OPTION)).and(first('/', ABSOLUTE));
-        for pattern in
-            forbidden.iter().filter_map(|pattern| parse(pattern.trim_start_matches(".*")))
-        {
+        for pattern in forbidden.iter().filter_map(|pattern| parse(pattern)) {
             reading.matched = reading.matched.and(refused_by(&pattern, true));
         }
         read_host(&plain, &mut reading);
@@ -218,6 +218,7 @@ fn refused_by(hir: &Hir, at_start: bool) -> Assurance {
         (true, '/') => Assurance::excluding(ABSOLUTE),
         (true, _) => Assurance::default(),
     };
+    let dots = |at_start| Assurance::excluding(if at_start { LEADING_DOTS } else { DOT_SEGMENTS });
     let all = |parts: &mut dyn Iterator<Item = Assurance>| {
         parts.fold(Assurance::default(), Assurance::and)
     };
@@ -227,23 +228,24 @@ fn refused_by(hir: &Hir, at_start: bool) -> Assurance {
         }
         HirKind::Literal(literal) => match literal.0[..] {
             [byte] if !byte.is_ascii_alphabetic() => single(byte.into()),
+            [b'.', b'.', ..] if at_start => dots(true),
+            _ if at_start => Assurance::NONE,
             _ => refused_text(&String::from_utf8_lossy(&literal.0)),
         },
         HirKind::Repetition(repeat) if repeat.min > 1 && can_hold(&repeat.sub, '.') => {
-            Assurance::excluding(DOT_SEGMENTS)
+            dots(at_start)
         }
         HirKind::Repetition(repeat) if repeat.min > 1 => Assurance::default(),
         HirKind::Concat(parts) => {
-            let at_start = at_start || parts[0].kind() == &HirKind::Look(Look::Start);
-            let needed: Vec<_> =
-                parts.iter().filter(|part| part.properties().minimum_len() != Some(0)).collect();
+            let is_optional = |part: &&Hir| part.properties().minimum_len() == Some(0);
+            let skips_text = parts.iter().take_while(is_optional).any(|it| can_hold(it, 'a'));
+            let at_start =
+                (at_start || parts[0].kind() == &HirKind::Look(Look::Start)) && !skips_text;
+            let needed: Vec<_> = parts.iter().filter(|part| !is_optional(part)).collect();
             match needed[..] {
                 [only] => refused_by(only, at_start),
-                _ if needed
-                    .iter()
-                    .any(|part| refused_by(part, false) == Assurance::excluding(DOT_SEGMENTS)) =>
-                {
-                    Assurance::excluding(DOT_SEGMENTS)
+                _ if needed.iter().any(|part| refused_by(part, false) == dots(false)) => {
+                    dots(at_start)
                 }
                 _ => Assurance::default(),
             }

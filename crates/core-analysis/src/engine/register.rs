@@ -232,7 +232,11 @@ impl<'a> Machine<'a> {
             }
             Value::Object(id) => {
                 self.heap.get(*id).kind == Kind::Instance
-                    && self.holder(*id, name("__call__")).is_some()
+                    && self
+                        .semantics()
+                        .members
+                        .call
+                        .is_some_and(|it| self.holder(*id, name(it)).is_some())
             }
             _ => false,
         })

@@ -113,7 +113,9 @@ fn shell(taint: &Taint) -> Guard {
     let cannot_substitute = known.lacks("`") && (known.lacks("$") || known.lacks("("));
     // Without `(`, a `$` runs nothing, but still expands the server's variables.
     let closed = if known.lacks("$") { Guard::Sound } else { Guard::Unjudged };
-    match open_quote(&taint.before, "'\"") {
+    // A backslash means nothing inside single quotes, so such a quote ends them.
+    let is_open = |quote: &char| *quote != '\'' || !taint.has(Mark::Backslashed);
+    match open_quote(&taint.before, "'\"").filter(is_open) {
         Some('\'') => sound_if(known.lacks("'")),
         Some(_) if cannot_substitute && known.lacks("\"") => closed,
         Some(_) => Guard::None,

@@ -39,6 +39,25 @@ pub(crate) struct Semantics {
     pub(crate) resolves_by_type: bool,
     /// How a constructor's name starts, where all public names have a capital.
     pub(crate) constructor_prefix: Option<&'static str>,
+    pub(crate) members: Members,
+}
+
+/// The members of an object that the language itself gives a meaning.
+pub(crate) struct Members {
+    pub(crate) class: Option<&'static str>,
+    /// Gives the object as a string.
+    pub(crate) text: Option<&'static str>,
+    /// Runs when the object is called.
+    pub(crate) call: Option<&'static str>,
+    /// Runs after a generated constructor.
+    pub(crate) filled: Option<&'static str>,
+    /// Gives any member that the object lacks.
+    pub(crate) missing: Option<&'static str>,
+}
+
+impl Members {
+    pub(super) const NONE: Self =
+        Self { class: None, text: None, call: None, filled: None, missing: None };
 }
 
 impl Semantics {
@@ -65,6 +84,7 @@ impl Semantics {
         grows_text_in_place: false,
         resolves_by_type: false,
         constructor_prefix: None,
+        members: Members::NONE,
     };
 
     pub(crate) fn of(language: Language) -> &'static Self {

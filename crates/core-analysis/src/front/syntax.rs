@@ -226,6 +226,13 @@ impl<'a> Node<'a> {
         self.field(role).map_or("", Node::text)
     }
 
+    /// Whether its index is spelled by these parts, spaces aside.
+    pub(super) fn indexes_by(self, parts: &[&str]) -> bool {
+        let is_sign = |c: &char| *c != ' ';
+        let wanted = parts.iter().flat_map(|part| part.chars());
+        self.field_text("index").chars().filter(is_sign).eq(wanted.filter(is_sign))
+    }
+
     pub(super) fn child(self, kind: &str) -> Option<Node<'a>> {
         self.tokens().find(|node| node.kind() == kind)
     }

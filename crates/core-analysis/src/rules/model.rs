@@ -107,6 +107,8 @@ pub(crate) struct Call {
     pub(crate) args: Vec<Selector>,
     #[serde(default)]
     pub(crate) attribute: bool,
+    /// An attribute is this one only on input that has this mark.
+    pub(crate) of: Option<Mark>,
     #[serde(default)]
     pub(crate) clears: Vec<Flaw>,
     #[serde(default)]
@@ -304,6 +306,10 @@ pub(crate) enum Mark {
     Address,
     /// Its percent escapes are decoded.
     Decoded,
+    /// It is what Base64 or the like stood for, so no earlier check holds.
+    Unpacked,
+    /// Its single quotes have a backslash before them.
+    Backslashed,
     /// It is split into words.
     Words,
     /// It is quoted as one shell word.

@@ -5,6 +5,7 @@
 mod authorization;
 mod built_text;
 mod common;
+mod constructs;
 mod dependencies;
 mod handed_on;
 mod idioms;
@@ -16,4 +17,5 @@ mod rewrites;
 mod rules;
 mod samples;
 mod snippets;
+mod undone_checks;
 mod unread;

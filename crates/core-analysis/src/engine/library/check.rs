@@ -8,6 +8,7 @@ use super::outcome::{
     starts_with, tested, type_of, unless_vacuous, with_refusals, with_whole,
 };
 use super::parse::converted;
+use super::text::inline_flags;
 use crate::Weakness;
 use crate::engine::assurance::Assurance;
 use crate::engine::fact::{self, Fact, Test};
@@ -45,7 +46,12 @@ impl<'a> Machine<'a> {
                 self.truth(&found)
             }
             Does::Assert => {
-                self.require(self.truth(subject), op.row.text.as_deref().map(name));
+                let is_match = matches!(other, Value::Regex(_));
+                let found = is_match.then(|| self.search_with(op, Anchor::Nowhere));
+                self.require(
+                    self.truth(found.as_ref().unwrap_or(subject)),
+                    op.row.text.as_deref().map(name),
+                );
                 return Some(Value::Null);
             }
             Does::Subset => self.has_none(subject, other, false, site),
@@ -344,7 +350,9 @@ impl<'a> Machine<'a> {
         }
         let source =
             if let Value::Regex(own) | Value::Str(own) = pattern { *own } else { Name::default() };
-        let reading = self.reading(source, anchor).filter(|_| !source.is_empty());
+        let reading = self
+            .reading(name(&(inline_flags(op, 2) + &source)), anchor)
+            .filter(|_| !source.is_empty());
         let test = judge(subject, |taint| match reading {
             None => (Assurance::unread(true), Assurance::unread(false).and(denied("\u{1}"))),
             Some(reading) if taint.has(Mark::Host) => {

@@ -130,6 +130,8 @@ pub(super) fn host_denied(taint: &Taint, text: &str, site: Site) -> Assurance {
 
 /// A resolved path never holds `..`, wherever it leads. The way from a base does.
 pub(super) fn unless_vacuous(taint: &Taint, refused: Assurance) -> Assurance {
+    let is_normal = taint.has(Mark::Normal) || taint.has(Mark::FromBase);
+    let refused = if is_normal { refused.of_normal_path() } else { refused };
     match refused.rules_out(DOT_SEGMENTS) && !refused.lacks(".") {
         true if taint.has(Mark::FromBase) => refused.and(Assurance::clearing(&[Flaw::Path])),
         true if taint.has(Mark::Absolute)

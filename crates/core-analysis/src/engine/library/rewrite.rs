@@ -2,7 +2,7 @@
 
 use super::Operation;
 use crate::Weakness;
-use crate::engine::assurance::{Assurance, DENIED, DOT_SEGMENTS};
+use crate::engine::assurance::{Assurance, DENIED, DOT_SEGMENTS, LEADING_DOTS};
 use crate::engine::machine::Machine;
 use crate::engine::pattern::{Anchor, refused_text};
 use crate::engine::text::{HOLE, Taint, Text};
@@ -40,9 +40,9 @@ impl<'a> Machine<'a> {
             }
             _ if replacement.is_tainted() => self.fill_placeholder(subject, literal, replacement),
             _ if subject.is_tainted() => {
-                let (removed, is_at_start) = self.removed_by(op, literal);
+                let removed = self.removed_by(op, literal);
                 let removed = self.left_after(removed, replacement, subject);
-                subject.map_taints(|taint| after_removal(taint, removed, is_at_start, op))
+                subject.map_taints(|taint| after_removal(taint, removed, op))
             }
             // The rest of a template stays known, for the input that fills its next placeholder.
             (Value::Str(_) | Value::Text(_), Some(old), _)
@@ -72,8 +72,8 @@ impl<'a> Machine<'a> {
         self.concat(&[before.into(), input.clone(), Text::known(name(after)).into()])
     }
 
-    /// What the replacement takes out or escapes, and whether it does so only at the start.
-    fn removed_by(&mut self, op: &Operation, literal: Option<Name>) -> (Assurance, bool) {
+    /// What the replacement takes out or escapes.
+    fn removed_by(&mut self, op: &Operation, literal: Option<Name>) -> Assurance {
         let is_first_only = op.row.does == Does::ReplaceFirst;
         let new = op.operand(2).constant().unwrap_or_default();
         let (removed, pattern) = match (literal, op.operand(1)) {
@@ -109,11 +109,10 @@ impl<'a> Machine<'a> {
         let strips_whole_segment = pattern.contains('/')
             && removed == Assurance::excluding(DOT_SEGMENTS)
             && new.is_empty();
-        match pattern.trim_start_matches(GLOBAL_REGEX).starts_with('^') {
-            false if strips_whole_segment => {
-                (Assurance::weak(Weakness::DotsStrippedOnce, op.call.site), false)
-            }
-            is_at_start => (removed, is_at_start),
+        if strips_whole_segment {
+            Assurance::weak(Weakness::DotsStrippedOnce, op.call.site)
+        } else {
+            removed
         }
     }
 
@@ -177,10 +176,15 @@ pub(super) fn is_escape(new: &str) -> bool {
     ["\\", "''", "\"\"", "``", "]]", "'\"'"].iter().any(|escape| new.contains(escape))
 }
 
-/// Leading `../` are the only dot segments that a normalised path has.
-fn after_removal(taint: Taint, removed: Assurance, is_at_start: bool, op: &Operation) -> Taint {
-    if is_at_start && removed == Assurance::excluding(DOT_SEGMENTS) && !taint.has(Mark::Normal) {
-        return taint.changed().assured(Assurance::weak(Weakness::DotsStrippedOnce, op.call.site));
+fn after_removal(mut taint: Taint, removed: Assurance, op: &Operation) -> Taint {
+    let removed = match removed == Assurance::excluding(LEADING_DOTS) {
+        _ if taint.has(Mark::Normal) => removed.of_normal_path(),
+        true => Assurance::weak(Weakness::DotsStrippedOnce, op.call.site),
+        false => removed,
+    };
+    if removed.lacks("'") {
+        let new = op.operand(2).constant().unwrap_or_default();
+        taint = taint.marked(Mark::Backslashed, new.starts_with('\\'));
     }
     Taint { removed: taint.removed | removed.characters(), ..taint.changed().assured(removed) }
 }

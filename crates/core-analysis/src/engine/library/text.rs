@@ -22,15 +22,10 @@ impl<'a> Machine<'a> {
         let first = op.operand(0);
         let result = match op.row.does {
             Does::Json if let Some(message) = &self.message => message.clone(),
-            Does::Json => self.part_of(first, &op.call.callee.word),
+            Does::Json => self.part_of(first, &op.call.callee.word).map_taints(unserialised),
             Does::Same => first.clone(),
-            Does::Stringify
-                if op.operand(1).constant().is_some_and(|encoding| {
-                    encoding == "hex" || encoding.starts_with("base64")
-                }) =>
-            {
-                Value::Unknown
-            }
+            Does::Stringify if is_packing(op.operand(1)) => Value::Unknown,
+            Does::Keep if is_packing(op.operand(1)) => first.map_taints(unpacked),
             Does::Keep | Does::Stringify => self.own_text(op).map_taints(Taint::changed),
             Does::Trim => trimmed(op),
             Does::Part => self.part_of(first, &op.call.callee.word),
@@ -74,7 +69,7 @@ impl<'a> Machine<'a> {
         let instance =
             op.operand(0).object().filter(|id| self.heap.get(*id).kind == Kind::Instance);
         let has = |key: &_| instance.is_some_and(|id| self.holder(id, *key).is_some());
-        match ["__str__", "toString"].map(name).into_iter().find(has) {
+        match self.semantics().members.text.map(name).filter(has) {
             Some(key) => self.step(|this| {
                 this.call_method(op.operand(0), key, Arguments::default(), op.call.site)
             }),
@@ -319,20 +314,34 @@ pub(super) fn promised(row: &Call) -> Assurance {
     })
 }
 
-fn marked(mut taint: Taint, mark: Mark, op: &Operation) -> Taint {
+/// Parsing undoes the quotes and escapes that the server's own serialising has added.
+fn unserialised(taint: Taint) -> Taint {
+    let Some(before) = taint.before.strip_prefix('"') else { return taint };
+    Taint { before: name(before), assurance: taint.assurance.unescaped(), ..taint }
+}
+
+fn is_packing(encoding: &Value) -> bool {
+    encoding.constant().is_some_and(|it| it == "hex" || it.starts_with("base64"))
+}
+
+/// What was checked before decoding no longer holds, so this is a new subject.
+fn unpacked(mut taint: Taint) -> Taint {
+    (taint.assurance, taint.subject.part) = (Assurance::NONE, name("%"));
+    taint.changed()
+}
+
+fn marked(taint: Taint, mark: Mark, op: &Operation) -> Taint {
     match mark {
-        // What was checked before decoding no longer holds, so this is a new subject.
         Mark::Decoded if !taint.assurance.lacks("%") => {
             let was_checked = taint.assurance.rules_out(DOT_SEGMENTS) || taint.assurance.lacks("/");
             let weak = Assurance::weak(Weakness::DecodedAfterCheck, op.call.site);
-            taint.assurance = if was_checked { weak } else { Assurance::default() };
-            taint.subject.part = name("%");
-            taint
+            unpacked(taint).assured(if was_checked { weak } else { Assurance::NONE })
         }
         // Nothing climbs above the root.
         Mark::Normal if taint.before == "/" => {
             taint.marked(mark, true).assured(Assurance::excluding(DOT_SEGMENTS))
         }
+        Mark::Unpacked => unpacked(taint),
         Mark::Plain => taint.marked(Mark::Components, false).marked(Mark::Url, false),
         Mark::Resets | Mark::ShellWord | Mark::Relative | Mark::Public | Mark::Scoped => taint,
         _ => taint.marked(mark, true),
@@ -357,14 +366,25 @@ fn recased(value: &Value, recase: fn(&str) -> String) -> Value {
     })
 }
 
+/// The flags in this operand, as a pattern starts with them. They are letters, or named constants.
+pub(super) fn inline_flags(op: &Operation, at: usize) -> String {
+    let flags = op.operands.get(at).or(op.call.arguments.named("flags"));
+    let has = |letter: &str, word: &str| {
+        flags.into_iter().flat_map(Value::possibilities).any(|flag| match flag {
+            Value::Str(letters) => letters.contains(letter),
+            Value::External(it) => {
+                [letter, word].iter().any(|own| it.word.eq_ignore_ascii_case(own))
+            }
+            _ => false,
+        })
+    };
+    let known =
+        [("g", "global", GLOBAL_REGEX), ("m", "multiline", "(?m)"), ("x", "verbose", "(?x)")];
+    known.iter().filter(|(letter, word, _)| has(letter, word)).map(|(.., own)| *own).collect()
+}
+
 fn regex(op: &Operation) -> Value {
-    let flags = op.operands.get(1).or(op.call.arguments.named("flags"));
-    let is_global = flags.and_then(Value::constant).is_some_and(|flags| flags.contains('g'));
-    let is_verbose = flags
-        .and_then(Value::external)
-        .is_some_and(|flag| matches!(flag.word.as_str(), "X" | "VERBOSE"));
-    let prefix =
-        [if is_global { GLOBAL_REGEX } else { "" }, if is_verbose { "(?x)" } else { "" }].concat();
+    let prefix = inline_flags(op, 1);
     op.operand(0).map(|pattern| match pattern {
         Value::Str(text) => Value::Regex(name(&format!("{prefix}{text}"))),
         Value::Regex(_) => pattern.clone(),

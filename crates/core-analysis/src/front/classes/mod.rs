@@ -14,8 +14,8 @@ use names::{Names, Receiver};
 use outline::Type;
 pub(super) use spelling::respelled;
 
-use super::Semantics;
 use super::builder::{Builder, Lower};
+use super::semantics::{Members, Semantics};
 use super::syntax::Node;
 use crate::ir::{ANY_PACKAGE, Argument, Expr, Name, Pattern, VariableId, name};
 use crate::language::Language;
@@ -28,6 +28,7 @@ pub(super) const SEMANTICS: Semantics = Semantics {
     types_are_enforced: true,
     files_share_names: true,
     resolves_by_type: true,
+    members: Members { text: Some("toString"), ..Members::NONE },
     ..Semantics::PLAIN
 };
 pub(super) const JAVA: Semantics = Semantics { fields_are_apart: true, ..SEMANTICS };

@@ -24,6 +24,9 @@ impl Go<'_> {
             "index_expression" if let Some(&item) = this.items.get(&(span.start, span.end)) => {
                 this.builder.read(item)
             }
+            "index_expression" if node.indexes_by(&["len(", node.field_text("operand"), ")-1"]) => {
+                this.field(node, "operand").index(Expr::Number(Some(-1)), span)
+            }
             "index_expression" => {
                 this.field(node, "operand").index(this.field(node, "index"), span)
             }

@@ -6,7 +6,7 @@ use crate::front::builder::{Declare, Lower};
 use crate::front::syntax::Node;
 use crate::ir::{
     CONSTRUCTOR, Class, Expr, FIELD_INITIALISER, Field, Function, Parameter, ParameterKind,
-    Pattern, Property, Role, name,
+    Pattern, Property, Role, name, setter_of,
 };
 
 impl Script<'_> {
@@ -16,6 +16,7 @@ impl Script<'_> {
             let is_arrow = node.kind() == "arrow_function";
             let receiver =
                 (!is_arrow).then(|| this.builder.variable(name("this"), Declare::InFunction));
+            let by_outer = (!is_arrow).then(|| std::mem::take(&mut this.reads_arguments));
             let list = node.field("parameters").into_iter().flat_map(Node::children);
             let list: Vec<_> = list.filter(|p| p.field_text("pattern") != "this").collect();
             let nodes = list.iter().copied().chain(node.field("parameter"));
@@ -27,7 +28,11 @@ impl Script<'_> {
                 }
                 value => body.push(this.optional(value).returned()),
             }
+            let reads_arguments =
+                by_outer.is_some_and(|outer| std::mem::replace(&mut this.reads_arguments, outer));
             Function {
+                arguments: reads_arguments
+                    .then(|| this.builder.variable(name("arguments"), Declare::InFunction)),
                 name: name(node.field_text("name")),
                 span: node.field("name").unwrap_or(node).span(),
                 role: if node.has("get") { Role::Getter } else { Role::Plain },
@@ -110,8 +115,9 @@ impl Script<'_> {
         for member in node.field("body").into_iter().flat_map(Node::children) {
             let key = member.field("name").or(member.field("property")).map(key_name);
             match (member.kind(), key) {
-                ("method_definition", Some(key)) if !member.has("set") => {
+                ("method_definition", Some(key)) => {
                     let key = if key == "constructor" { name(CONSTRUCTOR) } else { key };
+                    let key = if member.has("set") { setter_of(&key) } else { key };
                     class.members.push((key, self.value(member)));
                 }
                 ("field_definition" | "public_field_definition", Some(key)) => {

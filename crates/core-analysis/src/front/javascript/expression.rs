@@ -4,7 +4,7 @@ use super::Script;
 use crate::front::builder::{Declare, Lower, binary};
 use crate::front::literal::{number, template, unescape, unquote};
 use crate::front::syntax::Node;
-use crate::ir::{Argument, CONSTRUCTOR, Call, Expr, Name, Operator, Property, name};
+use crate::ir::{Argument, CONSTRUCTOR, Call, Expr, Name, Operator, Property, name, setter_of};
 
 /// Tags that put their values into the text as they are.
 const JOINING_TAGS: [&str; 8] =
@@ -23,12 +23,18 @@ impl Script<'_> {
         let span = node.span();
         self.nested(span, Expr::Unknown, |this| match node.kind() {
             "identifier" | "this" | "import" | "shorthand_property_identifier" => {
+                this.reads_arguments |= node.text() == "arguments";
                 this.builder.read(node.name())
             }
             "super" => Expr::Super(Box::new(this.builder.read(name("this")))),
             "member_expression" => {
                 let object = this.field(node, "object");
                 this.builder.member(object, name(node.field_text("property")))
+            }
+            "subscript_expression"
+                if node.indexes_by(&[node.field_text("object"), ".length-1"]) =>
+            {
+                this.field(node, "object").index(Expr::Number(Some(-1)), span)
             }
             "subscript_expression" => {
                 this.field(node, "object").index(this.field(node, "index"), span)
@@ -145,7 +151,7 @@ impl Script<'_> {
         let value = self.value(node.field("value").unwrap_or(node));
         match key.kind() {
             "computed_property_name" => Property::Computed(self.value(key), value),
-            _ if node.has("set") => Property::Named(name("<unused>"), value),
+            _ if node.has("set") => Property::Named(setter_of(&key_name(key)), value),
             _ => Property::Named(key_name(key), value),
         }
     }

@@ -4,8 +4,8 @@ mod definition;
 mod expression;
 mod module;
 
-use super::Semantics;
 use super::builder::{Builder, Declare, Lower};
+use super::semantics::{Members, Semantics};
 use super::syntax::Node;
 use crate::ir::{Catches, Expr, Handler, Operator, Over, Pattern, Try, name};
 
@@ -16,11 +16,13 @@ pub(super) const SEMANTICS: Semantics = Semantics {
     omitted_is_null: true,
     exports_are_apart: true,
     shell_gets_all_words: true,
+    members: Members { class: Some("constructor"), text: Some("toString"), ..Members::NONE },
     ..Semantics::PLAIN
 };
 
 pub(super) fn lower(builder: &mut Builder, root: Node) {
-    let mut script = Script { builder, exports: Vec::new(), yields_items: false };
+    let mut script =
+        Script { builder, exports: Vec::new(), yields_items: false, reads_arguments: false };
     let statements = script.statements(root.children());
     let mut stage = script.exports;
     stage.extend(statements);
@@ -33,6 +35,8 @@ struct Script<'a> {
     exports: Vec<Expr>,
     /// Whether `yield` gives an item. In a function expression, it is a compiler's spelling of `await`.
     yields_items: bool,
+    /// The function being lowered has read `arguments` so far.
+    reads_arguments: bool,
 }
 
 impl Lower for Script<'_> {

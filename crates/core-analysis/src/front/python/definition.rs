@@ -5,20 +5,22 @@ use crate::front::builder::{Declare, Lower};
 use crate::front::syntax::Node;
 use crate::ir::{
     CONSTRUCTOR, Class, Expr, Field, Function, Name, Parameter, ParameterKind, Role, name,
+    setter_of,
 };
 
 impl Python<'_> {
     /// The name and the decorated value of a definition. `owner` is the class that it is in.
     pub(super) fn definition(&mut self, node: Node, owner: Option<Name>) -> (Name, Expr) {
         let inner = node.field("definition").unwrap_or(node);
-        let mut role = Role::Method;
+        let (mut own, mut role) = (name(inner.field_text("name")), Role::Method);
         let mut decorators = Vec::new();
         for decorator in node.children().filter(|child| child.kind() == "decorator") {
             match decorator.text().trim_end().rsplit(['@', '.']).next() {
                 Some("staticmethod") => role = Role::Plain,
                 Some("classmethod") => role = Role::ClassMethod,
                 Some("property" | "cached_property") => role = Role::Getter,
-                Some("setter" | "deleter" | "overload") => return (name("<unused>"), Expr::Null),
+                Some("setter") => own = setter_of(&own),
+                Some("deleter" | "overload") => return (name("<unused>"), Expr::Null),
                 _ => decorators.push((self.optional(decorator.first()), decorator.span())),
             }
         }
@@ -35,7 +37,7 @@ impl Python<'_> {
         let decorated = decorators.rev().fold(plain, |value, (decorator, span)| {
             Expr::Decorate(Box::new(decorator), Box::new(value), span)
         });
-        (name(inner.field_text("name")), decorated)
+        (own, decorated)
     }
 
     pub(super) fn closure(&mut self, node: Node, role: Role, owner: Option<Name>) -> Expr {

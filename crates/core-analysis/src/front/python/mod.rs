@@ -3,8 +3,8 @@
 mod definition;
 mod expression;
 
-use super::Semantics;
 use super::builder::{Builder, Declare, Lower, binary};
+use super::semantics::{Members, Semantics};
 use super::syntax::Node;
 use crate::ir::{Catches, Expr, Handler, Name, Operator, Over, Pattern, Try, VariableId, name};
 
@@ -14,6 +14,13 @@ pub(super) const SEMANTICS: Semantics = Semantics {
     has_exceptions: true,
     has_decorators: true,
     indexes_types: true,
+    members: Members {
+        class: Some("__class__"),
+        text: Some("__str__"),
+        call: Some("__call__"),
+        filled: Some("__post_init__"),
+        missing: Some("__getattr__"),
+    },
     ..Semantics::PLAIN
 };
 
