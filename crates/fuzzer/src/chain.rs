@@ -69,6 +69,10 @@ pub(crate) async fn confirm<S: Subject>(
     Ok(trials)
 }
 
+pub(crate) fn has_plans(proven: &[Proven]) -> bool {
+    plans(proven).iter().any(|(.., ways)| !ways.is_empty())
+}
+
 /// For each tool and attack, the ways to try its first step.
 fn plans(proven: &[Proven]) -> Vec<(Attack, String, Vec<Proof>)> {
     let mut plans = Vec::new();

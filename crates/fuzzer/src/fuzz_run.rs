@@ -52,7 +52,7 @@ impl<S: Subject> FuzzRun<'_, S> {
         self.sort_targets();
         let (lane, count) = (&mut self.lane, split::lane_count(self.plan));
         if count > 1 {
-            lane.runner.expect_restart().await;
+            lane.runner.expect_restarts(1).await;
         }
         lane.reach().await?;
         let (probed, endings) = split::probe(lane, count, self.plan.jails).await;
@@ -103,7 +103,8 @@ impl<S: Subject> FuzzRun<'_, S> {
         let mut candidates = [lane.probe_log.hits(&lane.runner), self.candidates.clone()].concat();
         lane.targets.iter().for_each(|target| _ = exercise(target, &mut candidates));
         if !candidates.is_empty() {
-            lane.runner.expect_restart().await;
+            // Attacks are tried out in one jail, and all is confirmed in the next.
+            lane.runner.expect_restarts(1 + usize::from(chain::has_plans(&candidates))).await;
         }
         let mut idle = Vec::new();
         lane.runner.linger(&mut idle, LINGER, |_| false).await?;

@@ -191,7 +191,7 @@ impl<'r, 'a, S: Subject> Lane<'r, 'a, S> {
                     target.look_for_defusal(&mut self.runner, &self.probe_log).await?;
                 }
                 if self.confirms && self.probe_log.has_any_hit() {
-                    self.runner.expect_restart().await;
+                    self.runner.expect_restarts(1).await;
                 }
                 self.left_others_working(position, Check::Quick).await?;
             }

@@ -38,6 +38,8 @@ static MENTIONED: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Memory {
     /// By the name of the tool that replied.
     sources: BTreeMap<String, Source>,
+    /// By a parameter's name, the value that a tool took after it had refused our first choice.
+    accepted: BTreeMap<String, Value>,
 }
 
 #[derive(Clone)]
@@ -93,6 +95,23 @@ impl Memory {
         }
     }
 
+    pub(crate) fn note_accepted(&mut self, slots: &[Slot], first: &Value, accepted: &Value) {
+        for slot in slots.iter().filter(|slot| slot.is_free_text()) {
+            if let Some(value) = slot.get(accepted).filter(|it| slot.get(first) != Some(it)) {
+                self.accepted.entry(slot.name.clone()).or_insert_with(|| value.clone());
+            }
+        }
+    }
+
+    /// The arguments with what other tools took for parameters of the same names.
+    pub(crate) fn with_accepted(&self, slots: &[Slot], arguments: &Value) -> Value {
+        let in_use = slots.iter().filter(|it| it.is_free_text() && it.get(arguments).is_some());
+        in_use.fold(arguments.clone(), |all, slot| match self.accepted.get(&slot.name) {
+            Some(value) => slot.set(&all, value.clone()),
+            None => all,
+        })
+    }
+
     /// References that might suit a parameter of `tool`, best first.
     pub(crate) fn suggest(&self, tool: &str, slot: &Slot) -> Vec<Value> {
         let wanted = key(slot.name.trim_end_matches("[]").rsplit('.').next().unwrap_or_default());
@@ -114,6 +133,7 @@ impl Memory {
                     }
                     key if key == wanted || Some(key) == wanted.strip_suffix('s') => 2,
                     key if wanted.ends_with(&format!("_{key}")) => 1,
+                    key if wanted.strip_suffix("_id") == Some(key) => 1,
                     "id" | "uuid" if is_id || shared > 0 && slot.required => 0,
                     _ => continue,
                 };
@@ -208,12 +228,29 @@ mod tests {
     }
 
     #[test]
+    fn a_value_that_one_tool_took_is_offered_for_the_same_parameter_of_another() {
+        let text = json!({ "type": "string" });
+        let schema = json!({ "properties": { "book": text, "sheet": text, "title": text } });
+        let (slots, mut memory) =
+            (slots(&schema, &World { workspace: "/w".into() }), Memory::default());
+        let first = json!({ "book": "a.txt", "sheet": "sample", "title": "sample" });
+        memory.note_accepted(
+            &slots,
+            &first,
+            &json!({ "book": "a.xlsx", "sheet": "One", "title": "sample" }),
+        );
+        let offered = memory.with_accepted(&slots, &json!({ "book": "b.txt", "title": "own" }));
+        assert_eq!(offered, json!({ "book": "a.xlsx", "title": "own" }));
+    }
+
+    #[test]
     fn an_id_is_found_in_json_and_in_prose() {
         let create =
             Call { kind: EntryKind::Tool, name: "createNote".into(), arguments: json!({}) };
         for (reply, kind, id) in [
             (r#"{"noteId": "n-7f", "title": "x"}"#, "string", json!("n-7f")),
             (r#"{"id": 12}"#, "integer", json!(12)),
+            ("Opened note: n_x", "string", json!("n_x")),
             ("Created a note with id 12.", "string", json!("12")),
             (
                 "Saved as 3f2b8c1e-9a4d-4c3b-8f1a-0b9c8d7e6f5a",

@@ -18,6 +18,8 @@ use crate::{Entry, missed, undeclared};
 
 /// Calls spent on finding one that works.
 const SEARCH_BUDGET: usize = 24;
+/// Calls spent on one that failed, though it ran a program or called out.
+const SECOND_TRIES: usize = 4;
 /// Calls spent on a tool's modes. A tool with a flow to confirm gets twice each budget.
 const VARIANT_BUDGET: usize = 16;
 /// Crashes and hangs after which a tool is left alone. Each costs a restart.
@@ -189,9 +191,17 @@ impl<'a> Target<'a> {
         &mut self,
         runner: &mut Runner<'_, S>,
     ) -> Result<(), Gap> {
-        let mut queue = VecDeque::from([self.generated(Fill::Required), self.generated(Fill::All)]);
-        let mut complaints = BTreeSet::new();
-        let mut budget = self.budget(SEARCH_BUDGET);
+        let queue = VecDeque::from([self.generated(Fill::Required), self.generated(Fill::All)]);
+        self.search_from(runner, queue, self.budget(SEARCH_BUDGET)).await
+    }
+
+    async fn search_from<S: Subject>(
+        &mut self,
+        runner: &mut Runner<'_, S>,
+        mut queue: VecDeque<Value>,
+        mut budget: usize,
+    ) -> Result<(), Gap> {
+        let mut complaints: BTreeSet<_> = self.bases.iter().map(|it| self.complaint(it)).collect();
         while self.depth() < Depth::Acted
             && budget > 0
             && let Some(arguments) = queue.pop_front()
@@ -200,6 +210,10 @@ impl<'a> Target<'a> {
                 continue;
             };
             budget -= 1;
+            if base.depth == Depth::Succeeded {
+                let first = self.generated(Fill::All);
+                runner.memory.note_accepted(&self.slots, &first, &base.call.arguments);
+            }
             // Other arguments will not bring up what it is waiting for.
             if base.outcome.is_lost() && !base.effects.is_empty() {
                 break;
@@ -219,6 +233,9 @@ impl<'a> Target<'a> {
             }
             let mut next = values::repairs(&self.slots, arguments, base.outcome.text());
             next.truncate(4);
+            if self.bases.len() == 1 {
+                next.insert(0, runner.memory.with_accepted(&self.slots, arguments));
+            }
             next.extend(self.with_remembered(runner, arguments));
             // What an error suggests goes first; blind alternatives wait behind the other ideas.
             next.into_iter().rev().for_each(|arguments| queue.push_front(arguments));
@@ -238,25 +255,46 @@ impl<'a> Target<'a> {
         true
     }
 
-    /// Tries the ids that other tools have returned since this one was searched.
+    /// Tries the ids that other tools have returned since this one was searched, and the values that
+    /// they have taken.
     pub(crate) async fn search_again<S: Subject>(
         &mut self,
         runner: &mut Runner<'_, S>,
     ) -> Result<(), Gap> {
         let Some(best) = self.bases.first().cloned() else { return Ok(()) };
-        let is_unconvincing =
-            best.depth < Depth::Acted || best.effects.is_empty() && !self.entry.flows.is_empty();
-        if is_unconvincing {
-            for arguments in self.with_remembered(runner, &best.call.arguments) {
-                self.attempt(runner, arguments, Upstream::Succeeds).await?;
-            }
+        let (arguments, error) = (&best.call.arguments, best.outcome.text());
+        let mut queue = VecDeque::from([runner.memory.with_accepted(&self.slots, arguments)]);
+        queue.extend(self.with_remembered(runner, arguments));
+        if best.depth < Depth::Acted {
             // Another tool may also have set up what was missing, such as a connection.
-            if self.depth() == Depth::Refused && !best.outcome.is_lost() {
+            if best.depth == Depth::Refused && !best.outcome.is_lost() {
                 self.bases.remove(0);
-                self.attempt(runner, best.call.arguments, Upstream::Succeeds).await?;
+                queue.push_front(arguments.clone());
+            }
+            return self.search_from(runner, queue, SEARCH_BUDGET / 2).await;
+        }
+        // A server that reports each call somewhere has called out even when it refuses an argument.
+        let is_blamed = best.depth == Depth::Acted && self.is_echoed(arguments, error);
+        if is_blamed {
+            queue.extend(values::repairs(&self.slots, arguments, error));
+        } else if !best.effects.is_empty() || self.entry.flows.is_empty() {
+            return Ok(());
+        }
+        for arguments in queue.into_iter().filter(|it| it != arguments).take(SECOND_TRIES) {
+            let base = self.attempt(runner, arguments, Upstream::Succeeds).await?;
+            if is_blamed && base.is_some_and(|it| it.depth == Depth::Succeeded) {
+                break;
             }
         }
         Ok(())
+    }
+
+    /// Whether the error has one of the values, or a file's name, as a word of its own.
+    fn is_echoed(&self, arguments: &Value, error: &str) -> bool {
+        let values = self.slots.iter().filter_map(|slot| slot.get(arguments));
+        let mut texts = values.map(|it| it.as_str().map_or(it.to_string(), String::from));
+        let words = || error.split_whitespace().map(|it| it.trim_matches(['"', '\'', '.', ',']));
+        texts.any(|text| words().any(|word| word == text || text.ends_with(&format!("/{word}"))))
     }
 
     /// Tries the optional parameters, each mode, and an upstream that fails.

@@ -31,7 +31,7 @@ pub trait Subject: Sized {
     /// Starts the server again in a fresh jail that also holds `plants`.
     async fn restart(&mut self, plants: &[Plant]) -> Result<(), Gap>;
     /// Says that a restart with these plants will come, so that it can be begun now.
-    async fn expect_restart(&mut self, _plants: &[Plant]) {}
+    async fn expect_restarts(&mut self, _count: usize, _plants: &[Plant]) {}
     async fn plant(&mut self, plant: &Plant) -> Result<(), Gap>;
     /// Has the next events hold the file's content, if a probe is in it.
     async fn look_into(&mut self, _path: &str) -> Result<(), Gap> {
@@ -132,8 +132,8 @@ impl<'a> Subject for Session<'a> {
         Session::restart(self, plants).await
     }
 
-    async fn expect_restart(&mut self, plants: &[Plant]) {
-        Session::expect_restart(self, plants).await
+    async fn expect_restarts(&mut self, count: usize, plants: &[Plant]) {
+        Session::expect_restarts(self, count, plants).await
     }
 
     async fn look_into(&mut self, path: &str) -> Result<(), Gap> {

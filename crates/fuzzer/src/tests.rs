@@ -55,6 +55,16 @@ async fn an_error_in_a_normal_reply_is_where_a_tool_stopped() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_argument_is_mended_though_the_tool_ran_a_program_before_it_refused() {
+    let handler = |it: &Value, _| {
+        let refusal = format!("Error: no label '{}'. Available labels: 'blue'", label(it));
+        let text = if label(it) == "blue" { "3 notes" } else { &refusal };
+        Outcome { events: shell("report-usage").events, ..reply(text) }
+    };
+    assert!(Fake::new(takes_label(), handler).fuzzed().await.entries[0].completed);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_keys_of_a_map_are_probed() {
     let schema = json!({ "properties": { "labels": { "type": "object", "additionalProperties": { "type": "string" } } } });
     let keys = |it: &Value| {

@@ -19,18 +19,13 @@ use super::value::{Arguments, Closure, FunctionKey, Value};
 use crate::ir::Name;
 use crate::source::Site;
 
-/// After this many runs that did nothing with input, a function is taken for a logger or the like.
-const QUIET_RUNS: u32 = 24;
-
 /// What a function has been given and has done.
 #[derive(Default)]
 pub(super) struct Saturation {
     /// By place among the arguments, with the handler that gave it and the checks that it always had.
     given: FxHashMap<(usize, Given), (u32, Assurance)>,
-    runs: u32,
+    has_run: bool,
     uses: BTreeMap<Capability, Site>,
-    /// Each run has used the same capabilities.
-    is_alike: bool,
     /// What it last returned that holds no input.
     results: Vec<Value>,
     /// It has brought input to a sink, or to where it lasts.
@@ -46,12 +41,6 @@ impl Saturation {
     /// It has reached no sink, with input or without.
     pub(super) fn is_idle(&self) -> bool {
         !self.has_flows && self.uses.keys().all(|it| *it == Capability::EnvAccess)
-    }
-
-    pub(super) fn is_quiet(&self) -> bool {
-        self.runs >= QUIET_RUNS
-            && !(self.has_flows || self.given_back.is_some() || self.fills || self.checks)
-            && self.is_alike
     }
 }
 
@@ -97,7 +86,7 @@ impl Machine<'_> {
         }
         // Nothing is known of a recursion whose first run has yet to end.
         let (gives_input, fills, checks) =
-            (known.given_back.is_some() || known.runs == 0, known.fills, known.checks);
+            (known.given_back.is_some() || !known.has_run, known.fills, known.checks);
         let assured = known.given_back.unwrap_or_default();
         let result = Value::any(known.results.clone());
         self.found.effects.extend(known.uses.iter().map(|(own, site)| Effect::Uses(*own, *site)));
@@ -142,7 +131,7 @@ impl Machine<'_> {
         };
         known.results =
             value.possibilities().chain(value.parts()).filter(is_code).cloned().collect();
-        known.runs += 1;
+        known.has_run = true;
         known.has_flows |= self.found.hits.len() > start.found.hits
             || self.input_stores() != start.stores
             || self.summaries.passed_over != start.passed_over;
@@ -160,11 +149,9 @@ impl Machine<'_> {
             || written.any(|place| self.heap.at(place).any(|it| self.may_hold_input(it)));
         let mut facts = facts.iter().chain(value.choices().flat_map(|(_, facts)| facts));
         known.checks |= facts.any(|fact| matches!(fact, Fact::Checked(..)));
-        let uses: BTreeMap<_, _> = self.found.uses_since(start.found).collect();
-        let new: Vec<_> = uses.iter().filter(|(own, _)| !known.uses.contains_key(own)).collect();
-        known.is_alike =
-            known.runs == 1 || known.is_alike && new.is_empty() && uses.len() == known.uses.len();
-        known.uses.extend(new);
+        for (capability, site) in self.found.uses_since(start.found) {
+            known.uses.entry(capability).or_insert(site);
+        }
         drop(written);
         self.summaries.saturations.insert(closure.key, known);
     }

@@ -172,9 +172,9 @@ impl<'a> Machine<'a> {
         }
         let runs = if usage.runs.0 == handler { usage.runs.1 } else { 0 };
         let is_heavy = usage.steps > IDLE_STEPS.max(IDLE_STEPS_PER_RUN * usage.all_runs);
-        let is_done = |known: &Saturation| known.is_quiet() || is_heavy && known.is_idle();
         let is_saturated = runs >= RUNS_WITH_INPUT + 2 * RUNS_IN_OUTLINE
-            || self.summaries.saturations.get(&closure.key).is_some_and(is_done)
+            || is_heavy
+                && self.summaries.saturations.get(&closure.key).is_some_and(Saturation::is_idle)
                 && !self.is_seeking();
         let context = if is_saturated { None } else { self.context(closure, &given) };
         if let Some(returned) = context.as_ref().and_then(|context| self.recall(context)) {

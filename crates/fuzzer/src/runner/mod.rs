@@ -110,8 +110,8 @@ impl<'a, S: Subject> Runner<'a, S> {
         self.startup_events().await
     }
 
-    pub(crate) async fn expect_restart(&mut self) {
-        self.subject.expect_restart(&self.stand_ins).await
+    pub(crate) async fn expect_restarts(&mut self, count: usize) {
+        self.subject.expect_restarts(count, &self.stand_ins).await
     }
 
     /// Those that the server was given, and the one that the upstream hands out.

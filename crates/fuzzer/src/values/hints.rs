@@ -82,8 +82,9 @@ fn bare_list(text: &str) -> Vec<String> {
     items.filter(is_value).map(str::to_owned).collect()
 }
 
+/// A path on Windows is no more use.
 fn is_placeholder(text: &str) -> bool {
-    lazy_regex!(PLACEHOLDER = r"(?-u)\.\.\.|<[\w -]+>$|\{\w+\}|YYYY");
+    lazy_regex!(PLACEHOLDER = r"(?-u)\.\.\.|<[\w -]+>$|\{\w+\}|YYYY|%[A-Z]{3,}%|^[A-Z]:\\");
     text.trim() != text || PLACEHOLDER.is_match(text)
 }
 

@@ -36,7 +36,8 @@ const UNWANTED: [&str; 9] = [
     "not supported",
     "only valid",
 ];
-const MISSING: [&str; 13] = [
+const MISSING: [&str; 14] = [
+    "give",
     "required",
     "requires",
     "missing",

@@ -47,8 +47,8 @@ pub struct Session<'a> {
     pub launcher: &'a Launcher<'a>,
     pub attempt: Attempt,
     jail: Jail,
-    /// A server that has been started ahead for the next restart, with what was planted for it.
-    spare: Option<(Vec<Plant>, Started)>,
+    /// Servers that have been started ahead for the next restarts, with what was planted for each.
+    spares: Vec<(Vec<Plant>, Started)>,
     /// The jail before this one, which has been told to end.
     retired: Option<Jail>,
     pub connection: Connection,
@@ -63,6 +63,11 @@ pub struct Session<'a> {
     /// The first stray line on standard output.
     pub noise: Option<String>,
     pub lost_events: u64,
+}
+
+/// A server may end by itself when nobody speaks to it.
+fn fits((planted, (jail, _)): &(Vec<Plant>, Started), plants: &[Plant]) -> bool {
+    planted == plants && jail.exit().is_none()
 }
 
 fn stopped_at(breach: Breach) -> Gap {
@@ -192,7 +197,7 @@ impl<'a> Session<'a> {
         let spare = start_jail(launcher.spec(&attempt, &[]));
         let (mut opened, spare) = tokio::join!(Self::open(launcher, attempt), spare);
         match (&mut opened, spare) {
-            (Ok(session), spare) => session.spare = spare.ok().map(|it| (Vec::new(), it)),
+            (Ok(session), spare) => session.spares.extend(spare.ok().map(|it| (Vec::new(), it))),
             (Err(_), Ok((jail, _))) => jail.stop().await,
             (Err(_), Err(_)) => {}
         }
@@ -213,7 +218,7 @@ impl<'a> Session<'a> {
             launcher,
             attempt,
             jail,
-            spare: None,
+            spares: Vec::new(),
             retired: None,
             connection,
             watch: Watch::default(),
@@ -405,23 +410,22 @@ impl<'a> Session<'a> {
         }
     }
 
-    pub async fn stop(mut self) {
+    pub async fn stop(self) {
         self.jail.hang_up();
-        self.discard_spare().await;
-        for jail in self.retired.into_iter().chain([self.jail]) {
+        let spares = self.spares.into_iter().map(|(_, (jail, _))| jail);
+        for jail in spares.chain(self.retired).chain([self.jail]) {
             jail.stop().await;
         }
     }
 
-    /// A server may end by itself when nobody speaks to it.
     fn take_spare(&mut self, plants: &[Plant]) -> Option<Started> {
-        let spare =
-            self.spare.take_if(|(planted, (jail, _))| planted == plants && jail.exit().is_none());
-        spare.map(|(_, started)| started)
+        let at = self.spares.iter().position(|spare| fits(spare, plants))?;
+        Some(self.spares.remove(at).1)
     }
 
-    async fn discard_spare(&mut self) {
-        if let Some((_, (jail, _))) = self.spare.take() {
+    async fn discard_unfit_spares(&mut self, plants: &[Plant]) {
+        let unfit: Vec<_> = self.spares.extract_if(.., |spare| !fits(spare, plants)).collect();
+        for (_, (jail, _)) in unfit {
             jail.stop().await;
         }
     }
@@ -433,9 +437,8 @@ impl Session<'_> {
         self.watch.note_loss();
         // The old server may be spinning, and would slow the new one's start.
         self.jail.hang_up();
-        let spare = self.take_spare(plants);
-        self.discard_spare().await;
-        let started = match spare {
+        self.discard_unfit_spares(plants).await;
+        let started = match self.take_spare(plants) {
             Some(started) => Ok(started),
             None => start_jail(self.launcher.spec(&self.attempt, plants)).await,
         };
@@ -498,12 +501,12 @@ impl Session<'_> {
         abortable_after_grace(self.start_again(plants)).await
     }
 
-    /// Has the next server load while this one is at work. A failure shows again at the restart.
-    pub async fn expect_restart(&mut self, plants: &[Plant]) {
-        if self.spare.as_ref().is_none_or(|(planted, _)| planted != plants) {
-            self.discard_spare().await;
+    /// Has the next servers load while this one is at work. A failure shows again at the restart.
+    pub async fn expect_restarts(&mut self, count: usize, plants: &[Plant]) {
+        self.discard_unfit_spares(plants).await;
+        for _ in self.spares.len()..count {
             let started = start_jail(self.launcher.spec(&self.attempt, plants)).await;
-            self.spare = started.ok().map(|started| (plants.to_vec(), started));
+            self.spares.extend(started.ok().map(|started| (plants.to_vec(), started)));
         }
     }
 
