@@ -24,8 +24,10 @@ pub(super) fn flaw_at(flaw: Flaw, taint: &Taint) -> Option<Flaw> {
         "" => Some(Flaw::Ssrf),
         rest if rest.contains('/') => Some(Flaw::UrlPath),
         _ if taint.is_whole() && taint.assurance.rules_out(RELATIVE) => Some(Flaw::UrlPath),
-        // A base from the settings may end in a separator.
-        rest if rest.ends_with(HOLE) && after_scheme.is_none() => Some(Flaw::UrlPath),
+        // A base from the settings may hold the first separator.
+        rest if rest.contains(HOLE) && !rest.ends_with([':', '@']) && after_scheme.is_none() => {
+            Some(Flaw::UrlPath)
+        }
         _ => Some(Flaw::Ssrf),
     }
 }

@@ -1,4 +1,4 @@
-//! The rows that describe libraries. `docs/analysis.md` documents each field.
+//! The rows that describe libraries. `docs/rule-files.md` documents each field.
 
 use std::collections::BTreeMap;
 

@@ -58,6 +58,12 @@ fn only_a_reference_that_can_hold_a_host_replaces_that_of_its_base() {
         "'/teams/{team}/items/{id}'.replace('{team}', process.env.TEAM).replace('{id}', word)";
     assert_eq!(flaws_in("js", head, &format!("fetch(full({filled}))")), "medium access/url-path");
     assert_eq!(flaws_in("js", head, "fetch(full(word))"), "medium access/ssrf");
+    let after_base =
+        |sign| flaws_in("js", "", &format!("fetch(process.env.API + '{sign}' + word)"));
+    assert_eq!(
+        [after_base('.'), after_base(':')],
+        ["medium access/url-path", "medium access/ssrf"]
+    );
 }
 
 #[test]
