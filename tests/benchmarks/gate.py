@@ -34,6 +34,8 @@ def untouched(binary: str, folder: Path) -> None:
         page = folder / "web" / f"part{index % 100}" / f"page{index}.js"
         page.parent.mkdir(parents=True, exist_ok=True)
         page.write_text(f"export const page = {index};\n" * 50)
+    # A script in no package of its own may be a server's, so a change to it would be audited.
+    (folder / "web" / "package.json").write_text('{"name": "web"}')
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@mail.example"]
     for step in [["init", "-q"], ["add", "-A"], ["commit", "-qm", "base"]]:
         subprocess.run([*git, *step], cwd=folder, check=True)
