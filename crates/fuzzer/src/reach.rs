@@ -233,9 +233,6 @@ impl<'a> Target<'a> {
             }
             let mut next = values::repairs(&self.slots, arguments, base.outcome.text());
             next.truncate(4);
-            if self.bases.len() == 1 {
-                next.insert(0, runner.memory.with_accepted(&self.slots, arguments));
-            }
             next.extend(self.with_remembered(runner, arguments));
             // What an error suggests goes first; blind alternatives wait behind the other ideas.
             next.into_iter().rev().for_each(|arguments| queue.push_front(arguments));
@@ -256,7 +253,7 @@ impl<'a> Target<'a> {
     }
 
     /// Tries the ids that other tools have returned since this one was searched, and the values that
-    /// they have taken.
+    /// they have taken. Those come only now, since a call that needs no other is easier to repeat.
     pub(crate) async fn search_again<S: Subject>(
         &mut self,
         runner: &mut Runner<'_, S>,
