@@ -166,7 +166,7 @@ impl<'a> Machine<'a> {
     pub(super) fn is_shell_call(&self, words: &[Value]) -> bool {
         let [shell, Value::Str(option), line, ..] = words else { return false };
         let shell = self.program(shell).or(self.rules.program(ANY_SHELL));
-        line.is_tainted() && shell.is_some_and(|it| it.shell.iter().any(|own| option == own))
+        line.is_tainted() && shell.and_then(|it| language_after(it, option)) == Some(Flaw::Shell)
     }
 
     /// Where the words start that the program joins into a line for another shell.
@@ -293,8 +293,7 @@ impl<'a> Machine<'a> {
         let Some(quote) = open_quote(before, "'\"") else { return };
         let opens = |(at, _): &(usize, _)| open_quote(&before[..*at], "'\"").is_none();
         let Some((at, _)) = before.rmatch_indices(quote).find(opens) else { return };
-        let command = before[..at].rsplit(['|', ';', '&']).next().unwrap_or_default();
-        let (mut words, script) = (command.split_whitespace(), &before[at + 1..]);
+        let (mut words, script) = (last_command(&before[..at]), &before[at + 1..]);
         let option = words.next_back().unwrap_or_default();
         let mut flaws = words.filter_map(|word| language_after(self.rules.program(word)?, option));
         if let Some(flaw) = flaws.next_back().filter(|_| !script.is_empty()) {
@@ -309,8 +308,7 @@ impl<'a> Machine<'a> {
     pub(super) fn quoted_word(&mut self, taint: &Taint, basis: Basis<'a>, call: &Invocation) {
         self.quoted_script(taint, basis, call);
         let line = taint.before.trim_end_matches(['\'', '"']);
-        let command = line.rsplit(['|', ';', '&']).next().unwrap_or_default();
-        let words: Vec<_> = command.split_whitespace().collect();
+        let words: Vec<_> = last_command(line).collect();
         let Some(program) = words.first().and_then(|first| self.rules.program(first)) else {
             return;
         };
@@ -339,6 +337,10 @@ impl<'a> Machine<'a> {
             self.found.hits.push(self.hit(Flaw::Argument, taint, &Text::unknown(), basis, call));
         }
     }
+}
+
+fn last_command(line: &str) -> std::str::SplitWhitespace<'_> {
+    line.rsplit(['|', ';', '&']).next().unwrap_or_default().split_whitespace()
 }
 
 /// The words of a line that is split at the spaces outside double quotes, as far as the input's own.

@@ -105,6 +105,13 @@ fn names_and_values_that_the_driver_or_the_code_escapes() {
 }
 
 #[test]
+fn a_driver_that_is_made_by_calling_its_module_takes_queries() {
+    let head = "import start from 'pg-promise'; const db = start()(process.env.DATABASE);";
+    assert_eq!(flaws_in("js", head, "db.any(`SELECT * FROM t WHERE a = '${word}'`)"), SQL);
+    assert_eq!(flaws_in("js", head, "db.any('SELECT * FROM t WHERE a = $1', [word])"), "");
+}
+
+#[test]
 fn a_table_of_the_servers_own_is_no_database() {
     assert_eq!(flaws_in("js", "const seen = new Map();", "seen.get(`select ${word}`)"), "");
 }

@@ -1,6 +1,6 @@
 //! Checks and escapes that look sound, and that a flag, a decoder or a second language undoes.
 
-use crate::common::flaws_in;
+use crate::common::{analyse_files, flaws_in};
 
 const SHELL: &str = "high injection/shell";
 const PATH: &str = "high access/path";
@@ -47,6 +47,39 @@ fn a_check_of_encoded_text_says_nothing_of_what_it_stands_for() {
     assert_eq!(script("((it) => /^[a-z]+$/.test(it) && execSync('ls ' + it))(atob(word))"), "");
     let python = "word.isalnum() and os.system('ls ' + bytes.fromhex(word).decode())";
     assert_eq!(flaws_in("py", "import os", python), SHELL);
+    let go = |used| {
+        let body = format!(
+            r#"if regexp.MustCompile("^[a-zA-Z0-9]+$").MatchString(in.Word) {{
+                it, _ := {used}; exec.Command("sh", "-c", "ls "+string(it)).Run() }}"#
+        );
+        flaws_in("go", "\"encoding/base64\"\n\"os/exec\"\n\"regexp\"", &body)
+    };
+    assert_eq!([go("in.Word, 0"), go("base64.StdEncoding.DecodeString(in.Word)")], ["", SHELL]);
+}
+
+#[test]
+fn the_same_holds_for_the_decoders_of_java_and_dotnet() {
+    let flows = |path, source: String| analyse_files(&[(path, source)]).entries[0].flows.len();
+    let java = |used| {
+        let source = format!(
+            r#"import java.util.Base64; import org.springframework.ai.tool.annotation.Tool;
+            class Tools {{ @Tool void t(String word) {{ if (word.matches("[a-zA-Z0-9]+"))
+                new ProcessBuilder("sh", "-c", "ls " + {used}).start(); }} }}"#
+        );
+        flows("Tools.java", source)
+    };
+    assert_eq!([java("word"), java("new String(Base64.getDecoder().decode(word))")], [0, 1]);
+    let sharp = |used| {
+        let source = format!(
+            r#"using ModelContextProtocol.Server;
+            [McpServerToolType] class Tools {{ [McpServerTool] void T(string word) {{
+                if (Regex.IsMatch(word, @"\A[a-zA-Z0-9]+\z"))
+                    Process.Start("sh", ["-c", "ls " + {used}]); }} }}"#
+        );
+        flows("Tools.cs", source)
+    };
+    let decoded = "Encoding.UTF8.GetString(Convert.FromBase64String(word))";
+    assert_eq!([sharp("word"), sharp(decoded)], [0, 1]);
 }
 
 #[test]
