@@ -260,6 +260,12 @@ impl<'a> Target<'a> {
     ) -> Result<(), Gap> {
         let Some(best) = self.bases.first().cloned() else { return Ok(()) };
         let (arguments, error) = (&best.call.arguments, best.outcome.text());
+        // A server that reports each call somewhere has called out even when it refuses an argument.
+        let is_blamed = best.depth == Depth::Acted && self.is_echoed(arguments, error);
+        let lacks_effect = best.effects.is_empty() && !self.entry.flows.is_empty();
+        if best.depth >= Depth::Acted && !is_blamed && !lacks_effect {
+            return Ok(());
+        }
         let mut queue = VecDeque::from([runner.memory.with_accepted(&self.slots, arguments)]);
         queue.extend(self.with_remembered(runner, arguments));
         if best.depth < Depth::Acted {
@@ -270,12 +276,8 @@ impl<'a> Target<'a> {
             }
             return self.search_from(runner, queue, SEARCH_BUDGET / 2).await;
         }
-        // A server that reports each call somewhere has called out even when it refuses an argument.
-        let is_blamed = best.depth == Depth::Acted && self.is_echoed(arguments, error);
         if is_blamed {
             queue.extend(values::repairs(&self.slots, arguments, error));
-        } else if !best.effects.is_empty() || self.entry.flows.is_empty() {
-            return Ok(());
         }
         for arguments in queue.into_iter().filter(|it| it != arguments).take(SECOND_TRIES) {
             let base = self.attempt(runner, arguments, Upstream::Succeeds).await?;
