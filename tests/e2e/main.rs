@@ -6,6 +6,7 @@ mod accept;
 mod action;
 mod attestation;
 mod auth;
+mod cache;
 mod calibrate;
 mod chains;
 mod changes;

@@ -4,7 +4,7 @@
 use std::cell::OnceCell;
 use std::path::Path;
 
-use mcpgate_core_analysis::{Analysis, Part, Rules, analyse};
+use mcpgate_core_analysis::{Analysis, Part, Rules};
 use mcpgate_fuzzer::auth::{reach_of, replay_visits};
 use mcpgate_fuzzer::replay::replay_for_any_client;
 use mcpgate_fuzzer::replies_for_start;
@@ -13,6 +13,7 @@ use mcpgate_harden::verify::{Checks, Trial};
 use mcpgate_model::{
     ENTRY_DIGEST, Event, Failure, Gap, Launch, Phase, Progress, Proof, Server, UsageError,
 };
+use mcpgate_project::cache::analyse;
 use mcpgate_project::dummies::dummy_value;
 use mcpgate_project::files;
 use mcpgate_project::install::is_time;

@@ -1,7 +1,7 @@
 //! One server's audit: the stages, in their order.
 
 use futures_util::FutureExt;
-use mcpgate_core_analysis::{Analysis, Rules, Sources, analyse};
+use mcpgate_core_analysis::{Analysis, Rules, Sources};
 use mcpgate_fuzzer::auth::Checks;
 use mcpgate_fuzzer::run::Run;
 use mcpgate_harden::usage::{Audited, record};
@@ -9,6 +9,7 @@ use mcpgate_model::{
     Capability, Failure, Finding, Gap, GapCode, Location, Phase, Progress, ScriptRun, Server,
     UsageError,
 };
+use mcpgate_project::cache::analyse;
 use mcpgate_project::install::{declared_scripts, earlier_time};
 use mcpgate_project::inventory::components;
 use mcpgate_project::manifest::not_a_server;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use mcpgate_model::{Capability, Declaration, Finding, Gap, Location};
 use mcpgate_secrets::Redactor;
+use serde::{Deserialize, Serialize};
 
 use crate::{Flow, Sources, Unread};
 
@@ -36,7 +37,7 @@ pub struct Analysis {
 }
 
 /// A tool, resource or prompt handler. The name is empty when the source does not tell it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub declaration: Declaration,
     /// The registration.

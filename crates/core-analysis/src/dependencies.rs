@@ -2,7 +2,8 @@
 
 use mcpgate_model::EntryKind;
 
-use crate::engine::{self, Wanted};
+use crate::engine::Wanted;
+use crate::memo::{self, Store};
 use crate::source::{Dependencies, Project};
 use crate::{Analysis, Entry, Guard, Rules, Scope};
 
@@ -13,6 +14,7 @@ pub(crate) fn look_inside(
     project: &mut Project,
     scope: &Scope,
     rules: &Rules,
+    store: Option<&dyn Store>,
     (mut found, mut wanted): (Analysis, Wanted),
 ) -> Analysis {
     let mut dependencies = std::cell::LazyCell::new(|| Dependencies::of(scope));
@@ -37,13 +39,13 @@ pub(crate) fn look_inside(
         if !dependencies.add(project, wanted.for_input, false) && !has_tools {
             break;
         }
-        let (deeper, more) = engine::run(project, rules, |_, _| Vec::new());
+        let deeper = memo::run(project, rules, store);
         // A package's resources alone would make a server whose tools were not found look read.
         has_tools = (has_tools || lacks_tools) && deeper.entries.iter().any(is_tool);
         if lacks_tools && has_tools {
             found.unread = deeper.unread;
         }
-        wanted = more;
+        wanted = deeper.wanted;
         for entry in deeper.entries {
             let key = |entry: &Entry| (entry.declaration.kind, entry.declaration.name.clone());
             match found.entries.iter_mut().find(|own| key(own) == key(&entry)) {

@@ -1,9 +1,10 @@
 //! A data path from a parameter to a sink.
 
 use mcpgate_model::{Declaration, Flaw, Location, Step};
+use serde::{Deserialize, Serialize};
 
 /// A data path from a parameter to a sink.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Flow {
     pub flaw: Flaw,
     /// A path into the arguments, in wire names: `target.name`, `files[]`.
@@ -36,7 +37,7 @@ impl Flow {
 }
 
 /// What is known of the code that is given the input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Sink {
     Known,
     /// It evaluates code inside the server's own process.
@@ -46,7 +47,7 @@ pub enum Sink {
 }
 
 /// Where a parameter stands in the text that its sink is given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Position {
     /// It is a value in the source's own query, command or code, or a name in its own folder.
     Inside,
@@ -59,7 +60,7 @@ pub enum Position {
 }
 
 /// What stands between a parameter and a sink.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Guard {
     /// A confinement that visibly fails.
     Broken(Weakness),
@@ -79,7 +80,7 @@ impl Guard {
 }
 
 /// The ways in which a guard is known to fall short.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Weakness {
     PrefixWithoutSeparator,
     CheckBeforeResolution,

@@ -10,6 +10,7 @@ mod hard_coded;
 mod ir;
 mod judge;
 mod language;
+mod memo;
 mod name;
 mod reads;
 mod rules;
@@ -26,6 +27,7 @@ pub use judge::{
     breaks_promise, declared_capabilities, is_power, is_stated_job, is_stated_runner,
     judge_capabilities, judge_flow, offers_anything,
 };
+pub use memo::Store;
 pub use reads::Reads;
 pub use rules::vocabulary::{Words, is_form_of};
 pub use rules::{OtherServer, Pattern, RuleText, Rules, RulesError, Sample};
@@ -41,6 +43,11 @@ const STACK_BYTES: usize = 256 * 1024 * 1024;
 
 /// Finds a server's entry points, what each can reach, and where its parameters flow.
 pub fn analyse(scope: &Scope, rules: &Rules) -> Analysis {
+    analyse_with(scope, rules, None)
+}
+
+/// Gives the same as [`analyse`]. What it finds in installed packages is kept in `store`.
+pub fn analyse_with(scope: &Scope, rules: &Rules, store: Option<&dyn Store>) -> Analysis {
     let analyse = || {
         let mut project = source::Project::load(scope, rules);
         let (own, (mut findings, secrets)) = rayon::join(
@@ -49,7 +56,7 @@ pub fn analyse(scope: &Scope, rules: &Rules) -> Analysis {
         );
         let matched = text_rules::findings(&project, rules);
         let uses_sdk = project.files.iter().any(|file| file.imports_sdk(rules));
-        let mut found = dependencies::look_inside(&mut project, scope, rules, own);
+        let mut found = dependencies::look_inside(&mut project, scope, rules, store, own);
         let has_entries = !found.entries.is_empty();
         if !has_entries || !uses_sdk {
             let other = project.other_server(scope, rules, has_entries);

@@ -1,3 +1,4 @@
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 crate::word_enum! {
@@ -10,7 +11,7 @@ crate::word_enum! {
 }
 
 /// What an entry point says about itself, in the source or in a live list. An untrusted claim.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Declaration {
     pub kind: EntryKind,
     pub name: String,

@@ -76,6 +76,7 @@ const ENVIRONMENT_LEVELS: usize = 2;
 type Variables = BTreeMap<Name, (Variable, FileId)>;
 
 /// The imports whose code would tell more, each with a file that has it.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct Wanted {
     pub(crate) for_input: BTreeSet<(FileId, Name)>,
     pub(crate) for_tools: BTreeSet<(FileId, Name)>,

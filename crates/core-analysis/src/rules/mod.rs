@@ -77,6 +77,8 @@ pub struct Rules {
     pub(crate) shapes: shape::Shapes,
     pub(crate) vocabulary: Vocabulary,
     pub(crate) authorization: authorization::Terms,
+    /// A digest of the user's rule files.
+    pub(crate) added: String,
 }
 
 impl Rules {
@@ -88,7 +90,8 @@ impl Rules {
 
     /// Loads the embedded rules, then `extra`.
     pub fn with(extra: &[RuleText]) -> Result<Self, RulesError> {
-        let (mut rules, has_extra) = (Self::default(), !extra.is_empty());
+        let added = mcpgate_model::digest(extra.iter().map(|file| &file.text));
+        let (mut rules, has_extra) = (Self { added, ..Self::default() }, !extra.is_empty());
         let extra = extra.iter().map(|file| (file.name.as_str(), file.text.as_str()));
         let files: Vec<_> = mcpgate_data::SOURCE_RULES.iter().copied().chain(extra).collect();
         let parsed = files.into_par_iter().with_max_len(1).map(|(name, text)| {

@@ -2,6 +2,7 @@
 
 mod disk;
 mod encoding;
+mod fingerprint;
 mod imports;
 mod installed;
 mod intake;
@@ -315,15 +316,6 @@ impl Project {
             );
             Some(Unread { code: GapCode::ServerNotRead, message })
         })
-    }
-
-    pub(crate) fn digest(&self) -> String {
-        mcpgate_model::digest(
-            self.files
-                .iter()
-                .filter(|file| !file.is_blank() && !file.is_dependency)
-                .flat_map(|file| [&file.path, &file.digest]),
-        )
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use mcpgate_model::{Gap, GapCode};
+use serde::{Deserialize, Serialize};
 
 use super::{File, FileId, Project, Site};
 use crate::Rules;
@@ -118,7 +119,7 @@ impl Project {
 }
 
 /// Why some of the server's own code was not analysed.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Unread {
     /// The code of the gap that reports it.
     pub code: GapCode,

@@ -11,6 +11,7 @@ mod handed_on;
 mod idioms;
 mod imports;
 mod long_code;
+mod memo;
 mod project;
 mod reads;
 mod rewrites;

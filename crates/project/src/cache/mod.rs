@@ -1,8 +1,9 @@
-//! Where installs are kept. An entry appears whole, by a rename, or not at all.
+//! Where installs and analyses are kept. An entry appears whole, by a rename, or not at all.
 //!
 //! Whoever uses a folder holds a lock on it, which ends with their process. The root is locked
 //! while a folder is made, taken into use or taken away.
 
+mod analyses;
 mod eviction;
 
 use std::fs::{self, DirBuilder, File};
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use mcpgate_model::{Gap, GapCode, ScriptRun};
 
+pub use self::analyses::analyse;
 use self::eviction::SCRATCH_PREFIX;
 use crate::watched;
 
@@ -154,8 +156,7 @@ impl Cache {
         key: Option<Vec<String>>,
         fill: impl AsyncFnOnce(&Path) -> Result<(), E>,
     ) -> Result<Installed, E> {
-        let kept =
-            key.map(|key| self.root.join(&mcpgate_model::digest(key)[..eviction::NAME_DIGITS]));
+        let kept = key.map(|key| self.path_of(key));
         let (start, mut claim) = (Instant::now(), None);
         while let Some(path) = &kept {
             if let Ok(found) = self.find(path) {
@@ -171,8 +172,17 @@ impl Cache {
         fresh.locks.extend(claim);
         fill(fresh.path()).await?;
         let Some(path) = kept else { return Ok(fresh) };
+        Ok(self.keep(fresh, path).map_err(unusable)?)
+    }
+
+    fn path_of(&self, key: Vec<String>) -> PathBuf {
+        self.root.join(&mcpgate_model::digest(key)[..eviction::NAME_DIGITS])
+    }
+
+    /// Makes a scratch folder the entry at `path`.
+    fn keep(&self, mut fresh: Installed, path: PathBuf) -> io::Result<Installed> {
         let size = eviction::size(fresh.path());
-        let _turn = eviction::turn(&self.root).map_err(unusable)?;
+        let _turn = eviction::turn(&self.root)?;
         // Another audit may have got there first, and this one then uses its own copy.
         if !path.exists() && fs::rename(fresh.path(), &path).is_ok() {
             let _ = eviction::note_size(&path, size);
