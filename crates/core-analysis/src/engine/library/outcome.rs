@@ -143,11 +143,22 @@ pub(super) fn unless_vacuous(taint: &Taint, refused: Assurance) -> Assurance {
     }
 }
 
+/// The working folder is known as `.`, and the home folder as `~`. Beside a path that is absolute, or
+/// was joined to one of them, those are no characters.
+fn is_short_for_folder(taint: &Taint, text: &str) -> bool {
+    let is_short = |path: &str| matches!(path.split('/').next(), Some("." | "~"));
+    is_short(text)
+        && !taint.has(Mark::FromBase)
+        && (taint.has(Mark::Absolute) || is_short(&taint.before))
+}
+
 pub(super) fn starts_with(taint: &Taint, prefix: &str, site: Site) -> Outcomes {
     let at_start =
         |bits| if taint.before.is_empty() { Assurance::excluding(bits) } else { NOTHING };
     let not_an_option = if prefix.starts_with(['-', HOLE]) { NOTHING } else { at_start(OPTION) };
-    let is_folder = prefix.len() > 1 && prefix.starts_with('/') || prefix.contains(HOLE);
+    let is_folder = prefix.len() > 1 && prefix.starts_with('/')
+        || prefix.contains(HOLE)
+        || is_short_for_folder(taint, prefix);
     let accepted = match prefix.split_once("://") {
         _ if taint.has(Mark::Host) => return (NOTHING, host_denied(taint, prefix, site)),
         Some((_, "")) => NOTHING,
@@ -161,12 +172,14 @@ pub(super) fn starts_with(taint: &Taint, prefix: &str, site: Site) -> Outcomes {
         None => NOTHING,
     };
     let refused = match prefix {
+        // Each word is checked, so a space starts no new one.
+        "-" if taint.has(Mark::Words) => at_start(OPTION).and(Assurance::without(" ")),
         "-" => at_start(OPTION),
         "/" if !taint.has(Mark::FromBase) => at_start(ABSOLUTE),
         "." | ".." | "../" if taint.has(Mark::FromBase) => {
             Assurance::confining(Flaw::Path, site).and(Assurance::excluding(OUTSIDE))
         }
-        "." | ".." | "../" if taint.has(Mark::Normal) => {
+        "." | ".." | "../" if taint.has(Mark::Normal) && !is_folder => {
             unless_vacuous(taint, Assurance::excluding(DOT_SEGMENTS))
         }
         _ => NOTHING,
@@ -221,11 +234,12 @@ pub(super) fn holds(taint: &Taint, text: &str, site: Site) -> Outcomes {
 }
 
 pub(super) fn equal_to(taint: &Taint, text: &str, site: Site) -> Outcomes {
+    let is_character = taint.is_item() && taint.before.is_empty() && !taint.has(Mark::Normal);
     match () {
         () if taint.has(Mark::SharedText) => {
             (Assurance::weak(Weakness::PrefixWithoutSeparator, site), NOTHING)
         }
-        () if taint.has(Mark::Ancestor) && text.contains(['/', HOLE]) => {
+        () if taint.has(Mark::Ancestor) && (text == "." || text.contains(['/', HOLE])) => {
             (within(taint, site), NOTHING)
         }
         () if taint.has(Mark::Host) => {
@@ -234,7 +248,7 @@ pub(super) fn equal_to(taint: &Taint, text: &str, site: Site) -> Outcomes {
         () if text == ".." && taint.separator.is_some() => {
             (Assurance::TOTAL, unless_vacuous(taint, refused_text(text)))
         }
-        () if text.len() == 1 && !text.contains(HOLE) && taint.is_item() => {
+        () if text.len() == 1 && !text.contains(HOLE) && is_character => {
             (Assurance::among(text), refused_text(text))
         }
         () if taint.is_whole() => (Assurance::TOTAL, NOTHING),
