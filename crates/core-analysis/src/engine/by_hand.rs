@@ -3,7 +3,7 @@
 use super::heap::Kind;
 use super::machine::{Frame, Machine};
 use super::plan::{Plan, STEPS_PER_LISTING};
-use super::register::Registered;
+use super::register::{Registered, Taker};
 use super::value::{Arguments, FunctionKey, Value};
 use crate::front::CALL_METHOD;
 use crate::ir::{Name, Parameter, name};
@@ -23,8 +23,15 @@ impl<'a> Machine<'a> {
                 continue;
             };
             let (details, is_speculative) = (Arguments::default(), true);
-            let dispatcher =
-                Registered { row, site, server: None, details, handler, is_speculative };
+            let dispatcher = Registered {
+                row,
+                site,
+                server: None,
+                details,
+                handler,
+                is_speculative,
+                taker: Taker::Unknown,
+            };
             // The definitions may be made only when they are asked for.
             let asking = self.messages(&dispatcher.handler, LIST_METHOD, [&Value::Unknown; 3]);
             self.budgeted(STEPS_PER_LISTING, |this| this.call(&dispatcher.handler, asking, site));

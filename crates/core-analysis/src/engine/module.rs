@@ -54,6 +54,11 @@ impl<'a> Machine<'a> {
             .iter()
             .any(|file| Semantics::of(self.project.file(*file).language).exports_are_apart);
         // A module's `is_loose` says that it has begun to run.
+        if !self.heap.get(globals).is_loose
+            && let Some(package) = self.project.package_of(namespace)
+        {
+            self.module(package);
+        }
         if !self.heap.get(globals).is_loose {
             self.heap.get_mut(globals).is_loose = true;
             if is_script {

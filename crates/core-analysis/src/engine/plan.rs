@@ -6,7 +6,7 @@ use mcpgate_model::EntryKind;
 
 use super::heap::{Kind, ObjectId};
 use super::machine::{Follow, Frame, Machine};
-use super::register::{Identity, Registered, identity};
+use super::register::{Identity, Registered, Taker, identity};
 use super::value::{Arguments, FunctionKey, Value};
 use crate::ir::{Name, name};
 use crate::rules::model::{Input, Role};
@@ -36,7 +36,16 @@ impl<'a> Plan<'a> {
 
 impl<'a> Machine<'a> {
     pub(super) fn plans(&mut self) -> Vec<Plan<'a>> {
-        let all = self.registered.clone().unwrap_or_default();
+        let mut all = self.registered.clone().unwrap_or_default();
+        // A server with no tools of its own, or that mounts some, may serve another library's.
+        let own =
+            || all.iter().filter(|it| it.taker == Taker::Sdk && it.row.kind == EntryKind::Tool);
+        let is_defined = |it: &Registered| {
+            it.row.role == Role::Define && matches!(it.handler, Value::Closure(_))
+        };
+        if own().next().is_some() && own().all(is_defined) {
+            all.retain(|it| it.taker != Taker::OtherLibrary);
+        }
         let bookmark = self.found.bookmark();
         self.settled_at = self.heap.clock;
         let mut plans = Vec::new();
@@ -122,6 +131,7 @@ impl<'a> Machine<'a> {
                 details,
                 handler,
                 is_speculative: true,
+                taker: Taker::Unknown,
             }));
         }
         let is_new = |plan: &Plan| {

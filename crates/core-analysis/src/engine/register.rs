@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use regex::regex;
+
 use super::heap::Kind;
 use super::library::Invocation;
 use super::machine::Machine;
@@ -31,6 +33,16 @@ pub(super) struct Registered<'a> {
     pub(super) handler: Value,
     /// Found by running a function that nothing was seen to call.
     pub(super) is_speculative: bool,
+    pub(super) taker: Taker,
+}
+
+/// Whose function was given the handler.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Taker {
+    Sdk,
+    /// Agent frameworks have tools too, and register them with the same words.
+    OtherLibrary,
+    Unknown,
 }
 
 /// Tells one server object from another.
@@ -201,6 +213,7 @@ impl<'a> Machine<'a> {
         handler: Value,
     ) {
         let (server, is_speculative) = (call.receiver.and_then(identity), self.is_sweeping);
+        let taker = self.taker(row, call);
         if let Some(registered) =
             self.registered.as_mut().filter(|all| all.len() < MAX_REGISTRATIONS)
         {
@@ -211,6 +224,7 @@ impl<'a> Machine<'a> {
                 details,
                 handler,
                 is_speculative,
+                taker,
             });
             // HTTP clients and web frameworks mount things too, so a mount alone is no progress.
             if row.role != Role::Mount {
@@ -218,6 +232,18 @@ impl<'a> Machine<'a> {
                 self.note_progress();
             }
         }
+    }
+
+    fn taker(&self, row: &Registration, call: &Invocation) -> Taker {
+        let callee = call.callee;
+        if self.library().is_sdk(&callee.name) {
+            return Taker::Sdk;
+        }
+        let is_other = callee.import.is_some()
+            && row.names.iter().all(|name| name.starts_with('*'))
+            && !regex!("(?i-u)mcp|server").is_match(&callee.name)
+            && !call.arguments.values().any(|given| self.is_from_sdk(given));
+        if is_other { Taker::OtherLibrary } else { Taker::Unknown }
     }
 
     pub(super) fn is_callable(&self, value: &Value) -> bool {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use super::budget::STEPS_PER_FUNCTION;
 use super::heap::Kind;
 use super::machine::{Frame, Machine};
-use super::register::{Identity, Registered};
+use super::register::{Identity, Registered, Taker};
 use super::value::{Arguments, FunctionKey, Value};
 use crate::ir::{CONSTRUCTOR, Name, Role, name};
 use crate::rules::library::Library;
@@ -204,8 +204,15 @@ impl<'a> Machine<'a> {
                     let site = Site { file, span: self.function(function.key).span };
                     let server = Some(Identity::Object(class));
                     let details = Arguments::of(instance.map(Value::Object));
-                    let registered =
-                        Registered { row, site, server, details, handler, is_speculative: false };
+                    let registered = Registered {
+                        row,
+                        site,
+                        server,
+                        details,
+                        handler,
+                        is_speculative: false,
+                        taker: Taker::Unknown,
+                    };
                     self.registered.get_or_insert_default().push(registered);
                 }
             }

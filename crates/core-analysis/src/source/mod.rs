@@ -271,6 +271,13 @@ impl Project {
         self.keys.get(&format!("{package}{separator}{member}")).copied()
     }
 
+    /// The Python package that holds this module, and so runs before it.
+    pub(crate) fn package_of(&self, module: NamespaceId) -> Option<NamespaceId> {
+        let key = self.namespaces[module as usize].key.strip_prefix("py:")?;
+        let package = format!("py:{}", key.rsplit_once('/').map_or("", |(folder, _)| folder));
+        self.keys.get(&package).copied().filter(|package| *package != module)
+    }
+
     /// By file: whether it runs together with one of `cores`, as importer or as import.
     pub(crate) fn connected(&self, cores: impl Iterator<Item = FileId>) -> Vec<bool> {
         let mut forward = vec![Vec::new(); self.namespaces.len()];
