@@ -3,6 +3,7 @@
 use mcpgate_model::{Evidence, Finding, Shift};
 use mcpgate_secrets::{Redactor, Secret};
 use rayon::prelude::*;
+use regex::regex;
 
 use crate::Rules;
 use crate::ir::Span;
@@ -32,7 +33,7 @@ pub(crate) fn findings(project: &Project, rules: &Rules) -> (Vec<Finding>, Redac
     (findings, redactor)
 }
 
-/// Whether what stands where a secret would is a dictionary's key, a constant's name, or in the docs.
+/// Whether what stands where a secret would is a dictionary's key, a name in the code, or in the docs.
 fn is_name_or_example(text: &str, secret: &Secret) -> bool {
     let (before, after) = (&text[..secret.range.start], &text[secret.range.end..]);
     let value = &text[secret.range.clone()];
@@ -44,8 +45,11 @@ fn is_name_or_example(text: &str, secret: &Secret) -> bool {
             .all(|it| it.is_ascii_uppercase())
     };
     let is_constant = value.contains('_') && value.split('_').all(is_word);
+    let is_member =
+        before.ends_with(' ') && regex!(r"(?-u)^[A-Za-z_]\w*(\.[A-Za-z_]\w*)+$").is_match(value);
     is_key
         || is_constant
+        || is_member
         || DOC_MARKS.iter().any(|mark| line.starts_with(mark))
         || is_in_docstring(before)
 }

@@ -273,6 +273,7 @@ impl<'a> Machine<'a> {
                         | Meaning::NumberProperty
                         | Meaning::Schema
                         | Meaning::Object
+                        | Meaning::Table
                 )
             ) {
                 overlay(&mut schema, self.built_schema(option, reader));

@@ -205,16 +205,15 @@ impl<'a> Machine<'a> {
         arguments: &Value,
     ) -> Arguments {
         let is_resource = registered.row.kind == EntryKind::Resource;
-        let uri = if is_resource {
-            Value::input("uri").map_taints(Taint::changed)
-        } else {
-            Value::Unknown
-        };
         // With no variables in its address, what follows is the request's context.
         let mut addresses = registered.details.positional.iter().filter_map(Value::constant);
         let is_fixed =
             is_resource && addresses.any(|it| it.contains("://") && !it.contains(['{', ' ']));
         let arguments = if is_fixed { &Value::Unknown } else { arguments };
+        let uri = match is_resource && !is_fixed {
+            true => Value::input("uri").map_taints(Taint::changed),
+            false => Value::Unknown,
+        };
         if registered.row.inputs == [Input::Message] {
             return self.messages(&registered.handler, CALL_METHOD, [own_name, arguments, &uri]);
         }

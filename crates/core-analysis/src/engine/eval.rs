@@ -379,14 +379,14 @@ fn constant(expr: &Expr) -> Option<Value> {
     })
 }
 
-/// A model gives one value for a Go call. It is the first result, unless it is an error or the
+/// A model gives one value for a Go call. It is each result but the last, unless it is an error or the
 /// absence of one, which is the last.
 fn nth_result(value: &Value, index: usize, count: usize) -> Value {
     value.map(|value| match value {
         Value::Results(values) => values.get(index).cloned().unwrap_or_default(),
         Value::Failure if index + 1 == count => Value::Failure,
         Value::Failure => Value::Null,
-        value if index == 0 => value.clone(),
+        value if index == 0 || index + 1 < count => value.clone(),
         _ => Value::Unknown,
     })
 }

@@ -294,7 +294,15 @@ impl<'a> Machine<'a> {
             }
             _ => true,
         });
-        let value_row = library.calls.of_value(callee.word).filter(|_| is_value);
+        // A library's own function of that name is given a text first, and not a receiver.
+        let is_of_function = |row: &Call| {
+            let first = arguments.positional.first();
+            matches!(row.does, Does::CallWith | Does::Apply | Does::Bind)
+                && (receiver.and_then(Value::external).is_some_and(|it| is_borrowed(it))
+                    || first.is_some_and(|it| it.is_absent() || it.external().is_some()))
+        };
+        let value_row =
+            library.calls.of_value(callee.word).filter(|row| is_value || is_of_function(row));
         if is_unknown
             && value_row.is_none()
             && let Some(result) = self.call_by_name(callee.word, &arguments, site)
@@ -364,7 +372,7 @@ impl<'a> Machine<'a> {
             Some((row, is_method)) if !is_library || !is_method || row.does == Does::Nothing => {}
             _ => self.judge_shapes(call, Basis::Shape, |flaw| {
                 is_unknown
-                    || matches!(flaw, Flaw::Sql | Flaw::Line)
+                    || matches!(flaw, Flaw::Sql | Flaw::Line | Flaw::Code)
                     || flaw == Flaw::UrlPath && reached.is_empty()
             }),
         }
@@ -394,7 +402,8 @@ impl<'a> Machine<'a> {
         let is_function =
             callee.word == "<call>" || !(callee.name.contains(['(', '?']) || is_constructor);
         // What a sink gives is the outside world's answer.
-        let given = arguments.values().filter(|_| !is_sink && !self.is_starting());
+        let given = arguments.values().chain(self.own_collection(receiver));
+        let given = given.filter(|_| !is_sink && !self.is_starting());
         let input: Vec<_> = given.flat_map(|value| self.taints_within(value)).collect();
         let input = self.doubted(&input);
         if let Some((file, specifier)) = callee.import.filter(|_| !input.taints.is_empty()) {
@@ -411,6 +420,13 @@ impl<'a> Machine<'a> {
         let earlier = result.input.iter().filter(|_| !is_sink);
         result.input = Text::of(earlier.chain(&input.taints).copied()).taints;
         Value::External(result.into()).join(given_back)
+    }
+
+    /// A method of a list or a table works on what that holds.
+    fn own_collection<'v>(&self, receiver: Option<&'v Value>) -> Option<&'v Value> {
+        let is_collection =
+            |id| matches!(self.heap.get(id).kind, Kind::List | Kind::Map | Kind::Record);
+        receiver.filter(|it| it.object().is_some_and(is_collection))
     }
 
     /// The input after a library with no model has had it.
@@ -483,4 +499,9 @@ fn is_inside_reply(value: &External) -> bool {
     let first = value.chain().take_while(|link| !link.input.is_empty()).last();
     let is_method = |callee: &External| callee.name.contains(['(', '?']);
     value.call.is_none() && first.and_then(|it| it.parent.as_deref()).is_some_and(is_method)
+}
+
+/// Whether it is a method that is taken from its class, to be called on some object.
+pub(super) fn is_borrowed(function: &External) -> bool {
+    function.parent.as_ref().is_some_and(|parent| parent.word == "prototype")
 }

@@ -75,7 +75,13 @@ impl<'a> Machine<'a> {
             }
             (Value::Text(text), _) if !text.taints.is_empty() => {
                 let index = key_name(key).unwrap_or_default();
-                Text::of(text.taints.iter().map(|taint| piece(*taint, &index))).into()
+                let is_own_key = |table: &Taint| {
+                    let item = table.field("[]").subject.parameter;
+                    table.is_raw && key.taints().any(|key| key.subject.parameter == item)
+                };
+                let item =
+                    |it: &Taint| if is_own_key(it) { it.entry() } else { piece(*it, &index) };
+                Text::of(text.taints.iter().map(item)).into()
             }
             (Value::Null, _) | (Value::Caller(_), Value::Number(_)) => object.clone(),
             (Value::External(made), _) if !made.input.is_empty() => self.member(object, name("[]")),

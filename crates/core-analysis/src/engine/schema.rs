@@ -124,6 +124,9 @@ impl<'a> Machine<'a> {
         if let Some(items) = schema.get("items") {
             self.guarantees(items, taint.field("[]"), facts);
         }
+        if let Some(values) = schema.get("additionalProperties").filter(|it| it.is_object()) {
+            self.guarantees(values, taint.entry(), facts);
+        }
     }
 
     fn guarantee(&mut self, schema: &Json) -> Assurance {
@@ -367,6 +370,12 @@ impl<'a> Machine<'a> {
             Meaning::Array => {
                 json!({ "type": "array", "items": self.field_schema("[]", &[first], reader) })
             }
+            Meaning::Table => match arguments.positional.last() {
+                Some(value) => {
+                    json!({ "type": "object", "additionalProperties": self.schema(value, reader) })
+                }
+                None => Json::Null,
+            },
             Meaning::Union => {
                 let mut choices = if first.object().is_some() && arguments.positional.len() == 1 {
                     self.items(&first).0

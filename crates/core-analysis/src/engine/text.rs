@@ -101,6 +101,15 @@ impl Taint {
         Self { subject: Subject { parameter: path, ..self.subject }, ..self }
     }
 
+    /// The values of a table that the caller sent. A check of its keys says nothing of them.
+    pub(super) fn entry(self) -> Self {
+        let item = self.field("[]");
+        if item.subject.parameter.is_empty() {
+            return item;
+        }
+        Self { subject: Subject { part: name("*"), ..item.subject }, ..item }
+    }
+
     /// A part of it. A check of the part says nothing of the rest, except that a host's parts
     /// all speak of the host.
     pub(super) fn part(self, key: &str) -> Self {

@@ -189,6 +189,17 @@ impl Builder {
             .any(|scope| self.scopes[scope].bindings.contains_key(&name))
     }
 
+    /// The names that the function has declared so far.
+    pub(super) fn locals(&self) -> Vec<Name> {
+        let scopes = std::iter::successors(Some(self.scope), |&s| Some(self.scopes[s].parent));
+        let own = scopes.take_while(|&scope| {
+            scope != MODULE_SCOPE && self.scopes[scope].function == self.function
+        });
+        let mut all: Vec<_> = own.flat_map(|scope| &self.scopes[scope].bindings).collect();
+        all.sort_unstable_by_key(|(_, index)| **index);
+        all.into_iter().map(|(name, _)| *name).filter(|name| !name.starts_with('<')).collect()
+    }
+
     pub(super) fn read(&mut self, name: Name) -> Expr {
         Expr::Variable(self.mention(name, false))
     }

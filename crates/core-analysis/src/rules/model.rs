@@ -211,6 +211,8 @@ pub(crate) enum Does {
     /// A record whose missing entries a function makes.
     Defaults,
     Merge,
+    /// A copy of an object, with the fields that are given by name.
+    Amend,
     Push,
     Prepend,
     /// Adds the second operand to a list, at the index that the third gives.
@@ -425,6 +427,8 @@ pub(crate) enum Meaning {
     /// Says nothing but what its options do.
     Options,
     Object,
+    /// Any keys, with values of the type that is given last.
+    Table,
     Array,
     Union,
     Wrapper,

@@ -46,8 +46,10 @@ impl Shapes {
 
     pub(crate) fn flaw_of(&self, text: &str, near: &impl Deref<Target = String>) -> Option<Flaw> {
         let [texts, nears, _] = self.sets()?;
+        // A text is no sign of what it is itself: `/db/{name}/config` is not written to `config`.
         let is_near = |at: &usize| {
-            self.rows[*at].near.is_empty() || nears.matches(near.as_bytes()).matched(*at)
+            self.rows[*at].near.is_empty()
+                || nears.matches(near.replace(text, "").as_bytes()).matched(*at)
         };
         texts.matches(text.as_bytes()).into_iter().find(is_near).map(|at| self.rows[at].flaw)
     }

@@ -124,3 +124,22 @@ def get(path, params=None, flags=None, absolute=False):
     assert_eq!(flaws_in("py", head, "get('search', {'q': word})"), "");
     assert!(flaws_in("py", head, "get(word, absolute=True)").contains("access/"));
 }
+
+#[test]
+fn a_script_that_is_posted_to_an_application_is_code() {
+    let sent = |text| {
+        flaws_in(
+            "py",
+            "import httpx",
+            &format!("httpx.post('http://app/run', content=f\"{text}\")"),
+        )
+    };
+    assert_eq!(sent(r"import app\napp.show('{word}')"), "medium injection/code");
+    assert_eq!(sent("import the file '{word}'"), "");
+}
+
+#[test]
+fn an_address_that_ends_like_a_settings_file_is_none() {
+    let body = "fetch(`https://api.example/${word}/config`)";
+    assert_eq!(flaws_in("js", "", body), "medium access/url-path");
+}

@@ -200,3 +200,49 @@ const cache = new LRUCache({ max: 9 });";
         SHELL
     );
 }
+
+#[test]
+fn a_library_function_is_the_same_sink_through_call_apply_and_bind() {
+    for run in [
+        "cp.execSync.call(null, 'ls ' + word)",
+        "cp.execSync.apply(cp, ['ls ' + word])",
+        "cp.execSync.bind(cp)('ls ' + word)",
+        "Reflect.apply(cp.execSync, cp, ['ls ' + word])",
+    ] {
+        assert_eq!(flaws_in("js", "import cp from 'child_process';", run), SHELL, "{run}");
+    }
+}
+
+#[test]
+fn the_working_folder_is_a_base_like_any_other() {
+    let script = |made: &str, base: &str| {
+        let body = format!("((it) => it.startsWith({base}) && fs.readFileSync(it))({made})");
+        flaws_in("js", "import fs from 'fs'; import path from 'path';", &body)
+    };
+    for made in ["path.resolve(word)", "path.join(process.cwd(), word)"] {
+        assert_eq!(script(made, "process.cwd()"), "high access/path", "{made}");
+        assert_eq!(script(made, "process.cwd() + path.sep"), "", "{made}");
+    }
+    let shared = "if os.path.commonpath([it, os.getcwd()]) == os.getcwd(): open(it)";
+    assert_eq!(function("os", &["it = os.path.realpath(word)", shared]), "");
+    let home = "if it.startswith(os.path.expanduser('~/notes/')): open(it)";
+    assert_eq!(function("os", &["it = os.path.realpath(word)", home]), "");
+}
+
+#[test]
+fn words_that_are_each_checked_for_a_dash_hold_no_option() {
+    let run = |refused| {
+        let check = format!("if {refused}: return");
+        function("subprocess", &[&check, "subprocess.run(['make', *word.split()])"])
+    };
+    assert_eq!(run("any(it.startswith('-') for it in word.split())"), "");
+    assert_eq!(run("word.startswith('-')"), "medium injection/argument");
+}
+
+#[test]
+fn a_client_of_another_server_starts_a_program_or_contacts_a_host() {
+    let opened =
+        |call| flaws_in("py", "import mcp as sdk; from mcp.client.sse import sse_client", call);
+    assert_eq!(opened("sdk.StdioServerParameters(command='sh', args=['-c', 'ls ' + word])"), SHELL);
+    assert_eq!(opened("sse_client(word)"), "medium access/ssrf");
+}

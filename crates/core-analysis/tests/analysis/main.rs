@@ -4,6 +4,7 @@
 
 mod authorization;
 mod built_text;
+mod collections;
 mod common;
 mod constructs;
 mod dependencies;
@@ -14,6 +15,7 @@ mod long_code;
 mod memo;
 mod project;
 mod reads;
+mod registrations;
 mod rewrites;
 mod rules;
 mod samples;

@@ -224,3 +224,15 @@ fn definitions_that_lead_to_no_handler_are_a_gap() {
     assert_eq!(unread(&with_definitions(6)), ["tools-not-followed"]);
     assert_eq!(with_definitions(1).unread, []);
 }
+
+#[test]
+fn a_member_that_stands_where_a_secret_would_is_none() {
+    let secrets = |value| {
+        let source = format!("export const keys = {{ privateKey: {value} }};");
+        analyse_files(&[("server.js", source)]).findings.len()
+    };
+    assert_eq!(
+        [secrets("curve256k1.randomPrivateKey"), secrets("'qT7xm2Lp9vKd.w4Rz8NbY3sHj'")],
+        [0, 1]
+    );
+}

@@ -5,6 +5,7 @@ use crate::engine::fact::{self, Fact, Test};
 use crate::engine::heap::{Kind, ObjectId};
 use crate::engine::items::piece;
 use crate::engine::machine::Machine;
+use crate::engine::text::Taint;
 use crate::engine::value::{Arguments, Value};
 use crate::ir::{Over, name};
 use crate::rules::model::{Does, Mark};
@@ -14,6 +15,7 @@ impl<'a> Machine<'a> {
         let (first, second) = (op.operand(0), op.operand(1));
         Some(match op.row.does {
             Does::List if op.row.returns.is_some() => self.heap.list(op.operands.clone(), false),
+            Does::List if matches!(second, Value::Closure(_)) => self.transformed(op),
             Does::List => self.joined_lists(op.operands.get(..1).unwrap_or_default()),
             Does::Items => match &op.operands[..] {
                 [array] if self.is_list(array) => self.joined_lists(&op.operands),
@@ -63,6 +65,10 @@ impl<'a> Machine<'a> {
                 let row = self.heap.list(row, false);
                 self.heap.list([row], true)
             }
+            Does::Amend => {
+                let copy = Value::Object(self.heap.create_with(Kind::Instance, first.clone()));
+                self.merge_all(&copy, &[], op)
+            }
             Does::Merge => self.merge_all(first, op.from(1), op),
             Does::Push | Does::Prepend | Does::Insert | Does::Extend => self.grow(op),
             Does::Get => self.get(op),
@@ -77,8 +83,9 @@ impl<'a> Machine<'a> {
                 }
             }),
             Does::Keys => self.as_list(first, Over::Keys),
-            Does::Values => self.as_list(first, Over::Values),
-            Does::Pairs | Does::Enumerate => self.as_list(first, Over::Pairs),
+            Does::Values => self.entries_of(first, Over::Values),
+            Does::Pairs => self.entries_of(first, Over::Pairs),
+            Does::Enumerate => self.as_list(first, Over::Pairs),
             Does::Map | Does::FlatMap | Does::Filter | Does::Retain | Does::Find => {
                 self.transformed(op)
             }
@@ -146,6 +153,22 @@ impl<'a> Machine<'a> {
     fn as_list(&mut self, source: &Value, over: Over) -> Value {
         let (items, is_loose) = self.iterate(source, over);
         self.heap.list(items, is_loose)
+    }
+
+    /// The values or the pairs of what may be a table that the caller sent.
+    fn entries_of(&mut self, source: &Value, over: Over) -> Value {
+        let is_sent = |it: &Value| it.is_tainted() && it.taints().all(|it| it.is_raw);
+        if !source.possibilities().any(is_sent) {
+            return self.as_list(source, over);
+        }
+        let (sent, own) = (source.filter(is_sent), source.filter(|it| !is_sent(it)));
+        let value = sent.map_taints(Taint::entry);
+        let entry = match over {
+            Over::Pairs => self.heap.list([sent.map_taints(|it| it.field("[]")), value], false),
+            _ => value,
+        };
+        let own = self.iterate(&own, over).0;
+        self.heap.list([entry].into_iter().chain(own), true)
     }
 
     fn is_table(&self, value: &Value) -> bool {
@@ -301,13 +324,15 @@ impl<'a> Machine<'a> {
 
     fn transformed(&mut self, op: &Operation) -> Value {
         let (source, callback) = (op.operand(0), op.operand(1));
-        let call =
-            |this: &mut Self, item| this.call(callback, Arguments::open([item]), op.call.site);
+        let call = |this: &mut Self, item| match callback {
+            Value::Null => item,
+            _ => this.call(callback, Arguments::open([item]), op.call.site),
+        };
         let (outcomes, is_loose) = self.for_each_item(source, call);
         let (mut results, mut if_none) = (Vec::new(), Vec::new());
         for (item, result) in outcomes {
             match (op.row.does, self.truth(&result)) {
-                (Does::Map, _) => results.push((result.or_unknown(), true)),
+                (Does::Map | Does::List, _) => results.push((result.or_unknown(), true)),
                 (Does::FlatMap, _) => {
                     results.extend(self.items(&result).0.into_iter().map(|item| (item, false)))
                 }

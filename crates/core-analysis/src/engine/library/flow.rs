@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Operation;
+use crate::engine::external::is_borrowed;
 use crate::engine::heap::Kind;
 use crate::engine::machine::{Life, Machine};
 use crate::engine::value::{Arguments, Closure, External, Value};
@@ -18,15 +19,11 @@ impl<'a> Machine<'a> {
         match op.row.does {
             Does::ModuleBody => self.module_body(first),
             Does::Invoke => self.step(|this| this.call(first, rest(1), site)),
-            Does::CallWith => {
-                self.step(|this| this.call(&this.rebound(first, Some(second), None), rest(2), site))
-            }
+            Does::CallWith => self.call_on(first, second, rest(2), site),
             Does::Apply => {
                 let mut arguments = Arguments::default();
                 self.spread(op.operand(2), &mut arguments);
-                self.step(|this| {
-                    this.call(&this.rebound(first, Some(second), None), arguments, site)
-                })
+                self.call_on(first, second, arguments, site)
             }
             Does::Bind => self.rebound(first, Some(second), Some(rest(2))),
             Does::Partial if first.external().is_some() => {
@@ -75,6 +72,23 @@ impl<'a> Machine<'a> {
             Does::Variable => self.variable_call(op.operands.first(), op.operands.get(1), op.call),
             _ => Value::External(self.result_of(op.call.callee, op.call.arguments.clone(), site)),
         }
+    }
+
+    fn call_on(
+        &mut self,
+        function: &Value,
+        receiver: &Value,
+        given: Arguments,
+        site: Site,
+    ) -> Value {
+        self.step(|this| match function {
+            Value::External(method) if is_borrowed(method) => {
+                this.for_each_possibility(receiver, &mut |this, receiver| {
+                    this.call_foreign_method(receiver, method.word, given.clone(), site)
+                })
+            }
+            _ => this.call(&this.rebound(function, Some(receiver), None), given, site),
+        })
     }
 
     fn rebound(

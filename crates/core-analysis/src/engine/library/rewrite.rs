@@ -1,16 +1,19 @@
 //! Replacing and splitting.
 
+use regex::bytes::{Captures, Regex, RegexBuilder};
+
 use super::Operation;
 use crate::Weakness;
 use crate::engine::assurance::{Assurance, DENIED, DOT_SEGMENTS, LEADING_DOTS};
 use crate::engine::machine::Machine;
 use crate::engine::pattern::{Anchor, refused_text};
 use crate::engine::text::{HOLE, Taint, Text};
-use crate::engine::value::Value;
+use crate::engine::value::{Arguments, Value};
 use crate::ir::{GLOBAL_REGEX, Name, name};
 use crate::rules::model::{Does, Mark};
 
 const MAX_PIECES: usize = 256;
+const MAX_PLACEHOLDERS: usize = 16;
 const MAX_NAME_BYTES: usize = 64;
 
 impl<'a> Machine<'a> {
@@ -38,6 +41,9 @@ impl<'a> Machine<'a> {
             {
                 subject.clone()
             }
+            (_, _, Value::Closure(_)) if let Some(filled) = self.fill_by_function(subject, op) => {
+                filled
+            }
             _ if replacement.is_tainted() => self.fill_placeholder(subject, literal, replacement),
             _ if subject.is_tainted() => {
                 let removed = self.removed_by(op, literal);
@@ -53,6 +59,41 @@ impl<'a> Machine<'a> {
             }
             _ => Value::Unknown,
         })
+    }
+
+    /// `template.replace(/{(\w+)}/g, (_, key) => input[key])`. None if the function gives no input.
+    fn fill_by_function(&mut self, template: &Value, op: &Operation) -> Option<Value> {
+        let pattern = match op.operand(1) {
+            Value::Regex(pattern) => compiled(pattern),
+            other => other.constant().and_then(|pattern| compiled(&pattern)),
+        };
+        let shape = self.text_of(template).shape;
+        let matches =
+            pattern.iter().flat_map(|it| it.captures_iter(shape.as_bytes())).take(MAX_PLACEHOLDERS);
+        let groups = |it: Captures| {
+            it.iter()
+                .flatten()
+                .map(|it| Value::text(&String::from_utf8_lossy(it.as_bytes())))
+                .collect()
+        };
+        let mut matches: Vec<Vec<_>> = matches.map(groups).collect();
+        if matches.is_empty() && template.constant().is_none() {
+            matches.push(Vec::new());
+        }
+        let mut filled = None;
+        for groups in matches {
+            let placeholder = groups.first().and_then(Value::constant);
+            let given = self
+                .perhaps(|this| this.call(op.operand(2), Arguments::open(groups), op.call.site));
+            if given.is_tainted() {
+                filled = Some(self.fill_placeholder(
+                    filled.as_ref().unwrap_or(template),
+                    placeholder,
+                    &given,
+                ));
+            }
+        }
+        filled
     }
 
     /// `template.replace("{id}", input)`.
@@ -196,12 +237,19 @@ fn is_about_spacing(target: &Value) -> bool {
 fn replaced_in_name(text: &str, pattern: &str, new: &str, does: Does) -> Option<String> {
     let is_name = text.len() <= MAX_NAME_BYTES
         && text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
-    if !is_name || new.contains('\\') || pattern.len() > MAX_NAME_BYTES {
+    if !is_name || new.contains('\\') {
         return None;
     }
     let most = usize::from(does == Does::ReplaceFirst && !pattern.starts_with(GLOBAL_REGEX));
-    let mut pattern = regex::RegexBuilder::new(pattern.trim_start_matches(GLOBAL_REGEX));
-    let pattern = pattern.unicode(false).size_limit(1 << 16).build().ok()?;
+    let pattern = compiled(pattern)?;
     let new = regex::regex!(r"\$([0-9])").replace_all(new, "$${$1}");
-    Some(pattern.replacen(text, most, &*new).into_owned())
+    String::from_utf8(pattern.replacen(text.as_bytes(), most, new.as_bytes()).into_owned()).ok()
+}
+
+fn compiled(pattern: &str) -> Option<Regex> {
+    let source =
+        Some(pattern.trim_start_matches(GLOBAL_REGEX)).filter(|it| it.len() <= MAX_NAME_BYTES)?;
+    // A brace that starts no count is plain text to other engines.
+    let source = regex::regex!(r"(^|[^\\])\{([^0-9])").replace_all(source, r"$1\{$2");
+    RegexBuilder::new(&source).unicode(false).size_limit(1 << 16).build().ok()
 }

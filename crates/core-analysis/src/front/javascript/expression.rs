@@ -28,7 +28,18 @@ impl Script<'_> {
             }
             "super" => Expr::Super(Box::new(this.builder.read(name("this")))),
             "member_expression" => {
-                let object = this.field(node, "object");
+                let object = match node.field("object") {
+                    // `[].slice.call` is short for `Array.prototype.slice.call`.
+                    Some(method)
+                        if method.kind() == "member_expression"
+                            && method.field_text("object") == "[]" =>
+                    {
+                        let class = this.builder.read(name("Array"));
+                        let prototype = this.builder.member(class, name("prototype"));
+                        this.builder.member(prototype, name(method.field_text("property")))
+                    }
+                    object => this.optional(object),
+                };
                 this.builder.member(object, name(node.field_text("property")))
             }
             "subscript_expression"

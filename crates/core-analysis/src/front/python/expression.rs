@@ -104,6 +104,11 @@ impl Python<'_> {
         if let ("super", Some(receiver)) = (node.field_text("function"), self.receiver) {
             return Expr::Super(Box::new(self.builder.read(receiver)));
         }
+        if matches!(node.text(), "locals()" | "vars()") && !self.builder.at_module_level() {
+            let names = self.builder.locals().into_iter();
+            let each = names.map(|name| Property::Named(name, self.builder.read(name)));
+            return Expr::Record(None, each.collect());
+        }
         let callee = match self.field(node, "function") {
             Expr::Member(object, member, span) if member == "__init__" => {
                 Expr::Member(object, name(CONSTRUCTOR), span)
