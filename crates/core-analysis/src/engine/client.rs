@@ -4,7 +4,7 @@ use super::effect::Effect;
 use super::heap::Kind;
 use super::library::Invocation;
 use super::machine::Machine;
-use super::value::Value;
+use super::value::{Arguments, External, Value};
 use crate::ir::{Name, name};
 use crate::rules::model::Does;
 
@@ -13,8 +13,50 @@ const MAX_OPTION_DEPTH: usize = 2;
 const MAX_OPTIONS: usize = 24;
 
 impl Machine<'_> {
-    pub(super) fn note_options(&mut self, call: &Invocation) {
-        let Invocation { callee, arguments, site, .. } = *call;
+    /// A request's credential goes with that request alone. Any other call may leave it in the client.
+    pub(super) fn note_options(&mut self, call: &Invocation, is_request: bool) {
+        for (key, value) in self.options(call.callee, call.arguments) {
+            if matches!(value, Value::Closure(_)) {
+                let row = self.library().attributes.of_value(key);
+                let is_hook = row.is_some_and(|row| row.does == Does::VetsAddresses);
+                self.found.effects.extend(is_hook.then_some(Effect::VetsAddresses));
+            } else if !is_request && self.is_credential(key, &value) {
+                self.give_credential(call.callee);
+            }
+        }
+    }
+
+    /// Whether a credential is given to this call, or to one that made its receiver.
+    pub(super) fn is_signed(&self, call: &Invocation) -> bool {
+        let earlier =
+            call.callee.chain().filter_map(|it| Some((it.parent.as_ref()?, &it.call.as_ref()?.0)));
+        earlier
+            .chain([(call.callee, call.arguments)])
+            .flat_map(|(callee, arguments)| self.options(callee, arguments))
+            .any(|(key, value)| self.is_credential(key, &value))
+    }
+
+    /// `session.headers["Authorization"] = value`.
+    pub(super) fn note_option_set(&mut self, holder: &Value, key: &Value, value: &Value) {
+        if let (Value::External(holder), Value::Str(key)) = (holder, key)
+            && self.is_credential(*key, value)
+        {
+            self.give_credential(holder);
+        }
+    }
+
+    fn give_credential(&mut self, holder: &External) {
+        let makers = holder.chain().filter_map(|link| Some(link.call.as_ref()?.1));
+        self.found.effects.extend(makers.map(Effect::SendsCredential));
+    }
+
+    fn is_credential(&self, key: Name, value: &Value) -> bool {
+        self.rules.vocabulary.promises.credentials.iter().any(|own| own.eq_ignore_ascii_case(&key))
+            && !value.possibilities().all(|it| it.is_absent() || matches!(it, Value::Closure(_)))
+            && self.taints_within(value).is_empty()
+    }
+
+    fn options(&self, callee: &External, arguments: &Arguments) -> Vec<(Name, Value)> {
         let mut options = arguments.named.clone();
         // `header(name, value)` or `bearer_auth(value)`.
         if let [Value::Str(key), value] = &arguments.positional[..] {
@@ -24,32 +66,7 @@ impl Machine<'_> {
         arguments
             .values()
             .for_each(|value| self.add_options(value, MAX_OPTION_DEPTH, &mut options));
-        for (key, value) in options {
-            if matches!(value, Value::Closure(_)) {
-                let row = self.library().attributes.of_value(key);
-                let is_hook = row.is_some_and(|row| row.does == Does::VetsAddresses);
-                self.found.effects.extend(is_hook.then_some(Effect::VetsAddresses));
-            } else if self.is_credential(key, &value) {
-                let makers = callee.chain().filter_map(|link| Some(link.call.as_ref()?.1));
-                self.found.effects.extend(makers.chain([site]).map(Effect::SendsCredential));
-            }
-        }
-    }
-
-    /// `session.headers["Authorization"] = value`.
-    pub(super) fn note_option_set(&mut self, holder: &Value, key: &Value, value: &Value) {
-        if let (Value::External(holder), Value::Str(key)) = (holder, key)
-            && self.is_credential(*key, value)
-        {
-            let makers = holder.chain().filter_map(|link| Some(link.call.as_ref()?.1));
-            self.found.effects.extend(makers.map(Effect::SendsCredential));
-        }
-    }
-
-    fn is_credential(&self, key: Name, value: &Value) -> bool {
-        self.rules.vocabulary.promises.credentials.iter().any(|own| own.eq_ignore_ascii_case(&key))
-            && !value.possibilities().all(Value::is_absent)
-            && self.taints_within(value).is_empty()
+        options
     }
 
     fn add_options(&self, value: &Value, depth: usize, options: &mut Vec<(Name, Value)>) {

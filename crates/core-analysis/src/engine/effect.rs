@@ -25,7 +25,7 @@ pub(super) enum Effect {
     Confines(Name),
     /// A client is given a hook that sees each address before it connects.
     VetsAddresses,
-    /// The request that is made here carries a credential of the operator's.
+    /// The client or request that is made here is later given a credential of the operator's.
     SendsCredential(Site),
     /// Input, or the server, is given to a library that has no model, and that this file imports by this name.
     Enters(FileId, Name),
@@ -48,6 +48,8 @@ pub(super) struct Hit<'a> {
     pub(super) callee: Name,
     /// Where the object was made whose method the sink is.
     pub(super) client: Option<Site>,
+    /// The request is made with a credential of the operator's.
+    pub(super) is_signed: bool,
     pub(super) basis: Basis<'a>,
     pub(super) guard: Guard,
     pub(super) check: Option<Site>,
@@ -196,6 +198,7 @@ impl Findings<'_> {
                 Some(own) if hit.guard < own.guard => *own = hit,
                 Some(own) if hit.guard == own.guard => {
                     own.position = decisive(hit.flaw, own.position, hit.position);
+                    own.is_signed |= hit.is_signed;
                 }
                 Some(_) => {}
             }

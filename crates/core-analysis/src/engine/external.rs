@@ -358,7 +358,7 @@ impl<'a> Machine<'a> {
         let is_library =
             call.receiver.is_none_or(|it| matches!(it, Value::External(_) | Value::Unknown));
         if is_library {
-            self.note_options(call);
+            self.note_options(call, reached.iter().any(|it| it.flaw == Some(Flaw::Ssrf)));
         }
         let is_unknown = model.is_none() && reached.iter().all(|it| it.flaw.is_none());
         match model {

@@ -233,6 +233,7 @@ impl<'a> Machine<'a> {
             inner: None,
             callee: call.callee.name,
             client: call.callee.chain().filter_map(|link| Some(link.call.as_ref()?.1)).last(),
+            is_signed: flaw == Flaw::Ssrf && self.is_signed(call),
             basis,
             guard: verdict::guard(flaw, taint, &text.shape),
             check: taint.assurance.weakness.map(|(_, site)| site),

@@ -112,3 +112,29 @@ fn a_proxy_keeps_its_own_credential() {
         "medium access/ssrf"
     );
 }
+
+#[test]
+fn a_credential_goes_only_with_the_request_or_client_that_was_given_it() {
+    let head = "import os, httpx, requests
+API, KEY = 'https://api.example.com', {'Authorization': os.environ['KEY']}
+def get(url, headers): return httpx.get(url, headers=headers)
+def connect(headers): return httpx.Client(headers=headers)
+plain, signed, updated, assigned = connect({}), connect(KEY), requests.Session(), requests.Session()
+updated.headers.update(KEY)
+assigned.headers['Authorization'] = os.environ['KEY']
+get(API, KEY)
+plain.get(API, headers=KEY)";
+    for (body, severity) in [
+        ("get(word, KEY)", "high"),
+        ("get(word, {})", "medium"),
+        ("get(API, KEY), get(word, {})", "medium"),
+        ("get(word, {}), get(word, KEY)", "high"),
+        ("plain.get(word)", "medium"),
+        ("plain.get(word, headers=KEY)", "high"),
+        ("signed.get(word)", "high"),
+        ("updated.get(word)", "high"),
+        ("assigned.get(word)", "high"),
+    ] {
+        assert_eq!(flaws_in("py", head, body), format!("{severity} access/ssrf"), "{body}");
+    }
+}
