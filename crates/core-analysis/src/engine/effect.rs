@@ -182,6 +182,12 @@ impl Findings<'_> {
         self.effects.extend(later.into_iter().filter(|it| !matches!(it, Effect::Uses(..))));
     }
 
+    /// False if no budget was spent since then.
+    pub(super) fn forget_overrun(&mut self, since: Bookmark) -> bool {
+        let is_overrun = |it: &mut Effect| matches!(it, Effect::Meets(Hidden::Long(_)));
+        self.effects.extract_if(since.effects.., is_overrun).count() > 0
+    }
+
     /// Keeps the first use of each capability, and the least guarded way to each sink.
     pub(super) fn condense(&mut self, since: Bookmark) {
         let (mut seen, later) = (FxHashSet::default(), self.effects.split_off(since.effects));

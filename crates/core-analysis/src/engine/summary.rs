@@ -131,9 +131,12 @@ impl<'a> Machine<'a> {
         let earlier = self.found.hits.len();
         let is_leaving = self.project.file(closure.key.0).is_dependency
             && !self.project.file(site.file).is_dependency;
-        let returned = match is_leaving {
-            true => self.in_dependency(|this| this.summarised(closure, arguments, site)),
-            false => self.summarised(closure, arguments, site),
+        let returned = match self.bundled_entered(closure, site) {
+            Some(package) => self.in_bundled(package, closure, arguments, site),
+            None if is_leaving => {
+                self.in_dependency(|this| this.summarised(closure, arguments, site))
+            }
+            None => self.summarised(closure, arguments, site),
         };
         let usage = *self.usage(closure);
         let is_far = is_leaving && usage.steps > CLEAR_DEPENDENCY_STEPS * usage.all_runs;
@@ -158,6 +161,40 @@ impl<'a> Machine<'a> {
         self.step_limit = outer;
         self.summaries.dependency_steps += self.steps - start;
         returned
+    }
+
+    /// The package with no model, copied in by a bundler, that a handler's own code calls here.
+    fn bundled_entered(&self, closure: &Closure, site: Site) -> Option<Name> {
+        let start = Site { file: closure.key.0, span: self.function(closure.key).span };
+        self.project.bundled_package(start).filter(|package| {
+            !self.stack.is_empty()
+                && self.project.bundled_package(site).is_none()
+                && !self.library().knows(package)
+        })
+    }
+
+    /// If it takes too many steps, the call is taken again as one to an unknown library, which
+    /// lists the package and runs the callbacks.
+    fn in_bundled(
+        &mut self,
+        package: Name,
+        closure: &Closure,
+        arguments: Arguments,
+        site: Site,
+    ) -> Option<Returned> {
+        let (outer, earlier) = (self.step_limit, self.found.bookmark());
+        self.step_limit = outer.min(self.spent() + DEPENDENCY_STEPS / 2);
+        let returned = self.summarised(closure, arguments.clone(), site);
+        self.step_limit = outer;
+        if self.is_spent() || !self.found.forget_overrun(earlier) {
+            return returned;
+        }
+        for hit in &mut self.found.hits[earlier.hits..] {
+            if self.project.bundled_package(hit.site).is_some() {
+                hit.guard = hit.guard.max(Guard::Unjudged);
+            }
+        }
+        Some((Vec::new(), self.call(&self.imported(package), arguments, site)))
     }
 
     fn is_given_input(&self, closure: &Closure, arguments: &Arguments) -> bool {

@@ -47,6 +47,7 @@ impl File {
             key: _,
             digest: _,
             line_starts: _,
+            modules: _,
             secrets: _,
         } = self;
         let rest = (language, namespace, is_dependency, obstacle, missing, imports);

@@ -1,5 +1,6 @@
 //! A server's source files: chosen, read, lowered in parallel and linked by their imports.
 
+mod bundle;
 mod disk;
 mod encoding;
 mod fingerprint;
@@ -70,6 +71,7 @@ pub(crate) struct File {
     imports: Vec<(Name, String)>,
     digest: String,
     line_starts: OnceLock<Vec<u32>>,
+    modules: OnceLock<Vec<bundle::Module>>,
     /// The secrets in the text and, if there are any, the text without them.
     secrets: OnceLock<(Vec<Secret>, Option<String>)>,
 }
@@ -428,6 +430,7 @@ impl File {
             imports: Vec::new(),
             digest: String::new(),
             line_starts: OnceLock::new(),
+            modules: OnceLock::new(),
             secrets: OnceLock::new(),
         }
     }

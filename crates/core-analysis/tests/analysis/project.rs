@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use crate::common::{RULES, analyse_files, analyse_folder, findings, folder, names};
+use crate::common::{RULES, analyse_files, analyse_folder, findings, folder, names, script};
 use mcpgate_core_analysis::{Analysis, Scope, analyse};
 use mcpgate_model::Capability;
 use proptest::prelude::*;
@@ -235,4 +235,27 @@ fn a_member_that_stands_where_a_secret_would_is_none() {
         [secrets("curve256k1.randomPrivateKey"), secrets("'qT7xm2Lp9vKd.w4Rz8NbY3sHj'")],
         [0, 1]
     );
+}
+
+#[test]
+fn a_bundled_package_that_costs_too_much_is_an_unknown_library() {
+    let slow = format!("[{}];", "word,".repeat(320_000));
+    let entry = |comment: &str, body: &str| {
+        let head = format!(
+            "import {{ execSync }} from 'node:child_process';
+{comment}
+function trace(word, done) {{ {body} return done(); }}
+// src/server.ts"
+        );
+        let source = script(&head, "trace(word, () => execSync('ls ' + word))");
+        let mut analysis = analyse_files(&[("server.js", source)]);
+        let entry = analysis.entries.swap_remove(0);
+        assert!(entry.unread.is_empty() && entry.flows.len() == 1, "{:?}", entry.unread);
+        Vec::from_iter(entry.unknown_libraries).join(" ")
+    };
+    let esbuild = "// node_modules/@acme/trace/index.js";
+    assert_eq!(entry(esbuild, ""), "");
+    assert_eq!(entry(esbuild, &slow), "@acme/trace");
+    assert_eq!(entry("//#region ../node_modules/.pnpm/t@1/node_modules/t/index.mjs", &slow), "t");
+    assert_eq!(entry("// src/trace.ts", &slow), "");
 }
