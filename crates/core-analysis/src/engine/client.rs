@@ -46,8 +46,7 @@ impl Machine<'_> {
     }
 
     fn give_credential(&mut self, holder: &External) {
-        let makers = holder.chain().filter_map(|link| Some(link.call.as_ref()?.1));
-        self.found.effects.extend(makers.map(Effect::SendsCredential));
+        self.found.effects.extend(holder.makers().map(Effect::SendsCredential));
     }
 
     fn is_credential(&self, key: Name, value: &Value) -> bool {

@@ -92,10 +92,11 @@ impl<'a> Machine<'a> {
             check = Some(self.project.place(site));
         }
         steps.push(step(hit.inner.unwrap_or(hit.site), format!("reaches `{callee}`")));
-        let makers = hit.client.into_iter().chain([hit.inner.unwrap_or(hit.site)]);
-        let is_signed_later = makers
-            .map(Effect::SendsCredential)
-            .any(|effect| self.found.has(effect) || self.world.index.effects.contains(&effect));
+        let mut makers = hit.client.into_iter().chain([hit.inner.unwrap_or(hit.site)]);
+        let is_signed_later = |site| {
+            let effect = Effect::SendsCredential(site);
+            self.found.has(effect) || self.world.index.effects.contains(&effect)
+        };
         Flow {
             flaw: hit.flaw,
             parameter: parameter.to_owned(),
@@ -113,7 +114,7 @@ impl<'a> Machine<'a> {
             takes_any_scheme: false,
             // Code that tells hosts apart may keep the credential for its own.
             sends_credential: hit.flaw == Flaw::Ssrf
-                && (hit.is_signed || is_signed_later)
+                && (hit.is_signed || makers.any(is_signed_later))
                 && !self.found.has(Effect::Confines(hit.parameter)),
             reader: None,
             callee,

@@ -287,12 +287,18 @@ impl<'a> Machine<'a> {
         self.is_starting() && (self.is_sweeping || self.callbacks > 0)
     }
 
-    /// Runs `work` with at most `steps` of what is left, on a path that is running afterwards.
-    pub(super) fn budgeted<T>(&mut self, steps: u64, work: impl FnOnce(&mut Self) -> T) -> T {
+    /// Runs `work` with at most `steps` of what is left.
+    pub(super) fn limited<T>(&mut self, steps: u64, work: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.step_limit;
         self.step_limit = outer.min(self.spent() + steps);
         let result = work(self);
         self.step_limit = outer;
+        result
+    }
+
+    /// Likewise, on a path that is running afterwards.
+    pub(super) fn budgeted<T>(&mut self, steps: u64, work: impl FnOnce(&mut Self) -> T) -> T {
+        let result = self.limited(steps, work);
         self.frame.state.life = Life::Running;
         result
     }

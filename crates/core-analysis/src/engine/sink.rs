@@ -232,7 +232,7 @@ impl<'a> Machine<'a> {
             site: call.site,
             inner: None,
             callee: call.callee.name,
-            client: call.callee.chain().filter_map(|link| Some(link.call.as_ref()?.1)).last(),
+            client: call.callee.makers().last(),
             is_signed: flaw == Flaw::Ssrf && self.is_signed(call),
             basis,
             guard: verdict::guard(flaw, taint, &text.shape),

@@ -155,10 +155,8 @@ impl<'a> Machine<'a> {
     /// A package that takes more stays as unknown as one that is not installed.
     fn in_dependency<T>(&mut self, run: impl FnOnce(&mut Self) -> T) -> T {
         let left = DEPENDENCY_STEPS.saturating_sub(self.summaries.dependency_steps);
-        let (outer, start) = (self.step_limit, self.steps);
-        self.step_limit = outer.min(self.spent() + (left / 2).max(FEWEST_DEPENDENCY_STEPS));
-        let returned = run(self);
-        self.step_limit = outer;
+        let start = self.steps;
+        let returned = self.limited((left / 2).max(FEWEST_DEPENDENCY_STEPS), run);
         self.summaries.dependency_steps += self.steps - start;
         returned
     }
@@ -182,10 +180,10 @@ impl<'a> Machine<'a> {
         arguments: Arguments,
         site: Site,
     ) -> Option<Returned> {
-        let (outer, earlier) = (self.step_limit, self.found.bookmark());
-        self.step_limit = outer.min(self.spent() + DEPENDENCY_STEPS / 2);
-        let returned = self.summarised(closure, arguments.clone(), site);
-        self.step_limit = outer;
+        let earlier = self.found.bookmark();
+        let returned = self.limited(DEPENDENCY_STEPS / 2, |this| {
+            this.summarised(closure, arguments.clone(), site)
+        });
         if self.is_spent() || !self.found.forget_overrun(earlier) {
             return returned;
         }

@@ -134,6 +134,11 @@ impl External {
         std::iter::successors(Some(self), |link| link.parent.as_deref())
     }
 
+    /// The calls that made it, latest first.
+    pub(super) fn makers(&self) -> impl Iterator<Item = Site> {
+        self.chain().filter_map(|link| Some(link.call.as_ref()?.1))
+    }
+
     /// Whether one can stand for both, among so many possibilities. Both came of input in one
     /// library, and unless there are very many, by the same last step.
     fn is_like(&self, other: &Self, crowd: usize) -> bool {
