@@ -172,7 +172,7 @@ impl<'a> Machine<'a> {
     }
 
     /// If it takes too many steps, the call is taken again as one to an unknown library, which
-    /// lists the package and runs the callbacks.
+    /// runs the callbacks.
     fn in_bundled(
         &mut self,
         package: Name,
@@ -192,6 +192,8 @@ impl<'a> Machine<'a> {
                 hit.guard = hit.guard.max(Guard::Unjudged);
             }
         }
+        // Input may be in the receiver or in the package's state, and in no argument.
+        self.found.note(Effect::Enters(site.file, package));
         Some((Vec::new(), self.call(&self.imported(package), arguments, site)))
     }
 

@@ -259,3 +259,15 @@ function trace(word, done) {{ {body} return done(); }}
     assert_eq!(entry("//#region ../node_modules/.pnpm/t@1/node_modules/t/index.mjs", &slow), "t");
     assert_eq!(entry("// src/trace.ts", &slow), "");
 }
+
+#[test]
+fn a_bundled_package_that_is_cut_short_is_listed_when_only_its_object_holds_input() {
+    let head = format!(
+        "// node_modules/jobs/index.js
+class Job {{ constructor(line) {{ this.line = line; }} run(a) {{ [{}]; }} }}
+// src/server.ts",
+        "a,".repeat(320_000)
+    );
+    let analysis = analyse_files(&[("server.js", script(&head, "new Job(word).run(1)"))]);
+    assert_eq!(Vec::from_iter(&analysis.entries[0].unknown_libraries), ["jobs"]);
+}
